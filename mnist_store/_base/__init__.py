@@ -1,0 +1,1 @@
+"""The floor: errors, limits, atomic writes, the disk cache, threads and text."""

@@ -1,0 +1,152 @@
+"""Writing a file or a folder so that it appears whole or not at all.
+
+The work happens in a hidden folder beside the destination:
+
+    .NAME.partial/lock   held by the one process that may write NAME
+    .NAME.partial/new    what is being written
+    .NAME.partial/old    the previous folder, between two renames, where they cannot be one
+"""
+
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def _workplace(destination: Path) -> Path:
+    return destination.with_name(f".{destination.name}.partial")
+
+
+def survivor(path: str) -> str:
+    """Where a missing folder's data is, if an overwrite stopped between its two renames."""
+    old = _workplace(Path(path)) / "old"
+    return str(old) if old.exists() else path
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def flush(path: str | Path) -> None:
+    """Force a file's bytes, or a folder's names, onto the disk."""
+    is_folder = os.path.isdir(path)
+    if is_folder and os.name == "nt":
+        return
+    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def claimed(destination: Path) -> Iterator[Path]:
+    """Wait to be the only writer of `destination`, and yield the path to build it at."""
+    from filelock import FileLock
+
+    work = _workplace(destination)
+    lock = FileLock(work / "lock")
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        while not lock.is_locked:
+            # The previous writer removes the folder as it leaves, perhaps under our feet.
+            try:
+                lock.acquire()
+            except (FileNotFoundError, FileExistsError):
+                if work.is_file() or work.is_symlink() or not os.access(work.parent, os.W_OK):
+                    raise
+        if (work / "old").exists() and not destination.exists():
+            (work / "old").rename(destination)
+        remove(work / "old")
+        yield work / "new"
+    finally:
+        if lock.is_locked:
+            with suppress(OSError):
+                (work / "lock").unlink()
+            lock.release()
+        with suppress(OSError):
+            work.rmdir()
+
+
+def discard(path: Path) -> None:
+    """Remove a file or folder. If it is a workplace, first wait for whoever is writing there."""
+    if not path.name.endswith(".partial"):
+        remove(path)
+        return
+    with claimed(path.with_name(path.name[1:].removesuffix(".partial"))) as new:
+        remove(new)
+
+
+def publish(new: Path, destination: Path) -> None:
+    """Flush `new` to disk and put it in the destination's place."""
+    for folder, _, names in os.walk(new):
+        for name in names:
+            flush(os.path.join(folder, name))
+        flush(folder)
+    if not new.is_dir():
+        flush(new)
+    if not (new.is_dir() and destination.exists()):
+        os.replace(new, destination)
+    elif not _exchange(new, destination):
+        old = new.with_name("old")
+        destination.rename(old)
+        try:
+            new.rename(destination)
+        except BaseException:
+            old.rename(destination)
+            raise
+        old.rename(new)
+    flush(destination.parent)
+    remove(new)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can."""
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return rename is not None and rename(here, bytes(first), here, bytes(second), exchange) == 0
+
+
+@contextmanager
+def staged(destination: Path, check: Callable[[], None], *, resume: bool = False) -> Iterator[Path]:
+    """Yield a path to write at, and publish it when the block ends well.
+
+    `check` raises if the destination may not be replaced. With `resume`, what an interrupted run
+    wrote is handed back to the next one.
+    """
+    check()
+    destination = Path(os.path.realpath(destination))
+    try:
+        with claimed(destination) as new:
+            check()
+            if not resume:
+                remove(new)
+            try:
+                yield new
+                check()
+                publish(new, destination)
+            except BaseException as error:
+                if not resume or isinstance(error, ValueError):
+                    remove(new)
+                raise
+    except OSError as error:
+        if error.errno not in _REMEDIES:
+            raise
+        reason = f"cannot write {destination}: {error.strerror}. {_REMEDIES[error.errno]}"
+        raise type(error)(error.errno, reason) from error
+
+
+_REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
+    **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
+}

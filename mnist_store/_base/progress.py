@@ -1,0 +1,38 @@
+"""Progress bars on stderr."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from mnist_store._base.text import printable
+
+Advance: TypeAlias = Callable[[int], None]
+
+
+def ignore(amount: int) -> None:
+    """Progress that nobody watches."""
+
+
+@contextmanager
+def progress_bar(title: str, total_bytes: int | None, wanted: bool) -> Iterator[Advance]:
+    """Yield a function that counts bytes done. Draws only on a terminal or in a notebook."""
+    if not wanted:
+        yield ignore
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (console.is_terminal or console.is_jupyter),
+    ) as bar:
+        task = bar.add_task(printable(title), total=total_bytes)
+        yield lambda amount: bar.advance(task, amount)
