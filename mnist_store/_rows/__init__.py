@@ -1,0 +1,1 @@
+"""Sources of rows: arrays in memory, mapped files, chunked arrays, and views of them."""

@@ -1,0 +1,113 @@
+"""Reading many rows of a large file, cold or warm, without reading much else.
+
+Left alone, the kernel reads hundreds of kilobytes around each row that a shuffle touches. So we
+name the bytes that we want before copying them, which also keeps the disk's queue full. Runs of
+rows are copied by `read`, which maps no pages and so keeps the resident size flat. Every system
+call here is optional: without it the same rows come from the mapping.
+"""
+
+import mmap
+import os
+import weakref
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from mnist_store._base.errors import changed_error
+from mnist_store._base.threads import each
+from mnist_store._rows.base import Array, Indices
+from mnist_store._rows.memory import is_run
+
+PROBE_ROWS = 32
+# From this length on, a system call for a run costs less than the faults of mapping it.
+_RUN_BYTES = 8 * 2**10
+# The kernel's own read-ahead serves longer runs better than a hint does.
+_HINT_BYTES = 256 * 2**10
+_RUNS_PER_TASK = 64
+_ROWS_PER_TASK = 512
+# These threads mostly wait for the disk, so there may be more of them than cores.
+_THREADS = 4
+
+
+class BulkReader:
+    def __init__(
+        self, file: BinaryIO, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._name, self._offset = str(file.name), offset
+        self._descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+        # A mapping of our own, so that the advice does not slow a user's scan of theirs.
+        mapping = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
+        if hasattr(mmap, "MADV_RANDOM"):
+            mapping.madvise(mmap.MADV_RANDOM)
+        self._row_shape, self._dtype = shape[1:], dtype
+        self._bytes = np.frombuffer(mapping, np.uint8, offset=offset).reshape(shape[0], -1)
+        self._row_bytes = self._bytes.shape[1]
+
+    def read(self, indices: Indices) -> tuple[Array, Indices | None]:
+        """The rows, and where each index is among them if they are in another order."""
+        places = None
+        if is_run(indices):
+            wanted, firsts = indices, np.zeros(1, np.int64)
+        else:
+            wanted = np.sort(indices)
+            firsts = np.flatnonzero(np.diff(wanted, prepend=-2) != 1)
+        rows = np.empty((len(indices), self._row_bytes), np.uint8)
+        if hasattr(os, "preadv") and rows.nbytes >= len(firsts) * _RUN_BYTES:
+            self._read_runs(wanted, firsts, rows)
+            if wanted is not indices:
+                places = np.empty_like(indices)
+                places[np.argsort(indices)] = np.arange(len(indices))
+        else:
+            self._read_scattered(indices, rows)
+        return rows.view(self._dtype).reshape(len(rows), *self._row_shape), places
+
+    def _read_runs(self, wanted: Indices, firsts: Indices, rows: Array) -> None:
+        target = memoryview(rows.reshape(-1).data)
+        edges = pairwise([*(firsts * self._row_bytes).tolist(), rows.nbytes])
+        offsets = (wanted[firsts] * self._row_bytes + self._offset).tolist()
+        runs = [(at, target[start:stop]) for at, (start, stop) in zip(offsets, edges, strict=True)]
+
+        def read(first: int) -> None:
+            task = runs[first : first + _RUNS_PER_TASK]
+            for offset, buffer in task:
+                if len(buffer) <= _HINT_BYTES:
+                    self._hint(offset, len(buffer))
+            for offset, buffer in task:
+                while buffer:
+                    count = os.preadv(self._descriptor, [buffer], offset)
+                    if not count:
+                        raise changed_error(self._name)
+                    offset, buffer = offset + count, buffer[count:]
+
+        each(read, range(0, len(runs), _RUNS_PER_TASK), _THREADS)
+
+    def _read_scattered(self, indices: Indices, rows: Array) -> None:
+        def read(first: int) -> None:
+            task = slice(first, first + _ROWS_PER_TASK)
+            for offset in (indices[task] * self._row_bytes + self._offset).tolist():
+                self._hint(offset, self._row_bytes)
+            self._bytes.take(indices[task], 0, rows[task], "clip")
+
+        if self._is_cold(indices):
+            each(read, range(0, len(indices), _ROWS_PER_TASK), _THREADS)
+        else:
+            self._bytes.take(indices, 0, rows, "clip")
+
+    def _is_cold(self, indices: Indices) -> bool:
+        """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""
+        if not hasattr(os, "posix_fadvise"):
+            return False
+        import resource
+
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+        for index in indices[:: max(1, len(indices) // PROBE_ROWS)].tolist():
+            self._bytes[index, 0]
+            if resource.getrusage(resource.RUSAGE_SELF).ru_majflt > before:
+                return True
+        return False
+
+    def _hint(self, offset: int, nbytes: int) -> None:
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._descriptor, offset, nbytes, os.POSIX_FADV_WILLNEED)

@@ -1,0 +1,110 @@
+"""Rows that are stored in chunks, each of which must be decoded whole."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mnist_store._rows import chunk_cache
+from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.chunk_cache import CACHE
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._rows.views import groups
+
+Deliver: TypeAlias = Callable[[int, Array], None]
+
+
+class _Mirror(NamedTuple):
+    """A whole array as one cache entry, filled chunk by chunk. One `take` then gathers a batch."""
+
+    rows: Array
+    filled: Array
+
+
+class ChunkedRows(Rows):
+    """Reads through the chunk cache. Results are always copies, so no caller can change it."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
+        self.shape, self.dtype, self.chunk_rows = shape, dtype, chunk_rows
+        self._key = object()
+        self._capacity = chunk_cache.capacity()
+        self._nbytes = len(self) * self.row_bytes
+
+    @abstractmethod
+    def load_chunk(self, number: int) -> Array:
+        """One decoded chunk. The last one may be padded."""
+
+    @abstractmethod
+    def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
+        """Hand each of these chunks to `deliver`, from any thread. `numbers` rise."""
+
+    def row(self, index: int) -> Any:
+        number, offset = divmod(index, self.chunk_rows)
+        if not self._capacity:
+            return self.load_chunk(number)[offset].copy()
+        if mirror := self._mirror():
+            if not mirror.filled[number]:
+                self._fill(mirror, number, self.load_chunk(number))
+            return mirror.rows[index].copy()
+        chunk = CACHE.get((self._key, number))
+        if chunk is None:
+            chunk = self._keep(number, self.load_chunk(number))
+        return chunk[offset].copy()
+
+    def take(self, indices: Indices) -> Array:
+        mirror = self._mirror()
+        if mirror is None:
+            return self._take_by_chunk(indices)
+        numbers = indices // self.chunk_rows
+        missing = numbers[~mirror.filled[numbers]]
+        if len(missing):
+            self.load_chunks(np.unique(missing).tolist(), lambda n, c: self._fill(mirror, n, c))
+        return mirror.rows.take(indices, 0)
+
+    def stage(self, indices: Indices) -> Rows:
+        return ArrayRows(self.take(indices))
+
+    def _mirror(self) -> _Mirror | None:
+        if not 0 < self._nbytes <= self._capacity // 2:
+            return None
+        mirror: _Mirror | None = CACHE.get(self._key)
+        if mirror is None:
+            filled = np.zeros(-(-len(self) // self.chunk_rows), bool)
+            fresh = _Mirror(np.empty(self.shape, self.dtype), filled)
+            mirror = CACHE.put(self._key, fresh, self._nbytes, self._capacity)
+        return mirror
+
+    def _fill(self, mirror: _Mirror, number: int, chunk: Array) -> None:
+        target = mirror.rows[number * self.chunk_rows : (number + 1) * self.chunk_rows]
+        target[:] = chunk[: len(target)]
+        mirror.filled[number] = True
+
+    def _keep(self, number: int, chunk: Array) -> Array:
+        CACHE.put((self._key, number), chunk, chunk.nbytes, self._capacity)
+        return chunk
+
+    def _take_by_chunk(self, indices: Indices) -> Array:
+        rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        numbers, offsets = np.divmod(indices, self.chunk_rows)
+        places = dict(groups(numbers))
+
+        def copy_from(number: int, chunk: Array) -> None:
+            rows[places[number]] = chunk.take(offsets[places[number]], 0)
+
+        def deliver(number: int, chunk: Array) -> None:
+            copy_from(number, chunk)
+            # A pass that uses a chunk whole will not want it again soon.
+            if len(places[number]) < self.chunk_rows:
+                self._keep(number, chunk)
+
+        missing = []
+        for number in places:
+            chunk = CACHE.get((self._key, number))
+            if chunk is None:
+                missing.append(number)
+            else:
+                copy_from(number, chunk)
+        if missing:
+            self.load_chunks(missing, deliver)
+        return rows
