@@ -1,0 +1,58 @@
+"""Checks on the indices and numbers that callers pass."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from mnist_store._rows.base import Indices
+
+
+def integer(name: str, value: Any, least: int | None = None) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    number = operator.index(value)
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}.")
+    return number
+
+
+def is_integer(key: Any) -> bool:
+    if isinstance(key, np.ndarray):
+        return key.ndim == 0 and key.dtype.kind in "iu"
+    return isinstance(key, int | np.integer) and not isinstance(key, bool)
+
+
+def out_of_range(index: int, length: int) -> IndexError:
+    valid = f"use 0 to {length - 1}, or -{length} to -1" if length else "it is empty"
+    return IndexError(f"index {index} is out of range for {length:,} rows: {valid}.")
+
+
+def row_number(index: int, length: int) -> int:
+    if not -length <= index < length:
+        raise out_of_range(index, length)
+    return index % length
+
+
+def row_numbers(key: Any, length: int) -> Indices:
+    """A sequence of indices, or a mask, as a new array of row numbers."""
+    chosen = np.asarray(key) if not isinstance(key, tuple | str) else None
+    if chosen is None or chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        found = type(key).__name__
+        if chosen is not None and chosen.ndim:
+            found += f" of {chosen.dtype} with shape {chosen.shape}"
+        raise TypeError(
+            "rows are chosen by an integer, a slice, a list of integers or a 1-D mask, "
+            f"not by a {found}."
+        )
+    if chosen.dtype.kind == "b":
+        if len(chosen) != length:
+            raise IndexError(f"a mask of {len(chosen):,} values does not match {length:,} rows.")
+        return np.flatnonzero(chosen)
+    if not chosen.size:
+        return np.empty(0, np.int64)
+    lowest, highest = int(chosen.min()), int(chosen.max())
+    if lowest < -length or highest >= length:
+        raise out_of_range(lowest if lowest < -length else highest, length)
+    numbers = chosen.astype(np.int64)
+    return numbers % length if lowest < 0 else numbers

@@ -1,0 +1,31 @@
+"""A dataset's rows as Dask arrays."""
+
+import math
+from typing import Any
+
+from mnist_store._dataset.lazy import LazyArray
+from mnist_store._rows.base import Rows
+from mnist_store._rows.chunked import ChunkedRows
+
+_BLOCK_BYTES = 32 * 2**20
+
+
+def as_dask(images: Rows, labels: Rows | None) -> tuple[Any, Any]:
+    try:
+        from dask.array.core import from_array
+    except ImportError as error:
+        raise ImportError(
+            "to_dask() needs Dask. Install mnist-store with its 'dask' extra."
+        ) from error
+
+    stored = [rows.chunk_rows for rows in images.walk() if isinstance(rows, ChunkedRows)]
+    unit = max(stored, default=1)
+    # Powers of two also line up with shards and with the chunks of the labels.
+    block_rows = unit * 2 ** int(math.log2(max(1, images.rows_in(_BLOCK_BYTES) // unit)))
+
+    def convert(rows: Rows) -> Any:
+        chunks = (block_rows, *rows.shape[1:])
+        # Without `name=False`, Dask would read the data to name it.
+        return from_array(LazyArray(rows), chunks, name=False, fancy=False)  # type: ignore[no-untyped-call]
+
+    return convert(images), None if labels is None else convert(labels)

@@ -1,0 +1,41 @@
+"""Images and labels as something to look at."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mnist_store._dataset.traits import Traits
+from mnist_store._rows.base import Array
+
+
+def as_pixels(image: Array, traits: Traits) -> Array:
+    """Any row as bytes of shape `(height, width)` or `(height, width, 3)`."""
+    if image.ndim < 2:
+        side = math.isqrt(image.size)
+        image = image.reshape((side, side) if side * side == image.size else (1, -1))
+    if traits.channel_axis(image.shape) == 0:
+        image = np.moveaxis(image, 0, -1)
+    while image.ndim > 3 or (image.ndim == 3 and image.shape[-1] > 4):
+        image = image[len(image) // 2]  # the middle slice of a volume
+    if image.ndim == 3:
+        image = image[..., :3] if image.shape[-1] >= 3 else image[..., 0]
+    if not image.size:
+        return np.zeros((1, 1), np.uint8)
+    if image.dtype == np.uint8:
+        return image
+    values = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0)
+    low, high = min(0, values.min()), max(1, values.max())
+    pixels: Array = np.rint((values - low) / (high - low) * 255).astype(np.uint8)
+    return pixels
+
+
+def caption(label: Any, traits: Traits) -> str:
+    """A label, with its class's name if that adds anything."""
+    if label is None:
+        return ""
+    values = np.ravel(label).tolist()
+    if len(values) != 1:
+        return " ".join(f"{value:g}" for value in values[:10]) + " ..." * (len(values) > 10)
+    name = (traits.classes or {}).get(values[0])
+    return str(values[0]) if name in (None, str(values[0])) else f"{values[0]} {name}"

@@ -1,0 +1,169 @@
+"""The order of an epoch, as a pure function from positions to rows.
+
+It is integer arithmetic on a hash of the seed and the epoch, so it is the same on every machine
+and NumPy version, and any position can be computed without those before it. Saved loader states
+rely on that: a change here needs a new state format.
+"""
+
+import math
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnist_store._rows.base import Indices
+
+LANES = 16
+_TABLE_BITS = 17
+_FEISTEL_ROUNDS = 3
+
+
+class Order(Protocol):
+    def rows(self, positions: Indices) -> Indices:
+        """The rows at these positions, which for `BlockOrder` lie in one window."""
+
+
+def derive(*parts: int | str) -> int:
+    """A 64-bit key that depends on every part."""
+    import hashlib
+
+    digest = hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def _hash(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
+    """SplitMix64's output at each of `values` steps from the state `key`."""
+    mixed = values * np.uint64(0x9E3779B97F4A7C15)
+    mixed += np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+class FileOrder:
+    def rows(self, positions: Indices) -> Indices:
+        return positions
+
+
+class Permutation:
+    """A keyed shuffle of `range(length)` in constant memory."""
+
+    def __init__(self, length: int, key: int) -> None:
+        self._length, self._key = length, key
+        self._table: Indices | None = None
+        # A Feistel network mixes small ranges poorly, and for those a sort is faster anyway.
+        if length <= 2**_TABLE_BITS:
+            low = np.uint64(2**_TABLE_BITS - 1)
+            numbers = np.arange(length, dtype=np.uint64)
+            tagged = _hash(numbers, key) & ~low | numbers
+            self._table = (np.sort(tagged) & low).view(np.int64)
+
+    def rows(self, positions: Indices) -> Indices:
+        if self._table is not None:
+            return self._table[positions]
+        rows = self._feistel(positions.astype(np.uint64))
+        # The network's grid is a little larger than the range: walk on until back inside.
+        while len(outside := np.flatnonzero(rows >= self._length)):
+            rows[outside] = self._feistel(rows[outside])
+        return rows.view(np.int64)
+
+    def table(self) -> Indices:
+        """The whole shuffle, computed in pieces so that it takes no more memory than it fills."""
+        rows = np.arange(self._length)
+        for first in range(0, self._length, 2**16):
+            rows[first : first + 2**16] = self.rows(rows[first : first + 2**16])
+        return rows
+
+    def _feistel(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        side = np.uint64(math.isqrt(self._length - 1) + 1)
+        left, right = np.divmod(values, side)
+        for turn in range(2 * _FEISTEL_ROUNDS):
+            left += (_hash(right, derive(self._key, turn)) >> np.uint64(32)) * side >> np.uint64(32)
+            left, right = (
+                right,
+                np.minimum(left, left - side),
+            )  # modulo `side`, as both are below it
+        return left * side + right
+
+
+class _Deal:
+    """A shuffle in which position `p` always draws from share `p % shares`.
+
+    The shares are contiguous stretches of `range(length)`, so any `shares` neighbouring positions
+    sample all of it evenly, and every `shares`-th position stays inside one stretch.
+    """
+
+    def __init__(self, length: int, shares: int, key: int) -> None:
+        self._shares = shares = max(1, min(shares, length))
+        self._short, longer = divmod(length, shares)
+        self._sizes = np.where(np.arange(shares) < longer, self._short + 1, self._short)
+        layout = Permutation(shares, derive(key, "layout")).rows(np.arange(shares))
+        self._starts = np.empty(shares, np.int64)
+        self._starts[layout] = np.cumsum(self._sizes[layout]) - self._sizes[layout]
+        turns = _hash(np.arange(shares, dtype=np.uint64), derive(key, "turns"))
+        self._turns = (turns >> np.uint64(2)).view(np.int64)
+        self._draws = Permutation(self._short, derive(key, "draws"))
+
+    def rows(self, positions: Indices) -> Indices:
+        draws, shares = np.divmod(positions, self._shares)
+        # The extra draw of a longer share takes the one place that the permutation never gives.
+        ordinary = draws < self._short
+        draws[ordinary] = self._draws.rows(draws[ordinary])
+        return self._starts[shares] + (draws + self._turns[shares]) % self._sizes[shares]
+
+
+class BlockOrder:
+    """Shuffles runs of neighbouring rows, then the rows within each window of runs.
+
+    Position `p` of a window draws from lane `p % LANES`, and each lane owns its runs. Ranks take
+    every `world_size`-th position, so 2, 4, 8 or 16 of them read different bytes, although the
+    order knows nothing of them. Each lane's runs come from all over the file, so that batches are
+    well mixed even when the file is sorted by class.
+    """
+
+    def __init__(self, length: int, key: int, block_rows: int, window_blocks: int) -> None:
+        self._length, self._key, self._block_rows = length, key, block_rows
+        self._whole_runs, self._tail_rows = divmod(length, block_rows)
+        self._run_count = -(-length // block_rows)
+        self._windows = -(-self._run_count // window_blocks)
+        strata = min(window_blocks, self._whole_runs) // LANES
+        self._runs = _Deal(self._whole_runs, strata, derive(key, "runs"))
+        self._tail_start = derive(key, "tail") % (self._whole_runs + 1) * block_rows
+
+    def _edge(self, window: int) -> int:
+        """Windows are of even size, as a short last one would be badly mixed."""
+        return min(self._length, window * self._run_count // self._windows * self._block_rows)
+
+    def window(self, position: int) -> range:
+        run = position // self._block_rows
+        number = ((run + 1) * self._windows - 1) // self._run_count
+        return range(self._edge(number), self._edge(number + 1))
+
+    def rows(self, positions: Indices) -> Indices:
+        window = self.window(int(positions[0]))
+        lanes = _Deal(len(window), LANES, derive(self._key, "window", window.start))
+        places = lanes.rows(positions - window.start) + window.start
+
+        # `places` count along the shuffled runs, with the file's short last run slipped in.
+        past_tail = places - self._tail_start
+        rows = past_tail + self._whole_runs * self._block_rows
+        ordinary = (past_tail < 0) | (past_tail >= self._tail_rows)
+        places = (places - self._tail_rows * (past_tail >= 0))[ordinary]
+        if len(places):
+            slots, offsets = np.divmod(places, self._block_rows)
+            first = slots.min()
+            runs = self._runs.rows(np.arange(first, slots.max() + 1))
+            rows[ordinary] = runs[slots - first] * self._block_rows + offsets
+        return rows
+
+
+def rows_per_block(row_size: int) -> int:
+    """The power of two, up to 1,024, that brings a run of rows nearest to 65,536 from below."""
+    return 1 << min(1024, max(1, 2**16 // max(1, row_size))).bit_length() - 1
+
+
+def blocks_per_window(row_size: int, block_rows: int) -> int:
+    """1,024, or fewer if that many would hold over 2**26 elements."""
+    return min(1024, max(LANES, 2**26 // max(1, row_size * block_rows)))

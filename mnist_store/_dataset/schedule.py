@@ -1,0 +1,50 @@
+"""Which positions of an epoch a rank takes at each step. Arithmetic only."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The steps from position `start` to the end of an epoch."""
+
+    length: int
+    start: int
+    batch_size: int
+    rank: int
+    world_size: int
+    drop_last: bool
+    interleaved: bool
+
+    @cached_property
+    def stride(self) -> int:
+        return self.batch_size * self.world_size
+
+    @cached_property
+    def steps(self) -> int:
+        whole, tail = divmod(self.length - self.start, self.stride)
+        if self.drop_last or not tail:
+            return whole
+        if tail < self.world_size and (whole == 0 or self.batch_size == 1):
+            raise ValueError(
+                f"{self.length - self.start:,} rows cannot give each of {self.world_size} ranks "
+                f"the same number of batches of at most {self.batch_size} without repeating a "
+                "row. Pass drop_last=True, or use another batch size or fewer ranks."
+            )
+        return whole + 1
+
+    def edge(self, step: int) -> int:
+        """The position at which `step` begins, and the one before it ends."""
+        position = self.start + step * self.stride
+        if not self.drop_last and 0 < self.length - position < self.world_size:
+            # Too few rows are left for every rank to get one: borrow from the step before.
+            return position - self.batch_size // 2 * self.world_size
+        return min(position, self.length)
+
+    def share(self, step: int) -> range:
+        first, stop = self.edge(step), self.edge(step + 1)
+        if self.interleaved:
+            return range(first + self.rank, stop, self.world_size)
+        size, longer = divmod(stop - first, self.world_size)
+        first += self.rank * size + min(self.rank, longer)
+        return range(first, first + size + (self.rank < longer))
