@@ -1,0 +1,1 @@
+"""Our own Zarr v3 archives. docs/archive-format.md describes the format."""

@@ -1,0 +1,53 @@
+"""Checking every byte of an archive, without the chunk cache."""
+
+from typing import NamedTuple
+
+from mnist_store._base.errors import CorruptDataError
+from mnist_store._base.progress import Advance
+from mnist_store._base.threads import CORES, each
+from mnist_store._formats.archive.manifest import Manifest, damaged_error
+from mnist_store._formats.archive.reader import ArchiveRows, metadata_faults
+from mnist_store._formats.archive.storage import Storage
+
+# Each thread holds one shard's bytes.
+_THREADS = min(CORES, 4)
+
+
+class Fault(NamedTuple):
+    path: str
+    rows: range | None
+    error: CorruptDataError
+
+
+def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
+    arrays = [ArchiveRows(storage, layout, seals) for layout, seals in root.arrays.items()]
+    shards = [(array, which) for array in arrays for which in range(array.layout.shard_count)]
+    found: list[list[Fault]] = [[] for _ in shards]
+
+    def check(number: int) -> None:
+        array, which = shards[number]
+        found[number] = _shard_faults(array, which)
+        advance(array.seals[which].size)
+
+    each(check, range(len(shards)), _THREADS)
+    in_metadata = metadata_faults(storage, root).items()
+    return [Fault(storage.where(key), None, error) for key, error in in_metadata] + [
+        fault for own in found for fault in own
+    ]
+
+
+def _shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
+    key, found = array.layout.shard_key(which), []
+    path, rows = array.storage.where(key), array.layout.rows_of(which)
+    try:
+        for _, slot, index, stored in array.fetch_shard(which):
+            try:
+                array.decode(which, slot, index, stored)
+            except CorruptDataError as error:
+                found.append(Fault(path, array.rows_of(which, slot), error))
+    except CorruptDataError as error:
+        return [Fault(path, rows, error)]
+    # We find the index by the recorded size, but other readers look for it at the very end.
+    if array.storage.size(key) not in (None, array.seals[which].size):
+        found.append(Fault(path, rows, damaged_error(path, "it has bytes after its index")))
+    return found

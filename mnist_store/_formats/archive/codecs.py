@@ -1,0 +1,55 @@
+"""How a chunk's bytes are compressed, and how Zarr's metadata says so."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Codec(NamedTuple):
+    metadata: list[dict[str, Any]]
+    compress: Callable[[Any], bytes]
+    decompress: Callable[[bytes], bytes]
+    decoded_size: Callable[[bytes], int]
+    """What the compressed bytes declare, checked before anything is allocated."""
+
+
+NAMES = ("zstd", "lz4", "none")
+# On MNIST this is as small as gzip. Level 3 is slower and no smaller, and level -1 a tenth larger.
+_ZSTD_LEVEL = 1
+
+
+def codec(name: str) -> Codec:
+    if name == "none":
+        return Codec([], bytes, bytes, len)
+    if name == "zstd":
+        from numcodecs import zstd
+
+        return Codec(
+            [{"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}],
+            lambda raw: zstd.compress(raw, _ZSTD_LEVEL, False),
+            zstd.decompress,
+            _zstd_content_size,
+        )
+    from numcodecs import blosc
+
+    settings = {"cname": "lz4", "clevel": 5, "shuffle": "noshuffle", "typesize": 1, "blocksize": 0}
+    return Codec(
+        [{"name": "blosc", "configuration": settings}],
+        lambda raw: blosc.compress(raw, b"lz4", 5, blosc.NOSHUFFLE),
+        blosc.decompress,
+        _blosc_content_size,
+    )
+
+
+def _zstd_content_size(frame: bytes) -> int:
+    """Frame_Content_Size, as RFC 8878 section 3.1.1.1 lays it out."""
+    if len(frame) < 6:
+        return -1
+    flag, single_segment = frame[4] >> 6, frame[4] >> 5 & 1
+    start, width = 6 - single_segment, (single_segment, 2, 4, 8)[flag]
+    return int.from_bytes(frame[start : start + width], "little") + 256 * (width == 2)
+
+
+def _blosc_content_size(frame: bytes) -> int:
+    """Blosc trusts the compressed size in its header, so that must be right too."""
+    is_whole = len(frame) >= 16 and int.from_bytes(frame[12:16], "little") == len(frame)
+    return int.from_bytes(frame[4:8], "little") if is_whole else -1

@@ -1,0 +1,207 @@
+"""Reading an archive: byte ranges of shards, checked and decoded."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.errors import CorruptDataError, changed_error
+from mnist_store._base.threads import each
+from mnist_store._dataset.dataset import Dataset
+from mnist_store._formats.archive import codecs, manifest, shard
+from mnist_store._formats.archive.layout import Layout
+from mnist_store._formats.archive.manifest import METADATA, Manifest
+from mnist_store._formats.archive.shard import Damage, Index, Seal
+from mnist_store._formats.archive.storage import Request, Storage
+from mnist_store._rows.base import Array
+from mnist_store._rows.chunked import ChunkedRows, Deliver
+
+_MOST_INDEXES = 4096
+_REQUEST_BYTES = 2**20
+# The most compressed bytes that are held at once.
+_WAVE_BYTES = 32 * 2**20
+_CHUNKS_PER_TASK = 16
+
+
+class _Run(NamedTuple):
+    """Neighbouring chunks of a shard, fetched by one request."""
+
+    shard: int
+    slots: range
+    contents: Index
+
+
+class ArchiveRows(ChunkedRows):
+    has_version = True
+
+    def __init__(self, storage: Storage, layout: Layout, seals: list[Seal]) -> None:
+        super().__init__(layout.shape, np.dtype(layout.dtype), layout.chunk_rows)
+        self.storage, self.layout, self.seals = storage, layout, seals
+        self.origin = storage.origin
+        self._codec = codecs.codec(layout.codec)
+        self._chunk_bytes, self._stored_dtype = layout.chunk_bytes, layout.stored_dtype
+        self._indexes: dict[int, Index] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.storage, self.layout, _fingerprint(self.seals))
+
+    def load_chunk(self, number: int) -> Array:
+        which, slot = divmod(number, self.layout.chunks_per_shard)
+        index = self._indexes.get(which) or self.indexes([which])[which]
+        start, stop = index.edges[slot : slot + 2].tolist()
+        stored = self.storage.read(Request(self.layout.shard_key(which), start, stop))
+        return self.decode(which, slot, index, stored)
+
+    def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
+        per_shard = self.layout.chunks_per_shard
+
+        def decode_all(task: list[tuple[int, int, Index, bytes | None]]) -> None:
+            for which, slot, index, stored in task:
+                deliver(which * per_shard + slot, self.decode(which, slot, index, stored))
+
+        for wave in self._waves(numbers):
+            chunks = list(self.fetch(wave))
+            step = max(1, min(_CHUNKS_PER_TASK, _REQUEST_BYTES // self._chunk_bytes))
+            each(decode_all, [chunks[n : n + step] for n in range(0, len(chunks), step)])
+
+    def fetch(self, runs: list[_Run]) -> Iterator[tuple[int, int, Index, bytes | None]]:
+        """Each chunk of these runs as it is stored, with its shard, slot and index."""
+        edges = [run.contents.edges[run.slots.start : run.slots.stop + 1].tolist() for run in runs]
+        requests = [
+            Request(self.layout.shard_key(run.shard), own[0], own[-1])
+            for run, own in zip(runs, edges, strict=True)
+        ]
+        for run, own, data in zip(runs, edges, self.storage.read_many(requests), strict=True):
+            for n, slot in enumerate(run.slots):
+                yield (
+                    run.shard,
+                    slot,
+                    run.contents,
+                    data and data[own[n] - own[0] : own[n + 1] - own[0]],
+                )
+
+    def fetch_shard(self, which: int) -> Iterator[tuple[int, int, Index, bytes | None]]:
+        first = which * self.layout.chunks_per_shard
+        count = -(-len(self.layout.rows_of(which)) // self.chunk_rows)
+        for wave in self._waves(list(range(first, first + count))):
+            yield from self.fetch(wave)
+
+    def _waves(self, numbers: list[int]) -> Iterator[list[_Run]]:
+        places = [divmod(number, self.layout.chunks_per_shard) for number in numbers]
+        indexes = self.indexes(sorted({which for which, _ in places}))
+        wave: list[_Run] = []
+        wave_bytes = run_bytes = 0
+        for which, slot in places:
+            index = indexes[which]
+            size = int(index.edges[slot + 1] - index.edges[slot])
+            if wave_bytes > _WAVE_BYTES:
+                yield wave
+                wave, wave_bytes = [], 0
+            if (
+                wave
+                and wave[-1].shard == which
+                and wave[-1].slots.stop == slot
+                and run_bytes < _REQUEST_BYTES
+            ):
+                wave[-1] = _Run(which, range(wave[-1].slots.start, slot + 1), index)
+            else:
+                wave.append(_Run(which, range(slot, slot + 1), index))
+                run_bytes = 0
+            wave_bytes, run_bytes = wave_bytes + size, run_bytes + size
+        yield wave
+
+    def indexes(self, shards: list[int]) -> dict[int, Index]:
+        """The index of each of these shards. Those not yet known are fetched together."""
+        known = {which: index for which in shards if (index := self._indexes.get(which))}
+        missing = [which for which in shards if which not in known]
+        slots = self.layout.chunks_per_shard
+        ends = [(self.layout.shard_key(which), self.seals[which].size) for which in missing]
+        requests = [Request(key, size - shard.tail_bytes(slots), size) for key, size in ends]
+        for which, tail in zip(missing, self.storage.read_many(requests), strict=True):
+            rows = self.layout.rows_of(which)
+            try:
+                if tail is None:
+                    raise Damage("it is missing")
+                chunks = -(-len(rows) // self.chunk_rows)
+                known[which] = shard.parse_tail(tail, slots, chunks, self.seals[which])
+            except Damage as damage:
+                raise self._error(which, rows, damage) from None
+            if len(self._indexes) >= _MOST_INDEXES:
+                self._indexes.clear()
+            self._indexes[which] = known[which]
+        return known
+
+    def decode(self, which: int, slot: int, index: Index, stored: bytes | None) -> Array:
+        try:
+            if stored is None:
+                raise Damage("it is missing")
+            raw = shard.decode(stored, index.checksums.item(slot), self._chunk_bytes, self._codec)
+        except Damage as damage:
+            raise self._error(which, self.rows_of(which, slot), damage) from None
+        chunk = np.ndarray((self.chunk_rows, *self.shape[1:]), self._stored_dtype, raw)
+        return chunk.astype(self.dtype, copy=False)
+
+    def rows_of(self, which: int, slot: int) -> range:
+        return self.layout.rows_of(which)[slot * self.chunk_rows : (slot + 1) * self.chunk_rows]
+
+    def _error(self, which: int, rows: range, damage: Damage) -> CorruptDataError:
+        return CorruptDataError(
+            f"{self.storage.where(self.layout.shard_key(which))} cannot give rows {rows.start:,} "
+            f"to {rows.stop - 1:,}: {damage}. If the archive was overwritten, open it again. "
+            "Otherwise restore this file from a copy, or convert the source again."
+        )
+
+
+def read_manifest(storage: Storage) -> Manifest | None:
+    """The manifest, if `storage` is the root of one of our archives."""
+    (data,) = storage.read_metadata([METADATA])
+    where = storage.where(METADATA)
+    return None if data is None else manifest.parse(manifest.load_json(data, where), where)
+
+
+def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataError]:
+    """Files that would make other Zarr readers see something else than we do, by key."""
+    expected, faults = root.inner_metadata(), {}
+    for key, data in zip(expected, storage.read_metadata(list(expected)), strict=True):
+        try:
+            if data is None:
+                raise manifest.damaged_error(storage.where(key), "it is missing")
+            found = manifest.load_json(data, storage.where(key))
+            if _essentials(found) != _essentials(expected[key]):
+                raise manifest.damaged_error(storage.where(key), "it disagrees with the root")
+        except CorruptDataError as error:
+            faults[key] = error
+    return faults
+
+
+def _essentials(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Users may add attributes, and zarr-python then also writes out its empty defaults."""
+    optional = ("attributes", "consolidated_metadata")
+    return {key: value for key, value in metadata.items() if key not in optional and value != []}
+
+
+def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:
+    for fault in metadata_faults(storage, root).values():
+        raise fault
+    return {
+        layout.key: ArchiveRows(storage, layout, seals) for layout, seals in root.arrays.items()
+    }
+
+
+def read_splits(storage: Storage, root: Manifest) -> dict[str, Dataset]:
+    arrays = read_arrays(storage, root)
+    return {
+        split: Dataset(arrays[f"{split}/images"], arrays.get(f"{split}/labels"), traits)
+        for split, traits in root.splits.items()
+    }
+
+
+def _fingerprint(seals: list[Seal]) -> str:
+    return shard.digest("".join(seal.digest for seal in seals).encode())
+
+
+def _restore(storage: Storage, layout: Layout, fingerprint: str) -> ArchiveRows:
+    root = read_manifest(storage)
+    if root is None or _fingerprint(root.arrays.get(layout, [])) != fingerprint:
+        raise changed_error(storage.location)
+    return ArchiveRows(storage, layout, root.arrays[layout])
