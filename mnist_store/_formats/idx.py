@@ -1,0 +1,168 @@
+"""Reading IDX, the format of the MNIST files.
+
+    offset   bytes  content
+    0        2      zero
+    2        1      the type of the values (`TYPES`)
+    3        1      n, the number of dimensions
+    4        4n     the size of each, as big-endian uint32
+    4 + 4n   rest   the values in C order, big-endian
+
+So images start at offset 16 and labels at 8. There is no checksum: that the header accounts for
+the file's size exactly is the only check there can be.
+"""
+
+import math
+import os
+import struct
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.errors import CorruptDataError, FormatError
+from mnist_store._base.limits import MAX_RANK, MAX_UNPACKED_BYTES, check_shape
+from mnist_store._base.text import counted, dimensions
+from mnist_store._formats.entry import Entry
+from mnist_store._formats.imported import Arrays, Spool, imported
+from mnist_store._rows.mapped import MappedRows
+
+TYPES: dict[int, np.dtype[Any]] = {
+    0x08: np.dtype("u1"),
+    0x09: np.dtype("i1"),
+    0x0B: np.dtype(">i2"),
+    0x0C: np.dtype(">i4"),
+    0x0D: np.dtype(">f4"),
+    0x0E: np.dtype(">f8"),
+}
+_CODES = {dtype: code for code, dtype in TYPES.items()}
+_COLOUR_CHANNELS = (3, 4)
+
+
+class Header(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @property
+    def magic(self) -> int:
+        return _CODES[self.dtype] << 8 | len(self.shape)
+
+    @property
+    def offset(self) -> int:
+        return 4 + 4 * len(self.shape)
+
+    @property
+    def payload(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __bytes__(self) -> bytes:
+        return struct.pack(f">{1 + len(self.shape)}I", self.magic, *self.shape)
+
+
+def recognises(head: bytes) -> bool:
+    return len(head) >= 4 and head[:2] == b"\0\0" and head[2] in TYPES
+
+
+def is_little_endian(head: bytes) -> bool:
+    return recognises(head[3::-1]) and 1 <= head[0] <= MAX_RANK
+
+
+def rank(head: bytes) -> int:
+    return head[3]
+
+
+def read_header(stream: BinaryIO, name: str) -> Header:
+    magic = stream.read(4)
+    if not recognises(magic):
+        raise FormatError(f"{name} is not an IDX file: it starts with {magic!r}. Get it again.")
+    sizes = stream.read(4 * rank(magic))
+    if len(sizes) < 4 * rank(magic):
+        raise CorruptDataError(
+            f"{name} is truncated: it ends inside its header. "
+            "The download probably stopped early; fetch it again."
+        )
+    header = Header(TYPES[magic[2]], struct.unpack(f">{rank(magic)}I", sizes))
+    check_shape(name, header.shape, header.dtype.itemsize)
+    return header
+
+
+def stored_shape(header: Header, payload: int, name: str) -> tuple[int, ...]:
+    """The shape of `payload` bytes under `header`: its own, or that with a colour axis."""
+    if payload == header.payload:
+        return header.shape
+    for channels in _COLOUR_CHANNELS if len(header.shape) == 3 else ():
+        if payload == channels * header.payload:
+            return (*header.shape, channels)
+
+    swapped = struct.unpack(f"<{len(header.shape)}I", bytes(header)[4:])
+    if payload == Header(header.dtype, swapped).payload:
+        raise FormatError(
+            f"{name} has little-endian sizes in its header ({dimensions(swapped)}), and IDX is "
+            "big-endian. Write it again with big-endian sizes, or with write_idx()."
+        )
+    rows = counted(header.shape[0], "image" if len(header.shape) >= 3 else "row")
+    facts = (
+        f"its header promises {rows} ({header.offset + header.payload:,} bytes) "
+        f"but the file has {header.offset + payload:,}"
+    )
+    if payload < header.payload:
+        raise CorruptDataError(
+            f"{name} is truncated: {facts}. The download probably stopped early; fetch it again."
+        )
+    raise FormatError(
+        f"{name} has {counted(payload - header.payload, 'trailing byte')}: {facts}. The header's "
+        "count or type is wrong, or something was appended; get the file again, or rewrite it."
+    )
+
+
+def read(entry: Entry, packed: bool) -> Arrays:
+    return imported(entry, _unpack) if packed else {"": _map(entry.path)}
+
+
+def header_of(rows: MappedRows) -> Header:
+    """The header in front of rows that `read` returned."""
+    return Header(rows.memmap.dtype, rows.shape[: rows.memmap.offset // 4 - 1])
+
+
+def header_if_any(rows: MappedRows) -> Header | None:
+    """The same for rows of any format. Those of `.npy` start later, and imported ones at 0."""
+    return header_of(rows) if 0 < rows.memmap.offset <= 4 + 4 * len(rows.shape) else None
+
+
+def check_channels(rows: MappedRows, name: str, channels: int | None) -> None:
+    """Colour under a 3-D header looks just like a wrong count, so the user must vouch for it."""
+    header, found = header_of(rows), rows.shape[-1]
+    if header.shape != rows.shape and channels != found:
+        raise FormatError(
+            f"{name} holds exactly {found} times the bytes that its header "
+            f"({dimensions(header.shape)}) promises, which suggests colour pixels. "
+            f"If so, pass channels={found} to open() or open_pair() (--channels {found})."
+        )
+
+
+def _map(path: str) -> MappedRows:
+    with open(path, "rb", buffering=0) as file:
+        header = read_header(file, path)
+        shape = stored_shape(header, os.fstat(file.fileno()).st_size - header.offset, path)
+        rows = MappedRows(file, header.offset, shape, header.dtype)
+    rows.origin, rows.reopen = path, partial(_map, path)
+    return rows
+
+
+def _unpack(entry: Entry, spool: Spool) -> None:
+    with entry.unpacked() as stream:
+        header = read_header(stream, str(entry))
+        swapped = Header(header.dtype, struct.unpack(f"<{len(header.shape)}I", bytes(header)[4:]))
+        if header.payload > MAX_UNPACKED_BYTES and swapped.payload < 2**32:
+            stored_shape(header, swapped.payload, str(entry))
+        spool.check_room(header.payload)
+        most = header.payload * max(_COLOUR_CHANNELS) + 2**16
+        file = spool.new_file()
+        file.write(bytes(header))
+        payload = spool.copy(stream, file, most)
+    if payload == most:
+        raise FormatError(
+            f"{entry} unpacks to far more than the {header.offset + header.payload:,} bytes that "
+            "its header promises. It is damaged or a trap; get the data from another source."
+        )
+    shape = stored_shape(header, payload, str(entry))
+    spool.declare("", file, shape, header.dtype, offset=header.offset)

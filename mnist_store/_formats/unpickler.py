@@ -1,0 +1,233 @@
+"""A pickle reader that runs nothing.
+
+It knows the few opcodes and callables that NumPy arrays in tuples, lists and dicts need, and only
+records what they describe. Large values go straight to disk, so its memory is bounded.
+"""
+
+import codecs
+import math
+import pickletools
+import re
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError
+from mnist_store._base.limits import MAX_PICKLE_STEPS, check_shape
+from mnist_store._formats.imported import COPY_BYTES, Spool
+
+_IN_MEMORY_BYTES = 2**16
+_IN_MEMORY_TOTAL = 2**26
+_MOST_BLOBS = 100
+_OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
+_LENGTH_BYTES = {
+    **dict.fromkeys(("SHORT_BINSTRING", "SHORT_BINBYTES", "SHORT_BINUNICODE"), 1),
+    **dict.fromkeys(("BINSTRING", "BINBYTES", "BINUNICODE"), 4),
+    **dict.fromkeys(("BINBYTES8", "BINUNICODE8", "BYTEARRAY8"), 8),
+}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+_NUMBERS = ("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT")
+_ADMITTED = re.compile(
+    r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
+    r"|_codecs\.encode|(__builtin__|builtins)\.bytes"
+)
+
+
+class Blob(NamedTuple):
+    file: BinaryIO
+    nbytes: int
+
+
+class _Callable(NamedTuple):
+    name: str
+
+
+@dataclass
+class _Type:
+    code: str
+    byte_order: str = "|"
+
+    def resolve(self) -> np.dtype[Any]:
+        is_number = re.fullmatch(r"[<>|=](b1|[iu][1248]|f[248])", self.byte_order + self.code)
+        return np.dtype(self.byte_order + self.code if is_number else object)
+
+
+@dataclass
+class PickledArray:
+    shape: tuple[int, ...] = ()
+    dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(object))
+    fortran: bool = False
+    values: bytes | Blob = b""
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.shape) and self.dtype.kind != "O"
+
+    @classmethod
+    def of_integers(cls, integers: list[int], name: str) -> "PickledArray":
+        if not -(2**63) <= min(integers) <= max(integers) < 2**63:
+            raise FormatError(f"{name} holds integers beyond int64. Save the labels as an array.")
+        return cls((len(integers),), np.dtype("<i8"), False, np.array(integers, "<i8").tobytes())
+
+
+class Unpickler:
+    def __init__(self, stream: BinaryIO, name: str, spool: Spool) -> None:
+        self._stream, self._name, self._spool = stream, name, spool
+        self._stack: list[Any] = []
+        self._marks: list[int] = []
+        self._memo: dict[int, Any] = {}
+        self._blobs = self._held = 0
+
+    def load(self) -> Any:
+        try:
+            for _ in range(MAX_PICKLE_STEPS):
+                opcode = _OPCODES[self._read(1)]
+                if opcode.name == "STOP":
+                    return self._stack.pop()
+                self._step(opcode)
+        except MnistStoreError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise CorruptDataError(
+                f"{self._name} is not a whole, valid pickle ({error!r}). Fetch it again."
+            ) from error
+        raise self._refusal("holds too many separate objects")
+
+    def _refusal(self, reason: str) -> FormatError:
+        return FormatError(
+            f"{self._name} {reason}. Only pickles of a few NumPy arrays are read, and nothing in "
+            "them is run. If you trust the file, load it yourself and use Dataset.from_arrays()."
+        )
+
+    def _read(self, count: int) -> bytes:
+        data = self._stream.read(count)
+        if len(data) < count:
+            raise CorruptDataError(
+                f"{self._name} is truncated. The download probably stopped early; fetch it again."
+            )
+        return data
+
+    def _step(self, opcode: pickletools.OpcodeInfo) -> None:
+        name, stack = opcode.name, self._stack
+        match name:
+            case _ if name in _LENGTH_BYTES:
+                stack.append(self._string(name))
+            case _ if name in _CONSTANTS:
+                stack.append(_CONSTANTS[name])
+            case _ if name in _NUMBERS:
+                stack.append(self._argument(opcode))
+            case "PROTO" | "FRAME" | "READONLY_BUFFER":
+                self._argument(opcode)
+            case "BINPUT" | "LONG_BINPUT":
+                self._memo[self._argument(opcode)] = stack[-1]
+            case "MEMOIZE":
+                self._memo[len(self._memo)] = stack[-1]
+            case "BINGET" | "LONG_BINGET":
+                stack.append(self._memo[self._argument(opcode)])
+            case "MARK":
+                self._marks.append(len(stack))
+            case "EMPTY_LIST" | "EMPTY_DICT":
+                stack.append([] if name == "EMPTY_LIST" else {})
+            case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
+                stack.append(tuple(self._pop(int(name[5:] or 0))))
+            case "APPEND" | "APPENDS":
+                items = self._pop(1 if name == "APPEND" else 0)
+                list.extend(stack[-1], items)
+            case "SETITEM" | "SETITEMS":
+                items = self._pop(2 if name == "SETITEM" else 0)
+                dict.update(stack[-1], zip(map(_text, items[::2]), items[1::2], strict=True))
+            case "GLOBAL":
+                lines = [self._stream.readline(256).rstrip(b"\n") for _ in range(2)]
+                stack.append(self._callable(*lines))
+            case "STACK_GLOBAL":
+                stack.append(self._callable(*self._pop(2)))
+            case "REDUCE":
+                stack.append(self._call(*self._pop(2)))
+            case "BUILD":
+                state = stack.pop()
+                self._build(stack[-1], state)
+            case _:
+                raise self._refusal(f"uses the opcode {name}")
+
+    def _argument(self, opcode: pickletools.OpcodeInfo) -> Any:
+        return opcode.arg and opcode.arg.reader(self._stream)
+
+    def _pop(self, count: int) -> list[Any]:
+        """The top `count` items, or with 0 all of those above the last mark."""
+        start = len(self._stack) - count if count else self._marks.pop()
+        if start < 0:
+            raise IndexError("too few items")
+        items = self._stack[start:]
+        del self._stack[start:]
+        return items
+
+    def _string(self, opcode: str) -> str | bytes | Blob:
+        length = int.from_bytes(self._read(_LENGTH_BYTES[opcode]), "little")
+        is_text = "UNICODE" in opcode
+        if length <= _IN_MEMORY_BYTES:
+            self._held += length
+            if self._held > _IN_MEMORY_TOTAL:
+                raise self._refusal("holds too many separate objects")
+            return self._read(length).decode() if is_text else self._read(length)
+
+        self._blobs += 1
+        if self._blobs > _MOST_BLOBS:
+            raise self._refusal(f"holds more than {_MOST_BLOBS} large arrays")
+        self._spool.check_room(length)
+        # Under protocol 2, Python 3 spells bytes as text with one character for each.
+        file, decoder = self._spool.new_file(), codecs.getincrementaldecoder("utf-8")()
+        for done in range(0, length, COPY_BYTES):
+            data = self._read(min(COPY_BYTES, length - done))
+            file.write(decoder.decode(data).encode("latin1") if is_text else data)
+        return Blob(file, file.tell())
+
+    def _callable(self, module: Any, attribute: Any) -> _Callable:
+        name = f"{_text(module)}.{_text(attribute)}"
+        if not _ADMITTED.fullmatch(name):
+            raise self._refusal(f"names {name!r}")
+        return _Callable(name.rpartition(".")[2])
+
+    def _call(self, function: Any, arguments: Any) -> Any:
+        match function, arguments:
+            case _Callable("dtype"), (code, *_):
+                return _Type(_text(code))
+            case _Callable("_reconstruct"), _:
+                return PickledArray()
+            case _Callable("_frombuffer"), (values, kind, shape, "C" | "F" as order):
+                array = PickledArray()
+                self._build(array, (1, shape, kind, order == "F", values))
+                return array
+            case _Callable("encode"), (str() | Blob() as text, "latin1"):
+                return text.encode("latin1") if isinstance(text, str) else text
+            case _Callable("bytes"), ():
+                return b""
+            case _Callable("scalar"), _:
+                return None
+        raise self._refusal("makes a call that no NumPy array needs")
+
+    def _build(self, target: Any, state: Any) -> None:
+        match target, state:
+            case _Type(), (_, byte_order, *_):
+                target.byte_order = _text(byte_order)
+            case PickledArray(), (_, tuple(shape), _Type() as kind, fortran, values):
+                if not all(type(size) is int for size in shape[:64]):
+                    raise TypeError("a shape must be integers")
+                target.shape, target.dtype = shape, kind.resolve()
+                target.fortran, target.values = bool(fortran), values
+                if target.is_table:
+                    check_shape(self._name, shape, target.dtype.itemsize)
+                    nbytes = (
+                        values.nbytes if isinstance(values, Blob) else memoryview(values).nbytes
+                    )
+                    if nbytes != math.prod(shape) * target.dtype.itemsize:
+                        raise ValueError(f"{nbytes} bytes do not fill the shape {shape}")
+            case _:
+                raise self._refusal("builds an object that is not a NumPy array")
+
+
+def _text(value: Any) -> str:
+    """A name or a key. Other objects are not even hashed, which could take for ever."""
+    if type(value) not in (str, bytes, int):
+        raise TypeError(f"a {type(value).__name__} is not a name")
+    return value[:256].decode("latin1") if isinstance(value, bytes) else str(value)[:256]
