@@ -1,0 +1,51 @@
+"""A memory-mapped, lazy store for MNIST-style datasets.
+
+store = mnist_store.open("data/MNIST")
+image, label = store["train"][31337]
+for images, labels in store["train"].normalize().batches(256, shuffle=True): ...
+mnist_store.convert(store, "mnist.zarr")
+"""
+
+from mnist_store._base.errors import (
+    CorruptDataError,
+    DatasetNotFoundError,
+    FormatError,
+    MnistStoreError,
+)
+from mnist_store._dataset.batch import Batch
+from mnist_store._dataset.concat import concat
+from mnist_store._dataset.dataset import Dataset
+from mnist_store._dataset.loader import Loader
+from mnist_store._dataset.store import Store
+from mnist_store._formats.idx_writer import IdxWriter, write_idx
+from mnist_store._verbs.converting import convert
+from mnist_store._verbs.fetching import fetch
+from mnist_store._verbs.opening import open, open_idx, open_pair
+from mnist_store._verbs.verifying import Report, verify
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Batch",
+    "CorruptDataError",
+    "Dataset",
+    "DatasetNotFoundError",
+    "FormatError",
+    "IdxWriter",
+    "Loader",
+    "MnistStoreError",
+    "Report",
+    "Store",
+    "concat",
+    "convert",
+    "fetch",
+    "open",
+    "open_idx",
+    "open_pair",
+    "verify",
+    "write_idx",
+]
+
+# Tracebacks and pickles name the public place, which stays while the modules behind it may move.
+for _public in (MnistStoreError, FormatError, CorruptDataError, DatasetNotFoundError, Batch):
+    _public.__module__ = __name__

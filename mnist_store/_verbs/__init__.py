@@ -1,0 +1,1 @@
+"""The top-level functions: open, convert, verify and fetch."""
