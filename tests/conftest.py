@@ -1,0 +1,114 @@
+import ipaddress
+import os
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+import mnist_store  # noqa: E402
+from tests.support import files, http, s3  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the trials at their full counts")
+
+
+def _refuse_other_hosts(event, arguments):
+    if event == "socket.getaddrinfo":
+        host = arguments[0]
+    elif event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    else:
+        return
+    try:
+        is_local = host in (None, "localhost") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_local = False
+    if not is_local:
+        raise PermissionError(f"tests stay on loopback, and one asked for {host}")
+
+
+sys.addaudithook(_refuse_other_hosts)
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("MNIST_STORE_CACHE", str(folder))
+    monkeypatch.delenv("MNIST_STORE_CHUNK_CACHE_MB", raising=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("MNIST_STORE_TEST_DATA"):
+        pytest.skip("set MNIST_STORE_TEST_DATA to a folder of real files (docs/architecture.md)")
+    return Path(os.environ["MNIST_STORE_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def train():
+    return files.digits(300)
+
+
+@pytest.fixture(scope="session")
+def held_out():
+    return files.digits(70, seed=1)
+
+
+@pytest.fixture
+def folder(tmp_path, train, held_out):
+    """The four classic files."""
+    return files.put_classic(tmp_path / "idx", train, held_out)
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Two chunks of 28x28 images a shard, so that little data makes many."""
+    monkeypatch.setattr("mnist_store._formats.archive.layout._SHARD_BYTES", 2 * 64 * 784)
+
+
+@pytest.fixture
+def archive(tmp_path, folder, small_shards):
+    mnist_store.convert(folder, tmp_path / "digits.zarr")
+    return tmp_path / "digits.zarr"
+
+
+@pytest.fixture(
+    params=["memory", "idx", "gz", "large idx", "zarr", "uncached zarr", "chunk-cached zarr", "zip"]
+)
+def dataset(request, tmp_path, train, monkeypatch):
+    """`train`, from every kind of source and through every way of reading one."""
+    kind = request.param
+    if kind == "memory":
+        return mnist_store.Dataset.from_arrays(*train)
+    if kind == "gz":
+        return mnist_store.open(files.put_classic(tmp_path, train, suffix=".gz"))["train"]
+    if kind == "zip":
+        return mnist_store.convert(request.getfixturevalue("folder"), tmp_path / "a.zip")["train"]
+    if kind == "large idx":
+        monkeypatch.setattr("mnist_store._rows.mapped.SMALL_FILE_BYTES", 0)
+    elif "cached" in kind:
+        monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "0" if kind == "uncached zarr" else "0.2")
+    source = request.getfixturevalue("archive" if "zarr" in kind else "folder")
+    return mnist_store.open(source)["train"]
+
+
+@pytest.fixture
+def web(tmp_path):
+    """Serves the test's own folder."""
+    with http.serving(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_options(tmp_path_factory):
+    with s3.serving(tmp_path_factory.mktemp("s3")) as options:
+        yield options

@@ -1,0 +1,33 @@
+"""Running the product in processes of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def start(code, *arguments, **options):
+    """Start Python on `code`, which finds `mnist_store`, `np` and `sys` imported."""
+    program = f"import sys, numpy as np, mnist_store\n{textwrap.dedent(code)}"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.Popen(command, text=True, **pipes | options)
+
+
+def finish(process):
+    """What the process printed. It must end well, and without a warning."""
+    try:
+        output, errors = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    assert (process.returncode, errors) == (0, ""), errors
+    return output.strip()
+
+
+def run(code, *arguments, **options):
+    return finish(start(code, *arguments, **options))
