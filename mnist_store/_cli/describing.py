@@ -159,7 +159,8 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if counts := stats.get("class_counts"):
         yield "order", stats["label_order"]
         most = max(counts.values())
+        digits = len(f"{most:,}")
         for number, (label, count) in enumerate(counts.items()):
             bar = "#" * max(1, round(_BAR_WIDTH * count / most))
-            line = f"{label:>3} {count:>{len(f'{most:,}')},} {bar:<{_BAR_WIDTH}} {named.get(label, '')}"
+            line = f"{label:>3} {count:>{digits},} {bar:<{_BAR_WIDTH}} {named.get(label, '')}"
             yield "counts" * (number == 0), line.rstrip()

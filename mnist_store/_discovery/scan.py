@@ -186,7 +186,7 @@ class _Scanner:
 
     def _add(self, found: Found) -> None:
         self.listing.files.append(found)
-        if not found.is_doubtful:
+        if not found.is_doubtful and found.name.role != "labels":
             self.shallowest = min(self.shallowest, len(found.place))
 
 

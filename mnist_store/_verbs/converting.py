@@ -115,7 +115,7 @@ def as_splits(source: Source, storage_options: StorageOptions) -> Mapping[str, D
 def _format_for(location: str, to: str | None) -> str:
     name = os.path.basename(location).lower()
     implied = next((to for suffix, to in _SUFFIXES.items() if name.endswith(suffix)), None)
-    if to is None and implied is None and os.path.splitext(name)[1][1:].isalpha():
+    if to is None and implied is None and os.path.splitext(name)[1][1:2].isalpha():
         raise ValueError(
             f"the name {os.path.basename(location)!r} does not say which format to write. "
             f"Pass to= (--to), one of {', '.join(FORMATS)}."

@@ -31,3 +31,17 @@ def finish(process):
 
 def run(code, *arguments, **options):
     return finish(start(code, *arguments, **options))
+
+
+def command(*arguments, exit_code=0, cwd=None, **environment):
+    """Run the command line. It must end with `exit_code`, and never in a traceback."""
+    result = subprocess.run(
+        [sys.executable, "-m", "mnist_store", *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        cwd=cwd,
+        env=os.environ | {"COLUMNS": "100", "PYTHONUTF8": "1"} | environment,
+    )
+    assert result.returncode == exit_code, result.stderr
+    assert "Traceback" not in result.stderr
+    return result

@@ -37,6 +37,7 @@ def _command(folder, port, other_ports):
         *("weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"),
         *(f"-s3.port={port}", f"-s3.config={folder / 's3.json'}"),
         *("-master.volumeSizeLimitMB=64", "-volume.max=50"),
+        *("-master.telemetry=false", "-s3.port.iceberg=0"),
         *(f"-{name}={other}" for name, other in zip(names, other_ports, strict=True)),
     ]
 

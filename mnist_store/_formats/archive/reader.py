@@ -1,5 +1,6 @@
 """Reading an archive: byte ranges of shards, checked and decoded."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -174,10 +175,11 @@ def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataEr
     return faults
 
 
-def _essentials(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Users may add attributes, and zarr-python then also writes out its empty defaults."""
+def _essentials(metadata: dict[str, Any]) -> str:
+    """Users may add attributes, and zarr-python then also adds or drops what is a default."""
     optional = ("attributes", "consolidated_metadata")
-    return {key: value for key, value in metadata.items() if key not in optional and value != []}
+    kept = {key: value for key, value in metadata.items() if key not in optional and value != []}
+    return json.dumps(kept, sort_keys=True).replace('"configuration": {"endian": "little"}, ', "")
 
 
 def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:

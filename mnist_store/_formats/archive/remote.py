@@ -151,8 +151,12 @@ class Remote(Target):
 
     def sizes(self) -> dict[str, int]:
         system, root = self._connect()
-        found = system.find(root, detail=True).items()
-        return {path[len(root) + 1 :]: info["size"] for path, info in found if path[-1] != "/"}
+        return {
+            path[len(root) + 1 :]: info["size"]
+            for path, info in system.find(root, detail=True).items()
+            # Some stores list a folder as an empty object.
+            if info["size"] or not (path == root or path.endswith("/"))
+        }
 
     def delete(self, keys: list[str]) -> None:
         system, root = self._connect()

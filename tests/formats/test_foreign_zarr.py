@@ -1,0 +1,71 @@
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+
+import mnist_store
+from mnist_store import CorruptDataError, FormatError
+from tests.support.files import assert_holds, assert_same
+
+
+def write(path, arrays, zarr_format=3, **options):
+    group = zarr.open_group(path, mode="w", zarr_format=zarr_format)
+    for name, array in arrays.items():
+        group.create_array(name, data=array, **(options if array.ndim == 3 else {}))
+    return path
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"zarr_format": 2, "chunks": (7, 28, 28)},
+        {"zarr_format": 2, "chunks": (999, 5, 9), "order": "F"},
+        {"chunks": (50, 14, 14)},
+        {"chunks": (10, 28, 28), "shards": (100, 28, 28)},
+    ],
+)
+def test_any_version_and_chunking_opens(tmp_path, train, options, is_zipped):
+    path = write(tmp_path / "a.zarr", {"test/images": train[0], "test/labels": train[1]}, **options)
+    source = shutil.make_archive(path, "zip", path) if is_zipped else path
+    dataset = pickle.loads(pickle.dumps(mnist_store.open(source)["test"]))
+    assert_same(dataset[[299, 3]].images, train[0][[299, 3]])
+    assert_holds(dataset, *train)
+
+
+def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_an_error(tmp_path, train):
+    path = write(tmp_path / "a.zarr", {"x": train[0]}, chunks=(100, 28, 28), fill_value=9)
+    (path / "x/c/0/0/0").unlink()
+    (path / "x/c/1/0/0").write_bytes(b"junk")
+    dataset = mnist_store.open(path)["train"]
+    assert (dataset[0][0] == 9).all()
+    with pytest.raises(CorruptDataError, match="cannot give row 100"):
+        dataset[150]
+    assert len(mnist_store.verify(path).problems) == 1
+
+
+def test_unfamiliar_names_are_listed_and_open_as_a_pair(tmp_path, train):
+    path = write(tmp_path / "a.zarr", {"scans": train[0], "verdicts": train[1]})
+    with pytest.raises(FormatError, match=r"'scans', 'verdicts'.*open_pair"):
+        mnist_store.open(path)
+    assert_holds(mnist_store.open_pair(path / "scans", path / "verdicts"), *train)
+
+
+def test_a_zarr_array_stays_lazy_in_from_arrays(tmp_path, train):
+    path = write(tmp_path / "a.zarr", {"x": train[0]}, chunks=(100, 28, 28))
+    (path / "x/c/2/0/0").write_bytes(b"junk")
+    dataset = mnist_store.Dataset.from_arrays(zarr.open_array(path / "x"), np.arange(300))
+    assert_same(dataset[:200].images, train[0][:200])
+
+
+def test_it_opens_from_a_web_server_that_lists_nothing(tmp_path, train, web):
+    pytest.importorskip("aiohttp")
+    write(tmp_path / "a.zarr", {"images": train[0], "labels": train[1]}, chunks=(100, 28, 28))
+    dataset = mnist_store.open(f"{web.url}/a.zarr")["train"]
+    web.fault = lambda path: 503
+    with pytest.raises(OSError, match="503"):
+        dataset[0]
+    web.fault = lambda path: None
+    assert_holds(dataset, *train)

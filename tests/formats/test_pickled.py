@@ -1,0 +1,57 @@
+import gzip
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+import mnist_store
+from mnist_store import CorruptDataError, FormatError
+from tests.support.files import assert_holds, put
+
+
+def opened(tmp_path, content, protocol=4):
+    return mnist_store.open(
+        put(tmp_path / "data.pkl.gz", gzip.compress(pickle.dumps(content, protocol), 1))
+    )
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_pixels_over_256_come_back_as_the_original_bytes(tmp_path, train, held_out, protocol):
+    pairs = [
+        (images.reshape(-1, 784) / np.float32(256), labels.astype(np.int64))
+        for images, labels in (train, held_out, held_out)
+    ]
+    store = opened(tmp_path, tuple(pairs), protocol)
+    assert list(store) == ["train", "validation", "test"]
+    assert_holds(store["train"], train[0], train[1].astype(np.int64))
+
+
+def test_other_floats_stay_as_they_are(tmp_path, train):
+    images = np.asfortranarray(train[0] / np.float32(255))
+    assert_holds(opened(tmp_path, (images, train[1]))["train"], images, train[1])
+
+
+def test_a_dict_of_arrays_and_lists_opens(tmp_path, train):
+    store = opened(tmp_path, {"test_img": train[0], "test_label": train[1].tolist(), "note": "hi"})
+    assert_holds(store["test"], train[0], train[1].astype(np.int64))
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_nothing_in_a_pickle_is_run(tmp_path, train, protocol):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    with pytest.raises(FormatError, match=r"names '\w+\.mkdir'"):
+        opened(tmp_path, (train[0], MakesAFolder()), protocol)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_cannot_be_read_is_explained(tmp_path, train):
+    with pytest.raises(FormatError, match="holds no NumPy arrays"):
+        opened(tmp_path, {"a": 1})
+    with pytest.raises(FormatError, match="not an array of numbers"):
+        opened(tmp_path, (train[0], train[1].astype(object)))
+    with pytest.raises(CorruptDataError, match="truncated"):
+        mnist_store.open(put(tmp_path / "cut.pkl", pickle.dumps(train)[:-900]))

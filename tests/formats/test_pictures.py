@@ -1,0 +1,74 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mnist_store
+from mnist_store import FormatError
+from tests.support.files import assert_holds, assert_same, digits, put
+
+GREY = digits(6, (4, 6))[0]
+COLOUR = digits(2, (4, 6, 3))[0]
+
+
+def save(folder, names, images=GREY, **options):
+    for name, image in zip(names, images, strict=False):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / name, **options)
+    return folder
+
+
+def test_classes_are_sorted_and_files_come_in_natural_order(tmp_path):
+    save(tmp_path / "pets", ["cat/2.png", "cat/10.PNG", "dog/a.bmp"])
+    put(tmp_path / "pets/cat/.DS_Store", b"x")
+    put(tmp_path / "pets/README.txt", b"Pets")
+    zipped = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path, "pets")
+    for source in (tmp_path / "pets", zipped):
+        dataset = mnist_store.open(source)["train"]
+        assert_holds(dataset, GREY[:3], np.uint8([0, 0, 1]))
+        assert dataset.classes == {0: "cat", 1: "dog"}
+
+
+def test_splits_share_their_labels_and_numbered_folders_keep_theirs(tmp_path):
+    save(tmp_path, ["training/2/a.png", "training/10/a.png", "Val/10/a.png", "test/a.png"])
+    store = mnist_store.open(tmp_path)
+    assert_holds(store["train"], GREY[:2], np.uint8([2, 10]))
+    assert_holds(store["validation"], GREY[2:3], np.uint8([10]))
+    assert_holds(store["test"], GREY[3:4], None)
+
+
+def test_one_colour_picture_makes_all_colour(tmp_path):
+    save(tmp_path, ["a/1.png", "a/2.png"], [GREY[0], COLOUR[0]])
+    expected = np.stack([np.dstack([GREY[0]] * 3), COLOUR[0]])
+    assert_same(mnist_store.open(tmp_path)["train"].images, expected)
+    grey = mnist_store.open(tmp_path, channels=1)["train"][1][0]
+    assert np.abs(grey - COLOUR[0] @ [0.299, 0.587, 0.114]).max() < 0.51
+
+
+def test_exif_rotation_is_respected(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be shown turned a quarter clockwise
+    save(tmp_path, ["a/1.png"], exif=exif)
+    assert_same(mnist_store.open(tmp_path)["train"][0][0], np.rot90(GREY[0], -1))
+
+
+def test_deep_pixels_are_scaled_and_transparent_ones_are_white(tmp_path):
+    clear = np.zeros((4, 6, 2), np.uint8)
+    save(tmp_path, ["a/1.png", "a/2.png"], [GREY[0].astype(np.uint16) * 257, clear])
+    assert_same(mnist_store.open(tmp_path)["train"].images, np.uint8([GREY[0], 255 + 0 * GREY[0]]))
+
+
+def test_another_size_is_named_unless_all_are_resized(tmp_path):
+    save(tmp_path, ["a/1.png", "a/odd.png"], [GREY[0], np.full((9, 9), 80, np.uint8)])
+    with pytest.raises(FormatError, match=r"odd.png is 9x9, but .*1.png is 4x6.*size="):
+        mnist_store.open(tmp_path)
+    assert_same(mnist_store.open(tmp_path, size=(2, 3))["train"][1][0], np.full((2, 3), 80, "u1"))
+
+
+def test_added_and_unreadable_pictures_are_noticed(tmp_path):
+    assert len(mnist_store.open(save(tmp_path, ["a/1.png"]))["train"]) == 1
+    assert len(mnist_store.open(save(tmp_path, ["b/1.png"]))["train"]) == 2
+    put(tmp_path / "b/broken.jpg", b"not a picture")
+    with pytest.raises(FormatError, match=r"broken\.jpg cannot be read"):
+        mnist_store.open(tmp_path)

@@ -1,0 +1,49 @@
+import ast
+import graphlib
+
+import mnist_store
+from tests.support import processes
+from tests.support.files import REPOSITORY
+
+LAYERS = ["_base", "_rows", "_dataset", "_formats", "_discovery", "_verbs"]
+LAYERS += ["compat", "torch", "__init__", "_cli", "__main__"]
+PACKAGE = REPOSITORY / "mnist_store"
+MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
+
+
+def imports_of(path):
+    """The package's own modules that a file imports, at the top or inside a function."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            for alias in node.names:
+                top, *parts = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+                if top == "mnist_store":
+                    candidates = (tuple(parts), tuple(parts[:-1]), ("__init__",))
+                    yield next(filter(MODULES.__contains__, candidates))
+
+
+def test_imports_point_downward_and_form_no_cycle():
+    graph = {module: set(imports_of(path)) for module, path in MODULES.items()}
+    assert ("_rows", "base") in graph["_dataset", "dataset"]
+    assert [
+        (module, imported)
+        for module, imports in graph.items()
+        for imported in imports
+        if LAYERS.index(imported[0]) > LAYERS.index(module[0])
+    ] == []
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_reading_idx_imports_numpy_and_nothing_else_outside_the_standard_library(folder):
+    code = """
+        list(mnist_store.open(sys.argv[1])["train"].normalize().batches(64, shuffle=True))
+        print(*{name.partition(".")[0] for name in sys.modules})
+    """
+    heavy = {"zarr", "numcodecs", "PIL", "rich", "typer", "pooch", "filelock", "torch", "fsspec"}
+    assert not heavy & set(processes.run(code, folder).split())
+
+
+def test_the_package_shows_only_its_public_names():
+    shown = {name for name in vars(mnist_store) if not name.startswith("_")}
+    assert shown - {"compat", "torch"} == set(mnist_store.__all__)

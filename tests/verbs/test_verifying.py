@@ -1,0 +1,72 @@
+import os
+
+import numpy as np
+import pytest
+
+import mnist_store
+from mnist_store import Dataset, DatasetNotFoundError, verify
+from tests.support.files import flip_bit, put, put_classic
+
+
+def test_every_problem_in_an_archive_is_named_with_its_file_and_rows(archive):
+    assert verify(archive).ok
+    flip_bit(archive / "train/images/c/0/0/0", 100)
+    (archive / "train/images/c/2/0/0").unlink()
+    flip_bit(archive / "test/labels/c/0", -1)
+    with (archive / "train/labels/c/0").open("ab") as file:
+        file.write(b"\0")
+    assert [(os.path.relpath(p.path, archive), p.rows) for p in verify(archive).problems] == [
+        ("train/images/c/0/0/0", range(64)),
+        ("train/images/c/2/0/0", range(256, 300)),
+        ("train/labels/c/0", range(300)),
+        ("test/labels/c/0", range(70)),
+    ]
+
+
+def test_it_says_that_plain_idx_has_no_checksum(folder):
+    report = verify(folder)
+    assert report.ok
+    assert ["no checksum of its own" in note for note in report.notes] == [True] * 4
+
+
+def test_it_goes_on_past_the_first_bad_file(tmp_path, train, held_out):
+    put_classic(tmp_path, train, held_out, ".gz")
+    flip_bit(tmp_path / "train-images-idx3-ubyte.gz", -6)  # in gzip's own CRC
+    os.truncate(tmp_path / "t10k-images-idx3-ubyte.gz", 9000)
+    problems = {os.path.basename(p.path): p.message for p in verify(tmp_path).problems}
+    assert "CRC" in problems.pop("train-images-idx3-ubyte.gz")
+    assert "truncated" in problems.pop("t10k-images-idx3-ubyte.gz")
+    assert problems == {}
+
+
+def test_pairing_twins_and_cached_copies_are_checked(folder, train):
+    packed = put(folder / "train-labels-idx1-ubyte.gz", train[1][::-1])
+    assert "differs from its twin" in verify(folder).problems[0].message
+    flip_bit(folder / mnist_store.open_idx(packed).filename, 20)
+    assert "cached copy" in verify(folder).problems[0].message
+    packed.unlink()
+    put(folder / "train-labels-idx1-ubyte", train[1][:9])
+    assert "300 images but" in verify(folder).problems[0].message
+
+
+def test_against_names_the_rows_that_differ(folder, archive, train):
+    assert verify(archive, against=folder).ok
+    images = train[0].copy()
+    images[[7, 8, 299], 27, 27] ^= 1
+    put(folder / "train-images-idx3-ubyte", images)
+    (folder / "t10k-labels-idx1-ubyte").unlink()
+    problems = verify(archive, against=folder).problems
+    assert [problem.rows for problem in problems] == [range(7, 9), range(299, 300), None]
+    assert "only the source has test labels" in problems[2].message
+
+
+def test_against_compares_values_and_shapes_but_not_types():
+    floats = Dataset.from_arrays([[1.0, np.nan]], [3])
+    assert verify(floats, against=Dataset.from_arrays(np.float32([[1, np.nan]]), np.uint8([3]))).ok
+    assert not verify(floats, against=Dataset.from_arrays([[1.0, 0.0]], [3])).ok
+    assert not verify(floats, against=Dataset.from_arrays([[[1.0, np.nan]]], [3])).ok
+
+
+def test_a_source_that_is_not_there_raises(tmp_path):
+    with pytest.raises(DatasetNotFoundError):
+        verify(tmp_path / "nothing")
