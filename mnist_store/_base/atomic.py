@@ -140,13 +140,13 @@ def staged(destination: Path, check: Callable[[], None], *, resume: bool = False
                     remove(new)
                 raise
     except OSError as error:
-        if error.errno not in _REMEDIES:
+        if error.errno not in REMEDIES:
             raise
-        reason = f"cannot write {destination}: {error.strerror}. {_REMEDIES[error.errno]}"
+        reason = f"cannot write {destination}: {error.strerror}. {REMEDIES[error.errno]}"
         raise type(error)(error.errno, reason) from error
 
 
-_REMEDIES: dict[int | None, str] = {
+REMEDIES: dict[int | None, str] = {
     **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
     **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
 }

@@ -1,5 +1,6 @@
 """The disk cache: mappable copies of sources that cannot be mapped, and downloads."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from mnist_store._base import atomic
-from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_UNPACKED_BYTES
 from mnist_store._base.text import byte_size
 
@@ -30,38 +31,42 @@ def _copies_folder() -> Path:
 
 
 def digest(text: str) -> str:
-    import hashlib
-
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
 
 
-def copy_of(source: str, version: str, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` filled for this version of `source`, built now if need be."""
-    slot = _copies_folder() / digest(source)
-    folder = slot.with_name(f"{slot.name}-{digest(version)}")
-    if folder.exists():
-        return folder
+@contextmanager
+def claimed(path: Path, source: object) -> Iterator[Path]:
+    """Be the only writer of `path` in the cache. Yields a scratch path, removed afterwards."""
     try:
-        with atomic.claimed(slot) as new:
-            atomic.remove(new)
-            if folder.exists():
-                return folder
-            for stale in slot.parent.glob(f"{slot.name}-*"):
-                shutil.rmtree(stale, ignore_errors=True)
+        with atomic.claimed(path) as scratch:
+            atomic.remove(scratch)
             try:
-                new.mkdir()
-                build(new)
-                atomic.publish(new, folder)
+                yield scratch
             finally:
-                atomic.remove(new)
+                atomic.remove(scratch)
     except OSError as error:
-        if isinstance(error, MnistStoreError):
+        if error.errno not in atomic.REMEDIES:
             raise
         raise type(error)(
             error.errno,
-            f"cannot unpack {source} into the cache at {root()}: {error.strerror}. "
-            "Make room there, or set MNIST_STORE_CACHE to a folder that you may write to.",
+            f"cannot put {source} into the cache at {root()}: {error.strerror}. Free some space "
+            "there, or set MNIST_STORE_CACHE to a folder that you may write to.",
         ) from error
+
+
+def copy_of(source: object, version: str, build: Callable[[Path], None]) -> Path:
+    """The folder that `build` filled for this version of `source`, built now if need be."""
+    slot = _copies_folder() / digest(repr(source))
+    folder = slot.with_name(f"{slot.name}-{digest(version)}")
+    if folder.exists():
+        return folder
+    with claimed(slot, source) as new:
+        if not folder.exists():
+            for stale in slot.parent.glob(f"{slot.name}-*"):
+                shutil.rmtree(stale, ignore_errors=True)
+            new.mkdir()
+            build(new)
+            atomic.publish(new, folder)
     return folder
 
 
@@ -84,14 +89,12 @@ def check_room(source: str, nbytes: int, folder: Path) -> None:
 @contextmanager
 def bypassed(source: str) -> Iterator[None]:
     """Unpack everything afresh inside this block, into a folder that is then removed."""
-    with atomic.claimed(_copies_folder() / digest(f"afresh {source}")) as scratch:
-        atomic.remove(scratch)
+    with claimed(_copies_folder() / digest(f"afresh {source}"), source) as scratch:
         token = _scratch.set(scratch)
         try:
             yield
         finally:
             _scratch.reset(token)
-            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def copies() -> list[Path]:

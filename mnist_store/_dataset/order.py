@@ -5,6 +5,7 @@ and NumPy version, and any position can be computed without those before it. Sav
 rely on that: a change here needs a new state format.
 """
 
+import hashlib
 import math
 from typing import Protocol
 
@@ -25,8 +26,6 @@ class Order(Protocol):
 
 def derive(*parts: int | str) -> int:
     """A 64-bit key that depends on every part."""
-    import hashlib
-
     digest = hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 
@@ -81,10 +80,8 @@ class Permutation:
         left, right = np.divmod(values, side)
         for turn in range(2 * _FEISTEL_ROUNDS):
             left += (_hash(right, derive(self._key, turn)) >> np.uint64(32)) * side >> np.uint64(32)
-            left, right = (
-                right,
-                np.minimum(left, left - side),
-            )  # modulo `side`, as both are below it
+            # Both terms are below `side`, so this is the sum modulo `side`, without a division.
+            left, right = right, np.minimum(left, left - side)
         return left * side + right
 
 

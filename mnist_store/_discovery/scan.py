@@ -12,18 +12,7 @@ from mnist_store._formats.entry import Entry, zip_members
 from mnist_store._formats.names import ZARR_MARKERS, Name
 from mnist_store._formats.table import FORMATS, Format
 
-PICTURE_SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".pgm",
-    ".ppm",
-)
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _NEVER_DATA = (
     *(".md", ".rst", ".pdf", ".html", ".json", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc"),
     *(".ipynb", ".sh", ".md5", ".sha256", ".part", ".crdownload", ".tmp", ".bak", ".pt", ".pth"),
@@ -141,7 +130,7 @@ class _Scanner:
 
     def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
         lower = file_name.lower()
-        if lower.endswith(PICTURE_SUFFIXES):
+        if lower.endswith(_PICTURES):
             self.listing.pictures.append(((*spot.parts, file_name), entry))
         elif lower == sidecar.NAME:
             self.listing.sidecars[os.path.dirname(str(entry))] = entry

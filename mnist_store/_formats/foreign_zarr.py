@@ -16,18 +16,7 @@ from mnist_store._formats.archive.manifest import METADATA, check_chunk_size, da
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.sliceable import SliceableRows
 
-_USUAL_NAMES = (
-    "images",
-    "labels",
-    "image",
-    "label",
-    "x",
-    "y",
-    "train",
-    "validation",
-    "val",
-    "test",
-)
+_USUAL_NAMES = ("images", "labels", "image", "label", "x", "y", *names.SPLITS)
 
 
 class Node(NamedTuple):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any, BinaryIO, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from mnist_store._base import atomic, cache
+from mnist_store._base import cache
 from mnist_store._base.errors import changed_error
 from mnist_store._rows.mapped import MappedRows
 
@@ -18,6 +19,7 @@ COPY_BYTES = 2**20
 # Raise this when an importer starts to read the same file differently.
 _IMPORTERS_VERSION = 1
 _INDEX = "arrays.json"
+_TRIES = 3
 
 
 class Source(Protocol):
@@ -80,24 +82,24 @@ def imported(source: S, importer: Callable[[S, Spool], None]) -> Arrays:
             importer(source, spool)
         if source.version() != version:
             raise changed_error(str(source))
-        for unused in {path.name for path in folder.iterdir()} - {
-            d[0] for d in spool.declared.values()
-        }:
-            (folder / unused).unlink()
+        used = {folder / file_name for file_name, *_ in spool.declared.values()}
+        for scratch in set(folder.iterdir()) - used:
+            scratch.unlink()
         (folder / _INDEX).write_text(json.dumps(spool.declared))
 
-    locate = partial(cache.copy_of, repr(source), f"{_IMPORTERS_VERSION}:{version}", build)
-    folder = locate()
-    try:
-        arrays = _map_all(folder)
-    except (FileNotFoundError, ValueError):
-        # Cache cleaners remove and cut files. The source is the truth, so start again from it.
-        atomic.remove(folder)
-        arrays = _map_all(locate())
-    for name, rows in arrays.items():
-        rows.origin, rows.version = source.path, version
-        rows.reopen = partial(_reopen, source, importer, name)
-    return arrays
+    for _ in range(_TRIES):
+        folder = cache.copy_of(source, f"{_IMPORTERS_VERSION}:{version}", build)
+        try:
+            arrays = _map_all(folder)
+        except (FileNotFoundError, ValueError):
+            # Cleaners and other processes remove copies. The source is the truth: start again.
+            shutil.rmtree(folder, ignore_errors=True)
+            continue
+        for name, rows in arrays.items():
+            rows.origin, rows.version = source.path, version
+            rows.reopen = partial(_reopen, source, importer, name)
+        return arrays
+    raise changed_error(f"the cached copy of {source}")
 
 
 def _map_all(folder: Path) -> Arrays:

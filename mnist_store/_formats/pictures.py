@@ -47,14 +47,8 @@ class _Pictures:
         return self.path
 
     def version(self) -> str:
-        return cache.digest(
-            repr(
-                [
-                    (split, [(e, e.version()) for e in entries])
-                    for split, entries in self.splits.items()
-                ]
-            )
-        )
+        versions = [entry.version() for entries in self.splits.values() for entry in entries]
+        return cache.digest(repr((self.splits, versions)))
 
 
 def read(

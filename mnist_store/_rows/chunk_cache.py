@@ -55,6 +55,8 @@ class ChunkCache:
         # A thread that did not survive the fork may have been halfway through a change.
         if self._lock.locked():
             self.reset()
+        # It may also hold the lock without `locked` saying so yet.
+        self._lock = threading.Lock()
 
 
 CACHE = ChunkCache()

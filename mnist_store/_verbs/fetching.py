@@ -78,16 +78,11 @@ def _obtain(
         return
     import pooch
 
-    with atomic.claimed(path) as scratch:
-        atomic.remove(scratch)
+    with cache.claimed(path, download.name) as scratch:
         if _is_checked(path, download):
             return
         if not path.exists() or pooch.file_hash(str(path)) != download.sha256:
-            try:
-                fetched = _download(item, download, scratch, path, mirrors, progress)
-                atomic.publish(fetched, path)
-            finally:
-                atomic.remove(scratch)
+            atomic.publish(_download(item, download, scratch, path, mirrors, progress), path)
         _receipt(path).write_text(f"{download.sha256} {Entry(str(path)).version()}")
 
 

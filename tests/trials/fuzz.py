@@ -1,0 +1,117 @@
+"""Each parser that we wrote, as a function of bytes that may raise only our own errors.
+
+`python -m tests.trials.fuzz NAME SECONDS` runs one under atheris.
+"""
+
+import io
+import json
+import os
+import pickle
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+if __name__ == "__main__":
+    import atheris
+
+    with atheris.instrument_imports(include=["mnist_store"]):
+        import mnist_store._formats.archive.shard  # noqa: F401
+
+import numpy as np
+from google_crc32c import value as crc32c
+
+from mnist_store import Dataset, MnistStoreError
+from mnist_store._formats import csv_reader, idx, pickled
+from mnist_store._formats.archive import codecs, shard
+from mnist_store._formats.entry import Entry
+from mnist_store._formats.imported import Spool
+from mnist_store._rows.mapped import MappedRows
+from tests.support.files import digits, idx_bytes
+
+
+def _importing(importer):
+    def target(data):
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as files:
+            entry = Entry(os.path.join(folder, "input"))
+            Path(entry.path).write_bytes(data)
+            importer(entry, spool := Spool(entry, Path(folder), files))
+            files.close()
+            for name, offset, shape, dtype, fortran in spool.declared.values():
+                with open(os.path.join(folder, name), "rb") as file:
+                    rows = MappedRows(file, offset, shape, np.dtype(dtype), fortran=fortran)
+                rows.span(0, min(2, len(rows)))
+
+    return target
+
+
+def _shard(data):
+    """With digest and checksums made to fit, so that the checks behind them are reached."""
+    tail = data[-shard.tail_bytes(3) :]
+    index = shard.parse_tail(tail, 3, 2, shard.Seal(len(data), shard.digest(tail)))
+    for start, stop in zip(index.edges, index.edges[1:], strict=False):
+        body = data[start : stop - 4]
+        for codec in map(codecs.codec, codecs.NAMES):
+            with suppress(shard.Damage):
+                stored = body + crc32c(body).to_bytes(4, "little")
+                assert len(shard.decode(stored, crc32c(body), 64, codec)) == 64
+
+
+def _shard_seed(codec):
+    shard.write(file := io.BytesIO(), [digits(2, (64,))[0]], 3, codecs.codec(codec))
+    return file.getvalue()
+
+
+def _loader():
+    dataset = Dataset.from_arrays(*digits(20, (2,)))
+    return dataset.batches(3, shuffle="block", augment=lambda images, rng: images)
+
+
+def _state(data):
+    try:
+        state = json.loads(data)
+    except (RecursionError, ValueError):
+        return
+    (loader := _loader()).load_state_dict(state)
+    assert sum(len(batch.images) for batch in loader) == 20 - state["position"]
+
+
+_PAIR = digits(3, (2, 2))
+TARGETS = {
+    "idx": (_importing(idx._unpack), [idx_bytes(_PAIR[0]), idx_bytes(np.float64([1, 2]))]),
+    "shard": (_shard, list(map(_shard_seed, codecs.NAMES))),
+    "csv": (
+        _importing(csv_reader._unpack),
+        [
+            b"label,pixel0,pixel1,pixel2,pixel3\n1,0,2,3,255\n7,9,0,0,1\n",
+            b'Title\n;"1x1";"1x2";class\n0;0,5;1e-1;3\n1;0,25;1;4\n',
+            b"5 0 1 2 3\r\n\r\n3 9 9 0 4\r\n",
+        ],
+    ),
+    "pickle": (
+        _importing(pickled._unpack),
+        [
+            *(pickle.dumps([(_PAIR[0] / 256, _PAIR[1])] * 2, protocol) for protocol in (2, 4, 5)),
+            pickle.dumps({"x_train": _PAIR[0], "y_train": [1, 2, 3]}),
+        ],
+    ),
+    "state": (_state, [json.dumps(_loader().state_dict() | {"seed": 1, "position": 6}).encode()]),
+}
+
+
+def accepts(name, data):
+    try:
+        TARGETS[name][0](data)
+    except MnistStoreError:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    name, seconds = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(TARGETS[name][1]):
+            Path(corpus, str(number)).write_bytes(seed)
+        flags = [f"-max_total_time={seconds}", "-timeout=10", "-seed=1", "-print_final_stats=1"]
+        atheris.Setup([sys.argv[0], corpus, *flags], lambda data: accepts(name, data))
+        atheris.Fuzz()

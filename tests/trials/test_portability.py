@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+from tests.support.files import REPOSITORY
+
+MAIN_JOBS = [
+    "tests/dataset/test_dataset.py",
+    "tests/dataset/test_loader.py",
+    "tests/rows",
+    "tests/formats/test_idx.py",
+    "tests/formats/archive/test_reader.py",
+    "tests/verbs/test_converting.py",
+]
+
+
+def test_the_main_jobs_without_madvise_fadvise_fork_or_fcntl():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.trials.bare_platform", *MAIN_JOBS]
+    result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
