@@ -19,6 +19,9 @@ from mnist_store._base.threads import each
 from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.memory import is_run
 
+if hasattr(os, "posix_fadvise"):
+    import resource
+
 PROBE_ROWS = 32
 # From this length on, a system call for a run costs less than the faults of mapping it.
 _RUN_BYTES = 8 * 2**10
@@ -99,8 +102,6 @@ class BulkReader:
         """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""
         if not hasattr(os, "posix_fadvise"):
             return False
-        import resource
-
         before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
         for index in indices[:: max(1, len(indices) // PROBE_ROWS)].tolist():
             self._bytes[index, 0]

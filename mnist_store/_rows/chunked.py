@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,7 +60,9 @@ class ChunkedRows(Rows):
         numbers = indices // self.chunk_rows
         missing = numbers[~mirror.filled[numbers]]
         if len(missing):
-            self.load_chunks(np.unique(missing).tolist(), lambda n, c: self._fill(mirror, n, c))
+            # Not `np.unique`: its first call imports a module, and a fork meanwhile would hang.
+            distinct = np.flatnonzero(np.bincount(missing)).tolist()
+            self.load_chunks(distinct, partial(self._fill, mirror))
         return mirror.rows.take(indices, 0)
 
     def stage(self, indices: Indices) -> Rows:
