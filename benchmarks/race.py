@@ -1,0 +1,85 @@
+"""Contestants in turns, the same values from each, and the median."""
+
+import gc
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+US = "mnist-store"
+BATCH = 256
+_ROUNDS = 21
+_SECONDS_EACH = 4
+
+
+class Result(NamedTuple):
+    job: str
+    unit: str
+    figures: dict[str, float]
+    targets: dict[str, tuple[float, float | None]]
+    """The floor and the aim against a peer."""
+
+    def ratio(self, peer: str) -> float:
+        """Above 1, we win."""
+        ratio = self.figures[peer] / self.figures[US]
+        return 1 / ratio if self.unit.endswith("/s") else ratio
+
+
+def race(
+    contestants: Mapping[str, Any],
+    check: Callable[[Any], None],
+    *,
+    finish: Callable[[Any], object] = lambda result: None,
+    before: Callable[[], object] = lambda: None,
+) -> dict[str, float]:
+    """Median seconds of each. A list stands for several settings, of which the best counts."""
+    runs = [
+        (name, run, [])
+        for name, settings in contestants.items()
+        for run in (settings if isinstance(settings, list) else [settings])
+    ]
+    for _, run, _ in runs:
+        before()
+        check(run())
+    gc.collect()
+    gc.freeze()  # or a collection would charge one contestant for the others' imports
+    for turn in range(_ROUNDS):
+        for _, run, times in runs:
+            if turn < 3 or sum(times) < _SECONDS_EACH:
+                before()
+                start = time.perf_counter()
+                finish(run())
+                times.append(time.perf_counter() - start)
+    return {
+        name: min(statistics.median(times) for own, _, times in runs if own == name)
+        for name in contestants
+    }
+
+
+def exhaust(batches: Iterable[Any]) -> None:
+    deque(batches, maxlen=1)
+
+
+def same_rows_as(images: np.ndarray, labels: np.ndarray) -> Callable[[Iterable[Any]], None]:
+    """A check that batches hold exactly these rows with these labels, in any order."""
+
+    def fingerprint(batches: Iterable[Any]) -> list[tuple[int, int]]:
+        return sorted(
+            (hash(image.tobytes()), label)
+            for x, y in batches
+            for image, label in zip(np.asarray(x), np.asarray(y).tolist(), strict=True)
+        )
+
+    expected = fingerprint([(images, labels)])
+
+    def check(batches: Iterable[Any]) -> None:
+        assert fingerprint(batches) == expected, "a contestant gave other values"
+
+    return check
+
+
+def scaled(seconds: Mapping[str, float], factor: float) -> dict[str, float]:
+    return {name: value * factor for name, value in seconds.items()}

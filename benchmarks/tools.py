@@ -1,0 +1,49 @@
+"""Importing CSV, and the command line's start-up."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import mnist_store
+from benchmarks.data import Data
+from benchmarks.race import US, Result, race, same_rows_as, scaled
+
+
+def results(data: Data) -> Iterator[Result]:
+    yield _csv(data)
+    yield _info(data)
+
+
+def _csv(data: Data) -> Result:
+    path, (images, labels) = data.root / "train.csv", data.arrays()
+    header = ",".join(["label", *(f"pixel{n}" for n in range(784))])
+    np.savetxt(path, np.c_[labels, images.reshape(-1, 784)], "%d", ",", header=header, comments="")
+
+    def by_loadtxt() -> tuple[np.ndarray, np.ndarray]:
+        table = np.loadtxt(path, np.uint8, delimiter=",", skiprows=1)
+        return table[:, 1:], table[:, 0]
+
+    same = same_rows_as(images, labels)
+    seconds = race(
+        {US: lambda: mnist_store.open(path)["train"][:], "np.loadtxt": by_loadtxt},
+        lambda batch: same([batch]),
+        before=partial(shutil.rmtree, data.root.parent / "cache", ignore_errors=True),
+    )
+    return Result("First open of a CSV", "ms", scaled(seconds, 1e3), {"np.loadtxt": (0.667, None)})
+
+
+def _info(data: Data) -> Result:
+    def run(*command: object) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(list(map(str, command)), capture_output=True)
+
+    contestants = {
+        US: partial(run, Path(sys.executable).with_name("mnist-store"), "info", data.folder),
+        "import numpy": partial(run, sys.executable, "-c", "import numpy"),
+    }
+    seconds = race(contestants, subprocess.CompletedProcess.check_returncode)
+    return Result("The info command", "ms", scaled(seconds, 1e3), {"import numpy": (0.4, None)})

@@ -1,0 +1,167 @@
+"""Opening, lookups and epochs on IDX files that are in the page cache."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import datasets
+import grain
+import idx2numpy
+import numpy as np
+import torch
+import torchvision
+from tensordict import TensorDict
+from torch.utils.data import DataLoader, TensorDataset
+
+import mnist_store
+from benchmarks.data import IMAGES, LABELS, Data, memmaps, shuffled_indices
+from benchmarks.race import BATCH, US, Result, exhaust, race, same_rows_as, scaled
+from mnist_store.torch import TorchDataset
+
+HUGGING_FACE = "Hugging Face datasets"
+
+
+def results(data: Data) -> Iterator[Result]:
+    images, labels = data.arrays()
+    tensors = {"x": torch.from_numpy(images), "y": torch.from_numpy(labels).long()}
+    TensorDict(tensors, [len(labels)]).memmap(str(data.root / "tensordict"))
+    # Raw bytes are its fastest column, well ahead of Array2D and Image.
+    datasets.disable_progress_bars()
+    columns = {"x": [image.tobytes() for image in images], "y": labels}
+    datasets.Dataset.from_dict(columns).save_to_disk(data.root / "arrow")
+    for job in (_open, _lookup, _epoch, _data_loader):
+        yield job(data, images, labels)
+
+
+def _from_arrow(row: dict[str, Any]) -> tuple[np.ndarray, int]:
+    return np.frombuffer(row["x"], np.uint8).reshape(28, 28), row["y"]
+
+
+def _pair(row: Any) -> tuple[Any, Any]:
+    return row["x"], row["y"]
+
+
+def _open(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    row, paths = 31337, (str(data.folder / IMAGES), str(data.folder / LABELS))
+
+    def from_file() -> tuple[Any, Any]:
+        x, y = np.fromfile(paths[0], np.uint8, offset=16), np.fromfile(paths[1], np.uint8, offset=8)
+        return x.reshape(-1, 28, 28)[row], y[row]
+
+    contestants = {
+        US: lambda: mnist_store.open(data.folder)["train"][row],
+        "np.fromfile": from_file,
+        "np.memmap, unchecked": lambda: [array[row] for array in memmaps(data.folder)],
+        "idx2numpy": lambda: [idx2numpy.convert_from_file(path)[row] for path in paths],
+        "torchvision": lambda: torchvision.datasets.MNIST(data.root)[row],
+        "tensordict": lambda: _pair(TensorDict.load_memmap(data.root / "tensordict")[row]),
+        HUGGING_FACE: lambda: _from_arrow(datasets.load_from_disk(data.root / "arrow")[row]),
+    }
+    same = same_rows_as(images[[row]], labels[[row]])
+    seconds = race(contestants, lambda pair: same([([np.asarray(pair[0])], [int(pair[1])])]))
+    return Result("Open, read one image", "ms", scaled(seconds, 1e3), {"np.fromfile": (8, 25)})
+
+
+def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    rows = np.random.default_rng(0).integers(len(labels), size=10_000).tolist()
+    ours, (x, y) = mnist_store.open(data.folder)["train"], memmaps(data.folder)
+    vision = torchvision.datasets.MNIST(data.root)
+    mapped_x, mapped_y = _pair(TensorDict.load_memmap(data.root / "tensordict"))
+    arrow = datasets.load_from_disk(data.root / "arrow")
+    source = grain.MapDataset.source(_GrainSource(images, labels))
+    contestants = {
+        US: lambda: (ours[row] for row in rows),
+        "two np.memmaps": lambda: ((x[row], y[row]) for row in rows),
+        "two arrays in memory": lambda: ((images[row], labels[row]) for row in rows),
+        "torchvision": lambda: (vision[row] for row in rows),
+        "tensordict": lambda: ((mapped_x[row], mapped_y[row]) for row in rows),
+        HUGGING_FACE: lambda: (_from_arrow(arrow[row]) for row in rows),
+        "Grain": lambda: (source[row] for row in rows),
+    }
+    same = same_rows_as(images[rows], labels[rows])
+    seconds = race(
+        contestants,
+        lambda pairs: same(([np.asarray(image)], [int(label)]) for image, label in pairs),
+        finish=exhaust,
+    )
+    return Result("Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"two np.memmaps": (3, 6)})
+
+
+class _GrainSource:
+    def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
+        self.images, self.labels = images, labels
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, row: int) -> tuple[np.ndarray, Any]:
+        return self.images[row], self.labels[row]
+
+
+def _to_float(images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    floats = images.astype(np.float32)
+    floats /= 255
+    return floats, labels.astype(np.int64)
+
+
+def _epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    count, (x, y) = len(labels), memmaps(data.folder)
+    vision = torchvision.datasets.MNIST(data.root, transform=torchvision.transforms.ToTensor())
+    mapped = TensorDict.load_memmap(data.root / "tensordict")
+    arrow = datasets.load_from_disk(data.root / "arrow").with_format("arrow")
+
+    def gather(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _to_float(x[rows], y[rows])
+
+    def by_tensordict() -> Iterator[Any]:
+        for rows in torch.randperm(count).split(BATCH):
+            batch = mapped[rows]
+            yield batch["x"].float().div_(255), batch["y"]
+
+    def by_arrow() -> Iterator[Any]:
+        for table in map(arrow.__getitem__, shuffled_indices(count)):
+            pixels = np.frombuffer(table["x"].combine_chunks().buffers()[2], np.uint8)
+            yield _to_float(pixels[: len(table) * 784], table["y"].to_numpy())
+
+    def by_grain(source: Any, convert: Any) -> Iterator[Any]:
+        batches = source.shuffle(0).batch(BATCH).map(convert)
+        return iter(batches.to_iter_dataset(grain.ReadOptions(0, 0)))
+
+    contestants = {
+        US: mnist_store.open(data.folder)["train"]
+        .normalize()
+        .batches(BATCH, shuffle=True)
+        .__iter__,
+        "np.memmap loop": lambda: map(gather, shuffled_indices(count)),
+        "torchvision": [
+            DataLoader(vision, BATCH, shuffle=True, num_workers=workers).__iter__
+            for workers in (0, 2)
+        ],
+        "tensordict": by_tensordict,
+        HUGGING_FACE: by_arrow,
+        "Grain": [
+            partial(by_grain, grain.MapDataset.range(count), gather),
+            partial(by_grain, grain.MapDataset.source(_GrainSource(x, y)), lambda b: _to_float(*b)),
+        ],
+    }
+    same = same_rows_as(*_to_float(images, labels))
+    seconds = race(
+        contestants, lambda epoch: same((a.reshape(-1, 784), b) for a, b in epoch), finish=exhaust
+    )
+    targets = {"np.memmap loop": (0.9, 1.5), "torchvision": (100, 250)}
+    return Result("Shuffled float32 epoch", "ms", scaled(seconds, 1e3), targets)
+
+
+def _data_loader(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    def epoch(dataset: Any, **options: Any) -> Any:
+        return DataLoader(dataset, BATCH, shuffle=True, **options).__iter__
+
+    in_memory = TensorDataset(torch.from_numpy(images), torch.from_numpy(labels).long())
+    contestants = {
+        US: epoch(TorchDataset(mnist_store.open(data.folder)["train"])),
+        "TensorDataset in memory": epoch(in_memory),
+        "tensordict": epoch(TensorDict.load_memmap(data.root / "tensordict"), collate_fn=_pair),
+    }
+    seconds = race(contestants, same_rows_as(images, labels), finish=exhaust)
+    targets = {"TensorDataset in memory": (3.5, 8)}
+    return Result("Epoch under a stock DataLoader", "ms", scaled(seconds, 1e3), targets)
