@@ -34,6 +34,7 @@ def race(
     *,
     finish: Callable[[Any], object] = lambda result: None,
     before: Callable[[], object] = lambda: None,
+    calls: int = 1,
 ) -> dict[str, float]:
     """Median seconds of each. A list stands for several settings, of which the best counts."""
     runs = [
@@ -51,10 +52,11 @@ def race(
             if turn < 3 or sum(times) < _SECONDS_EACH:
                 before()
                 start = time.perf_counter()
-                finish(run())
+                for _ in range(calls):
+                    finish(run())
                 times.append(time.perf_counter() - start)
     return {
-        name: min(statistics.median(times) for own, _, times in runs if own == name)
+        name: min(statistics.median(times) for own, _, times in runs if own == name) / calls
         for name in contestants
     }
 

@@ -1,5 +1,6 @@
 """Importing CSV, and the command line's start-up."""
 
+import compileall
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,7 @@ def _info(data: Data) -> Result:
     def run(*command: object) -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(list(map(str, command)), capture_output=True)
 
+    compileall.compile_dir(Path(mnist_store.__file__).parent, quiet=1)  # as pip does on install
     contestants = {
         US: partial(run, Path(sys.executable).with_name("mnist-store"), "info", data.folder),
         "import numpy": partial(run, sys.executable, "-c", "import numpy"),

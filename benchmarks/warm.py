@@ -29,7 +29,7 @@ def results(data: Data) -> Iterator[Result]:
     datasets.disable_progress_bars()
     columns = {"x": [image.tobytes() for image in images], "y": labels}
     datasets.Dataset.from_dict(columns).save_to_disk(data.root / "arrow")
-    for job in (_open, _lookup, _epoch, _data_loader):
+    for job in (partial(_open, 10), partial(_open, 1), _lookup, _epoch, _data_loader):
         yield job(data, images, labels)
 
 
@@ -41,7 +41,7 @@ def _pair(row: Any) -> tuple[Any, Any]:
     return row["x"], row["y"]
 
 
-def _open(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+def _open(calls: int, data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
     row, paths = 31337, (str(data.folder / IMAGES), str(data.folder / LABELS))
 
     def from_file() -> tuple[Any, Any]:
@@ -58,7 +58,11 @@ def _open(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         HUGGING_FACE: lambda: _from_arrow(datasets.load_from_disk(data.root / "arrow")[row]),
     }
     same = same_rows_as(images[[row]], labels[[row]])
-    seconds = race(contestants, lambda pair: same([([np.asarray(pair[0])], [int(pair[1])])]))
+    seconds = race(
+        contestants, lambda pair: same([([np.asarray(pair[0])], [int(pair[1])])]), calls=calls
+    )
+    if calls == 1:
+        return Result("Open, with the CPU's caches cold", "ms", scaled(seconds, 1e3), {})
     return Result("Open, read one image", "ms", scaled(seconds, 1e3), {"np.fromfile": (8, 25)})
 
 

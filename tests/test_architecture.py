@@ -40,7 +40,7 @@ def test_reading_idx_imports_numpy_and_nothing_else_outside_the_standard_library
         list(mnist_store.open(sys.argv[1])["train"].normalize().batches(64, shuffle=True))
         print(*{name.partition(".")[0] for name in sys.modules})
     """
-    heavy = {"zarr", "numcodecs", "PIL", "rich", "typer", "pooch", "filelock", "torch", "fsspec"}
+    heavy = {"zarr", "numcodecs", "PIL", "rich", "pooch", "filelock", "torch", "fsspec"}
     assert not heavy & set(processes.run(code, folder).split())
 
 

@@ -14,7 +14,7 @@ from mnist_store._rows.base import Array, Indices, Rows, owned
 
 Augment: TypeAlias = Callable[[Array, "np.random.Generator"], Any]
 
-_STAGE_BYTES = 4 * 2**20
+_STAGE_BYTES = 2 * 2**20
 # Two windows are held while reading ahead. Above this size that would cost too much memory.
 _AHEAD_BYTES = 128 * 2**20
 

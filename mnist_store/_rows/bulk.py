@@ -7,9 +7,11 @@ call here is optional: without it the same rows come from the mapping.
 """
 
 import mmap
+import operator
 import os
 import weakref
-from itertools import pairwise
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -29,8 +31,16 @@ _RUN_BYTES = 8 * 2**10
 _HINT_BYTES = 256 * 2**10
 _RUNS_PER_TASK = 64
 _ROWS_PER_TASK = 512
+# A file that fits in memory is also loaded in order, this much beside each task of scattered rows.
+_SWEEP_BYTES = 16 * 2**20
 # These threads mostly wait for the disk, so there may be more of them than cores.
 _THREADS = 4
+
+
+def _fits(nbytes: int) -> bool:
+    if not hasattr(os, "preadv"):
+        return False
+    return nbytes < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 2
 
 
 class BulkReader:
@@ -47,6 +57,7 @@ class BulkReader:
         self._row_shape, self._dtype = shape[1:], dtype
         self._bytes = np.frombuffer(mapping, np.uint8, offset=offset).reshape(shape[0], -1)
         self._row_bytes = self._bytes.shape[1]
+        self._unswept = iter(range(0, len(mapping) if _fits(len(mapping)) else 0, _SWEEP_BYTES))
 
     def read(self, indices: Indices) -> tuple[Array, Indices | None]:
         """The rows, and where each index is among them if they are in another order."""
@@ -93,10 +104,18 @@ class BulkReader:
                 self._hint(offset, self._row_bytes)
             self._bytes.take(indices[task], 0, rows[task], "clip")
 
-        if self._is_cold(indices):
-            each(read, range(0, len(indices), _ROWS_PER_TASK), _THREADS)
-        else:
+        if not self._is_cold(indices):
             self._bytes.take(indices, 0, rows, "clip")
+            return
+        tasks = [partial(read, first) for first in range(0, len(indices), _ROWS_PER_TASK)]
+        if len(tasks) > 1:
+            tasks += [partial(self._preload, at) for at in islice(self._unswept, len(tasks))]
+        each(operator.call, tasks, _THREADS)
+
+    def _preload(self, offset: int) -> None:
+        scratch = bytearray(2**20)
+        for start in range(offset, offset + _SWEEP_BYTES, len(scratch)):
+            os.preadv(self._descriptor, [scratch], start)
 
     def _is_cold(self, indices: Indices) -> bool:
         """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""

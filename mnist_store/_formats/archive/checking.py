@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._base.progress import Advance
-from mnist_store._base.threads import CORES, each
+from mnist_store._base.threads import each
 from mnist_store._formats.archive.manifest import Manifest, damaged_error
 from mnist_store._formats.archive.reader import ArchiveRows, metadata_faults
+from mnist_store._formats.archive.shard import Index
 from mnist_store._formats.archive.storage import Storage
 
-# Each thread holds one shard's bytes.
-_THREADS = min(CORES, 4)
+# Each shard is checked on all cores. A second one fills the pauses.
+_THREADS = 2
 
 
 class Fault(NamedTuple):
@@ -37,16 +38,20 @@ def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
 
 
 def _shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
-    key, found = array.layout.shard_key(which), []
+    key, by_slot = array.layout.shard_key(which), {}
     path, rows = array.storage.where(key), array.layout.rows_of(which)
+
+    def check(which: int, slot: int, index: Index, stored: bytes | None) -> None:
+        try:
+            array.decode(which, slot, index, stored)
+        except CorruptDataError as error:
+            by_slot[slot] = Fault(path, array.rows_of(which, slot), error)
+
     try:
-        for _, slot, index, stored in array.fetch_shard(which):
-            try:
-                array.decode(which, slot, index, stored)
-            except CorruptDataError as error:
-                found.append(Fault(path, array.rows_of(which, slot), error))
+        array.fetch((row // array.chunk_rows for row in rows[:: array.chunk_rows]), check)
     except CorruptDataError as error:
         return [Fault(path, rows, error)]
+    found = [by_slot[slot] for slot in sorted(by_slot)]
     # We find the index by the recorded size, but other readers look for it at the very end.
     if array.storage.size(key) not in (None, array.seals[which].size):
         found.append(Fault(path, rows, damaged_error(path, "it has bytes after its index")))

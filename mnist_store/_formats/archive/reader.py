@@ -1,8 +1,10 @@
 """Reading an archive: byte ranges of shards, checked and decoded."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,10 +20,12 @@ from mnist_store._rows.base import Array
 from mnist_store._rows.chunked import ChunkedRows, Deliver
 
 _MOST_INDEXES = 4096
-_REQUEST_BYTES = 2**20
+_REQUEST_BYTES = 2**18
 # The most compressed bytes that are held at once.
 _WAVE_BYTES = 32 * 2**20
-_CHUNKS_PER_TASK = 16
+
+_Use: TypeAlias = Callable[[int, int, Index, bytes | None], None]
+"""Takes a chunk's shard, slot, index and bytes."""
 
 
 class _Run(NamedTuple):
@@ -49,52 +53,41 @@ class ArchiveRows(ChunkedRows):
     def load_chunk(self, number: int) -> Array:
         which, slot = divmod(number, self.layout.chunks_per_shard)
         index = self._indexes.get(which) or self.indexes([which])[which]
-        start, stop = index.edges[slot : slot + 2].tolist()
-        stored = self.storage.read(Request(self.layout.shard_key(which), start, stop))
+        stored = self.storage.read(self._request(which, range(slot, slot + 1), index))
         return self.decode(which, slot, index, stored)
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
-        per_shard = self.layout.chunks_per_shard
+        def decode(which: int, slot: int, index: Index, stored: bytes | None) -> None:
+            number = which * self.layout.chunks_per_shard + slot
+            deliver(number, self.decode(which, slot, index, stored))
 
-        def decode_all(task: list[tuple[int, int, Index, bytes | None]]) -> None:
-            for which, slot, index, stored in task:
-                deliver(which * per_shard + slot, self.decode(which, slot, index, stored))
+        self.fetch(numbers, decode)
+
+    def fetch(self, numbers: Iterable[int], use: _Use) -> None:
+        """Hand each of these chunks to `use` as it is stored, on all cores."""
+
+        def cut(wave: list[_Run], place: int, data: bytes | None) -> None:
+            which, slots, index = wave[place]
+            edges = (index.edges[slots.start : slots.stop + 1] - index.edges[slots.start]).tolist()
+            for slot, (start, stop) in zip(slots, pairwise(edges), strict=True):
+                use(which, slot, index, data and data[start:stop])
 
         for wave in self._waves(numbers):
-            chunks = list(self.fetch(wave))
-            step = max(1, min(_CHUNKS_PER_TASK, _REQUEST_BYTES // self._chunk_bytes))
-            each(decode_all, [chunks[n : n + step] for n in range(0, len(chunks), step)])
+            requests = [self._request(*run) for run in wave]
+            self.storage.read_each(requests, partial(cut, wave))
 
-    def fetch(self, runs: list[_Run]) -> Iterator[tuple[int, int, Index, bytes | None]]:
-        """Each chunk of these runs as it is stored, with its shard, slot and index."""
-        edges = [run.contents.edges[run.slots.start : run.slots.stop + 1].tolist() for run in runs]
-        requests = [
-            Request(self.layout.shard_key(run.shard), own[0], own[-1])
-            for run, own in zip(runs, edges, strict=True)
-        ]
-        for run, own, data in zip(runs, edges, self.storage.read_many(requests), strict=True):
-            for n, slot in enumerate(run.slots):
-                yield (
-                    run.shard,
-                    slot,
-                    run.contents,
-                    data and data[own[n] - own[0] : own[n + 1] - own[0]],
-                )
+    def _request(self, which: int, slots: range, index: Index) -> Request:
+        start, stop = index.edges.item(slots.start), index.edges.item(slots.stop)
+        return Request(self.layout.shard_key(which), start, stop)
 
-    def fetch_shard(self, which: int) -> Iterator[tuple[int, int, Index, bytes | None]]:
-        first = which * self.layout.chunks_per_shard
-        count = -(-len(self.layout.rows_of(which)) // self.chunk_rows)
-        for wave in self._waves(list(range(first, first + count))):
-            yield from self.fetch(wave)
-
-    def _waves(self, numbers: list[int]) -> Iterator[list[_Run]]:
+    def _waves(self, numbers: Iterable[int]) -> Iterator[list[_Run]]:
         places = [divmod(number, self.layout.chunks_per_shard) for number in numbers]
         indexes = self.indexes(sorted({which for which, _ in places}))
         wave: list[_Run] = []
         wave_bytes = run_bytes = 0
         for which, slot in places:
             index = indexes[which]
-            size = int(index.edges[slot + 1] - index.edges[slot])
+            size = index.edges.item(slot + 1) - index.edges.item(slot)
             if wave_bytes > _WAVE_BYTES:
                 yield wave
                 wave, wave_bytes = [], 0

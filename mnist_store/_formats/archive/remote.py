@@ -3,7 +3,7 @@
 import io
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -54,6 +54,12 @@ class Remote(Target):
             if data is not None and len(data) > stop - start:
                 answers[number] = data[start:stop]  # the server ignored the range
         return answers
+
+    def read_each(
+        self, requests: list[Request], use: Callable[[int, bytes | None], None]
+    ) -> None:
+        answers = self.read_many(requests)
+        each(lambda place: use(place, answers[place]), range(len(requests)))
 
     def read_metadata(self, keys: list[str]) -> list[bytes | None]:
         return self._fetch([(key, None, None) for key in keys])

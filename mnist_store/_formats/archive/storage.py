@@ -3,7 +3,7 @@
 import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 from mnist_store._base import atomic
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_METADATA_BYTES
+from mnist_store._base.threads import each
 from mnist_store._formats.entry import Entry, open_zip
 
 UNFINISHED = ".unfinished"
@@ -37,6 +38,12 @@ class Storage(ABC):
 
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
         return [self.read(request) for request in requests]
+
+    def read_each(
+        self, requests: list[Request], use: Callable[[int, bytes | None], None]
+    ) -> None:
+        """Call `use` with each request's place in the list and its bytes, on all cores."""
+        each(lambda place: use(place, self.read(requests[place])), range(len(requests)))
 
     def read_metadata(self, keys: list[str]) -> list[bytes | None]:
         sizes = [min(self.size(key) or 0, MAX_METADATA_BYTES) for key in keys]
