@@ -10,7 +10,6 @@ import numpy as np
 
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
-from mnist_store._dataset.dataset import Dataset
 from mnist_store._formats import idx
 from mnist_store._rows.base import Rows
 from mnist_store._rows.mapped import MappedRows
@@ -18,10 +17,6 @@ from mnist_store._rows.mapped import MappedRows
 _FIRST_LABELS = 10
 _MOST_CLASSES = 1000
 _BAR_WIDTH = 30
-
-
-def describe_split(split: Dataset, stats: bool) -> dict[str, Any]:
-    return describe(split._images, split._labels, split.classes, stats)
 
 
 def describe(

@@ -57,7 +57,7 @@ def test_show_uses_colour_where_the_terminal_has_it():
 
 def test_show_picks_rows_within_a_label():
     rows = np.flatnonzero(sample()[1] == 7)[[3, 1]]
-    heading = command("show", "catalog:sample", "3,1", "--label", "7").stdout.splitlines()[0]
+    heading = command("show", "catalog:sample", "--label", "7", "3,1").stdout.splitlines()[0]
     assert heading.split() == [f"#{rows[0]}:", "7", f"#{rows[1]}:", "7"]
 
 
@@ -108,7 +108,9 @@ def test_clearing_the_cache_removes_only_what_we_put_there(tmp_path, cache, trai
         ("show idx --label 77", 1, "no row has the label"),
         ("convert catalog:sample idx --to idx", 1, "--overwrite"),
         ("show idx 1-5", 2, "Write 7, 0:64 or 3,1,4"),
-        ("convert idx out --to hdf5", 2, "choose one of"),
+        ("convert idx out --to hdf5", 2, "choose from"),
+        ("convert idx out --rows 0:1,000", 2, "write 0:1000"),
+        ("open idx", 2, "no command"),
         ("info idx --size big", 2, "such as 28x28"),
         ("info", 2, "SOURCE"),
     ],

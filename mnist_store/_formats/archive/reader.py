@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError, changed_error
-from mnist_store._base.threads import each
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._formats.archive import codecs, manifest, shard
 from mnist_store._formats.archive.layout import Layout

@@ -55,9 +55,7 @@ class Remote(Target):
                 answers[number] = data[start:stop]  # the server ignored the range
         return answers
 
-    def read_each(
-        self, requests: list[Request], use: Callable[[int, bytes | None], None]
-    ) -> None:
+    def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
         answers = self.read_many(requests)
         each(lambda place: use(place, answers[place]), range(len(requests)))
 

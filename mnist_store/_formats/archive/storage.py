@@ -39,9 +39,7 @@ class Storage(ABC):
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
         return [self.read(request) for request in requests]
 
-    def read_each(
-        self, requests: list[Request], use: Callable[[int, bytes | None], None]
-    ) -> None:
+    def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
         """Call `use` with each request's place in the list and its bytes, on all cores."""
         each(lambda place: use(place, self.read(requests[place])), range(len(requests)))
 

@@ -1,0 +1,133 @@
+"""What each command takes."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn, TypeAlias
+
+import mnist_store
+from mnist_store._base.text import printable
+from mnist_store._cli import commands
+from mnist_store._verbs.converting import FORMATS
+
+Command: TypeAlias = Callable[[Namespace], None]
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+def parse(words: list[str]) -> tuple[Command, Namespace]:
+    if not words or words[0] not in _COMMANDS:
+        summaries = (f"  {name:<10}{run.__doc__}" for name, (run, _, _) in _COMMANDS.items())
+        about = "Inspect, draw, convert and verify MNIST-style datasets.\n\ncommands:\n"
+        top = _parser("", about + "\n".join(summaries), "show catalog:sample 0:4")
+        top.usage = "%(prog)s [-h] [--version] COMMAND ..."
+        top.add_argument(
+            "--version", action="version", version=f"%(prog)s {mnist_store.__version__}"
+        )
+        top.parse_known_args(words[:1] or ["--help"])
+        top.error(f"there is no command {words[0]!r}. Choose one of {', '.join(_COMMANDS)}.")
+    run, add_arguments, example = _COMMANDS[words[0]]
+    parser = _parser(words[0], run.__doc__, example)
+    add_arguments(parser)
+    return run, parser.parse_intermixed_args(words[1:])
+
+
+def _parser(name: str, about: str | None, example: str) -> ArgumentParser:
+    return _Parser(
+        f"mnist-store {name}".strip(),
+        description=about,
+        epilog="Example: " + " ".join(f"mnist-store {name} {example}".split()),
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option could break a script that shortens an old one
+    )
+
+
+def _source(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help="a folder, file, Zarr URL or catalog:NAME")
+    add = parser.add_argument_group("opening the source").add_argument
+    add("--name", help="pick one of several datasets in a folder")
+    add("--channels", type=int, metavar="N", help="colour under a 3-D IDX header; pictures: 1 or 3")
+    add("--size", type=_size, metavar="HxW", help="resize a folder's pictures")
+    add("--transpose", action="store_true", help="swap rows and columns, as EMNIST's files need")
+
+
+def _info(parser: ArgumentParser) -> None:
+    _source(parser)
+    parser.add_argument("--stats", action="store_true", help="read the data: classes, mean, std")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _show(parser: ArgumentParser) -> None:
+    _source(parser)
+    add = parser.add_argument
+    add("rows", nargs="?", type=_rows, metavar="ROWS", help="7, 0:64 or 3,1,4")
+    add("--split", metavar="NAME", help="the split to draw from (default: the first)")
+    add("--label", metavar="L", help="only this label or class; ROWS count within it")
+    add("-o", "--output", type=_png, metavar="FILE.png", help="write a sheet instead")
+
+
+def _convert(parser: ArgumentParser) -> None:
+    _source(parser)
+    add = parser.add_argument
+    add("destination", metavar="DESTINATION", help="a path or a URL")
+    formats = f"{', '.join(FORMATS)}; a suffix implies it"
+    add("--to", type=str.lower, choices=FORMATS, metavar="FORMAT", help=formats)
+    add("--split", metavar="NAME", help="write only this split")
+    add("--rows", type=_rows, help="7, 0:64 or 3,1,4, counted after any shuffle")
+    add("--shuffle", type=int, metavar="SEED", help="shuffle the rows")
+    add("--overwrite", action="store_true", help="replace an earlier result")
+
+
+def _verify(parser: ArgumentParser) -> None:
+    _source(parser)
+    parser.add_argument("--against", metavar="OTHER", help="compare every value with this source")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _fetch(parser: ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="leave out to list the catalogue")
+    parser.add_argument("--mirror", metavar="URL", help="download from here")
+
+
+def _cache(parser: ArgumentParser) -> None:
+    parser.add_argument("--clear", action="store_true", help="remove what mnist-store put there")
+
+
+_COMMANDS: dict[str, tuple[Command, Callable[[ArgumentParser], None], str]] = {
+    "info": (commands.info, _info, "catalog:sample --stats"),
+    "show": (commands.show, _show, "catalog:sample 0:40 --label 7 -o sevens.png"),
+    "convert": (commands.convert, _convert, "catalog:sample sample.zarr"),
+    "verify": (commands.verify, _verify, "sample.zarr --against catalog:sample"),
+    "fetch": (commands.fetch, _fetch, "fashion-mnist"),
+    "cache": (commands.show_cache, _cache, "--clear"),
+}
+
+
+def _rows(text: str) -> slice | list[int]:
+    if re.search(r",0\d\d", text):  # such as 60,000
+        raise ArgumentTypeError(f"commas list rows. For one number, write {text.replace(',', '')}.")
+    try:
+        if ":" not in text:
+            return [int(part) for part in text.replace(",", " ").split() or [""]]
+        chosen = slice(*(int(part) if part.strip() else None for part in text.split(":")))
+        chosen.indices(0)
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{text!r} does not name rows. Write 7, 0:64 or 3,1,4.") from None
+    return chosen
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*0*([1-9]\d{0,3})(?:\s*[xX*, ]\s*0*([1-9]\d{0,3}))?\s*", text)
+    if not match:
+        raise ArgumentTypeError(f"{text!r} is not a size such as 28x28.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _png(text: str) -> Path:
+    if not text.lower().endswith(".png"):
+        raise ArgumentTypeError("the sheet is a PNG; end its name with .png.")
+    return Path(text).expanduser()
