@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,10 +12,11 @@ from mnist_store._dataset.batch import Batch, IndexedBatch, widened
 from mnist_store._dataset.order import BlockOrder, Order, derive
 from mnist_store._dataset.schedule import Schedule
 from mnist_store._rows.base import Array, Indices, Rows, owned
+from mnist_store._rows.views import Picked
 
 Augment: TypeAlias = Callable[[Array, "np.random.Generator"], Any]
 
-_STAGE_BYTES = 2 * 2**20
+_STAGE_BYTES = 4 * 2**20
 # Two windows are held while reading ahead. Above this size that would cost too much memory.
 _AHEAD_BYTES = 128 * 2**20
 
@@ -59,7 +61,9 @@ class Epoch:
         steps_per_stage = max(1, _STAGE_BYTES // (row_bytes * self.schedule.batch_size))
         plans = self._plans(range(worker, self.schedule.steps, workers), steps_per_stage)
         parts: list[tuple[Any, ...]] = []
-        for stage in run(self._stage, plans):
+        # Once the images are at hand, as a small archive's soon are, a thread only slows things.
+        slow_plans = iter(lambda: None if self.images.is_at_hand() else next(plans, None), None)
+        for stage in chain(run(self._stage, slow_plans), map(self._stage, plans)):
             stop = 0
             for step, positions, ends_step in stage.pieces:
                 start, stop = stop, stop + len(positions)
@@ -96,7 +100,9 @@ class Epoch:
         positions = np.concatenate([np.arange(r.start, r.stop, r.step) for r in ranges])
         indices = self.order.rows(positions)
         labels = None if self.labels is None else self.labels.stage(indices)
-        return _Stage(pieces, indices, self.images.stage(indices), labels)
+        images = self.images
+        staged = Picked(images, indices) if images.is_at_hand() else images.stage(indices)
+        return _Stage(pieces, indices, staged, labels)
 
     def _cut(self, stage: _Stage, start: int, stop: int) -> tuple[Any, ...]:
         images = owned(stage.images.span(start, stop))

@@ -56,8 +56,12 @@ class Permutation:
         if length <= 2**_TABLE_BITS:
             low = np.uint64(2**_TABLE_BITS - 1)
             numbers = np.arange(length, dtype=np.uint64)
-            tagged = _hash(numbers, key) & ~low | numbers
-            self._table = (np.sort(tagged) & low).view(np.int64)
+            tagged = _hash(numbers, key)
+            tagged &= ~low
+            tagged |= numbers
+            tagged.sort()
+            tagged &= low
+            self._table = tagged.view(np.int64)
 
     def rows(self, positions: Indices) -> Indices:
         if self._table is not None:

@@ -40,6 +40,10 @@ class ChunkedRows(Rows):
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         """Hand each of these chunks to `deliver`, from any thread. `numbers` rise."""
 
+    def is_at_hand(self) -> bool:
+        mirror = CACHE.get(self._key)
+        return mirror is not None and bool(mirror.filled.all())
+
     def row(self, index: int) -> Any:
         number, offset = divmod(index, self.chunk_rows)
         if not self._capacity:

@@ -41,11 +41,14 @@ class MappedRows(ArrayRows):
         super().__init__(self.memmap)
         self.version = stamp(os.fstat(file.fileno()))
         self._bulk = None
-        if self.memmap.nbytes > SMALL_FILE_BYTES and not fortran:
+        if not (self.is_at_hand() or fortran):
             self._bulk = bulk.BulkReader(file, offset, shape, dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.reopen, self.version)
+
+    def is_at_hand(self) -> bool:
+        return self.memmap.nbytes <= SMALL_FILE_BYTES
 
     def take(self, indices: Indices) -> Array:
         if self._bulk is None or len(indices) < bulk.PROBE_ROWS:

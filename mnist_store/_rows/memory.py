@@ -11,7 +11,9 @@ class ArrayRows(Rows):
     """A NumPy array, in either byte order."""
 
     def __init__(self, stored: Array) -> None:
-        self._stored = read_only(stored)
+        self._stored, self._is_mapped = read_only(stored), isinstance(stored, np.memmap)
+        # `take` is faster than indexing, but it first copies an unaligned or strided array whole.
+        self._can_take = stored.flags.c_contiguous and stored.flags.aligned
         self.shape = stored.shape
         self.dtype = stored.dtype.newbyteorder("=")
         if stored.dtype.isnative:
@@ -20,11 +22,11 @@ class ArrayRows(Rows):
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayRows, (self._stored,)
 
+    def is_at_hand(self) -> bool:
+        return not self._is_mapped
+
     def take(self, indices: Indices) -> Array:
-        stored = self._stored
-        # `take` is the faster, but it first copies an unaligned or strided array whole.
-        plain = stored.flags.c_contiguous and stored.flags.aligned
-        rows = stored.take(indices, 0) if plain else stored[indices]
+        rows = self._stored.take(indices, 0) if self._can_take else self._stored[indices]
         return rows.astype(self.dtype, copy=False)
 
     def span(self, start: int, stop: int) -> Array:

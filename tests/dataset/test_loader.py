@@ -98,9 +98,10 @@ def test_augment_draws_anew_for_each_epoch_step_and_rank():
     assert draws(seed=0) == draws(seed=0)
 
 
-def test_views_are_read_ahead_in_their_stored_form(train, monkeypatch):
+def test_views_keep_read_ahead_working(folder, monkeypatch):
+    monkeypatch.setattr("mnist_store._rows.mapped.SMALL_FILE_BYTES", 0)
     monkeypatch.setattr("mnist_store._dataset.epoch._STAGE_BYTES", 784 * 100)
-    dataset, calls = Dataset.from_arrays(*train), []
+    dataset, calls = mnist_store.open(folder)["train"], []
     stage = dataset._images.stage
     dataset._images.stage = lambda i: calls.append(threading.current_thread()) or stage(i)
     view = mnist_store.concat([dataset.select(np.s_[::-1])]).normalize().flatten()
