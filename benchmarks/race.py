@@ -49,7 +49,7 @@ def race(
     gc.freeze()  # or a collection would charge one contestant for the others' imports
     for turn in range(_ROUNDS):
         for _, run, times in runs:
-            if turn < 3 or sum(times) < _SECONDS_EACH:
+            if sum(times) < (_SECONDS_EACH if turn >= 3 else 2 * _SECONDS_EACH):
                 before()
                 start = time.perf_counter()
                 for _ in range(calls):

@@ -1,6 +1,8 @@
 """PyTorch adapters. They need the `torch` extra."""
 
+from collections import UserList
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,7 +64,7 @@ class TorchDataset(data.Dataset[Any]):
         images, labels = self._dataset[np.array(indices)]
         if labels is None:
             return _tensor(images).unbind()
-        return _Samples(_tensor(images), _tensor(labels))
+        return _Samples.of(_tensor(images), _tensor(labels))
 
 
 def _label(label: Any, dataset: Dataset) -> torch.Tensor:
@@ -78,27 +80,35 @@ class _Sample(tuple[torch.Tensor, torch.Tensor]):
     __slots__ = ()
 
 
-class _Samples(Sequence[_Sample]):
-    """A ready-made batch that other collate functions can use as a list of samples."""
+class _Samples(UserList[_Sample]):
+    """A ready-made batch, which turns into a list of samples if someone uses it as one."""
 
-    def __init__(self, images: torch.Tensor, labels: torch.Tensor) -> None:
-        self.images, self.labels = images, labels
+    whole: list[torch.Tensor]
 
-    def __len__(self) -> int:
-        return len(self.images)
+    @classmethod
+    def of(cls, images: torch.Tensor, labels: torch.Tensor) -> "_Samples":
+        samples = cls.__new__(cls)
+        samples.whole = [images, labels]
+        return samples
+
+    @property
+    def is_whole(self) -> bool:
+        return "data" not in vars(self)
+
+    @cached_property
+    def data(self) -> list[_Sample]:  # type: ignore[override]
+        return list(map(_Sample, zip(*self.whole, strict=True)))
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return list(self)[index]
-        return _Sample((self.images[index], self.labels[index]))
-
-    def __iter__(self) -> Iterator[_Sample]:
-        return map(_Sample, zip(self.images, self.labels, strict=True))
+        # `default_collate` looks at the first sample to choose its handler.
+        if self.is_whole and isinstance(index, int):
+            return _Sample(tensor[index] for tensor in self.whole)
+        return self.data[index]
 
 
 def _collate_samples(batch: Any, *, collate_fn_map: Any = None) -> Any:
-    if isinstance(batch, _Samples):
-        return [batch.images, batch.labels]
+    if isinstance(batch, _Samples) and batch.is_whole:
+        return batch.whole
     return collate([tuple(sample) for sample in batch], collate_fn_map=collate_fn_map)
 
 

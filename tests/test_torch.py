@@ -130,3 +130,17 @@ def test_two_ddp_processes_finish_on_a_length_that_does_not_divide(tmp_path, arc
     (rows_0, bias_0), (rows_1, bias_1) = (json.loads(processes.finish(rank)) for rank in ranks)
     assert sorted(rows_0 + rows_1) == list(range(257))
     assert bias_0 == bias_1
+
+
+def test_a_collate_function_may_change_its_list(train):
+    def collate(samples):
+        samples.sort(key=lambda sample: int(sample[1]))
+        return torch.utils.data.default_collate(samples + samples[:1])[1].tolist()
+
+    dataset = Dataset.from_arrays(*train)
+    ordered = sorted(train[1][:9].tolist())
+    assert (
+        next(iter(DataLoader(TorchDataset(dataset), 9, collate_fn=collate)))
+        == ordered + ordered[:1]
+    )
+    assert dataset[torch.tensor(3)][1] == dataset.labels[torch.tensor(3)] == train[1][3]

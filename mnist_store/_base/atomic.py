@@ -91,6 +91,8 @@ def publish(new: Path, destination: Path) -> None:
         flush(folder)
     if not new.is_dir():
         flush(new)
+    if destination.exists():
+        shutil.copymode(destination, new)  # what was private stays private
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
     elif not _exchange(new, destination):

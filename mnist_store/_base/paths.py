@@ -22,6 +22,7 @@ def absolute(path: PathLike) -> str:
 
 def contains(outer: str, inner: str) -> bool:
     """Whether `inner` is `outer` or lies under it, through any links."""
+    outer, inner = (re.sub("^(file|local)://", "", place) for place in (outer, inner))
     if not is_url(outer):
         outer, inner = os.path.realpath(outer), os.path.realpath(inner)
     return (inner.replace(os.sep, "/") + "/").startswith(

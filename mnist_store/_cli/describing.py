@@ -11,7 +11,7 @@ import numpy as np
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
 from mnist_store._formats import idx
-from mnist_store._rows.base import Rows
+from mnist_store._rows.base import Rows, stored
 from mnist_store._rows.mapped import MappedRows
 
 _FIRST_LABELS = 10
@@ -40,7 +40,7 @@ def describe(
 
 
 def _array_facts(rows: Rows) -> dict[str, Any]:
-    source = next(source for source in rows.walk() if not source.inputs)
+    source = stored(rows)[0]
     facts: dict[str, Any] = {"shape": rows.shape, "dtype": rows.dtype.name, "path": source.origin}
     if isinstance(source, MappedRows) and (header := idx.header_if_any(source)):
         facts["idx"] = {"magic": header.magic, "sizes": header.shape, "offset": header.offset}

@@ -18,9 +18,9 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
 
 
 def is_integer(key: Any) -> bool:
-    if isinstance(key, np.ndarray):
-        return key.ndim == 0 and key.dtype.kind in "iu"
-    return isinstance(key, int | np.integer) and not isinstance(key, bool)
+    if getattr(key, "ndim", None) == 0:  # of NumPy or any other framework
+        return np.asarray(key).dtype.kind in "iu"
+    return isinstance(key, int) and not isinstance(key, bool)
 
 
 def out_of_range(index: int, length: int) -> IndexError:
@@ -42,8 +42,8 @@ def row_numbers(key: Any, length: int) -> Indices:
         if chosen is not None and chosen.ndim:
             found += f" of {chosen.dtype} with shape {chosen.shape}"
         raise TypeError(
-            "rows are chosen by an integer, a slice, a list of integers or a 1-D mask, "
-            f"not by a {found}."
+            "rows are chosen by a slice, a list of integers or a 1-D mask, and one row by an "
+            f"integer in []. This is of type {found}."
         )
     if chosen.dtype.kind == "b":
         if len(chosen) != length:

@@ -18,7 +18,7 @@ from mnist_store._dataset.lookup import image_lookup, label_lookup
 from mnist_store._dataset.traits import Traits, class_names
 from mnist_store._rows import transforms
 from mnist_store._rows.base import Array, Rows
-from mnist_store._rows.views import Picked, Sliced, read_range, transformed
+from mnist_store._rows.views import Transformed, read_range, subset, transformed
 
 
 class Dataset:
@@ -154,13 +154,10 @@ class Dataset:
 
     def select(self, rows: slice | Sequence[int] | Array) -> "Dataset":
         """The rows named by a slice, by indices or by a mask."""
-        view: Callable[[Rows], Rows]
-        if isinstance(rows, slice):
-            view = partial(Sliced, chosen=range(len(self))[rows])
-        else:
-            view = partial(Picked, chosen=checks.row_numbers(rows, len(self)))
-        labels = None if self._labels is None else view(self._labels)
-        return Dataset(view(self._images), labels, self._traits)
+        count = len(self)
+        chosen = range(count)[rows] if isinstance(rows, slice) else checks.row_numbers(rows, count)
+        labels = None if self._labels is None else subset(self._labels, chosen)
+        return Dataset(subset(self._images, chosen), labels, self._traits)
 
     def split(
         self, at: int | float, *, shuffle: bool = False, stratify: bool = False, seed: int = 0
@@ -251,13 +248,14 @@ class Dataset:
         if labels is not None:
             if label_rows is None:
                 raise ValueError("this dataset has no labels to map.")
-            # Widened as in a batch, so that arithmetic on byte labels cannot wrap.
             alike = [r for r in traits.all_labels if r.shape[1:] == label_rows.shape[1:]]
-            label_rows, *all_labels = (
-                transforms.mapped(transformed(rows, widened), labels)
-                for rows in (label_rows, *alike)
+            # Widened as in a batch, so that arithmetic on byte labels cannot wrap.
+            label_rows = own = transforms.mapped(transformed(label_rows, widened), labels)
+            all_labels = tuple(
+                Transformed(transformed(rows, widened), own.function, own.shape[1:], own.dtype)
+                for rows in alike
             )
-            traits = replace(traits, classes=None, all_labels=tuple(all_labels) or (label_rows,))
+            traits = replace(traits, classes=None, all_labels=all_labels or (own,))
         return Dataset(image_rows, label_rows, traits)
 
     def to_dask(self) -> tuple[Any, Any]:

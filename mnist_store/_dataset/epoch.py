@@ -11,7 +11,7 @@ from mnist_store._base.threads import ahead
 from mnist_store._dataset.batch import Batch, IndexedBatch, widened
 from mnist_store._dataset.order import BlockOrder, Order, derive
 from mnist_store._dataset.schedule import Schedule
-from mnist_store._rows.base import Array, Indices, Rows, owned
+from mnist_store._rows.base import Array, Indices, Rows, owned, stored
 from mnist_store._rows.views import Picked
 
 Augment: TypeAlias = Callable[[Array, "np.random.Generator"], Any]
@@ -51,8 +51,7 @@ class Epoch:
 
     def batches(self, worker: int = 0, workers: int = 1) -> Iterator[Any]:
         """The batch of every step, or of every `workers`-th step."""
-        sources = (rows for rows in self.images.walk() if not rows.inputs)
-        row_bytes = max(32, *(rows.row_bytes for rows in sources))
+        row_bytes = max(32, *(rows.row_bytes for rows in stored(self.images, self.labels)))
         run = ahead
         if isinstance(self.order, BlockOrder) and self.schedule.length:
             window_rows = len(self.order.window(0)) // (self.schedule.world_size * workers)
@@ -113,7 +112,7 @@ class Epoch:
         images, labels, indices = parts[0] if len(parts) == 1 else map(_join, *parts)
         if self.augment is not None:
             key = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
-            images = _checked(self.augment(images, np.random.default_rng(key)), len(images))
+            images = _checked(self.augment(images, np.random.default_rng(key)), images)
         return IndexedBatch(images, labels, indices) if self.with_indices else Batch(images, labels)
 
 
@@ -121,9 +120,10 @@ def _join(*parts: Any) -> Any:
     return None if parts[0] is None else np.concatenate(parts)
 
 
-def _checked(augmented: Any, count: int) -> Array:
-    images = np.asarray(augmented)
+def _checked(augmented: Any, given: Array) -> Array:
+    images, count = np.asarray(augmented), len(given)
     if images.shape[:1] != (count,):
         found = "None" if augmented is None else f"shape {images.shape}"
         raise ValueError(f"augment must return the batch's {count} images, but returned {found}.")
-    return np.require(images, images.dtype.newbyteorder("="), ("C", "W"))
+    # Anything but the batch itself may be a buffer that the function fills again.
+    return images if images is given else images.astype(images.dtype.newbyteorder("="), order="C")

@@ -11,7 +11,13 @@ from mnist_store._dataset.checks import is_integer, row_number, row_numbers
 from mnist_store._rows.base import Array, Rows, owned
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
-from mnist_store._rows.views import read_range
+from mnist_store._rows.views import Sliced, read_range
+
+# Not `copy`, which Dask would call on every array that it is given.
+_ARRAY_METHODS = {
+    *("all", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum", "var"),
+    *("astype", "flatten", "ravel", "reshape", "squeeze", "tobytes", "tolist"),
+}
 
 
 class LazyArray(NDArrayOperatorsMixin):
@@ -47,25 +53,33 @@ class LazyArray(NDArrayOperatorsMixin):
         return f"<LazyArray: {self.dtype} {self.shape}>"
 
     def __getitem__(self, key: Any) -> Any:
-        first, *rest = key if isinstance(key, tuple) and key else (key,)
+        first, *rest = (key or (...,)) if isinstance(key, tuple) else (key,)
         # Read the rows that the first index names, then let NumPy apply the rest to those.
         if is_integer(first):
             number = row_number(int(first), len(self))
             return self._rows.span(number, number + 1)[0, *rest] if rest else self._rows.row(number)
         if isinstance(first, slice):
-            return read_range(self._rows, range(len(self))[first])[:, *rest]
+            return self._cut(range(len(self))[first], rest)
         chosen = np.asarray(first)
         is_mask = chosen.dtype.kind == "b"
-        if (
-            chosen.ndim == 0
-            or (is_mask and chosen.ndim > 1)
-            or (isinstance(key, tuple) and not key)
-        ):
+        if first is ... or first is None or (is_mask and chosen.ndim != 1):
             return np.asarray(self)[key]
         rows = self._rows.take(row_numbers(chosen.reshape(-1), len(self)))
         if chosen.ndim == 1 and not rest:
             return rows
         return rows[np.arange(len(rows)).reshape(len(rows) if is_mask else chosen.shape), *rest]
+
+    def _cut(self, chosen: range, rest: list[Any]) -> Any:
+        is_basic = all(isinstance(part, slice) or is_integer(part) for part in rest)
+        if self._rows.array is not None or not (rest and is_basic and chosen):
+            return read_range(self._rows, chosen)[:, *rest]
+        pieces = Sliced(self._rows, chosen).pieces()
+        return np.concatenate([piece[:, *rest].copy() for piece in pieces])
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _ARRAY_METHODS:
+            raise AttributeError(f"a lazy array has no {name!r}. Read it with np.array() first.")
+        return getattr(np.asarray(self), name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False and self._rows.array is None:
@@ -88,8 +102,11 @@ def as_rows(name: str, values: Any) -> Rows:
     rows: Rows
     if not isinstance(values, np.ndarray) and hasattr(values, "chunks") and values.shape:
         rows = SliceableRows(values)
+        path = getattr(getattr(values, "store", None), "root", None)  # zarr-python's LocalStore
     else:
-        rows = ArrayRows(np.asarray(values))
+        rows = ArrayRows(values if isinstance(values, np.memmap) else np.asarray(values))
+        path = getattr(values, "filename", None)
+    rows.origin = path and str(path)
     if not rows.shape or rows.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must be an array of numbers with one row for each example, "

@@ -10,7 +10,7 @@ from mnist_store._dataset.checks import integer
 from mnist_store._dataset.epoch import Augment, Epoch
 from mnist_store._dataset.schedule import Schedule
 from mnist_store._dataset.state import Settings, read_state, write_state
-from mnist_store._rows.base import Rows
+from mnist_store._rows.base import Rows, stored
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Loader:
             raise ValueError("ranks must shuffle alike: pass the same seed= to every one.")
 
         if shuffle == "block":
-            row_size = math.prod(images.shape[1:])
+            row_size = max(math.prod(rows.shape[1:]) for rows in stored(images, labels))
             if block_rows is None:
                 block_rows = order.rows_per_block(row_size)
             block_rows = integer("block_rows", block_rows, 1)
@@ -77,6 +77,10 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         epoch = self._begin()
         yield from self._counted(epoch, epoch.batches())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy goes on from where `state_dict` says."""
+        return vars(self) | {"_next": self._reached, "_running": None}
 
     def __repr__(self) -> str:
         return (

@@ -131,7 +131,7 @@ def same_values(first: Rows, second: Rows) -> bool:
     )
 
 
-def check_pair(images: Part, labels: Part | None) -> None:
+def check_pair(images: Part, labels: Part | None = None) -> None:
     image_shape = images.rows.shape
     label_shape = labels.rows.shape if labels else ()
     is_swapped = len(image_shape) < len(label_shape) or (

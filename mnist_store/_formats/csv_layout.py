@@ -88,10 +88,10 @@ def detect(lines: list[Line], name: str) -> Layout:
     names = [header[column] for column in pixels] if header else []
     shape = _spelled_shape(names)
     is_named = bool(labels or shape) or (bool(names) and all("pix" in n.lower() for n in names))
+    if (order := _natural_order(names)) is not None:
+        pixels = [pixels[place] for place in order]
     if not is_named:
         labels, pixels = _by_position(pixels, data, name)
-    elif (order := _natural_order(names)) is not None:
-        pixels = [pixels[place] for place in order]
     if not pixels:
         raise FormatError(f"{name} has no pixel columns. Open the file that holds the images.")
     side = math.isqrt(len(pixels))
@@ -152,7 +152,9 @@ def _by_name(header: list[str], name: str) -> tuple[list[int], list[int]]:
         for n, word in enumerate(words)
         if not _LABEL.fullmatch(word) and not _IDENTIFIER.fullmatch(word)
     ]
-    strangers = [header[n] for n in rest if not re.search(r"\d", words[n])]
+    forms = {n: re.sub(r"\d+", "", words[n]) for n in rest}
+    counts = Counter(forms.values())
+    strangers = [header[n] for n in rest if counts[forms[n]] * 16 < len(rest)]
     if 0 < len(strangers) * 2 < len(rest):
         raise FormatError(
             f"{name} has columns that are neither pixels, label nor id: {listed(strangers)}. "
@@ -196,8 +198,8 @@ def _spelled_shape(names: list[str]) -> tuple[int, ...]:
 
 
 def _natural_order(names: list[str]) -> list[int] | None:
-    """Undo a sort that put pixel10 before pixel2, if the names differ in their numbers only."""
+    """If the names differ in their numbers only, those give the order, whatever the file's is."""
     if len({re.sub(r"\d+", "#", name.lower()) for name in names}) != 1:
         return None
     numbers = [[int(digits) for digits in re.findall(r"\d{1,9}", name)] for name in names]
-    return sorted(range(len(names)), key=numbers.__getitem__) if names == sorted(names) else None
+    return sorted(range(len(names)), key=numbers.__getitem__)

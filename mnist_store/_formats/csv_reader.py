@@ -21,7 +21,7 @@ from mnist_store._rows.base import Array
 _BLOCK_CHARS = 2**21
 _SAMPLE_LINES = 100
 _MOST_BLANK_LINES = 2**21
-_ROW = re.compile(rb'\d"? *[,;|\t ] *"?[-+.\d]|(?i:pixel_?\d+|\dx\d+)"?[,;|\t ]')
+_ROW = re.compile(rb'\d"? *[,;|\t ] *"?[-+.\d]|(?i:(pixel_?|label)\d+|\dx\d+)"?[,;|\t ]')
 
 
 def recognises(head: bytes) -> bool:

@@ -34,7 +34,7 @@ def exists_error(destination: object) -> FileExistsError:
 def foreign_error(destination: object, name: str) -> FileExistsError:
     return FileExistsError(
         f"{destination} holds {name!r}, which this conversion would not write, so it is not "
-        "replaced. Choose a new or empty folder."
+        "replaced. Choose another destination."
     )
 
 

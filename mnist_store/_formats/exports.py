@@ -21,6 +21,7 @@ from mnist_store._rows.base import Array
 Splits: TypeAlias = Mapping[str, Dataset]
 
 _USUAL_SPLITS = {"train", "validation", "test"}
+_OUR_CSV = re.compile(rb"label0,|(label,)?(pixel0|1x1)")
 _IDX_TYPE_WORDS = {
     "u1": "ubyte",
     "i1": "byte",
@@ -37,6 +38,8 @@ class Export(NamedTuple):
     """For a folder: a pattern for the files that we write there without listing them."""
 
     def owns(self, folder: Path, name: str) -> bool:
+        if name.endswith(".csv") and not _OUR_CSV.match(Entry(str(folder / name)).head()[0]):
+            return False  # any table can be called train.csv
         if name == sidecar.NAME or re.fullmatch(self.usual_files or "", name):
             return True
         listing = folder / sidecar.NAME
@@ -118,6 +121,8 @@ def _write_csv_folder(splits: Splits, folder: Path, advance: Advance) -> None:
 def _write_csv(split: Dataset, file: BinaryIO, advance: Advance) -> None:
     if not len(split):
         raise ValueError("a CSV file cannot describe a split without rows. Leave that split out.")
+    if split._labels is not None and len(split._labels.shape) > 2:
+        raise ValueError("CSV cannot hold labels that are images. Write Zarr or npz instead.")
     shape, arrays = split._images.shape[1:], list(reversed(split._arrays().values()))
     is_plain = len(shape) < 2 or shape == (shape[0], shape[0])
     header = (
@@ -146,8 +151,8 @@ def _as_cells(values: Array) -> Array:
     """Each value as text and a comma, padded with at least one zero byte."""
     if values.dtype.kind == "b" or values.dtype == np.uint8:
         return _BYTE_CELLS.take(values)
-    if not np.isfinite(values).all():
-        raise ValueError("CSV has no way to write NaN or infinity. Write Zarr or npz instead.")
+    if not (np.abs(values.astype(np.float64)) < 2**31).all():
+        raise ValueError("CSV is not written with NaN or values beyond int32. Write Zarr or npz.")
     return np.strings.add(values.astype("S32", order="C"), b",")
 
 

@@ -1,6 +1,7 @@
 """Writing IDX files."""
 
 import shutil
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -80,7 +81,7 @@ class IdxWriter:
         self._dtype = _idx_type(dtype)
         self._file: BinaryIO | None = None
         self._count = 0
-        self._stack = ExitStack()
+        self._stack, self._lock = ExitStack(), threading.Lock()
 
     def __enter__(self) -> Self:
         self._stack.enter_context(self._writing())
@@ -106,14 +107,15 @@ class IdxWriter:
                 f"{self._path} takes rows of shape {self._row_shape}, one or many, "
                 f"not an array of shape {source.shape}."
             )
-        end = self._file.tell()
-        try:
-            for piece in source.pieces():
-                self._file.write(_exactly(piece, self._dtype, str(self._path)).data)
-        except BaseException:
-            self._file.truncate(self._file.seek(end))
-            raise
-        self._count += len(source)
+        with self._lock:
+            end = self._file.tell()
+            try:
+                for piece in source.pieces():
+                    self._file.write(_exactly(piece, self._dtype, str(self._path)).data)
+            except BaseException:
+                self._file.truncate(self._file.seek(end))
+                raise
+            self._count += len(source)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -77,6 +77,11 @@ class Rows(ABC):
             yield self.stage(indices).span(0, len(indices))
 
 
+def stored(*views: Rows | None) -> list[Rows]:
+    """The sources at the bottom of these views, which is what staging holds in memory."""
+    return [rows for view in views if view is not None for rows in view.walk() if not rows.inputs]
+
+
 def read_only(array: Array) -> Array:
     view = array.view(np.ndarray)
     view.flags.writeable = False

@@ -28,9 +28,14 @@ class ChunkedRows(Rows):
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
         self.shape, self.dtype, self.chunk_rows = shape, dtype, chunk_rows
-        self._key = object()
         self._capacity = chunk_cache.capacity()
         self._nbytes = len(self) * self.row_bytes
+        self.forget()
+
+    def forget(self) -> None:
+        """Read from the storage again, whatever the cache holds."""
+        self._key = object()
+        self._may_mirror = 0 < self._nbytes <= self._capacity // 2
 
     @abstractmethod
     def load_chunk(self, number: int) -> Array:
@@ -73,10 +78,10 @@ class ChunkedRows(Rows):
         return ArrayRows(self.take(indices))
 
     def _mirror(self) -> _Mirror | None:
-        if not 0 < self._nbytes <= self._capacity // 2:
-            return None
         mirror: _Mirror | None = CACHE.get(self._key)
-        if mirror is None:
+        if mirror is None and self._may_mirror:
+            # Only once, or arrays that do not fit together would keep evicting each other whole.
+            self._may_mirror = False
             filled = np.zeros(-(-len(self) // self.chunk_rows), bool)
             fresh = _Mirror(np.empty(self.shape, self.dtype), filled)
             mirror = CACHE.put(self._key, fresh, self._nbytes, self._capacity)

@@ -81,7 +81,7 @@ class UserFunction:
         return result.astype(self.dtype)
 
 
-def mapped(source: Rows, function: Callable[[Array], Any]) -> Rows:
+def mapped(source: Rows, function: Callable[[Array], Any]) -> Transformed:
     first = np.asarray(function(owned(source.span(0, min(2, len(source))))))
     if first.shape[:1] != (min(2, len(source)),) or first.dtype.kind not in "biuf":
         raise ValueError(

@@ -75,6 +75,16 @@ class Picked(Rows):
         return self._source.stage(self._chosen[indices])
 
 
+def subset(source: Rows, chosen: range | Indices) -> Rows:
+    """A subset of a subset refers to the first source, so that chains stay shallow."""
+    if not isinstance(source, Sliced | Picked):
+        return Sliced(source, chosen) if isinstance(chosen, range) else Picked(source, chosen)
+    if isinstance(chosen, range):
+        return subset(source._source, source._chosen[chosen.start :: chosen.step][: len(chosen)])
+    inner = source._resolve(chosen) if isinstance(source, Sliced) else source._chosen[chosen]
+    return Picked(source._source, inner)
+
+
 def _unpack_mask(source: Rows, bits: Array) -> Picked:
     return Picked(source, np.flatnonzero(np.unpackbits(bits)))
 

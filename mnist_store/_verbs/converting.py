@@ -12,8 +12,10 @@ from mnist_store._base.text import listed
 from mnist_store._dataset.checks import integer
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._dataset.store import Store
+from mnist_store._discovery.pairing import Part, check_pair
 from mnist_store._formats import exports, names
 from mnist_store._formats.destination import check_destination
+from mnist_store._formats.names import Name
 from mnist_store._rows.base import Rows
 from mnist_store._verbs import opening
 from mnist_store._verbs.locating import StorageOptions
@@ -145,6 +147,9 @@ def _export(
     sources: list[Rows],
     advance: Advance,
 ) -> None:
+    for name, split in splits.items():  # or the result would not open
+        parts = [Part(f"{name} {role}", Name(), rows) for role, rows in split._arrays().items()]
+        check_pair(*parts)
     files = exports.CSV_FILES.items()
     export = next(
         (e for suffix, e in files if path.name.lower().endswith(suffix)), exports.EXPORTS[to]

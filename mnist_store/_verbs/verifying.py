@@ -19,6 +19,7 @@ from mnist_store._discovery.pairing import LabelsOnlyError, same_values
 from mnist_store._discovery.scan import Found
 from mnist_store._formats import idx, table
 from mnist_store._rows.base import PIECE_BYTES, Rows
+from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._rows.mapped import MappedRows
 from mnist_store._verbs import catalog, locating, opening
 from mnist_store._verbs.converting import Source, as_splits
@@ -202,11 +203,7 @@ class _Checker:
                 self._add(twin.entry, None, message)
 
     def read_all(self, splits: Mapping[str, Dataset]) -> None:
-        arrays = {
-            f"{name} {role}": rows
-            for name in splits
-            for role, rows in splits[name]._arrays().items()
-        }
+        arrays = _afresh(splits)
         total = sum(len(rows) * rows.row_bytes for rows in arrays.values())
         with progress_bar("Verifying", total, self._progress) as advance:
             for title, rows in arrays.items():
@@ -215,10 +212,7 @@ class _Checker:
                         advance(_piece(rows, chosen).nbytes)
 
     def compare(self, splits: Mapping[str, Dataset], others: Mapping[str, Dataset]) -> None:
-        own, other = (
-            {f"{name} {role}": rows for name in side for role, rows in side[name]._arrays().items()}
-            for side in (splits, others)
-        )
+        own, other = _afresh(splits), _afresh(others)
         total = sum(len(rows) * rows.row_bytes for rows in own.values())
         with progress_bar("Comparing", total, self._progress) as advance:
             for title in {**own, **other}:
@@ -237,8 +231,12 @@ class _Checker:
     ) -> None:
         runs: list[range] = []
         for chosen in _ranges(max(own, other, key=lambda rows: rows.row_bytes)):
-            with self.noting(path, chosen):
-                a, b = _piece(own, chosen), _piece(other, chosen)
+            pieces = []
+            for side in (own, other):
+                with self.noting(_origin(side, title), chosen):
+                    pieces.append(_piece(side, chosen))
+            if len(pieces) == 2:
+                a, b = pieces
                 differs = ((a != b) & ((a == a) | (b == b))).reshape(len(a), -1).any(axis=1)
                 for row in (np.flatnonzero(differs) + chosen.start).tolist():
                     # Past the limit, the last range grows to cover all the rest.
@@ -251,6 +249,17 @@ class _Checker:
             )
             some = "some of " if number == _MOST_DIFFERENCES else ""
             self._add(path, run, f"{title} differ from the other source in {some}{rows}.")
+
+
+def _afresh(splits: Mapping[str, Dataset]) -> dict[str, Rows]:
+    """Every array by its title, with nothing to be answered from the chunk cache."""
+    arrays = {
+        f"{name} {role}": rows for name in splits for role, rows in splits[name]._arrays().items()
+    }
+    for source in (source for rows in arrays.values() for source in rows.walk()):
+        if isinstance(source, ChunkedRows):
+            source.forget()
+    return arrays
 
 
 def _ranges(rows: Rows) -> Iterator[range]:

@@ -39,3 +39,9 @@ def test_a_link_is_written_through(tmp_path):
         new.write_bytes(b"new")
     assert (tmp_path / "link").is_symlink()
     assert (tmp_path / "real").read_bytes() == b"new"
+
+
+def test_what_was_private_stays_private(tmp_path):
+    put(tmp_path / "file", b"old").chmod(0o600)
+    mnist_store.write_idx(tmp_path / "file", [1], overwrite=True)
+    assert (tmp_path / "file").stat().st_mode & 0o777 == 0o600

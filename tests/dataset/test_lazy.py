@@ -49,3 +49,9 @@ def test_from_arrays_keeps_it_lazy(train):
     seen.clear()
     assert_same(Dataset.from_arrays(watched.images, train[1])[7][0], train[0][7])
     assert seen == [1]
+
+
+def test_the_usual_methods_work_and_others_say_what_to_do(dataset, train):
+    assert (dataset.images.mean(), dataset.labels.max()) == (train[0].mean(), 9)
+    with pytest.raises(AttributeError, match=r"np\.array"):
+        dataset.labels.sort()

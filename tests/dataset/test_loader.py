@@ -1,3 +1,4 @@
+import copy
 import itertools
 import threading
 
@@ -125,3 +126,25 @@ def test_views_keep_read_ahead_working(folder, monkeypatch):
 def test_impossible_settings_are_explained(options, message):
     with pytest.raises(ValueError, match=message):
         list(numbered(5).batches(**{"batch_size": 2} | options))
+
+
+def test_batches_can_be_kept_when_augment_reuses_a_buffer():
+    buffer = np.empty((2, 1))
+    batches = list(numbered(4).batches(2, augment=lambda x, rng: np.divide(x, 1, out=buffer)))
+    assert [batch.images.ravel().tolist() for batch in batches] == [[0, 1], [2, 3]]
+
+
+def test_a_window_is_sized_by_the_stored_rows():
+    wide = np.broadcast_to(np.uint8(0), (99, 256, 256))
+    for dataset in (
+        Dataset.from_arrays(wide).map(lambda x: x[:, 0, :4]),
+        Dataset.from_arrays(np.zeros((99, 4)), wide),
+    ):
+        assert dataset.batches(8, shuffle="block").state_dict()["block_rows"] == 1
+
+
+def test_a_copy_goes_on_where_the_loader_is():
+    loader = numbered(9).batches(2, shuffle=True)
+    running = iter(loader)
+    next(running)
+    assert rows(copy.deepcopy(loader)) == rows(running)

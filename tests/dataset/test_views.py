@@ -170,3 +170,16 @@ def test_concat_widens_labels_and_keeps_names_that_agree():
 def test_misuse_is_explained(train, misuse, message):
     with pytest.raises(ValueError, match=message):
         misuse(Dataset.from_arrays(*train))
+
+
+def test_thousands_of_selections_do_not_pile_up(train):
+    view = Dataset.from_arrays(*train)
+    for _ in range(1000):
+        view = view.select(np.s_[::-1]).select(np.arange(299, -1, -1))
+    assert_holds(pickle.loads(pickle.dumps(view)), *train)
+
+
+def test_a_label_function_meets_only_the_subsets_labels(folder, train):
+    dataset = mnist_store.open(folder)["train"]
+    swapped = dataset.select(dataset.labels < 2).map(labels=np.array([1, 0]).take)
+    assert swapped.labels.tolist() == (1 - train[1][train[1] < 2]).tolist()

@@ -30,3 +30,13 @@ def test_a_bad_setting_is_named(archive, monkeypatch):
     monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "lots")
     with pytest.raises(ValueError, match="MNIST_STORE_CHUNK_CACHE_MB is 'lots'"):
         mnist_store.open(archive)
+
+
+def test_arrays_that_do_not_fit_together_share_the_cache_by_chunk(archive, monkeypatch):
+    monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "0.5")
+    decode, calls = shard.decode, []
+    monkeypatch.setattr(shard, "decode", lambda *a: calls.append(1) or decode(*a))
+    arrays = [mnist_store.open(archive)["train"].images for _ in range(3)]
+    for images in arrays * 50:
+        images[0]
+    assert len(calls) <= 6

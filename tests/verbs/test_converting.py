@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import zarr
 
@@ -88,3 +90,30 @@ def test_channels_first_is_remembered(tmp_path):
     written = convert(Dataset.from_arrays(images).channels_first(), tmp_path / "a.zarr")["train"]
     assert written.channels_first()[0][0][:, 0, 0].tolist() == [1, 2, 3]
     assert mnist_store.verify(tmp_path / "a.zarr").ok
+
+
+def test_the_source_is_known_however_it_arrives(folder, archive):
+    before, mapped = tree(folder.parent), mnist_store.open_idx(folder / "t10k-images-idx3-ubyte")
+    for source, destination, to in (
+        (Dataset.from_arrays(mapped[:9]), folder, "idx"),
+        (Dataset.from_arrays(zarr.open_array(archive / "test/images")), archive, "zarr"),
+        (archive, archive.as_uri(), "zarr"),
+    ):
+        with pytest.raises(FileExistsError, match="the source"):
+            convert(source, destination, to=to, overwrite=True)
+    assert tree(folder.parent) == before
+
+
+def test_other_tables_zips_and_added_arrays_are_never_replaced(tmp_path, archive, few, train):
+    put(tmp_path / "titanic/test.csv", b"PassengerId,Name\n1,Smith\n")
+    shutil.make_archive(tmp_path / "photos", "zip", tmp_path / "titanic")
+    zarr.open_group(archive).create_array("predictions/labels", data=train[1])
+    for name, to in (("titanic", "csv"), ("photos.zip", None), (archive, None)):
+        with pytest.raises(FileExistsError, match="would not write"):
+            convert(few, tmp_path / name, to=to, overwrite=True)
+
+
+def test_what_would_not_open_again_is_not_written(tmp_path):
+    with pytest.raises(ValueError, match="holds labels, not images"):
+        convert(Dataset.from_arrays([1, 2]), tmp_path / "out", to="idx")
+    assert tree(tmp_path) == {}

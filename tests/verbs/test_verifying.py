@@ -70,3 +70,11 @@ def test_against_compares_values_and_shapes_but_not_types():
 def test_a_source_that_is_not_there_raises(tmp_path):
     with pytest.raises(DatasetNotFoundError):
         verify(tmp_path / "nothing")
+
+
+def test_an_open_store_is_read_again_and_not_from_the_cache(archive, folder):
+    store = mnist_store.open(archive)
+    store["train"][:]
+    flip_bit(archive / "train/images/c/0/0/0", 100)
+    assert not verify(store).ok
+    assert [problem.path for problem in verify(folder, against=store).problems] == [str(archive)]

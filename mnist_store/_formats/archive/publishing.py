@@ -13,6 +13,7 @@ from mnist_store._formats.archive.manifest import METADATA
 from mnist_store._formats.archive.remote import Remote
 from mnist_store._formats.archive.storage import Folder, Storage
 from mnist_store._formats.archive.writer import PLAN_KEY, Conversion
+from mnist_store._formats.entry import zip_members
 from mnist_store._rows.base import Rows
 
 _OUR_KEYS = re.compile(
@@ -23,8 +24,10 @@ _OUR_KEYS = re.compile(
 def _is_marked(storage: Storage, keys: Iterable[str]) -> bool:
     """Whether we wrote these files. Someone else's Zarr can have the very same keys."""
     keys = list(keys)
-    documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)][:16])
-    return PLAN_KEY in keys or any(MARK.encode() in (document or b"") for document in documents)
+    documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)][:256])
+    unmarked = [document or b"" for document in documents if MARK.encode() not in (document or b"")]
+    has_foreign_array = any(b'"fill_value"' in document for document in unmarked)
+    return not has_foreign_array and (PLAN_KEY in keys or len(unmarked) < len(documents))
 
 
 def to_folder(
@@ -49,9 +52,13 @@ def to_zip(
 ) -> None:
     import zipfile
 
-    with atomic.staged(
-        path, lambda: destination.check_destination(path, overwrite, sources)
-    ) as new:
+    def check() -> None:
+        destination.check_destination(path, overwrite, sources)
+        for key in zip_members(str(path)) if zipfile.is_zipfile(path) else ():
+            if not _OUR_KEYS.fullmatch(key):
+                raise destination.foreign_error(path, key)
+
+    with atomic.staged(path, check) as new:
         loose = new.with_name("loose")
         atomic.remove(loose)
         loose.mkdir()

@@ -44,6 +44,9 @@ class ArchiveRows(ChunkedRows):
         self.origin = storage.origin
         self._codec = codecs.codec(layout.codec)
         self._chunk_bytes, self._stored_dtype = layout.chunk_bytes, layout.stored_dtype
+
+    def forget(self) -> None:
+        super().forget()
         self._indexes: dict[int, Index] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -18,6 +18,8 @@ from mnist_store._formats.archive.manifest import FORMAT, METADATA, Manifest
 from mnist_store._formats.archive.shard import Seal
 from mnist_store._formats.archive.storage import UNFINISHED, Request, Target
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._rows.transforms import UserFunction
 from mnist_store._rows.views import Sliced
 
@@ -148,8 +150,8 @@ class Conversion:
         try:
             for task in tasks:
                 rows, most = self._rows(task), _TASKS_IN_FLIGHT
-                if any(not node.inputs and node.origin is None for node in rows.walk()):
-                    # Workers cannot read our memory, so each gets its own rows and no more.
+                if any(type(node) in (ArrayRows, SliceableRows) for node in rows.walk()):
+                    # Workers cannot reach a user's arrays, so each gets its own rows and no more.
                     rows, most = rows.stage(np.arange(len(rows))), 4 * CORES
                 while len(pending) >= most:
                     yield _finish(pending)
