@@ -10,6 +10,7 @@ import numpy as np
 from mnist_store._base.text import listed
 from mnist_store._dataset.checks import row_numbers
 from mnist_store._dataset.dataset import Dataset
+from mnist_store._dataset.drawing import classes_of
 from mnist_store._dataset.store import Store
 from mnist_store._formats.names import SPLITS
 from mnist_store._verbs import fetching, opening
@@ -58,7 +59,7 @@ def _rows_labelled(dataset: Dataset, label: str) -> Any:
     loosely = {name.casefold(): value for name, value in named.items()}
     is_number = re.fullmatch(r"-?\d+", label)
     value = int(label) if is_number else named.get(label, loosely.get(label.casefold()))
-    rows = np.flatnonzero(np.asarray(dataset.labels).reshape(len(dataset), -1)[:, 0] == value)
+    rows = np.flatnonzero(classes_of(np.asarray(dataset.labels)) == value)
     if not len(rows):
         raise ValueError(f"no row has the label {label!r}. `info --stats` lists the labels.")
     return rows

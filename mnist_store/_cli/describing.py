@@ -10,6 +10,7 @@ import numpy as np
 
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
+from mnist_store._dataset.drawing import classes_of
 from mnist_store._formats import idx
 from mnist_store._rows.base import Rows, stored
 from mnist_store._rows.mapped import MappedRows
@@ -70,14 +71,13 @@ def _pixel_stats(images: Rows) -> dict[str, Any]:
 
 
 def _label_stats(labels: Rows) -> dict[str, Any]:
-    """Of the first column, which in 2-D labels such as QMNIST's is the class."""
     if not labels.row_bytes:
         return {}
     counts: Counter[Any] = Counter()
     successors: set[tuple[Any, Any]] = set()
     last, is_sorted = None, True
     for piece in labels.pieces():
-        values = piece.reshape(len(piece), -1)[:, 0]
+        values = classes_of(piece)
         kinds, sizes = np.unique(values, return_counts=True)
         counts.update(dict(zip(kinds.tolist(), sizes.tolist(), strict=True)))
         if len(counts) > _MOST_CLASSES:

@@ -30,6 +30,13 @@ def as_pixels(image: Array, traits: Traits) -> Array:
     return pixels
 
 
+def classes_of(labels: Array) -> Array:
+    """Each row's class: its place in a one-hot row, or else its first column, as in QMNIST."""
+    table = labels.reshape(len(labels), math.prod(labels.shape[1:]))
+    is_one_hot = table.shape[1] > 1 and np.isin(table, (0, 1)).all() and (table.sum(1) == 1).all()
+    return table.argmax(axis=1) if is_one_hot else table[:, 0]
+
+
 def caption(label: Any, traits: Traits) -> str:
     """A label, with its class's name if that adds anything."""
     if label is None:

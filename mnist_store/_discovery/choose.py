@@ -26,11 +26,13 @@ class Group(NamedTuple):
 _PREFERENCE = (*table.FORMATS[:-1], None, table.FORMATS[-1])
 
 
-def group(listing: Listing) -> list[Group]:
+def group(listing: Listing, everything: bool = False) -> list[Group]:
     files = [_named_by_sidecar(found, listing) for found in listing.files]
-    sure = [found for found in files if not found.is_doubtful]
     shelves: dict[tuple[tuple[str, ...], int], list[Found]] = {}
-    for found in sure or ([] if listing.pictures else _likeliest(files)):
+    likely = _likeliest(files)
+    if everything:  # a file that holds a whole dataset can be asked for by name
+        likely += [f for f in files if f.format in (table.NPZ, table.PICKLE) and f not in likely]
+    for found in likely:
         shelves.setdefault((found.place, _PREFERENCE.index(found.format)), []).append(found)
     return [
         Group(place, tier, members[0].name.words, members)
@@ -40,7 +42,21 @@ def group(listing: Listing) -> list[Group]:
 
 
 def _likeliest(files: list[Found]) -> list[Found]:
-    return [found for found in files if found.name.split and not found.name.words] or files
+    sure = [found for found in files if not found.is_doubtful]
+    if any(found.name.role != "labels" for found in sure):
+        return sure
+    doubtful = [found for found in files if found.is_doubtful]
+    return sure + ([f for f in doubtful if f.name.split and not f.name.words] or doubtful)
+
+
+def prefers_pictures(listing: Listing, groups: list[Group]) -> bool:
+    """Class folders beat a stray array or table, and any data file beats a stray plot."""
+    files = [found for group in groups for found in group.files]
+    if len({parts[:-1] for parts, _ in listing.pictures}) < 2:
+        return bool(listing.pictures) and all(
+            f.is_doubtful and f.format is table.CSV for f in files
+        )
+    return not any(found.is_convincing for found in files)
 
 
 def _named_by_sidecar(found: Found, listing: Listing) -> Found:
@@ -64,8 +80,11 @@ def _with_roles(shelf: list[Found]) -> list[Found]:
     for found in shelf:
         if found.name.role or found.problem or not (found.format and found.format.rank):
             known.append(found)
-        else:
-            guessed["labels" if found.format.rank(found.head) == 1 else "images"].append(found)
+            continue
+        role = "labels" if found.format.rank(found.head) == 1 else "images"
+        # Beside `x_test.npy`, a `test_predictions.npy` is neither its labels nor more images.
+        if found.format is table.IDX or all(f.name.role not in (role, "images") for f in shelf):
+            guessed[role].append(found)
     for role, members in guessed.items():
         others = [f for f in known if f.name.role not in (role, None)]
         others += guessed["images" if role == "labels" else "labels"]
@@ -133,7 +152,23 @@ def choose(groups: list[Group], folder: str, name: str | None) -> Group:
         )
     # Equal titles are copies, such as a zip and its unpacked folder. Pairing compares them.
     copies = [group for group in matches if group.tier == min(g.tier for g in matches)]
-    return copies[0]._replace(files=[found for group in copies for found in group.files])
+    chosen = copies[0]._replace(files=[found for group in copies for found in group.files])
+    return chosen._replace(files=chosen.files + _stray_labels(chosen, groups))
+
+
+def _stray_labels(chosen: Group, groups: list[Group]) -> list[Found]:
+    """For images without labels: those beside them in another format, or under a shorter name."""
+    if any(found.name.role != "images" for found in chosen.files):
+        return []
+    words = {word.lower() for word in chosen.words}
+    return [
+        found
+        for group in groups
+        if group.place == chosen.place
+        and {word.lower() for word in group.words} <= words
+        and all(found.name.role == "labels" for found in group.files)
+        for found in group.files
+    ]
 
 
 def class_names(listing: Listing, chosen: Group) -> dict[int, str] | None:

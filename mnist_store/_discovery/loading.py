@@ -4,12 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from mnist_store._base.errors import FormatError
 from mnist_store._base.paths import is_url
-from mnist_store._base.text import listed
-from mnist_store._discovery.pairing import Part, parts_of
+from mnist_store._discovery.pairing import Part, parts_of, unfamiliar_error
 from mnist_store._discovery.scan import Found, zarr_prefix
-from mnist_store._formats import idx, names, sidecar, table
+from mnist_store._formats import idx, sidecar, table
 from mnist_store._formats.entry import Entry, zip_members
 from mnist_store._formats.names import Name
 from mnist_store._rows.base import Rows
@@ -60,10 +58,7 @@ def read_parts(found: Found, channels: int | None) -> list[Part]:
         return [Part(str(found.entry), outer, arrays[""])]
     parts = parts_of(arrays, str(found.entry), outer, inner_sidecar(found).splits)
     if not parts:
-        raise FormatError(
-            f"{found.entry} has no array named like images: it has {listed(arrays) or 'none'}. "
-            "Save them as x_train and y_train, or load them and use Dataset.from_arrays()."
-        )
+        raise unfamiliar_error(str(found.entry), arrays)
     return parts
 
 
@@ -84,18 +79,6 @@ def foreign_arrays(location: str, options: Mapping[str, Any] | None) -> dict[str
 def foreign_parts(location: str, outer: Name, options: Mapping[str, Any] | None) -> list[Part]:
     arrays = foreign_arrays(location, options)
     parts = parts_of(arrays, location, outer, {})
-    has_images = any(part.name.role == "images" for part in parts)
-    # An array left over beside unlabelled images is probably their labels, under a strange name.
-    is_unlabelled = len(parts) < len(arrays) and all(part.name.role != "labels" for part in parts)
-    strangers = [
-        key
-        for key, rows in arrays.items()
-        if not names.parse(key).role and any(len(rows) == len(p.rows) for p in parts)
-    ]
-    if "" not in arrays and (not has_images or (is_unlabelled and strangers)):
-        raise FormatError(
-            f"{location} has arrays whose names do not say which are images and which labels: "
-            f"{listed(arrays, 30) or 'none could be listed'}. Name them yourself, with "
-            f"open_pair('{location}/IMAGES', '{location}/LABELS')."
-        )
+    if "" not in arrays and all(part.name.role != "images" for part in parts):
+        raise unfamiliar_error(location, arrays)
     return parts

@@ -40,21 +40,55 @@ def parts_of(
         parts.append(Part(f"{where}:{key.strip('/')}" if key else where, name.inside(outer), rows))
     if len(parts) == 1 or not any(part.name.role == "images" for part in parts):
         parts = [part._replace(name=_by_rank(part, parts)) for part in parts]
-    if any(part.name.role == "images" and not part.name.words for part in parts):
-        # `images_ids` beside `images` is not another split, and `extra_images` is.
-        shapes = {part.rows.shape[1:] for part in parts if not part.name.words}
-        parts = [part for part in parts if not part.name.words or part.rows.shape[1:] in shapes]
-        worded = {part.name.words for part in parts if part.name.role == "images"}
-        parts = [p for p in parts if p.name.split or p.name.words in worded]
-    parts = [part for part in parts if part.name.role]
-    if len({part.name.words for part in parts}) == 1:
-        return [part._replace(name=part.name._replace(words=())) for part in parts]
-    return [
-        part
-        if part.name.split
-        else part._replace(name=Name((), "-".join(part.name.words) or None, part.name.role))
-        for part in parts
-    ]
+    images = _as_splits([part for part in parts if part.name.role == "images"])
+    if not images:
+        return [_renamed(part, part.name.split) for part in parts if part.name.role]
+    rest = [part for part in parts if part.name.role != "images"]
+    paired = []
+    for part, split in images:
+        own = (part, *_labels_for(part, rest, where))
+        paired += [_renamed(member, split) for member in own]
+    splits = {part.name.split for part, _ in images}
+    # Labels of a split that has no images stay, to be reported.
+    return paired + [p for p in rest if p.name.role and p.name.split not in (None, *splits)]
+
+
+def _renamed(part: Part, split: str | None) -> Part:
+    return part._replace(name=Name((), split, part.name.role))
+
+
+def _as_splits(images: list[Part]) -> list[tuple[Part, str | None]]:
+    """Beside plain `images`, `extra_images` is another split, and `images_ids` is nothing."""
+    shapes = {part.rows.shape[1:] for part in images if not part.name.words}
+    images = [p for p in images if not (p.name.words and shapes) or p.rows.shape[1:] in shapes]
+    named = []
+    for part in images:
+        words, split, _ = part.name
+        has_rival = any(p.name.split == split and p.name.words != words for p in images)
+        if words and (has_rival or (not split and any(p.name.words != words for p in images))):
+            split = "-".join(filter(None, (split, *words)))
+        named.append((part, split))
+    return named
+
+
+def _labels_for(images: Part, others: list[Part], where: str) -> list[Part]:
+    """Those named like the images, or else the only labels that fit. None may be overlooked."""
+    near = [p for p in others if (p.name.split or "train") == (images.name.split or "train")]
+    if alike := [p for p in near if p.name.role and p.name.words == images.name.words]:
+        return alike
+    fitting = [p for p in near if len(p.rows) == len(images.rows) and len(p.rows.shape) <= 2]
+    named = [part for part in fitting if part.name.role]
+    if fitting and len(named) != 1:
+        raise unfamiliar_error(where, [part.where[len(where) + 1 :] for part in (images, *fitting)])
+    return named
+
+
+def unfamiliar_error(where: str, keys: Iterable[str]) -> FormatError:
+    return FormatError(
+        f"{where} has arrays whose names do not say which are images and which labels: it has "
+        f"{listed(keys, 30) or 'none'}. Name them like x_train and y_train, or pick them yourself: "
+        "Zarr arrays with open_pair(), and others with Dataset.from_arrays()."
+    )
 
 
 def _by_rank(part: Part, parts: list[Part]) -> Name:

@@ -12,7 +12,10 @@ from mnist_store._formats.entry import Entry, zip_members
 from mnist_store._formats.names import ZARR_MARKERS, Name
 from mnist_store._formats.table import FORMATS, Format
 
-_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_PICTURES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".pbm", ".pgm", ".pnm", ".ppm"),
+)
 _NEVER_DATA = (
     *(".md", ".rst", ".pdf", ".html", ".json", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc"),
     *(".ipynb", ".sh", ".md5", ".sha256", ".part", ".crdownload", ".tmp", ".bak", ".pt", ".pth"),
@@ -33,6 +36,12 @@ class Found(NamedTuple):
     problem: Exception | None = None
     is_doubtful: bool = False
     """Nothing but its format suggests a dataset, so it counts only if there is nothing else."""
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether it shows that a dataset is here, unlike lone labels or `mean_image.npy`."""
+        may_be_stray = self.format is table.NPY and self.name.words and not self.name.split
+        return not (self.is_doubtful or may_be_stray or self.name.role == "labels")
 
 
 class _Spot(NamedTuple):
@@ -166,16 +175,17 @@ class _Scanner:
             return
 
         if format is table.CSV:
-            is_doubtful = not csv_reader.is_wide(head)
+            is_sure = csv_reader.is_wide(head) or name.role == "labels"
         elif format is table.IDX:
-            is_doubtful = not is_telling and not _meant_format(file_name.lower(), name)
-        else:
-            is_doubtful = format is table.NPY and not is_telling
-        self._add(Found(entry, format, name, spot.place, head, packed, None, is_doubtful))
+            is_sure = is_telling or bool(_meant_format(file_name.lower(), name))
+        else:  # models and statistics are saved in these formats too
+            keys = members if format is table.NPZ else []
+            is_sure = is_telling or any(names.parse(key).role for key in keys)
+        self._add(Found(entry, format, name, spot.place, head, packed, None, not is_sure))
 
     def _add(self, found: Found) -> None:
         self.listing.files.append(found)
-        if not found.is_doubtful and found.name.role != "labels":
+        if found.is_convincing:
             self.shallowest = min(self.shallowest, len(found.place))
 
 

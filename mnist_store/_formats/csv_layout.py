@@ -90,9 +90,16 @@ def detect(lines: list[Line], name: str) -> Layout:
     is_named = bool(labels or shape) or (bool(names) and all("pix" in n.lower() for n in names))
     if (order := _natural_order(names)) is not None:
         pixels = [pixels[place] for place in order]
+    if not labels and len(pixels) == 1:
+        labels, pixels, is_named = pixels, [], True  # a file of labels alone
     if not is_named:
         labels, pixels = _by_position(pixels, data, name)
-    if not pixels:
+    if not labels and header[:1] == [""] and len({row[0] for row in data if row}) * 2 < len(data):
+        raise FormatError(
+            f"{name} has an unnamed first column whose values repeat, like labels. "
+            "Name it 'label', or 'id' to drop it."
+        )
+    if not pixels and (not labels or len(labels) + 1 < width):
         raise FormatError(f"{name} has no pixel columns. Open the file that holds the images.")
     side = math.isqrt(len(pixels))
     shape = shape or ((side, side) if side * side == len(pixels) else (len(pixels),))
@@ -125,9 +132,13 @@ def _counts_up(values: list[str]) -> bool:
 def _numbers_the_columns(rows: list[list[str]], line: int, name: str) -> bool:
     """Whether the first row is 0,1,2,..., which pandas writes for columns without names."""
     numbers = [cell for cell in rows[0] if is_number(cell)]
+    if rows[0] == ["", "0"]:
+        return True
+    if len(numbers) > 256 and (_counts_up(numbers[1:]) or _counts_up(numbers[:-1])):
+        return True  # the label's column may be numbered on its own
     if len(numbers) < 4 or numbers[0] not in ("0", "1") or not _counts_up(numbers):
         return False
-    if len(numbers) < len(rows[0]) or len(numbers) > 256:
+    if len(numbers) < len(rows[0]):
         return True
     if len(rows) == 1 or _counts_up(rows[1][1:]):
         return False
@@ -170,13 +181,13 @@ def _by_position(
     extra = len(columns) - math.isqrt(len(columns)) ** 2
     if not extra:
         return [], columns
-    counts = _counts_up([row[columns[0]] if len(row) > columns[0] else "" for row in data])
-    if extra == 1 and counts and len(data) > 64:
+    firsts = [row[columns[0]] if len(row) > columns[0] else "" for row in data]
+    if extra == 1 and len(set(firsts)) == len(data) > 64:
         raise FormatError(
-            f"{name} has no header, and its first column counts up, so it may hold row numbers "
+            f"{name} has no header, and its first column never repeats, so it may hold row numbers "
             f"rather than labels. {_ADD_A_HEADER}"
         )
-    if extra == 1 or (extra == 2 and counts):
+    if extra == 1 or (extra == 2 and _counts_up(firsts)):
         return [columns[extra - 1]], columns[extra:]
     raise FormatError(
         f"{name} has {len(columns):,} unnamed columns, which is not a square image with or without "
@@ -199,7 +210,9 @@ def _spelled_shape(names: list[str]) -> tuple[int, ...]:
 
 def _natural_order(names: list[str]) -> list[int] | None:
     """If the names differ in their numbers only, those give the order, whatever the file's is."""
-    if len({re.sub(r"\d+", "#", name.lower()) for name in names}) != 1:
+    if len({re.sub(r"\d+", "#", name.lower()) for name in names}) != 1 or len(set(names)) < len(
+        names
+    ):
         return None
     numbers = [[int(digits) for digits in re.findall(r"\d{1,9}", name)] for name in names]
     return sorted(range(len(names)), key=numbers.__getitem__)

@@ -21,11 +21,15 @@ from mnist_store._rows.base import Array
 _BLOCK_CHARS = 2**21
 _SAMPLE_LINES = 100
 _MOST_BLANK_LINES = 2**21
-_ROW = re.compile(rb'\d"? *[,;|\t ] *"?[-+.\d]|(?i:(pixel_?|label)\d+|\dx\d+)"?[,;|\t ]')
+_TABLE = re.compile(
+    rb'\d"? *[,;|\t ] *"?[-+.\d]'  # two numbers in a row
+    rb'|(\d"?[,;|\t ] ?"?[A-Za-z_.]{1,30}\d*){16}'  # a header too long to see past
+    rb"|(\d\r?\n){2}|\n\d+\r?\n"  # a single column
+)
 
 
 def recognises(head: bytes) -> bool:
-    return b"\0" not in head and _ROW.search(head) is not None
+    return b"\0" not in head and _TABLE.search(head) is not None
 
 
 def is_wide(head: bytes) -> bool:
@@ -78,7 +82,7 @@ def _spool_blocks(blocks: Iterator[list[Line]], layout: Layout, name: str, spool
         values = parse_fast(block, layout)
         values = parse_plain(block, layout, name) if values is None else values
         pixels = values[:, label_count:]
-        dtype = _pixel_type(pixels) if dtype is None else dtype
+        dtype = _pixel_type(pixels, block[0].text) if dtype is None else dtype
         images.write(_stored(pixels, dtype, block, layout, name).data)
         labels.write(values[:, :label_count].astype(np.float64).tobytes())
         count += len(block)
@@ -88,7 +92,8 @@ def _spool_blocks(blocks: Iterator[list[Line]], layout: Layout, name: str, spool
     if layout.label_is_guessed:
         _check_label_is_first(firsts, lasts, name)
     assert dtype is not None
-    spool.declare("images", images, (count, *layout.image_shape), dtype)
+    if layout.pixel_columns:
+        spool.declare("images", images, (count, *layout.image_shape), dtype)
     if label_count:
         shape = (count,) if label_count == 1 else (count, label_count)
         file, label_type = _narrowed(labels, spool, name)
@@ -130,7 +135,7 @@ def parse_plain(block: list[Line], layout: Layout, name: str) -> Array:
             raise FormatError(
                 f"{name}, line {line.number}, column {min(len(cells), layout.width) + 1}: the line "
                 f"has {len(cells):,} cells where {layout.width:,} are due. The file may be cut "
-                "off; mend or remove that line."
+                "off, or its header may not name every column; mend that."
             )
         for column in columns:
             if not csv_layout.is_number(cells[column]):
@@ -144,12 +149,14 @@ def _bad_cell(name: str, line: Line, column: int, layout: Layout, problem: str) 
     title = f" ({layout.header[column][:40]!r})" if layout.header else ""
     return FormatError(
         f"{name}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} {problem}. "
-        "Mend that cell, or remove its line."
+        "Mend that cell, or remove its line. Labels too must be numbers."
     )
 
 
-def _pixel_type(pixels: Array) -> np.dtype[Any]:
+def _pixel_type(pixels: Array, first_line: str) -> np.dtype[Any]:
     """Bytes, unless most images say otherwise. A stray 256 is a mistake, and will be named."""
+    if pixels.max(initial=0) == 1 and first_line.count(".") >= pixels.shape[1]:
+        return np.dtype(np.float32)  # 0.0 and 1.0 are black and white
     fractional = pixels != np.floor(pixels)
     for odd, dtype in ((fractional, np.float32), ((pixels < 0) | (pixels > 255), np.int32)):
         if odd.sum() > 1 and odd.any(axis=1).sum() * 2 > pixels.any(axis=1).sum():
@@ -178,7 +185,9 @@ def _check_label_is_first(firsts: Counter[float], lasts: Counter[float], name: s
     def looks_like_labels(counts: Counter[float]) -> bool:
         return len(counts) <= 64 and max(counts.values()) <= 0.9 * counts.total()
 
-    if (
+    blank = ({0}, {255})
+    only_first_is_blank = set(firsts) in blank and set(lasts) not in blank
+    if only_first_is_blank or (
         looks_like_labels(lasts)
         and not looks_like_labels(firsts)
         and lasts.total() > 2 * len(lasts)

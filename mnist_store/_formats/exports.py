@@ -12,7 +12,7 @@ import numpy as np
 from mnist_store._base.progress import Advance
 from mnist_store._base.text import listed
 from mnist_store._dataset.dataset import Dataset
-from mnist_store._formats import csv_layout, idx_writer, pictures, sidecar
+from mnist_store._formats import csv_layout, idx_writer, picture_folders, sidecar
 from mnist_store._formats.destination import create
 from mnist_store._formats.entry import Entry
 from mnist_store._formats.sidecar import Sidecar
@@ -179,7 +179,7 @@ def _write_png(splits: Splits, folder: Path, advance: Advance) -> None:
                     raise ValueError(
                         f"label {label} cannot name a class folder. Write Zarr instead."
                     )
-                place /= pictures.class_folder(label, classes.get(label))
+                place /= picture_folders.class_folder(label, classes.get(label))
             place.mkdir(parents=True, exist_ok=True)
             pixels = image[..., 0] if image.shape[2:] == (1,) else image
             Image.fromarray(pixels).save(place / f"{row:0{digits}}.png")

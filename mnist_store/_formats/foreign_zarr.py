@@ -119,11 +119,20 @@ def read(node: Node) -> dict[str, Rows]:
                 f"it belongs to an archive whose root {METADATA} is missing or unreadable (to read "
                 f"it as plain Zarr, unchecked, remove its {MARK!r} attribute)",
             )
+        if _is_coordinate(path, array):
+            continue
         if array.shape and array.dtype.kind in "biuf":
             found[path] = _ForeignRows(inner)
         elif names.is_plain_role(path):
             raise FormatError(f"{inner} holds {array.dtype}, not rows of numbers. Store numbers.")
     return found
+
+
+def _is_coordinate(path: str, array: Any) -> bool:
+    """xarray stores the positions along an axis, such as `x` or `y`, under the axis's name."""
+    axes = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    name = path.rpartition("/")[2]
+    return axes in ((name,), [name]) and not name.startswith("label")
 
 
 def _arrays(member: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:

@@ -22,7 +22,10 @@ _FILLER = re.compile(
     r"idx\d*|u?byte|short|u?int\d*|float\d*|double|gz|gzip|xz|bz2|zip|npy|npz|[ct]sv|txt|pkl|pickle"
     r"|zarr|bin|dat|raw|data|datasets?|set|files|archive|downloads?|copy"
 )
-_NOISE = re.compile(r"\(\d+\)|\barr_\d+|(?<=\.gz)\.\d+$|(?<=copy) \d+", re.IGNORECASE)
+_NOISE = re.compile(
+    r"(?i)\(\d+\)|\barr_\d+|(?<=\.gz)\.\d+$|(?<=copy) \d+"
+    r"|(?<![a-z])((with|without|no)[_ -]?labels?|(un)?labell?ed)"
+)
 _GLUED = re.compile(
     r"(?i)({0})({1}|set|data)|({1})({0})".format("|".join(SPLITS), "|".join(_ROLES))
 )
@@ -40,15 +43,16 @@ class Name(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Name:
-    words, split, roles = [], None, set()
+    words, splits, roles = [], {}, set()
     for word in _tokens(_NOISE.sub(" ", text)):
         lower = word.lower()
         if lower in SPLITS:
-            split = SPLITS[lower]
+            splits[SPLITS[lower]] = word
         elif lower in _ROLES:
             roles.add(_ROLES[lower])
         elif not _FILLER.fullmatch(lower):
             words.append(word)
+    split = "-".join(splits.values()) if len(splits) > 1 else next(iter(splits), None)
     # In `image_labels` the labels are meant.
     return Name(tuple(words), split, max(roles, default=None))
 

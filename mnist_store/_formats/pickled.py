@@ -50,7 +50,7 @@ def _unpack(entry: Entry, spool: Spool) -> None:
 
 def _named(value: Any, name: str, where: str, depth: int = 0) -> Iterator[tuple[str, PickledArray]]:
     """The arrays in dicts, in an (images, labels) pair, or in up to three such pairs."""
-    if isinstance(value, list) and value and all(type(item) is int for item in value):
+    if isinstance(value, list | tuple) and value and all(type(item) is int for item in value):
         value = PickledArray.of_integers(value, where)
     if isinstance(value, PickledArray) and value.is_table:
         yield name, value

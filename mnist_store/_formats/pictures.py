@@ -1,23 +1,21 @@
-"""Folders of pictures: `[split/]class/picture`, or pictures without classes."""
+"""Decoding a folder of pictures into the cache."""
 
 import os
-import re
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from mnist_store._base import cache
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_PICTURE_PIXELS
-from mnist_store._base.text import dimensions, listed
+from mnist_store._base.text import dimensions
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._dataset.traits import Traits
-from mnist_store._formats import names
 from mnist_store._formats.entry import Entry, open_zip
 from mnist_store._formats.imported import Spool, imported
+from mnist_store._formats.picture_folders import Picture, by_split, natural, number_classes
 from mnist_store._formats.sidecar import Sidecar
 from mnist_store._rows.base import Array
 from mnist_store._rows.memory import ArrayRows
@@ -26,12 +24,6 @@ if TYPE_CHECKING:
     from PIL import Image
 
 _DECODERS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
-
-
-class Picture(NamedTuple):
-    parts: tuple[str, ...]
-    """Its path below the folder that was opened."""
-    entry: Entry
 
 
 @dataclass(frozen=True)
@@ -60,13 +52,13 @@ def read(
 ) -> dict[str, Dataset]:
     if channels not in (None, 1, 3):
         raise ValueError(f"pictures are read with channels=1 or channels=3, not {channels}.")
-    splits = _by_split(path, pictures, set(sidecar.splits))
+    splits = by_split(path, pictures, set(sidecar.splits))
     folders = sorted(
         {p.parts[0] for members in splits.values() for p in members if len(p.parts) > 1}
     )
-    labels, classes = _number_classes(folders)
+    labels, classes = number_classes(folders)
     for members in splits.values():
-        members.sort(key=lambda p: (labels.get(p.parts[0], -1), _natural(p.parts), p.parts))
+        members.sort(key=lambda p: (labels.get(p.parts[0], -1), natural(p.parts), p.parts))
 
     entries = {split: [p.entry for p in members] for split, members in sorted(splits.items())}
     images = imported(_Pictures(path, channels, size, entries), _decode_all)
@@ -84,64 +76,6 @@ def read(
         )
         datasets[split] = Dataset(images[split], values, Traits(sidecar.classes or classes or None))
     return datasets
-
-
-def _by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str, list[Picture]]:
-    """The pictures of each split, with their paths cut down to `class/...` or a bare name."""
-
-    def split_of(folder: str) -> str | None:
-        name = names.parse(folder)
-        return folder if folder in known else None if len(name.words) > 1 else name.split
-
-    # A lone folder around everything, as unzipping leaves it, is neither a split nor a class.
-    while (
-        len({p.parts[0] for p in pictures}) == 1
-        and all(len(p.parts) > 2 for p in pictures)
-        and not split_of(pictures[0].parts[0])
-    ):
-        pictures = [Picture(p.parts[1:], p.entry) for p in pictures]
-
-    tops = {p.parts[0] for p in pictures if len(p.parts) > 1}
-    shallow = {p.parts[0] for p in pictures if len(p.parts) == 2}
-    if not any(map(split_of, tops)):
-        return {"train": pictures}
-    if classes := sorted(top for top in shallow if not split_of(top)):
-        if shallow == tops and len(classes) > 1:
-            return {"train": pictures}  # "train" can be a class, beside "car" and "plane"
-        raise FormatError(
-            f"{path} mixes split folders with {listed(classes)}, which looks like a class. Lay "
-            "the pictures out as split/class/picture, or as class/picture."
-        )
-    splits: dict[str, list[Picture]] = {}
-    for (top, *rest), entry in pictures:
-        if rest:
-            inner = rest[1:] if rest[0] == top and len(rest) > 1 else rest
-            splits.setdefault(split_of(top) or top, []).append(Picture(tuple(inner), entry))
-    return splits
-
-
-def class_folder(label: int, name: str | None) -> str:
-    """A folder name that is safe everywhere, and from which the label and name come back."""
-    if name is None or name == str(label):
-        return str(label)
-    safe = re.sub(
-        r"[^\w-]", lambda c: "".join(f"%{b:02X}" for b in c[0].encode(errors="replace")), name
-    )
-    return f"{label}-{safe.encode()[:200].decode(errors='ignore')}"
-
-
-def _number_classes(folders: list[str]) -> tuple[dict[str, int], dict[int, str]]:
-    """Folders such as `7` or `7-Sneaker` give their own label. Others count in sorted order."""
-    matches = [re.fullmatch(r"(-?[0-9]{1,9})(?:-(.*))?", folder) for folder in folders]
-    own = {int(m[1]): m[0] if m[2] is None else unquote(m[2]) for m in matches if m}
-    if len(own) == len(folders) and min(own, default=0) >= 0:
-        return dict(zip(folders, own, strict=True)), dict(sorted(own.items()))
-    return {folder: label for label, folder in enumerate(folders)}, dict(enumerate(folders))
-
-
-def _natural(parts: tuple[str, ...]) -> list[str | int]:
-    pieces = re.split(r"([0-9]+)", "/".join(parts).casefold())
-    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)]
 
 
 def _decode_all(source: _Pictures, spool: Spool) -> None:
@@ -189,6 +123,8 @@ def _decode(stream: BinaryIO, entry: Entry) -> "Image.Image":
         picture: Image.Image = Image.open(stream, formats=_DECODERS)
         if picture.width * picture.height > MAX_PICTURE_PIXELS:
             raise ValueError(f"it has more than {MAX_PICTURE_PIXELS:,} pixels")
+        if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":  # a JPEG with previews
+            raise ValueError("it has several frames")
         ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode in ("I", "F") and picture.format != "PPM":
             raise ValueError("its 32-bit values have no fixed range")
@@ -200,8 +136,10 @@ def _decode(stream: BinaryIO, entry: Entry) -> "Image.Image":
             colours = np.asarray(picture.convert("RGBA"))
             is_grey = bool((colours[..., :2] == colours[..., 1:3]).all())
         if picture.has_transparency_data:
-            white = Image.new("RGBA", picture.size, "white")
-            picture = Image.alpha_composite(white, picture.convert("RGBA"))
+            ink = picture.convert("RGBA")
+            picture = Image.alpha_composite(Image.new("RGBA", ink.size, "white"), ink)
+            if np.asarray(picture).min() == 255 and np.ptp(np.asarray(ink)[..., 3]):
+                return ink.getchannel("A")  # white ink would vanish, so it goes on black
         return picture.convert("L" if is_grey else "RGB")
     except Exception as error:
         empty = entry.member is None and not os.path.getsize(entry.path)

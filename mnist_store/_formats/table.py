@@ -4,6 +4,7 @@ To add a format, write a module with `recognises` and `read`, and give it a row 
 """
 
 import os
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -56,6 +57,10 @@ _IMPOSTORS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
     (
         lambda head: head.startswith((b"\xff\xfe", b"\xfe\xff")),
         "is UTF-16 text. Save it as CSV in UTF-8",
+    ),
+    (
+        lambda head: re.search(rb"(?i)\n[^,\n]*\.(png|jpe?g)\"?,[^,\n]*\n", head) is not None,
+        "lists pictures, but pictures get their labels from class folders. Sort them into those",
     ),
     (lambda head: head[257:262] == b"ustar", "is a tar archive. Extract it and open the folder"),
     (

@@ -8,6 +8,7 @@ import codecs
 import math
 import pickletools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
@@ -65,7 +66,7 @@ class PickledArray:
         return bool(self.shape) and self.dtype.kind != "O"
 
     @classmethod
-    def of_integers(cls, integers: list[int], name: str) -> "PickledArray":
+    def of_integers(cls, integers: Sequence[int], name: str) -> "PickledArray":
         if not -(2**63) <= min(integers) <= max(integers) < 2**63:
             raise FormatError(f"{name} holds integers beyond int64. Save the labels as an array.")
         return cls((len(integers),), np.dtype("<i8"), False, np.array(integers, "<i8").tobytes())

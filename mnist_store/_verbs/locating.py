@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from mnist_store._base import atomic
-from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
+from mnist_store._base.errors import DatasetNotFoundError, FormatError, MnistStoreError
 from mnist_store._base.paths import PathLike, absolute, is_url
 from mnist_store._base.text import listed
 from mnist_store._discovery import choose, scan
@@ -48,28 +48,40 @@ Located: TypeAlias = Archive | ForeignZarr | Pictures | Files
 
 
 def locate(source: PathLike, name: str | None, options: StorageOptions) -> Located:
-    if is_url(source):
-        return locate_zarr(str(source), options)
-    path = absolute(source)
-    if not os.path.exists(path):
+    path = str(source) if is_url(source) else absolute(source)
+    if not is_url(path) and not os.path.exists(path):
         path = atomic.survivor(path)
-    if is_zarr(path):
-        return locate_zarr(path, None)
+    if is_url(path) or is_zarr(path):
+        _check_unnamed(path, name)
+        return locate_zarr(path, options if is_url(path) else None)
     if not os.path.isdir(path):
         identity = table.identify(Entry(path))
         if identity.format is not table.NPZ or scan.is_npz(path, zip_members(path)):
             return _file_and_partner(path, identity)
 
     listing = scan.scan(path, everything=name is not None)
-    groups = choose.group(listing)
-    if not groups and listing.pictures:
+    groups = choose.group(listing, everything=name is not None)
+    if choose.prefers_pictures(listing, groups) and not (name and groups):
+        _check_unnamed(path, name)
         return Pictures(path, listing)
     if not groups:
         raise _nothing_found(path, listing)
     chosen = choose.choose(groups, path, name)
-    if chosen.files[0].format is None and len(chosen.files) == 1:
-        return locate_zarr(chosen.files[0].entry.path, None)
+    zarrs = [locate_zarr(found.entry.path, None) for found in chosen.files if found.format is None]
+    if len(zarrs) == len(chosen.files) == 1:
+        return zarrs[0]
+    if any(isinstance(located, Archive) for located in zarrs):
+        held = listed(os.path.relpath(found.entry.path, path) for found in chosen.files)
+        raise FormatError(f"{path} holds several archives: {held}. Open one of them.")
     return Files(path, chosen.files, choose.class_names(listing, chosen))
+
+
+def _check_unnamed(path: str, name: str | None) -> None:
+    if name is not None:
+        raise DatasetNotFoundError(
+            f"name= (--name) does not pick among Zarr groups or folders of pictures, as in {path}. "
+            "Leave it out, and give the path of the one that you want."
+        )
 
 
 def is_zarr(path: str) -> bool:

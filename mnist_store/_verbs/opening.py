@@ -113,11 +113,11 @@ def _read_archive(located: Archive) -> Store:
 
 
 def _read_pictures(located: Pictures, channels: int | None, size: tuple[int, int] | None) -> Store:
-    from mnist_store._formats import pictures
+    from mnist_store._formats import picture_folders, pictures
 
     described = located.listing.sidecars.get(located.path)
     own = sidecar.read(described) if described else sidecar.Sidecar()
-    found = [pictures.Picture(*picture) for picture in located.listing.pictures]
+    found = [picture_folders.Picture(*picture) for picture in located.listing.pictures]
     return Store(pictures.read(located.path, found, own, channels, size))
 
 

@@ -120,3 +120,8 @@ def test_mistakes_get_one_message_on_stderr(folder, line, exit_code, message):
     assert message in result.stderr
     assert result.stdout == ""
     assert exit_code == 2 or result.stderr.count("\n") == 1
+
+
+def test_one_hot_labels_count_as_their_class(tmp_path):
+    mnist_store.convert(mnist_store.fetch("sample")["train"].one_hot(), tmp_path / "a.npz")
+    assert command("show", tmp_path / "a.npz", "0", "--label", "1").stdout.startswith("#3:")

@@ -1,6 +1,7 @@
 """Folders as people really have them."""
 
 import gzip
+import pickle
 import zipfile
 
 import numpy as np
@@ -150,3 +151,43 @@ def test_options_that_cannot_apply_are_refused(folder):
     for options in ({"channels": 3}, {"size": (14, 14)}):
         with pytest.raises(ValueError, match="only folders of pictures"):
             mnist_store.open(folder, **options)
+
+
+def test_a_saved_model_is_not_a_dataset(tmp_path, train):
+    put_classic(tmp_path / "MNIST/raw", train)
+    np.savez(tmp_path / "weights.npz", W=np.zeros((784, 10)))
+    put(tmp_path / "model.pkl", pickle.dumps((np.zeros((784, 10)), np.zeros(10))))
+    assert_holds(mnist_store.open(tmp_path)["train"], *train)
+
+
+def test_predictions_are_not_labels(tmp_path, train):
+    for name, array in zip(
+        ("x_train", "y_train", "x_test", "test_predictions"), train * 2, strict=True
+    ):
+        np.save(tmp_path / name, array)
+    assert mnist_store.open(tmp_path)["test"].labels is None
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [("data", "labels"), ("mnist_images", "labels"), ("x_train_norm", "y_train")],
+)
+def test_labels_are_found_under_a_shorter_name(tmp_path, train, images, labels):
+    np.save(tmp_path / images, train[0])
+    np.save(tmp_path / labels, train[1])
+    put(tmp_path / "plot.png", b"")
+    assert_holds(mnist_store.open(tmp_path)["train"], *train)
+
+
+def test_two_split_words_keep_their_spelling(tmp_path, train):
+    put(tmp_path / "train_val-images-idx3-ubyte", train[0])
+    assert list(mnist_store.open(tmp_path)) == ["train-val"]
+
+
+def test_archives_are_opened_one_at_a_time_and_by_path(tmp_path, folder):
+    for split, dataset in mnist_store.open(folder).items():
+        mnist_store.convert({split: dataset}, tmp_path / f"own/{split}.zarr")
+    with pytest.raises(FormatError, match="several archives"):
+        mnist_store.open(tmp_path / "own")
+    with pytest.raises(DatasetNotFoundError, match="give the path"):
+        mnist_store.open(tmp_path / "own/train.zarr", name="other")

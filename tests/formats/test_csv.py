@@ -44,6 +44,9 @@ LABELLED = {
     "label last": table(label="class", at=784).to_csv(index=False),
     "columns sorted as text": table().sort_index(axis=1).to_csv(index=False),
     "columns reversed": table().iloc[:, ::-1].to_csv(index=False),
+    "long names": table([f"feature_{n}" for n in range(784)], "target", 784).to_csv(index=False),
+    "R": table([f"V{n}" for n in range(784)]).to_csv(quoting=2),
+    "two frames joined": pd.concat([pd.Series(LABELS), PIXELS], axis=1).to_csv(index=False),
     "capitals": KAGGLE.upper(),
     "tabs": KAGGLE.replace(",", "\t"),
     "semicolons": KAGGLE.replace(",", ";"),
@@ -116,10 +119,13 @@ def test_a_bad_cell_is_named_by_line_and_column(tmp_path, monkeypatch, cell, lin
         (KAGGLE[:-500], "line 81, column .* may be cut off"),
         (KAGGLE.rstrip() + ",7\n", "line 81, column 786"),
         (table(at=784).to_csv(index=False, header=False), "last column looks more like labels"),
-        (PIXELS.to_csv(header=False), "may hold row numbers"),
+        (PIXELS[::-1].to_csv(header=False), "may hold row numbers"),
         (KAGGLE.replace("pixel0,", "target,"), "several columns that could be the label"),
         (table(label="animal").to_csv(index=False), "neither pixels, label nor id: 'animal'"),
         (table().assign(fold1=0).to_csv(index=False), "neither pixels, label nor id: 'fold1'"),
+        (table(at=784)[:3].to_csv(index=False, header=False), "last column looks more like"),
+        (PIXELS.set_index(LABELS).to_csv(), "first column whose values repeat"),
+        ("file,label\na.png,1\nb.png,2\n", "class folders"),
         (KAGGLE.splitlines()[0], "no rows of numbers"),
         (KAGGLE.encode("utf-16"), "UTF-16"),
     ],
@@ -149,3 +155,19 @@ def test_the_fast_parser_agrees_with_the_plain_one_or_stands_aside(rows, separat
     block = [Line(1, text) for text in texts if not csv_layout.is_blank(text)]
     if block and (fast := csv_reader.parse_fast(block, layout)) is not None:
         assert_same(fast.astype(float), csv_reader.parse_plain(block, layout, "file"))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"header": False, "index": False}, {"header": ["label"], "index": False}]
+)
+def test_labels_may_have_a_file_of_their_own(tmp_path, options):
+    PIXELS.to_csv(tmp_path / "X_train.csv")
+    pd.Series(LABELS).to_csv(tmp_path / "y_train.csv", **options)
+    put(tmp_path / "test_with_labels.csv", KAGGLE.encode())
+    store = mnist_store.open(tmp_path)
+    assert_holds(store["train"], IMAGES, LABELS)
+    assert_holds(store["test"], IMAGES, LABELS)
+
+
+def test_black_and_white_floats_stay_floats(tmp_path):
+    assert opened(tmp_path, "0.0,1.0,1.0,0.0\n").images.dtype == np.float32

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import xarray
 import zarr
 
 import mnist_store
@@ -69,3 +70,11 @@ def test_it_opens_from_a_web_server_that_lists_nothing(tmp_path, train, web):
         dataset[0]
     web.fault = lambda path: None
     assert_holds(dataset, *train)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_xarrays_coordinates_are_not_data(tmp_path, train, zarr_format):
+    variables = {"images": (("sample", "y", "x"), train[0]), "labels": ("sample", train[1])}
+    table = xarray.Dataset(variables, {"sample": range(300), "y": range(28), "x": range(28)})
+    table.to_zarr(tmp_path / "a.zarr", zarr_format=zarr_format, consolidated=False)
+    assert_holds(mnist_store.open(tmp_path / "a.zarr")["train"], *train)

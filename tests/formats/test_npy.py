@@ -61,3 +61,20 @@ def test_what_cannot_be_read_is_explained(tmp_path, train):
     (tmp_path / "x.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
     with pytest.raises(CorruptDataError, match="truncated"):
         mnist_store.open(tmp_path / "x.npy")
+
+
+def test_labels_under_other_names_are_paired_or_reported(tmp_path, train):
+    path = tmp_path / "data.npz"
+    for key in ("y_true", "fine_labels"):
+        np.savez(path, x=train[0], **{key: train[1]})
+        assert_holds(mnist_store.open(path)["train"], *train)
+    np.savez(path, x_train=train[0], t_train=train[1])
+    with pytest.raises(FormatError, match="'x_train', 't_train'"):
+        mnist_store.open(path)
+
+
+def test_a_variant_of_a_split_is_a_split(tmp_path, train):
+    np.savez(tmp_path / "a.npz", x_test=train[0], x_test_noisy=train[0] // 2, y_test=train[1])
+    store = mnist_store.open(tmp_path / "a.npz")
+    assert_holds(store["test"], *train)
+    assert_holds(store["test-noisy"], train[0] // 2, train[1])

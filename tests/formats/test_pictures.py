@@ -72,3 +72,40 @@ def test_added_and_unreadable_pictures_are_noticed(tmp_path):
     put(tmp_path / "b/broken.jpg", b"not a picture")
     with pytest.raises(FormatError, match=r"broken\.jpg cannot be read"):
         mnist_store.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("mnist_png_train", "mnist_png_test"), ("train1", "test1"), ("train/images", "test/test")],
+)
+def test_split_folders_are_never_classes(tmp_path, train, test):
+    save(tmp_path, [f"{split}/{label}/a.png" for split in (train, test) for label in (2, 10)])
+    assert_holds(mnist_store.open(tmp_path)["test"], GREY[2:4], np.uint8([2, 10]))
+
+
+def test_a_dummy_class_is_no_label_and_a_variant_is_its_own_split(tmp_path):
+    save(tmp_path, ["train/cat/a.png", "train/dog/a.png", "test/all/a.png", "train_aug/dog/a.png"])
+    store = mnist_store.open(tmp_path)
+    assert_holds(store["train"], GREY[:2], np.uint8([0, 1]))
+    assert_holds(store["test"], GREY[2:3], None)
+    assert_holds(store["train_aug"], GREY[3:4], np.uint8([1]))
+
+
+def test_splits_below_classes_are_refused(tmp_path):
+    with pytest.raises(FormatError, match="split folder below its class"):
+        mnist_store.open(save(tmp_path, ["cat/train/a.png", "dog/test/a.png"]))
+
+
+def test_stray_arrays_do_not_hide_class_folders(tmp_path):
+    save(tmp_path, ["a/1.png", "b/1.png"])
+    np.save(tmp_path / "mean_image.npy", GREY[0])
+    np.savez(tmp_path / "stats.npz", mean=GREY[0])
+    assert_holds(mnist_store.open(tmp_path)["train"], GREY[:2], np.uint8([0, 1]))
+
+
+def test_white_ink_goes_on_black_and_frames_are_not_dropped(tmp_path):
+    save(tmp_path, ["a/1.png"], [np.dstack([np.full((4, 6), 255, np.uint8), GREY[0]])])
+    assert_same(mnist_store.open(tmp_path)["train"].images, GREY[:1])
+    save(tmp_path, ["a/2.tif"], save_all=True, append_images=[Image.fromarray(GREY[1])])
+    with pytest.raises(FormatError, match="several frames"):
+        mnist_store.open(tmp_path)
