@@ -21,7 +21,8 @@ from mnist_store._formats.idx_writer import IdxWriter, write_idx
 from mnist_store._verbs.converting import convert
 from mnist_store._verbs.fetching import fetch
 from mnist_store._verbs.opening import open, open_idx, open_pair
-from mnist_store._verbs.verifying import Report, verify
+from mnist_store._verbs.report import Report
+from mnist_store._verbs.verifying import verify
 
 __version__ = "0.1.0"
 

@@ -61,18 +61,19 @@ class BulkReader:
 
     def read(self, indices: Indices) -> tuple[Array, Indices | None]:
         """The rows, and where each index is among them if they are in another order."""
-        places = None
+        order = places = None
         if is_run(indices):
             wanted, firsts = indices, np.zeros(1, np.int64)
         else:
-            wanted = np.sort(indices)
+            order = np.argsort(indices)
+            wanted = indices[order]
             firsts = np.flatnonzero(np.diff(wanted, prepend=-2) != 1)
         rows = np.empty((len(indices), self._row_bytes), np.uint8)
         if hasattr(os, "preadv") and rows.nbytes >= len(firsts) * _RUN_BYTES:
             self._read_runs(wanted, firsts, rows)
-            if wanted is not indices:
+            if order is not None:
                 places = np.empty_like(indices)
-                places[np.argsort(indices)] = np.arange(len(indices))
+                places[order] = np.arange(len(indices))
         else:
             self._read_scattered(indices, rows)
         return rows.view(self._dtype).reshape(len(rows), *self._row_shape), places

@@ -78,3 +78,9 @@ def test_an_open_store_is_read_again_and_not_from_the_cache(archive, folder):
     flip_bit(archive / "train/images/c/0/0/0", 100)
     assert not verify(store).ok
     assert [problem.path for problem in verify(folder, against=store).problems] == [str(archive)]
+
+
+def test_a_comparison_that_cannot_be_made_does_not_pass(tmp_path, folder, train):
+    path = put(tmp_path / "lone/labels-idx1-ubyte", train[1])
+    assert verify(path).ok
+    assert "not compared" in verify(path, against=folder).problems[0].message

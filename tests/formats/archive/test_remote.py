@@ -36,7 +36,7 @@ def test_a_windows_ranges_are_fetched_together(tmp_path, web, small_shards):
     images, labels = digits(3000)
     convert(Dataset.from_arrays(images, labels), tmp_path / "a.zarr")
     dataset = mnist_store.open(f"{web.url}/a.zarr")["train"]
-    web.delay, web.most_at_once = 0.1, 0
+    web.delay, web.most_at_once = 0.5, 0
     for batch in dataset.batches(256, shuffle="block", with_indices=True):
         assert_same(batch.images, images[batch.indices])
     assert web.most_at_once >= 12

@@ -1,0 +1,47 @@
+"""What `verify` returns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mnist_store._base.errors import MnistStoreError
+
+
+class Problem(NamedTuple):
+    path: str
+    rows: range | None
+    """The rows of its split that are affected, if it is not the whole file."""
+    message: str
+
+
+@dataclass
+class Report:
+    """What `verify` found. `notes` say what the checks do and do not prove."""
+
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _add(self, path: object, rows: range | None, message: str) -> None:
+        # Neighbouring reads run into the same fault.
+        if all(message != problem.message for problem in self.problems[-20:]):
+            self.problems.append(Problem(str(path), rows, message))
+
+    @contextmanager
+    def _noting(
+        self, path: object, rows: range | None = None, unless: type[Exception] | tuple[()] = ()
+    ) -> Iterator[None]:
+        """Record one of our own errors as a problem, and go on."""
+        try:
+            yield
+        except unless:
+            raise
+        except MnistStoreError as error:
+            self._add(path, rows, str(error))
