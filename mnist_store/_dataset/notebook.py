@@ -26,7 +26,7 @@ def as_html(title: str, summary: str, images: Rows, labels: Rows | None, traits:
         png = io.BytesIO()
         picture.save(png, "PNG")
         figures.append(
-            '<figure style="display:inline-block;margin:2px;text-align:center">'
+            '<figure style="display:inline-block;margin:6px;text-align:center;font-size:80%">'
             f'<img width="{_SIDE}" style="image-rendering:pixelated" '
             f'src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
             f"<figcaption>{_as_text(caption(label, traits))}</figcaption></figure>"

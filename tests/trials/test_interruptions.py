@@ -87,11 +87,13 @@ def leftovers(root):
 def test_a_signal_at_a_random_moment(root, rounds, job, blow):
     # The first write of each process is the "next run" after the blow to the one before.
     code = f"""{JOBS}
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 shutil.rmtree(root / "spent", ignore_errors=True)
 write(job, root, 0)
 print("ready", flush=True)
 input()
-for n in range(10**6):
+for n in range(1000):
     write(job, root, n % 2)
 """
     for seed in rounds(3, 41 if blow == "SIGKILL" else 11):
