@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
 from mnist_store._formats import csv_reader, names, sidecar, table
 from mnist_store._formats.entry import Entry, zip_members
@@ -114,8 +114,11 @@ class _Scanner:
             self.listing.ignored.append(error)
 
     def _visit_folder(self, path: str, spot: _Spot) -> None:
+        before = os.stat(path)
         with os.scandir(path) as entries:
             children = sorted((child.name, child.path, child.is_dir()) for child in entries)
+        if not os.path.samestat(before, os.stat(path)):
+            raise changed_error(path)  # an overwrite was emptying the folder as we listed it
         for name, child, is_folder in children:
             if _is_hidden(name):
                 continue

@@ -1,6 +1,7 @@
 """Folders as people really have them."""
 
 import gzip
+import os
 import pickle
 import zipfile
 
@@ -191,3 +192,19 @@ def test_archives_are_opened_one_at_a_time_and_by_path(tmp_path, folder):
         mnist_store.open(tmp_path / "own")
     with pytest.raises(DatasetNotFoundError, match="give the path"):
         mnist_store.open(tmp_path / "own/train.zarr", name="other")
+
+
+def test_a_folder_that_is_replaced_while_it_is_listed_is_not_half_opened(
+    folder, train, monkeypatch
+):
+    scandir = os.scandir
+
+    def overtaken(path):
+        entries = scandir(path)
+        (folder.rename(folder.with_name("old")) / "train-labels-idx1-ubyte").unlink()
+        put_classic(folder, train)
+        return entries
+
+    with monkeypatch.context() as patch, pytest.raises(FormatError, match="has changed"):
+        patch.setattr(os, "scandir", overtaken)
+        mnist_store.open(folder)
