@@ -24,6 +24,10 @@ def progress_bar(title: str, total_bytes: int | None, wanted: bool) -> Iterator[
     from rich.console import Console
 
     console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield ignore  # Progress(disable=True) still prints an empty line in rich 13.
+        return
+
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -32,7 +36,6 @@ def progress_bar(title: str, total_bytes: int | None, wanted: bool) -> Iterator[
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
     ) as bar:
         task = bar.add_task(printable(title), total=total_bytes)
         yield lambda amount: bar.advance(task, amount)
