@@ -47,8 +47,9 @@ def test_show_draws_without_colour(tmp_path):
     assert command("show", tmp_path, "--transpose").stdout.splitlines()[1:] == ["==@@", "  @@"]
 
 
-def test_show_uses_colour_where_the_terminal_has_it():
-    colour = {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm", "NO_COLOR": ""}
+def test_show_uses_colour_where_the_terminal_has_it(monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    colour = {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm"}
     text = command("show", "catalog:sample", "0", **colour).stdout
     cells = re.findall(r"38;2;(\d+);\d+;\d+;48;2;(\d+);\d+;\d+m(▀+)", text)
     pairs = [(int(top), int(bottom)) for top, bottom, run in cells for _ in run]

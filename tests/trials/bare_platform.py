@@ -10,6 +10,7 @@ for module, names in (
 ):
     for name in filter(vars(module).__contains__, names):
         delattr(module, name)
+os.process_cpu_count = os.cpu_count  # as the standard library has it without sched_getaffinity
 sys.modules.update(fcntl=None, resource=None)
 
 
