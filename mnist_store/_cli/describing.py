@@ -53,7 +53,7 @@ def _array_facts(rows: Rows) -> dict[str, Any]:
 def _pixel_stats(images: Rows) -> dict[str, Any]:
     """On the scale of `normalize`, so that the figures can be passed to it."""
     count, mean, squares = 0, 0.0, 0.0
-    with progress_bar("Reading", len(images) * images.row_bytes, wanted=True) as advance:
+    with progress_bar("Reading", images.nbytes, wanted=True) as advance:
         for piece in images.pieces(images.rows_in(2**20)):
             if not piece.size:
                 return {}

@@ -39,6 +39,10 @@ class Rows(ABC):
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.row_bytes
+
     def is_at_hand(self) -> bool:
         """Whether reading waits for nothing, so that reading ahead would only add a copy."""
         return all(source.is_at_hand() for source in self.inputs)

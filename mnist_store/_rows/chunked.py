@@ -29,13 +29,12 @@ class ChunkedRows(Rows):
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
         self.shape, self.dtype, self.chunk_rows = shape, dtype, chunk_rows
         self._capacity = chunk_cache.capacity()
-        self._nbytes = len(self) * self.row_bytes
         self.forget()
 
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
         self._key = object()
-        self._may_mirror = 0 < self._nbytes <= self._capacity // 2
+        self._may_mirror = 0 < self.nbytes <= self._capacity // 2
 
     @abstractmethod
     def load_chunk(self, number: int) -> Array:
@@ -84,7 +83,7 @@ class ChunkedRows(Rows):
             self._may_mirror = False
             filled = np.zeros(-(-len(self) // self.chunk_rows), bool)
             fresh = _Mirror(np.empty(self.shape, self.dtype), filled)
-            mirror = CACHE.put(self._key, fresh, self._nbytes, self._capacity)
+            mirror = CACHE.put(self._key, fresh, self.nbytes, self._capacity)
         return mirror
 
     def _fill(self, mirror: _Mirror, number: int, chunk: Array) -> None:

@@ -80,7 +80,7 @@ def _afresh(splits: Mapping[str, Dataset]) -> dict[str, Rows]:
 
 
 def _nbytes(arrays: Mapping[str, Rows]) -> int:
-    return sum(len(rows) * rows.row_bytes for rows in arrays.values())
+    return sum(rows.nbytes for rows in arrays.values())
 
 
 def _origin(rows: Rows, title: str) -> str:

@@ -78,7 +78,7 @@ def write(
     ):
         raise ValueError(f"splits need distinct names, and these are {listed(splits) or 'none'}.")
     sources = [rows for split in splits.values() for rows in split._arrays().values()]
-    total = sum(len(rows) * rows.row_bytes for rows in sources)
+    total = sum(rows.nbytes for rows in sources)
 
     with progress_bar(f"Writing {os.path.basename(location)}", total, progress) as advance:
         if not to.startswith("zarr"):
