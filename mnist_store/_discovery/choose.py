@@ -109,9 +109,7 @@ def _by_dataset(shelf: list[Found]) -> list[list[Found]]:
         if found.name.split:
             continue
         words = found.name.words
-        host = next(
-            (h for h in hosts if {w.lower() for w in h} <= {w.lower() for w in words}), words
-        )
+        host = next((h for h in hosts if _is_within(h, words)), words)
         extra = "-".join(w for w in words if w.lower() not in {h.lower() for h in host})
         if extra and not (found.name.role or found.format is table.CSV):
             host, extra = words, ""  # a file such as `other.npz` has splits of its own
@@ -160,15 +158,18 @@ def _stray_labels(chosen: Group, groups: list[Group]) -> list[Found]:
     """For images without labels: those beside them in another format, or under a shorter name."""
     if any(found.name.role != "images" for found in chosen.files):
         return []
-    words = {word.lower() for word in chosen.words}
     return [
         found
         for group in groups
         if group.place == chosen.place
-        and {word.lower() for word in group.words} <= words
+        and _is_within(group.words, chosen.words)
         and all(found.name.role == "labels" for found in group.files)
         for found in group.files
     ]
+
+
+def _is_within(words: tuple[str, ...], others: tuple[str, ...]) -> bool:
+    return {word.lower() for word in words} <= {word.lower() for word in others}
 
 
 def class_names(listing: Listing, chosen: Group) -> dict[int, str] | None:

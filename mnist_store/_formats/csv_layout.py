@@ -210,9 +210,8 @@ def _spelled_shape(names: list[str]) -> tuple[int, ...]:
 
 def _natural_order(names: list[str]) -> list[int] | None:
     """If the names differ in their numbers only, those give the order, whatever the file's is."""
-    if len({re.sub(r"\d+", "#", name.lower()) for name in names}) != 1 or len(set(names)) < len(
-        names
-    ):
+    patterns = {re.sub(r"\d+", "#", name.lower()) for name in names}
+    if len(patterns) != 1 or len(set(names)) < len(names):
         return None
     numbers = [[int(digits) for digits in re.findall(r"\d{1,9}", name)] for name in names]
     return sorted(range(len(names)), key=numbers.__getitem__)
