@@ -48,12 +48,15 @@ Located: TypeAlias = Archive | ForeignZarr | Pictures | Files
 
 
 def locate(source: PathLike, name: str | None, options: StorageOptions) -> Located:
-    path = str(source) if is_url(source) else absolute(source)
-    if not is_url(path) and not os.path.exists(path):
+    if is_url(source):
+        _check_unnamed(str(source), name)
+        return locate_zarr(str(source), options)
+    path = absolute(source)
+    if not os.path.exists(path):
         path = atomic.survivor(path)
-    if is_url(path) or is_zarr(path):
+    if is_zarr(path):
         _check_unnamed(path, name)
-        return locate_zarr(path, options if is_url(path) else None)
+        return locate_zarr(path, None)
     if not os.path.isdir(path):
         identity = table.identify(Entry(path))
         if identity.format is not table.NPZ or scan.is_npz(path, zip_members(path)):
