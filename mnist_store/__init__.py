@@ -12,17 +12,17 @@ from mnist_store._base.errors import (
     FormatError,
     MnistStoreError,
 )
-from mnist_store._dataset.batch import Batch
+from mnist_store._convert import convert
 from mnist_store._dataset.concat import concat
 from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.loader import Loader
 from mnist_store._dataset.store import Store
+from mnist_store._fetch import fetch
 from mnist_store._formats.idx_writer import IdxWriter, write_idx
-from mnist_store._verbs.converting import convert
-from mnist_store._verbs.fetching import fetch
-from mnist_store._verbs.opening import open, open_idx, open_pair
-from mnist_store._verbs.report import Report
-from mnist_store._verbs.verifying import verify
+from mnist_store._inspect.report import Report
+from mnist_store._loader.batch import Batch
+from mnist_store._loader.loader import Loader
+from mnist_store._open import open, open_idx, open_pair
+from mnist_store._verify import verify
 
 __version__ = "0.1.0"
 

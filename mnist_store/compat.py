@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mnist_store import _open as opening
 from mnist_store._base.errors import FormatError
-from mnist_store._base.paths import PathLike, absolute
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._formats.idx_writer import IdxWriter
 from mnist_store._rows.base import Array
-from mnist_store._verbs import opening
+from mnist_store._storage.paths import PathLike, absolute
 
 __all__ = [
     "load_data",

@@ -16,12 +16,12 @@ except ImportError as error:
 from torch.utils import data
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from mnist_store._dataset.checks import integer
 from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.epoch import Epoch
-from mnist_store._dataset.loader import Loader
-from mnist_store._dataset.order import derive
+from mnist_store._loader.epoch import Epoch
+from mnist_store._loader.loader import Loader
+from mnist_store._loader.order import derive
 from mnist_store._rows.base import owned
+from mnist_store._table.indexing import integer
 
 __all__ = ["TorchDataset", "TorchLoader"]
 

@@ -1,1 +1,1 @@
-"""The floor: errors, limits, atomic writes, the disk cache, threads and text."""
+"""The floor: errors, limits, checks on arguments, threads and text."""

@@ -9,7 +9,7 @@ from typing import NoReturn, TypeAlias
 import mnist_store
 from mnist_store._base.text import printable
 from mnist_store._cli import commands
-from mnist_store._verbs.converting import FORMATS
+from mnist_store._convert import FORMATS
 
 Command: TypeAlias = Callable[[Namespace], None]
 

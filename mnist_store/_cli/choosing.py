@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store import _fetch as fetching
+from mnist_store import _open as opening
 from mnist_store._base.text import listed
-from mnist_store._dataset.checks import row_numbers
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._dataset.drawing import classes_of
 from mnist_store._dataset.store import Store
 from mnist_store._formats.names import SPLITS
-from mnist_store._verbs import fetching, opening
+from mnist_store._table.indexing import row_numbers
 
 CATALOG = "catalog:"
 

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base import atomic, cache
+from mnist_store import _convert as converting
+from mnist_store import _fetch as fetching
+from mnist_store import _verify as verifying
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._cli import choosing, describing
 from mnist_store._cli.choosing import CATALOG
-from mnist_store._dataset import drawing, order
+from mnist_store._dataset import drawing
+from mnist_store._discovery import catalog
 from mnist_store._discovery.pairing import LabelsOnlyError
-from mnist_store._verbs import catalog, converting, fetching, verifying
+from mnist_store._loader import order
+from mnist_store._storage import atomic, cache
 
 _MOST_SHOWN = 2500
 

@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from mnist_store._base import atomic
 from mnist_store._base.text import printable
 from mnist_store._rows.base import Array
+from mnist_store._storage import atomic
 
 _RAMP = " .:-=+*#%@"
 _GAP = 2

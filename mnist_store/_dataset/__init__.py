@@ -1,1 +1,1 @@
-"""Datasets, their views and their loaders. Nothing here knows a file format."""
+"""Dataset and Store, the public faces of tables."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.traits import Traits
 from mnist_store._rows.views import Joined
+from mnist_store._table.traits import Traits
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:

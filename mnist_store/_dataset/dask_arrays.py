@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from mnist_store._dataset.lazy import LazyArray
 from mnist_store._rows.base import Rows
 from mnist_store._rows.chunked import ChunkedRows
+from mnist_store._table.lazy import LazyArray
 
 _BLOCK_BYTES = 32 * 2**20
 

@@ -9,16 +9,17 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from mnist_store._base.text import counted, dimensions
-from mnist_store._dataset import checks, splitting
-from mnist_store._dataset.batch import Batch, widened
-from mnist_store._dataset.epoch import Augment
-from mnist_store._dataset.lazy import LazyArray, as_rows
-from mnist_store._dataset.loader import Loader
+from mnist_store._dataset import splitting
 from mnist_store._dataset.lookup import image_lookup, label_lookup
-from mnist_store._dataset.traits import Traits, class_names
-from mnist_store._rows import transforms
+from mnist_store._loader.batch import Batch, widened
+from mnist_store._loader.epoch import Augment
+from mnist_store._loader.loader import Loader
+from mnist_store._ops import views as transforms
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.views import Transformed, read_range, subset, transformed
+from mnist_store._table import indexing as checks
+from mnist_store._table.lazy import LazyArray, as_rows
+from mnist_store._table.traits import Traits, class_names
 
 
 class Dataset:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._dataset.traits import Traits
 from mnist_store._rows.base import Array
+from mnist_store._table.traits import Traits
 
 
 def as_pixels(image: Array, traits: Traits) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._dataset.batch import widened
-from mnist_store._dataset.checks import row_number
+from mnist_store._loader.batch import widened
 from mnist_store._rows.base import Rows
+from mnist_store._table.indexing import row_number
 
 
 class _ByRow:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from mnist_store._base.text import printable
 from mnist_store._dataset.drawing import as_pixels, caption
-from mnist_store._dataset.traits import Traits
 from mnist_store._rows.base import Rows
+from mnist_store._table.traits import Traits
 
 _COUNT = 10
 _SIDE = 56

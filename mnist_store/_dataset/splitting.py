@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._dataset.checks import integer
-from mnist_store._dataset.order import Permutation, derive
+from mnist_store._loader.order import Permutation, derive
 from mnist_store._rows.base import Array
+from mnist_store._table.indexing import integer
 
 
 def first_count(at: Any, length: int) -> int:

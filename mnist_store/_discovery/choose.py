@@ -6,7 +6,8 @@ from typing import NamedTuple
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._base.text import listed
 from mnist_store._discovery.scan import Found, Listing
-from mnist_store._formats import names, sidecar, table
+from mnist_store._formats import names, sidecar
+from mnist_store._formats import registry as table
 from mnist_store._formats.names import Name, squashed
 
 

@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from mnist_store._base.paths import is_url
 from mnist_store._discovery.pairing import Part, parts_of, unfamiliar_error
 from mnist_store._discovery.scan import Found, zarr_prefix
-from mnist_store._formats import idx, sidecar, table
-from mnist_store._formats.entry import Entry, zip_members
+from mnist_store._formats import idx, sidecar
+from mnist_store._formats import registry as table
 from mnist_store._formats.names import Name
 from mnist_store._rows.base import Rows
+from mnist_store._storage.entry import Entry, zip_members
+from mnist_store._storage.paths import is_url
 
 
 def is_twin(first: Found, second: Found) -> bool:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
-from mnist_store._formats import csv_reader, names, sidecar, table
-from mnist_store._formats.entry import Entry, zip_members
+from mnist_store._formats import csv_reader, names, sidecar
+from mnist_store._formats import registry as table
 from mnist_store._formats.names import ZARR_MARKERS, Name
-from mnist_store._formats.table import FORMATS, Format
+from mnist_store._formats.registry import FORMATS, Format
+from mnist_store._storage.entry import Entry, zip_members
 
 _PICTURES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),

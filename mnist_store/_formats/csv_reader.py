@@ -14,9 +14,9 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_LINE_CHARS
 from mnist_store._formats import csv_layout
 from mnist_store._formats.csv_layout import Layout, Line
-from mnist_store._formats.entry import Entry
 from mnist_store._formats.imported import COPY_BYTES, Arrays, Spool, imported
 from mnist_store._rows.base import Array
+from mnist_store._storage.entry import Entry
 
 _BLOCK_CHARS = 2**21
 _SAMPLE_LINES = 100

@@ -13,10 +13,10 @@ from mnist_store._base.progress import Advance
 from mnist_store._base.text import listed
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._formats import csv_layout, idx_writer, picture_folders, sidecar
-from mnist_store._formats.destination import create
-from mnist_store._formats.entry import Entry
 from mnist_store._formats.sidecar import Sidecar
 from mnist_store._rows.base import Array
+from mnist_store._storage.destination import create
+from mnist_store._storage.entry import Entry
 
 Splits: TypeAlias = Mapping[str, Dataset]
 

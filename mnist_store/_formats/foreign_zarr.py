@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from mnist_store._archive.layout import MARK
+from mnist_store._archive.manifest import METADATA, check_chunk_size, damaged_error
 from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError, changed_error
 from mnist_store._base.limits import MAX_FOLDER_DEPTH, check_shape
-from mnist_store._base.paths import is_url, stamp
 from mnist_store._formats import names
-from mnist_store._formats.archive.layout import MARK
-from mnist_store._formats.archive.manifest import METADATA, check_chunk_size, damaged_error
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.sliceable import SliceableRows
+from mnist_store._storage.paths import is_url, stamp
 
 _USUAL_NAMES = ("images", "labels", "image", "label", "x", "y", *names.SPLITS)
 

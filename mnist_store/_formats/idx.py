@@ -22,9 +22,9 @@ import numpy as np
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_RANK, MAX_UNPACKED_BYTES, check_shape
 from mnist_store._base.text import counted, dimensions
-from mnist_store._formats.entry import Entry
 from mnist_store._formats.imported import Arrays, Spool, imported
 from mnist_store._rows.mapped import MappedRows
+from mnist_store._storage.entry import Entry
 
 TYPES: dict[int, np.dtype[Any]] = {
     0x08: np.dtype("u1"),

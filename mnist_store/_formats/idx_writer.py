@@ -11,14 +11,14 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mnist_store._base import atomic
-from mnist_store._base.paths import PathLike, absolute
 from mnist_store._base.progress import Advance, ignore
-from mnist_store._dataset.checks import integer
-from mnist_store._dataset.lazy import as_rows
-from mnist_store._formats.destination import check_destination, create
 from mnist_store._formats.idx import TYPES, Header
 from mnist_store._rows.base import Array, Rows
+from mnist_store._storage import atomic
+from mnist_store._storage.destination import check_destination, create
+from mnist_store._storage.paths import PathLike, absolute
+from mnist_store._table.indexing import integer
+from mnist_store._table.lazy import as_rows
 
 _MOST_ROWS = 2**32 - 1
 

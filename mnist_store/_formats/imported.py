@@ -11,9 +11,9 @@ from typing import Any, BinaryIO, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from mnist_store._base import cache
 from mnist_store._base.errors import changed_error
 from mnist_store._rows.mapped import MappedRows
+from mnist_store._storage import cache
 
 COPY_BYTES = 2**20
 # Raise this when an importer starts to read the same file differently.

@@ -11,9 +11,9 @@ import numpy as np
 from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError
 from mnist_store._base.limits import check_shape
 from mnist_store._formats import names
-from mnist_store._formats.entry import Entry, zip_members
 from mnist_store._formats.imported import Arrays, Spool, imported
 from mnist_store._rows.mapped import MappedRows
+from mnist_store._storage.entry import Entry, zip_members
 
 
 class _Header(NamedTuple):

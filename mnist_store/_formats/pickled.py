@@ -9,9 +9,9 @@ import numpy as np
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_DATA_FILES
 from mnist_store._formats import names
-from mnist_store._formats.entry import Entry
 from mnist_store._formats.imported import COPY_BYTES, Arrays, Spool, imported
 from mnist_store._formats.unpickler import Blob, PickledArray, Unpickler
+from mnist_store._storage.entry import Entry
 
 _SPLITS_BY_COUNT = {1: ["train"], 2: ["train", "test"], 3: ["train", "validation", "test"]}
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
 from mnist_store._formats import names
-from mnist_store._formats.entry import Entry
+from mnist_store._storage.entry import Entry
 
 _NUMBERED = re.compile(r"(-?[0-9]{1,9})(?:-(.*))?")
 _LAY_OUT = "Lay the pictures out as split/class/picture or class/picture, or open an inner folder."

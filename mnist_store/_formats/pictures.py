@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from mnist_store._base import cache
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_PICTURE_PIXELS
 from mnist_store._base.text import dimensions
 from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.traits import Traits
-from mnist_store._formats.entry import Entry, open_zip
 from mnist_store._formats.imported import Spool, imported
 from mnist_store._formats.picture_folders import Picture, by_split, natural, number_classes
 from mnist_store._formats.sidecar import Sidecar
 from mnist_store._rows.base import Array
 from mnist_store._rows.memory import ArrayRows
+from mnist_store._storage import cache
+from mnist_store._storage.entry import Entry, open_zip
+from mnist_store._table.traits import Traits
 
 if TYPE_CHECKING:
     from PIL import Image

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_METADATA_BYTES
-from mnist_store._formats.entry import Entry
+from mnist_store._storage.entry import Entry
 
 NAME = "mnist-store.json"
 _FORMAT = 1

@@ -7,11 +7,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mnist_store._base.errors import changed_error
-from mnist_store._base.paths import stamp
 from mnist_store._rows import bulk
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Picked
+from mnist_store._storage.paths import stamp
 
 # Up to this size the kernel's read-ahead does no harm: at worst it loads the whole file.
 SMALL_FILE_BYTES = 64 * 2**20

@@ -1,7 +1,7 @@
 import pytest
 
 import mnist_store
-from mnist_store._formats.archive import shard
+from mnist_store._archive import shard
 from mnist_store._rows.chunk_cache import ChunkCache
 
 

@@ -15,7 +15,7 @@ sys.modules.update(fcntl=None, resource=None)
 
 
 def pytest_configure(config):
-    from mnist_store._base import atomic
+    from mnist_store._storage import atomic
 
     atomic._exchange = lambda first, second: False
     # Windows has locks of its own, which filelock would use there.

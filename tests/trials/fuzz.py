@@ -16,17 +16,17 @@ if __name__ == "__main__":
     import atheris
 
     with atheris.instrument_imports(include=["mnist_store"]):
-        import mnist_store._formats.archive.shard  # noqa: F401
+        import mnist_store._archive.shard  # noqa: F401
 
 import numpy as np
 from google_crc32c import value as crc32c
 
 from mnist_store import Dataset, MnistStoreError
+from mnist_store._archive import codecs, shard
 from mnist_store._formats import csv_reader, idx, pickled
-from mnist_store._formats.archive import codecs, shard
-from mnist_store._formats.entry import Entry
 from mnist_store._formats.imported import Spool
 from mnist_store._rows.mapped import MappedRows
+from mnist_store._storage.entry import Entry
 from tests.support.files import digits, idx_bytes
 
 

@@ -21,7 +21,7 @@ def test_opens_epochs_and_abandoned_iterators(
     monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "2")
     code = f"""{STATUS}
 import gc, os
-from mnist_store._dataset import epoch
+from mnist_store._loader import epoch
 from mnist_store._rows import mapped
 epoch._STAGE_BYTES = mapped.SMALL_FILE_BYTES = 50_000
 gc.disable()  # nothing may wait for the collector
@@ -48,7 +48,7 @@ print(*(use(int(sys.argv[1])) - before))
 
 
 def test_thousands_of_shards_under_a_low_limit_on_descriptors(tmp_path, rounds, monkeypatch):
-    monkeypatch.setattr("mnist_store._formats.archive.layout._SHARD_BYTES", 1)
+    monkeypatch.setattr("mnist_store._archive.layout._SHARD_BYTES", 1)
     images = digits(len(rounds(600, 5000)), (4, 4))[0]
     mnist_store.convert(Dataset.from_arrays(images), tmp_path / "a.zarr", chunk_rows=1)
     code = """

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store._verbs import catalog
+from mnist_store._discovery import catalog
 from tests.support import processes
 from tests.support.catalog import redirect
 from tests.support.files import digits, put, put_classic, tree
@@ -22,8 +22,8 @@ VERSIONS = [digits(3000, seed=seed) for seed in (0, 1)]
 # Each job writes version `n` of the data, and is then asked what is there.
 JOBS = """
 import os, pathlib, pickle, shutil
-from mnist_store._formats.archive import layout
-from mnist_store._verbs import catalog
+from mnist_store._archive import layout
+from mnist_store._discovery import catalog
 
 def write(job, root, n):
     layout._SHARD_BYTES = 2**18

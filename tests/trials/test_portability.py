@@ -5,11 +5,11 @@ from tests.support.files import REPOSITORY
 
 MAIN_JOBS = [
     "tests/dataset/test_dataset.py",
-    "tests/dataset/test_loader.py",
+    "tests/loader/test_loader.py",
     "tests/rows",
     "tests/formats/test_idx.py",
-    "tests/formats/archive/test_reader.py",
-    "tests/verbs/test_converting.py",
+    "tests/archive/test_reader.py",
+    "tests/jobs/test_converting.py",
 ]
 
 

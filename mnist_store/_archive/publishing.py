@@ -1,0 +1,109 @@
+"""Putting an archive in its place: a folder, a zip, or an object store."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from mnist_store._archive.layout import MARK
+from mnist_store._archive.manifest import METADATA
+from mnist_store._archive.writer import PLAN_KEY, Conversion
+from mnist_store._base.progress import Advance
+from mnist_store._rows.base import Rows
+from mnist_store._storage import atomic, destination
+from mnist_store._storage.entry import zip_members
+from mnist_store._storage.keyed import Folder, Storage
+from mnist_store._storage.remote import Remote
+
+_OUR_KEYS = re.compile(
+    rf"{re.escape(PLAN_KEY)}|([^/]+/((images|labels)/)?)?zarr\.json|[^/]+/(images|labels)/c(/\d+)+"
+)
+
+
+def _is_marked(storage: Storage, keys: Iterable[str]) -> bool:
+    """Whether we wrote these files. Someone else's Zarr can have the very same keys."""
+    keys = list(keys)
+    documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)][:256])
+    unmarked = [document or b"" for document in documents if MARK.encode() not in (document or b"")]
+    has_foreign_array = any(b'"fill_value"' in document for document in unmarked)
+    return not has_foreign_array and (PLAN_KEY in keys or len(unmarked) < len(documents))
+
+
+def to_folder(
+    job: Conversion, path: Path, overwrite: bool, sources: list[Rows], advance: Advance
+) -> None:
+    def check() -> None:
+        documents = [found.relative_to(path).as_posix() for found in path.glob(f"*/*/{METADATA}")]
+        marked = _is_marked(Folder(str(path)), [METADATA, *documents])
+        destination.check_destination(
+            path, overwrite, sources, lambda _, key: marked and bool(_OUR_KEYS.fullmatch(key))
+        )
+
+    with atomic.staged(path, check, resume=job.is_resumable) as new:
+        if new.is_file():
+            new.unlink()
+        new.mkdir(exist_ok=True)
+        job.write(Folder(str(new)), advance)
+
+
+def to_zip(
+    job: Conversion, path: Path, overwrite: bool, sources: list[Rows], advance: Advance
+) -> None:
+    import zipfile
+
+    def check() -> None:
+        destination.check_destination(path, overwrite, sources)
+        for key in zip_members(str(path)) if zipfile.is_zipfile(path) else ():
+            if not _OUR_KEYS.fullmatch(key):
+                raise destination.foreign_error(path, key)
+
+    with atomic.staged(path, check) as new:
+        loose = new.with_name("loose")
+        atomic.remove(loose)
+        loose.mkdir()
+        try:
+            folder = Folder(str(loose))
+            job.write(folder, advance)
+            with zipfile.ZipFile(new, "w", strict_timestamps=False) as archive:
+                for key in sorted(folder.sizes()):
+                    archive.write(loose / key, key)
+                    (loose / key).unlink()
+        finally:
+            shutil.rmtree(loose, ignore_errors=True)
+
+
+def to_remote(
+    job: Conversion, remote: Remote, overwrite: bool, sources: list[Rows], advance: Advance
+) -> None:
+    """An object store cannot rename. An archive exists there from when its root is written."""
+    spare = remote.spare()
+    destination.check_not_source(remote.location, sources)
+    present, spared = remote.sizes(), spare.sizes()
+    if METADATA in spared and METADATA not in present and _is_marked(spare, spared):
+        _replace(remote, spare)
+        present, spared = remote.sizes(), {}
+    for place, keys in ((remote, present), (spare, spared)):
+        marked = bool(keys) and _is_marked(place, keys)
+        for key in keys:
+            if not (marked and _OUR_KEYS.fullmatch(key)):
+                raise destination.foreign_error(place.location, key)
+    if METADATA not in present:
+        job.write(remote, advance)
+    elif overwrite:
+        job.write(spare, advance)
+        _replace(remote, spare)
+    else:
+        raise destination.exists_error(remote.location)
+
+
+def _replace(remote: Remote, spare: Remote) -> None:
+    old, new = remote.sizes(), [key for key in spare.sizes() if key != METADATA]
+    if foreign := [key for key in old if not _OUR_KEYS.fullmatch(key)]:
+        raise destination.foreign_error(remote.location, foreign[0])
+    remote.delete([METADATA] if METADATA in old else [])
+    remote.copy_from(spare, new)
+    remote.delete(list(old.keys() - {METADATA, *new}))
+    remote.copy_from(spare, [METADATA])
+    spare.write(PLAN_KEY, b"")  # marks the leftovers as ours until the last is gone
+    for keys in ([METADATA], new, [PLAN_KEY]):
+        spare.delete(keys)

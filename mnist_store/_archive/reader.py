@@ -1,0 +1,204 @@
+"""Reading an archive: byte ranges of shards, checked and decoded."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mnist_store._archive import codecs, manifest, shard
+from mnist_store._archive.layout import Layout
+from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._archive.shard import Damage, Index, Seal
+from mnist_store._base.errors import CorruptDataError, changed_error
+from mnist_store._dataset.dataset import Dataset
+from mnist_store._rows.base import Array
+from mnist_store._rows.chunked import ChunkedRows, Deliver
+from mnist_store._storage.keyed import Request, Storage
+
+_MOST_INDEXES = 4096
+_REQUEST_BYTES = 2**18
+# The most compressed bytes that are held at once.
+_WAVE_BYTES = 32 * 2**20
+
+_Use: TypeAlias = Callable[[int, int, Index, bytes | None], None]
+"""Takes a chunk's shard, slot, index and bytes."""
+
+
+class _Run(NamedTuple):
+    """Neighbouring chunks of a shard, fetched by one request."""
+
+    shard: int
+    slots: range
+    contents: Index
+
+
+class ArchiveRows(ChunkedRows):
+    has_version = True
+
+    def __init__(self, storage: Storage, layout: Layout, seals: list[Seal]) -> None:
+        super().__init__(layout.shape, np.dtype(layout.dtype), layout.chunk_rows)
+        self.storage, self.layout, self.seals = storage, layout, seals
+        self.origin = storage.origin
+        self._codec = codecs.codec(layout.codec)
+        self._chunk_bytes, self._stored_dtype = layout.chunk_bytes, layout.stored_dtype
+
+    def forget(self) -> None:
+        super().forget()
+        self._indexes: dict[int, Index] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.storage, self.layout, _fingerprint(self.seals))
+
+    def load_chunk(self, number: int) -> Array:
+        which, slot = divmod(number, self.layout.chunks_per_shard)
+        index = self._indexes.get(which) or self.indexes([which])[which]
+        stored = self.storage.read(self._request(which, range(slot, slot + 1), index))
+        return self.decode(which, slot, index, stored)
+
+    def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
+        def decode(which: int, slot: int, index: Index, stored: bytes | None) -> None:
+            number = which * self.layout.chunks_per_shard + slot
+            deliver(number, self.decode(which, slot, index, stored))
+
+        self.fetch(numbers, decode)
+
+    def fetch(self, numbers: Iterable[int], use: _Use) -> None:
+        """Hand each of these chunks to `use` as it is stored, on all cores."""
+
+        def cut(wave: list[_Run], place: int, data: bytes | None) -> None:
+            which, slots, index = wave[place]
+            edges = (index.edges[slots.start : slots.stop + 1] - index.edges[slots.start]).tolist()
+            for slot, (start, stop) in zip(slots, pairwise(edges), strict=True):
+                use(which, slot, index, data and data[start:stop])
+
+        for wave in self._waves(numbers):
+            requests = [self._request(*run) for run in wave]
+            self.storage.read_each(requests, partial(cut, wave))
+
+    def _request(self, which: int, slots: range, index: Index) -> Request:
+        start, stop = index.edges.item(slots.start), index.edges.item(slots.stop)
+        return Request(self.layout.shard_key(which), start, stop)
+
+    def _waves(self, numbers: Iterable[int]) -> Iterator[list[_Run]]:
+        places = [divmod(number, self.layout.chunks_per_shard) for number in numbers]
+        indexes = self.indexes(sorted({which for which, _ in places}))
+        wave: list[_Run] = []
+        wave_bytes = run_bytes = 0
+        for which, slot in places:
+            index = indexes[which]
+            size = index.edges.item(slot + 1) - index.edges.item(slot)
+            if wave_bytes > _WAVE_BYTES:
+                yield wave
+                wave, wave_bytes = [], 0
+            if (
+                wave
+                and wave[-1].shard == which
+                and wave[-1].slots.stop == slot
+                and run_bytes < _REQUEST_BYTES
+            ):
+                wave[-1] = _Run(which, range(wave[-1].slots.start, slot + 1), index)
+            else:
+                wave.append(_Run(which, range(slot, slot + 1), index))
+                run_bytes = 0
+            wave_bytes, run_bytes = wave_bytes + size, run_bytes + size
+        yield wave
+
+    def indexes(self, shards: list[int]) -> dict[int, Index]:
+        """The index of each of these shards. Those not yet known are fetched together."""
+        known = {which: index for which in shards if (index := self._indexes.get(which))}
+        missing = [which for which in shards if which not in known]
+        slots = self.layout.chunks_per_shard
+        ends = [(self.layout.shard_key(which), self.seals[which].size) for which in missing]
+        requests = [Request(key, size - shard.tail_bytes(slots), size) for key, size in ends]
+        for which, tail in zip(missing, self.storage.read_many(requests), strict=True):
+            rows = self.layout.rows_of(which)
+            try:
+                if tail is None:
+                    raise Damage("it is missing")
+                chunks = -(-len(rows) // self.chunk_rows)
+                known[which] = shard.parse_tail(tail, slots, chunks, self.seals[which])
+            except Damage as damage:
+                raise self._error(which, rows, damage) from None
+            if len(self._indexes) >= _MOST_INDEXES:
+                self._indexes.clear()
+            self._indexes[which] = known[which]
+        return known
+
+    def decode(self, which: int, slot: int, index: Index, stored: bytes | None) -> Array:
+        try:
+            if stored is None:
+                raise Damage("it is missing")
+            raw = shard.decode(stored, index.checksums.item(slot), self._chunk_bytes, self._codec)
+        except Damage as damage:
+            raise self._error(which, self.rows_of(which, slot), damage) from None
+        chunk = np.ndarray((self.chunk_rows, *self.shape[1:]), self._stored_dtype, raw)
+        return chunk.astype(self.dtype, copy=False)
+
+    def rows_of(self, which: int, slot: int) -> range:
+        return self.layout.rows_of(which)[slot * self.chunk_rows : (slot + 1) * self.chunk_rows]
+
+    def _error(self, which: int, rows: range, damage: Damage) -> CorruptDataError:
+        return CorruptDataError(
+            f"{self.storage.where(self.layout.shard_key(which))} cannot give rows {rows.start:,} "
+            f"to {rows.stop - 1:,}: {damage}. If the archive was overwritten, open it again. "
+            "Otherwise restore this file from a copy, or convert the source again."
+        )
+
+
+def read_manifest(storage: Storage) -> Manifest | None:
+    """The manifest, if `storage` is the root of one of our archives."""
+    (data,) = storage.read_metadata([METADATA])
+    where = storage.where(METADATA)
+    return None if data is None else manifest.parse(manifest.load_json(data, where), where)
+
+
+def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataError]:
+    """Files that would make other Zarr readers see something else than we do, by key."""
+    expected, faults = root.inner_metadata(), {}
+    for key, data in zip(expected, storage.read_metadata(list(expected)), strict=True):
+        try:
+            if data is None:
+                raise manifest.damaged_error(storage.where(key), "it is missing")
+            found = manifest.load_json(data, storage.where(key))
+            if _essentials(found) != _essentials(expected[key]):
+                raise manifest.damaged_error(storage.where(key), "it disagrees with the root")
+        except CorruptDataError as error:
+            faults[key] = error
+    return faults
+
+
+def _essentials(metadata: dict[str, Any]) -> str:
+    """Users may add attributes, and zarr-python then also adds or drops what is a default."""
+    optional = ("attributes", "consolidated_metadata")
+    kept = {key: value for key, value in metadata.items() if key not in optional and value != []}
+    return json.dumps(kept, sort_keys=True).replace('"configuration": {"endian": "little"}, ', "")
+
+
+def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:
+    for fault in metadata_faults(storage, root).values():
+        raise fault
+    return {
+        layout.key: ArchiveRows(storage, layout, seals) for layout, seals in root.arrays.items()
+    }
+
+
+def read_splits(storage: Storage, root: Manifest) -> dict[str, Dataset]:
+    arrays = read_arrays(storage, root)
+    return {
+        split: Dataset(arrays[f"{split}/images"], arrays.get(f"{split}/labels"), traits)
+        for split, traits in root.splits.items()
+    }
+
+
+def _fingerprint(seals: list[Seal]) -> str:
+    return shard.digest("".join(seal.digest for seal in seals).encode())
+
+
+def _restore(storage: Storage, layout: Layout, fingerprint: str) -> ArchiveRows:
+    root = read_manifest(storage)
+    if root is None or _fingerprint(root.arrays.get(layout, [])) != fingerprint:
+        raise changed_error(storage.location)
+    return ArchiveRows(storage, layout, root.arrays[layout])

@@ -1,0 +1,101 @@
+"""One shard file, in Zarr's `sharding_indexed` format with the index at the end.
+
+    chunks   each is its compressed bytes, then their CRC32C
+    table    each chunk's CRC32C again (uint32); to other readers, a gap
+    index    each chunk's offset and length (two uint64), then the index's CRC32C
+
+The root of the archive holds a digest of table and index. So the digest vouches for every chunk,
+and a shard that was swapped or rewritten is caught on the first read, however little is read.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from google_crc32c import value as crc32c
+
+from mnist_store._archive.codecs import Codec
+from mnist_store._base.errors import CorruptDataError
+from mnist_store._rows.base import Array
+
+_BEYOND_THE_EDGE = 2**64 - 1
+
+
+class Seal(NamedTuple):
+    """What the root records of a shard."""
+
+    size: int
+    digest: str
+
+
+class Index(NamedTuple):
+    edges: Array
+    """Chunk `k` lies from `edges[k]` to `edges[k + 1]`."""
+    checksums: Array
+
+
+class Damage(CorruptDataError):
+    """A fault in a shard, before the reader adds which file and rows it concerns."""
+
+
+def tail_bytes(slots: int) -> int:
+    return 20 * slots + 4
+
+
+def digest(tail: bytes) -> str:
+    return hashlib.sha256(tail).hexdigest()[:32]
+
+
+def write(file: BinaryIO, pieces: Iterable[Array], slots: int, codec: Codec) -> Seal:
+    """Write a shard from pieces that hold one chunk's bytes in each row."""
+    lengths, checksums = [], []
+    for piece in pieces:
+        parts: list[bytes] = []
+        for chunk in piece:
+            body = codec.compress(chunk)
+            checksum = crc32c(body).to_bytes(4, "little")
+            parts += (body, checksum)
+            lengths.append(len(body) + 4)
+            checksums.append(checksum)
+        file.write(b"".join(parts))
+
+    index = np.full((slots, 2), _BEYOND_THE_EDGE, "<u8")
+    index[: len(lengths), 0] = np.cumsum(lengths) - lengths
+    index[: len(lengths), 1] = lengths
+    table = b"".join(checksums).ljust(4 * slots, b"\0")
+    tail = table + index.tobytes() + crc32c(index.tobytes()).to_bytes(4, "little")
+    file.write(tail)
+    return Seal(sum(lengths) + len(tail), digest(tail))
+
+
+def is_tail(tail: bytes) -> bool:
+    """Whether these bytes end in an index that passes its own checksum."""
+    index = tail[(len(tail) - 4) // 5 : -4]
+    return int(crc32c(index)) == int.from_bytes(tail[-4:], "little")
+
+
+def parse_tail(tail: bytes, slots: int, chunks: int, seal: Seal) -> Index:
+    """The index of a shard that holds `chunks` chunks in its `slots`."""
+    if len(tail) != tail_bytes(slots):
+        raise Damage(f"it is shorter than the {seal.size:,} bytes that were written")
+    if digest(tail) != seal.digest:
+        raise Damage("its index is damaged, or it is not the shard that was written here")
+    offsets, lengths = np.frombuffer(tail, "<u8", 2 * chunks, 4 * slots).reshape(chunks, 2).T
+    edges = np.append(offsets, np.uint64(seal.size - len(tail)))
+    is_packed = offsets[0] == 0 and (np.diff(edges) == lengths).all()
+    if not is_packed or not 4 < lengths.min() <= lengths.max() <= seal.size:
+        raise Damage("its index does not account for its bytes")
+    return Index(edges.astype(np.int64), np.frombuffer(tail[: 4 * chunks], "<u4"))
+
+
+def decode(stored: bytes, checksum: int, nbytes: int, codec: Codec) -> bytes:
+    body = stored[:-4]
+    if crc32c(body) != checksum or int.from_bytes(stored[-4:], "little") != checksum:
+        raise Damage("a chunk fails its checksum")
+    try:
+        if codec.decoded_size(body) == nbytes and len(raw := codec.decompress(body)) == nbytes:
+            return raw
+    except (RuntimeError, ValueError) as error:
+        raise Damage(f"a chunk cannot be decompressed ({error})") from error
+    raise Damage("a chunk has the wrong size")

@@ -1,0 +1,1 @@
+"""Looking at data: checks, statistics and drawings, for Python and the command line alike."""

@@ -1,0 +1,87 @@
+"""Reading every value of some datasets, alone or beside those of others."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from mnist_store._base.progress import Advance, progress_bar
+from mnist_store._dataset.dataset import Dataset
+from mnist_store._inspect.report import Report
+from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
+from mnist_store._rows.chunked import ChunkedRows
+
+_MOST_DIFFERENCES = 100
+
+
+def read_all(splits: Mapping[str, Dataset], report: Report, progress: bool) -> None:
+    arrays = _afresh(splits)
+    with progress_bar("Verifying", _nbytes(arrays), progress) as advance:
+        for title, rows in arrays.items():
+            for _, pieces in _side_by_side([rows], title, report):
+                advance(pieces[0].nbytes)
+
+
+def compare(
+    splits: Mapping[str, Dataset], others: Mapping[str, Dataset], report: Report, progress: bool
+) -> None:
+    own, other = _afresh(splits), _afresh(others)
+    with progress_bar("Comparing", _nbytes(own), progress) as advance:
+        for title, rows in (other | own).items():
+            path = _origin(rows, title)
+            if title not in own or title not in other:
+                side = "the source" if title in own else "the other source"
+                report._add(path, None, f"only {side} has {title}.")
+            elif rows.shape != other[title].shape:
+                shapes = f"{rows.shape} here and {other[title].shape} there"
+                report._add(path, None, f"{title} have shape {shapes}.")
+            else:
+                _compare_rows(rows, other[title], title, report, advance)
+
+
+def _compare_rows(own: Rows, other: Rows, title: str, report: Report, advance: Advance) -> None:
+    runs: list[range] = []
+    for first, (a, b) in _side_by_side([own, other], title, report):
+        differs = ((a != b) & ((a == a) | (b == b))).reshape(len(a), -1).any(axis=1)
+        for row in (np.flatnonzero(differs) + first).tolist():
+            # Past the limit, the last range grows to cover all the rest.
+            joins = runs and (runs[-1].stop == row or len(runs) == _MOST_DIFFERENCES)
+            runs.append(range(runs.pop().start if joins else row, row + 1))
+        advance(a.nbytes)
+    for number, run in enumerate(runs, 1):
+        rows = f"row {run.start:,}" if len(run) == 1 else f"rows {run.start:,} to {run.stop - 1:,}"
+        some = "some of " if number == _MOST_DIFFERENCES else ""
+        message = f"{title} differ from the other source in {some}{rows}."
+        report._add(_origin(own, title), run, message)
+
+
+def _side_by_side(
+    sides: list[Rows], title: str, report: Report
+) -> Iterator[tuple[int, list[Array]]]:
+    """A first row and each side's piece from there. What cannot be read is noted and skipped."""
+    step, length = min(rows.rows_in(PIECE_BYTES) for rows in sides), len(sides[0])
+    for first in range(0, length, step):
+        chosen, pieces = range(first, min(first + step, length)), []
+        for rows in sides:
+            with report._noting(_origin(rows, title), chosen):
+                pieces.append(rows.stage(np.arange(first, chosen.stop)).span(0, len(chosen)))
+        if len(pieces) == len(sides):
+            yield first, pieces
+
+
+def _afresh(splits: Mapping[str, Dataset]) -> dict[str, Rows]:
+    """Every array by its title, with nothing to be answered from the chunk cache."""
+    arrays = {
+        f"{name} {role}": rows for name in splits for role, rows in splits[name]._arrays().items()
+    }
+    for source in stored(*arrays.values()):
+        if isinstance(source, ChunkedRows):
+            source.forget()
+    return arrays
+
+
+def _nbytes(arrays: Mapping[str, Rows]) -> int:
+    return sum(rows.nbytes for rows in arrays.values())
+
+
+def _origin(rows: Rows, title: str) -> str:
+    return next((source.origin for source in stored(rows) if source.origin), title)

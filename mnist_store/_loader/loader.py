@@ -1,0 +1,157 @@
+"""The loader: epochs of batches, and a position that can be saved."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, TypeVar
+
+from mnist_store._loader import order
+from mnist_store._loader.epoch import Augment, Epoch
+from mnist_store._loader.schedule import Schedule
+from mnist_store._loader.state import Settings, read_state, write_state
+from mnist_store._rows.base import Rows, stored
+from mnist_store._table.indexing import integer
+
+T = TypeVar("T")
+
+
+class Loader:
+    """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch."""
+
+    def __init__(
+        self,
+        images: Rows,
+        labels: Rows | None,
+        batch_size: int,
+        *,
+        shuffle: bool | Literal["block"],
+        seed: int | None,
+        epoch: int,
+        drop_last: bool,
+        rank: int,
+        world_size: int,
+        augment: Augment | None,
+        with_indices: bool,
+        block_rows: int | None,
+        window_blocks: int | None,
+    ) -> None:
+        self._images, self._labels = images, labels
+        self._batch_size = integer("batch_size", batch_size, 1)
+        self._world_size = integer("world_size", world_size, 1)
+        self._rank = integer("rank", rank, 0)
+        self._drop_last, self._augment, self._with_indices = drop_last, augment, with_indices
+        if self._rank >= self._world_size:
+            raise ValueError(f"rank must be below world_size ({world_size}), not {rank}.")
+        if shuffle not in (False, True, "block"):
+            raise ValueError(f'shuffle must be False, True or "block", not {shuffle!r}.')
+        if shuffle and seed is None and self._world_size > 1:
+            raise ValueError("ranks must shuffle alike: pass the same seed= to every one.")
+
+        if shuffle == "block":
+            row_size = max(math.prod(rows.shape[1:]) for rows in stored(images, labels))
+            if block_rows is None:
+                block_rows = order.rows_per_block(row_size)
+            block_rows = integer("block_rows", block_rows, 1)
+            if window_blocks is None:
+                window_blocks = order.blocks_per_window(row_size, block_rows)
+            window_blocks = integer("window_blocks", window_blocks, 1)
+        elif block_rows is not None or window_blocks is not None:
+            raise ValueError('block_rows and window_blocks apply only to shuffle="block".')
+
+        self._seed_was_drawn = seed is None
+        # 48 bits survive JSON readers that hold every number as a float.
+        seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
+        kind = shuffle if shuffle == "block" else bool(shuffle)
+        self._settings = Settings(len(images), kind, seed, block_rows, window_blocks)
+        self._move_to(integer("epoch", epoch, 0), 0)
+        len(self)  # says now if the ranks cannot be evened out
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given, or the one that was drawn."""
+        return self._settings.seed
+
+    def __len__(self) -> int:
+        return self._schedule(0).steps
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch = self._begin()
+        yield from self._counted(epoch, epoch.batches())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy goes on from where `state_dict` says."""
+        return vars(self) | {"_next": self._reached, "_running": None}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Loader: {len(self):,} batches of {self._batch_size}, "
+            f"shuffle={self._settings.shuffle!r}, next epoch {self._next[0]}>"
+        )
+
+    def repeat(self) -> Iterator[Any]:
+        """The batches of epoch after epoch, without end."""
+        if not len(self):
+            raise ValueError("this loader has no batches to repeat. Use a smaller batch_size.")
+        while True:
+            yield from self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Pick the epoch of the next pass. A position just loaded in that epoch is kept."""
+        epoch = integer("epoch", epoch, 0)
+        self._move_to(epoch, self._next[1] if epoch == self._next[0] else 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch handed out, as a few JSON values."""
+        return write_state(self._settings, *self._reached)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass continue from `state`, with any batch size or number of ranks."""
+        seed_matters = bool(self._settings.shuffle or self._augment) and not self._seed_was_drawn
+        self._settings, epoch, position = read_state(state, self._settings, seed_matters)
+        self._move_to(epoch, position)
+
+    def _move_to(self, epoch: int, position: int) -> None:
+        self._next = self._reached = (epoch, position)
+        self._running: Epoch | None = None
+
+    def _schedule(self, start: int) -> Schedule:
+        return Schedule(
+            self._settings.length,
+            start,
+            self._batch_size,
+            self._rank,
+            self._world_size,
+            self._drop_last,
+            interleaved=bool(self._settings.shuffle),
+        )
+
+    def _order(self, epoch: int) -> order.Order:
+        length, shuffle, seed, block_rows, window_blocks = self._settings
+        key = order.derive(seed, epoch)
+        if block_rows and window_blocks:
+            return order.BlockOrder(length, key, block_rows, window_blocks)
+        return order.Permutation(length, key) if shuffle else order.FileOrder()
+
+    def _begin(self) -> Epoch:
+        number, start = self._reached = self._next
+        self._next = (number + 1, 0)
+        self._running = Epoch(
+            self._images,
+            self._labels,
+            self._order(number),
+            self._schedule(start),
+            self.seed,
+            number,
+            self._augment,
+            self._with_indices,
+        )
+        return self._running
+
+    def _counted(self, epoch: Epoch, batches: Iterable[T]) -> Iterator[T]:
+        """Note the position of each batch as it is handed out, unless a later pass has begun."""
+        for step, batch in enumerate(batches, 1):
+            if self._running is epoch:
+                self._reached = (epoch.number, epoch.schedule.edge(step))
+            yield batch
+        if self._running is epoch:
+            self._move_to(epoch.number + 1, 0)

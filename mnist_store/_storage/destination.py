@@ -1,0 +1,84 @@
+"""What may be written where."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias, cast
+
+from mnist_store._rows.base import Rows
+from mnist_store._storage.paths import contains
+
+Ours: TypeAlias = Callable[[Path, str], bool]
+"""Whether a file, named relative to a folder, is one that this library would write there."""
+
+_DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
+
+
+def check_not_source(destination: str, sources: Iterable[Rows]) -> None:
+    for origin in {rows.origin for source in sources for rows in source.walk()}:
+        if origin is not None and contains(destination, origin):
+            raise FileExistsError(
+                f"{destination} is, or holds, the source {origin}, which is never replaced. "
+                "Choose another destination."
+            )
+
+
+def exists_error(destination: object) -> FileExistsError:
+    return FileExistsError(
+        f"{destination} already exists. Choose another destination, or replace it with "
+        "overwrite=True (--overwrite)."
+    )
+
+
+def foreign_error(destination: object, name: str) -> FileExistsError:
+    return FileExistsError(
+        f"{destination} holds {name!r}, which this conversion would not write, so it is not "
+        "replaced. Choose another destination."
+    )
+
+
+def check_destination(
+    destination: Path, overwrite: bool, sources: Iterable[Rows], ours: Ours | None = None
+) -> None:
+    """Raise unless a file, or with `ours` a folder, may be put at `destination`."""
+    if not destination.exists():
+        return
+    check_not_source(str(destination), sources)
+    if not (destination.is_file() if ours is None else destination.is_dir()):
+        wanted = "file" if ours is None else "folder"
+        raise FileExistsError(
+            f"{destination} already exists and is not a {wanted}. Choose another destination."
+        )
+    if ours is None:
+        if not overwrite:
+            raise exists_error(destination)
+        return
+
+    if contains(str(destination), os.getcwd()) or destination.is_mount():
+        raise FileExistsError(
+            f"{destination} is the current folder or a mount point, and cannot be swapped for a "
+            "new one. Name a new folder inside it."
+        )
+    is_empty = True
+    for path in destination.rglob("*"):
+        if path.name in _DESKTOP_LITTER or (path.is_dir() and not path.is_symlink()):
+            continue
+        is_empty, name = False, path.relative_to(destination).as_posix()
+        if not ours(destination, name):
+            raise foreign_error(destination, name)
+    if not is_empty and not overwrite:
+        raise exists_error(destination)
+
+
+@contextmanager
+def create(path: Path, name: str) -> Iterator[BinaryIO]:
+    """A new file, compressed if its final `name` says so. Equal data gives equal bytes."""
+    with path.open("wb") as file:
+        if not name.lower().endswith(".gz"):
+            yield file
+            return
+        import gzip
+
+        with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+            yield cast(BinaryIO, packed)

@@ -1,1 +1,0 @@
-"""The top-level functions: open, convert, verify and fetch."""

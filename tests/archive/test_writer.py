@@ -1,0 +1,54 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+import mnist_store
+from mnist_store import Dataset, convert
+from mnist_store._archive import writer
+from tests.support.files import assert_holds, digits, put_classic, tree
+
+pytestmark = pytest.mark.usefixtures("small_shards")
+
+
+def below_the_root(path):
+    return {key: content for key, content in tree(path).items() if key != "zarr.json"}
+
+
+@pytest.mark.parametrize("is_in_memory", [False, True])
+@pytest.mark.parametrize("kind", ["threads", "processes"])
+def test_any_executor_writes_the_same_bytes(tmp_path, folder, train, kind, is_in_memory):
+    source = Dataset.from_arrays(*train) if is_in_memory else mnist_store.open(folder)["train"]
+    spawn = multiprocessing.get_context("spawn")
+    with ThreadPoolExecutor(2) if kind == "threads" else ProcessPoolExecutor(2, spawn) as pool:
+        convert(source.transpose(), tmp_path / "a.zarr", executor=pool)
+    convert(source.transpose(), tmp_path / "b.zarr")
+    assert below_the_root(tmp_path / "a.zarr") == below_the_root(tmp_path / "b.zarr")
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_an_interrupted_conversion_skips_finished_shards(tmp_path, monkeypatch, has_changed):
+    data, path = digits(1280), tmp_path / "a.zarr"
+    folder = put_classic(tmp_path / "idx", data)
+    write_shard, written, stops = writer.write_shard, [], {6}
+
+    def watched(target, layout, number, *rest):
+        if number in stops:
+            raise KeyboardInterrupt
+        written.append((layout.role, number))
+        return write_shard(target, layout, number, *rest)
+
+    monkeypatch.setattr(writer, "write_shard", watched)
+    with pytest.raises(KeyboardInterrupt):
+        convert(folder, path)
+    assert not path.exists()
+    finished = len(written)
+    written.clear()
+    stops.clear()
+    if has_changed:
+        put_classic(folder, data := digits(1280, seed=1))
+    assert_holds(convert(folder, path)["train"], *data)
+    assert finished >= 6
+    assert len(written) == (11 if has_changed else 11 - finished)
+    assert sorted(child.name for child in tmp_path.iterdir()) == ["a.zarr", "idx"]
+    assert not any("unfinished" in key for key in tree(path))

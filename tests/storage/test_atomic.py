@@ -1,0 +1,47 @@
+import pytest
+
+import mnist_store
+from mnist_store._storage import atomic
+from tests.support.files import assert_holds, put, tree
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_a_folder_is_replaced_whole_and_nothing_is_left(tmp_path, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(atomic, "_exchange", lambda first, second: False)
+    put(tmp_path / "data/old", b"1")
+    with atomic.staged(tmp_path / "data", lambda: None) as new:
+        put(new / "new", b"2")
+        assert tree(tmp_path / "data") == {"old": b"1"}
+    assert tree(tmp_path) == {"data": False, "data/new": b"2"}
+
+
+def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = put(tmp_path / "file", b"old")
+    with pytest.raises(KeyboardInterrupt), atomic.staged(path, lambda: None) as new:
+        new.write_bytes(b"new")
+        raise KeyboardInterrupt
+    assert tree(tmp_path) == {"file": b"old"}
+
+
+def test_data_caught_between_two_renames_opens_and_is_put_back(tmp_path, archive, folder, train):
+    (tmp_path / ".digits.zarr.partial").mkdir()
+    archive.rename(tmp_path / ".digits.zarr.partial/old")
+    assert_holds(mnist_store.open(archive)["train"], *train)
+    with pytest.raises(FileExistsError):
+        mnist_store.convert(folder, archive)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["digits.zarr", "idx"]
+
+
+def test_a_link_is_written_through(tmp_path):
+    (tmp_path / "link").symlink_to(put(tmp_path / "real", b"old"))
+    with atomic.staged(tmp_path / "link", lambda: None) as new:
+        new.write_bytes(b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_bytes() == b"new"
+
+
+def test_what_was_private_stays_private(tmp_path):
+    put(tmp_path / "file", b"old").chmod(0o600)
+    mnist_store.write_idx(tmp_path / "file", [1], overwrite=True)
+    assert (tmp_path / "file").stat().st_mode & 0o777 == 0o600
