@@ -6,5 +6,10 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in (*project["dependencies"], *extras["dask"], *extras["remote"]):
+for requirement in (
+    *project["dependencies"],
+    *extras["dask"],
+    *extras["formats"],
+    *extras["remote"],
+):
     print(re.sub(r"(\[.*\])?>=", "==", requirement))

@@ -9,6 +9,7 @@ mnist_store.convert(store, "mnist.zarr")
 from mnist_store._base.errors import (
     CorruptDataError,
     DatasetNotFoundError,
+    DataWarning,
     FormatError,
     MnistStoreError,
 )
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Batch",
     "CorruptDataError",
+    "DataWarning",
     "Dataset",
     "DatasetNotFoundError",
     "FormatError",
@@ -48,5 +50,12 @@ __all__ = [
 ]
 
 # Tracebacks and pickles name the public place, which stays while the modules behind it may move.
-for _public in (MnistStoreError, FormatError, CorruptDataError, DatasetNotFoundError, Batch):
+for _public in (
+    MnistStoreError,
+    FormatError,
+    CorruptDataError,
+    DatasetNotFoundError,
+    DataWarning,
+    Batch,
+):
     _public.__module__ = __name__

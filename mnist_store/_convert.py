@@ -1,35 +1,33 @@
 """`convert`: any source to any format."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
-from mnist_store import _open as opening
+from mnist_store._base.checks import integer
+from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.store import Store
-from mnist_store._discovery.locating import StorageOptions
-from mnist_store._discovery.pairing import Part, check_pair
-from mnist_store._formats import exports, names
-from mnist_store._formats.names import Name
-from mnist_store._rows.base import Rows
+from mnist_store._dataset.store import Store, store_of
+from mnist_store._discovery import loading
+from mnist_store._formats import exports
+from mnist_store._formats.contents import Asked
+from mnist_store._inspect import reopening
+from mnist_store._open import Source, StorageOptions, as_splits
+from mnist_store._rows.base import origins
 from mnist_store._storage import atomic
 from mnist_store._storage.destination import check_destination
-from mnist_store._storage.paths import PathLike, absolute, is_url
-from mnist_store._table.indexing import integer
+from mnist_store._storage.paths import PathLike, absolute, check_split_name, is_url, redacted
+from mnist_store._table.table import Splits, all_columns
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-Source: TypeAlias = PathLike | Mapping[str, Dataset] | Dataset
-
-FORMATS = ("zarr", "zarr.zip", *exports.EXPORTS)
+TARGETS = ("zarr", "zarr.zip", *exports.EXPORTS)
 _SUFFIXES = {
     ".zip": "zarr.zip",
     ".csv.gz": "csv",
-    **{f".{to}": to for to in FORMATS if to != "png"},
+    **{f".{to}": to for to in TARGETS if to != "png"},
 }
 
 
@@ -47,18 +45,45 @@ def convert(
 ) -> Store:
     """Write what `source` shows to `destination`, whole or not at all, and open the result.
 
-    `to` is zarr, zarr.zip, idx, idx.gz, npz, csv or png, and a suffix implies it. `chunk_rows`,
-    `codec` (zstd, lz4 or none) and `executor` apply to Zarr.
+    What the format changes or leaves out, such as a field, gives a `DataWarning`.
+
+    Args:
+        source: What `open` takes, a dataset, or a mapping from split name to dataset.
+        destination: A path, or for Zarr also a URL.
+        to: zarr, zarr.zip, idx, idx.gz, npz, csv, png or parquet. A suffix implies it.
+        overwrite: Replace an earlier result, with all its splits.
+        progress: Show a bar.
+        chunk_rows: For Zarr, the images in a chunk. By default about 64 kB of them.
+        codec: For Zarr: zstd, lz4 or none.
+        executor: For Zarr, a `concurrent.futures` executor to write the shards.
+        storage_options: Passed to fsspec for a URL.
+
+    Raises:
+        FileExistsError: The destination is taken, and may not be replaced.
+        ValueError: The format cannot hold the data.
+
+    >>> mnist_store.convert("catalog:sample", "digits.zarr")["test"]
+    <Dataset: 200 images, 28x28 uint8, uint8 labels>
     """
-    location = write(
-        source, destination, to, overwrite, progress, chunk_rows, codec, executor, storage_options
-    )
-    return opening.open(location, storage_options=storage_options)
+    location = as_location(destination)
+    to = _format_for(location, to)
+    splits = as_splits(source, storage_options)
+    write(splits, location, to, overwrite, progress, chunk_rows, codec, executor, storage_options)
+    return store_of(*loading.open_source(location, Asked(storage_options=storage_options)))
+
+
+def as_location(destination: PathLike) -> str:
+    return str(destination).rstrip("/") if is_url(destination) else absolute(destination)
+
+
+def check_split_names(splits: Splits) -> None:
+    if len({check_split_name(name).casefold() for name in splits}) != len(splits) or not splits:
+        raise ValueError(f"splits need distinct names, and these are {listed(splits) or 'none'}.")
 
 
 def write(
-    source: Source,
-    destination: PathLike,
+    splits: Splits,
+    location: str,
     to: str | None,
     overwrite: bool,
     progress: bool,
@@ -66,24 +91,20 @@ def write(
     codec: str = "zstd",
     executor: "Executor | None" = None,
     storage_options: StorageOptions = None,
-) -> str:
-    location = str(destination).rstrip("/") if is_url(destination) else absolute(destination)
+) -> None:
     to = _format_for(location, to)
     if not to.startswith("zarr") and (chunk_rows, codec, executor) != (None, "zstd", None):
         raise ValueError(f"chunk_rows, codec and executor apply to Zarr, not to {to}.")
-    splits = as_splits(source, storage_options)
-    if (
-        len({names.check_split_name(name).casefold() for name in splits}) != len(splits)
-        or not splits
-    ):
-        raise ValueError(f"splits need distinct names, and these are {listed(splits) or 'none'}.")
-    sources = [rows for split in splits.values() for rows in split._arrays().values()]
-    total = sum(rows.nbytes for rows in sources)
+    check_split_names(splits)
+    sources = origins(*all_columns(splits))
+    total = sum(rows.nbytes for rows in all_columns(splits))
 
-    with progress_bar(f"Writing {os.path.basename(location)}", total, progress) as advance:
+    with progress_bar(
+        f"Writing {os.path.basename(redacted(location))}", total, progress
+    ) as advance:
         if not to.startswith("zarr"):
             _export(splits, Path(location), to, overwrite, sources, advance)
-            return location
+            return
 
         from mnist_store._archive import publishing
         from mnist_store._archive.writer import Conversion
@@ -98,33 +119,20 @@ def write(
         else:
             publish = publishing.to_folder if to == "zarr" else publishing.to_zip
             publish(job, Path(location), overwrite, sources, advance)
-    return location
-
-
-def as_splits(source: Source, storage_options: StorageOptions) -> Mapping[str, Dataset]:
-    if isinstance(source, Dataset):
-        return {"train": source}
-    if isinstance(source, str | os.PathLike):
-        return opening.open(source, storage_options=storage_options)
-    if not isinstance(source, Mapping) or not all(isinstance(v, Dataset) for v in source.values()):
-        raise TypeError(
-            "a source is a path, a Dataset, or a mapping from split name to Dataset. "
-            "Wrap arrays with Dataset.from_arrays()."
-        )
-    return source
 
 
 def _format_for(location: str, to: str | None) -> str:
+    location = redacted(location) if is_url(location) else location
     name = os.path.basename(location).lower()
     implied = next((to for suffix, to in _SUFFIXES.items() if name.endswith(suffix)), None)
     if to is None and implied is None and os.path.splitext(name)[1][1:2].isalpha():
         raise ValueError(
             f"the name {os.path.basename(location)!r} does not say which format to write. "
-            f"Pass to= (--to), one of {', '.join(FORMATS)}."
+            f"Pass to= (--to), one of {', '.join(TARGETS)}."
         )
     to = (to or implied or "zarr").lower()
-    if to not in FORMATS:
-        raise ValueError(f"cannot write {to!r}. Choose one of {', '.join(FORMATS)}.")
+    if to not in TARGETS:
+        raise ValueError(f"cannot write {to!r}. Choose one of {', '.join(TARGETS)}.")
     if implied and implied.partition(".")[0] != to.partition(".")[0]:
         raise ValueError(f"{location} is named like {implied}, but {to} was asked for. Rename it.")
     to = max(to, implied or to, key=len)
@@ -132,28 +140,40 @@ def _format_for(location: str, to: str | None) -> str:
         raise ValueError(
             f"only Zarr folders are written to a URL. Write {to} to disk and upload it."
         )
-    if location.lower().startswith(("http://", "https://")):
+    if is_url(location) and (
+        location.lower().startswith(("http://", "https://")) or "::" in location
+    ):
         raise ValueError(
-            f"{location} cannot be written over HTTP. Write to disk or an object store."
+            f"{location} cannot be written over HTTP or through a chained URL. Write to disk or "
+            "straight to an object store."
         )
     return to
 
 
 def _export(
-    splits: Mapping[str, Dataset],
-    path: Path,
-    to: str,
-    overwrite: bool,
-    sources: list[Rows],
-    advance: Advance,
+    splits: Splits, path: Path, to: str, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
-    for name, split in splits.items():  # or the result would not open
-        parts = [Part(f"{name} {role}", Name(), rows) for role, rows in split._arrays().items()]
-        check_pair(*parts)
-    files = exports.CSV_FILES.items()
-    export = next(
-        (e for suffix, e in files if path.name.lower().endswith(suffix)), exports.EXPORTS[to]
-    )
-    ours = None if export.usual_files is None else export.owns
+    single = [
+        own for suffix, own in exports.SINGLE_FILES.items() if path.name.lower().endswith(suffix)
+    ]
+    export = single[0] if single else exports.EXPORTS[to]
+    if export.holds_one_split and len(splits) > 1:
+        raise ValueError(
+            f"one {to.replace('csv', 'CSV')} file holds one split, and the source has "
+            f"{listed(splits)}. Pick one (--split), or write a folder of files with to={to!r} "
+            f"(--to {to}) and no suffix."
+        )
+    ours = export.ownership(splits)
     with atomic.staged(path, lambda: check_destination(path, overwrite, sources, ours)) as new:
-        export.write(splits, new, advance)
+        if export.is_untyped:
+            # Under its own name, which bears on how it is read.
+            with atomic.beside(new) as folder:
+                export.write(splits, folder / path.name, advance)
+                changes = reopening.changes(export, splits, folder / path.name)
+                (folder / path.name).rename(new)
+        else:
+            with atomic.beside(new) as folder:
+                changes = reopening.changes_in_trial(export, splits, folder / path.name)
+            export.write(splits, new, advance)
+        if changes:
+            warn(f"In {path}, {'; '.join(changes)}. Zarr keeps everything as it is.")

@@ -1,124 +1,128 @@
 """`open`, `open_pair` and `open_idx`."""
 
 import os
-import warnings
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO, Literal, TypeAlias, overload
 
 import numpy as np
 
-from mnist_store._base.errors import FormatError, changed_error
-from mnist_store._base.text import listed, printable
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.store import Store
-from mnist_store._discovery import loading, locating, pairing
-from mnist_store._discovery.locating import (
-    Archive,
-    Files,
-    ForeignZarr,
-    Located,
-    Pictures,
-    StorageOptions,
-)
-from mnist_store._discovery.pairing import Part
-from mnist_store._discovery.scan import Found
-from mnist_store._formats import idx, names, sidecar
-from mnist_store._formats import registry as table
-from mnist_store._formats.names import Name
-from mnist_store._rows.base import Rows
+from mnist_store._base.checks import height_and_width, integer
+from mnist_store._base.errors import FormatError
+from mnist_store._dataset.dataset import Dataset, table_of
+from mnist_store._dataset.store import Store, store_of
+from mnist_store._discovery import loading, single
+from mnist_store._discovery.loading import Opened
+from mnist_store._fetch import CATALOG, fetched
+from mnist_store._formats import idx, registry
+from mnist_store._formats.contents import Asked
+from mnist_store._rows.base import Array
+from mnist_store._storage import streams
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.paths import PathLike, absolute, is_url
-from mnist_store._table.indexing import integer
-from mnist_store._table.traits import Traits
+from mnist_store._storage.paths import PathLike, absolute
+from mnist_store._table.labels import as_one_store
+from mnist_store._table.table import Splits
+
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+Source: TypeAlias = PathLike | Mapping[str, Dataset] | Dataset
 
 
 def open(
     source: PathLike,
     *,
     name: str | None = None,
+    format: str | None = None,
+    images: str | int | None = None,
+    labels: str | int | Literal[False] | None = None,
+    shape: Sequence[int] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
     storage_options: StorageOptions = None,
 ) -> Store:
-    """Open a folder, a file, or a Zarr path or URL. Nothing is ever written beside the source.
+    """Open a dataset as a mapping from split name to `Dataset`. Nothing is written beside it.
 
-    `name` picks one of several datasets in a folder. `channels=3` reads colour that is stored
-    under a 3-D IDX header. For folders of pictures, `channels` (1 or 3) and `size=(height, width)`
-    convert and resize.
+    Data that is passed over, and a guess that has a likely rival, give a `DataWarning`.
+
+    Args:
+        source: A folder, a file, a zip or a tar; a URL of Zarr or of one file; or `catalog:NAME`.
+        name: Picks one of several datasets in a folder.
+        format: What the source is: idx, npy, npz, pickle, csv, pictures, zarr, parquet, hdf5,
+            mat, cifar, libsvm, arff, or class-files for an array file for each class.
+        images: The array or column that holds the images.
+        labels: The array or column that holds the labels, in a table also by its number. For
+            pictures, `"TABLE"`, `"TABLE:COLUMN"` or `"folder"`. `False` means none.
+        shape: One image's shape, for flat rows.
+        channels: For pictures, 1 or 3. For IDX, confirms colour under a 3-D header.
+        size: `(height, width)` to resize to.
+        storage_options: Passed to fsspec for a URL, such as S3's `key` and `secret`.
+
+    Raises:
+        DatasetNotFoundError: There is no dataset there.
+        FormatError: A file is damaged, or an option is needed to say what it holds.
+
+    >>> mnist_store.open("catalog:sample", size=(14, 14))["test"]
+    <Dataset: 200 images, 14x14 uint8, uint8 labels>
     """
-    store = read(locating.locate(source, name, storage_options), channels, size)
-    for note in store._notes:
-        warnings.warn(printable(note), stacklevel=2)
-    return store
+    asked = as_asked(name, format, images, labels, shape, channels, size, storage_options)
+    return store_of(*announced(source, asked))
 
 
-def read(located: Located, channels: int | None, size: tuple[int, int] | None) -> Store:
-    channels = None if channels is None else integer("channels", channels, 1)
-    if size is not None:
-        if np.shape(size) != (2,):
-            raise TypeError(f"size is (height, width), not {size!r}.")
-        size = integer("height", size[0], 1), integer("width", size[1], 1)
-    match located:
-        case Pictures():
-            return _read_pictures(located, channels, size)
-        case Archive():
-            store = _read_archive(located)
-        case ForeignZarr(location, options):
-            outer = names.parse(os.path.basename(location))._replace(words=())
-            store = _paired(loading.foreign_parts(location, outer, options), location, None)
-        case Files():
-            store = _read_files(located, channels)
-    for split in store.values() if channels or size else ():
-        _check_as_asked(split, channels, size)
-    return store
-
-
-def _check_as_asked(split: Dataset, channels: int | None, size: tuple[int, int] | None) -> None:
-    """Arrays are shown as they are stored, so an option that cannot apply must not pass quietly."""
-    shape = split._images.shape[1:]
-    axis = split._traits.channel_axis(shape)
-    has_channels = channels in (None, 1 if axis is None else shape[axis])
-    if not has_channels or size not in (None, shape[1:3] if axis == 0 else shape[:2]):
-        raise ValueError(
-            f"the images have shape {shape}, and channels= and size= convert only folders of "
-            "pictures. Leave them out, and reshape or resize with map()."
+def as_asked(
+    name: str | None = None,
+    format: str | None = None,
+    images: Any = None,
+    labels: Any = None,
+    shape: Any = None,
+    channels: int | None = None,
+    size: Any = None,
+    storage_options: StorageOptions = None,
+) -> Asked:
+    def array_name(option: str, value: Any) -> Any:
+        return (
+            value
+            if value is None
+            else os.fspath(value)
+            if isinstance(value, str | os.PathLike)
+            else integer(option, value)
         )
 
-
-def _paired(parts: list[Part], where: str, classes: dict[int, str] | None) -> Store:
-    splits, notes = pairing.pair_up(parts, where)
-    traits = Traits(classes)
-    return Store({name: Dataset(*pair, traits) for name, pair in splits.items()}, notes)
-
-
-def _read_files(located: Files, channels: int | None) -> Store:
-    files = loading.without_twins(located.files)
-    before = _versions(files)
-    parts = [part for found in files for part in loading.read_parts(found, channels)]
-    # Had the folder been replaced halfway, these would be old images with new labels.
-    if _versions(files) != before:
-        raise changed_error(located.path)
-    return _paired(parts, located.path, located.classes or loading.inner_sidecar(files[0]).classes)
+    if shape is not None and np.ndim(shape) != 1:
+        raise TypeError(f"shape is one image's, such as (28, 28), not {shape!r}.")
+    return Asked(
+        name,
+        format,
+        array_name("images", images),
+        labels if labels is False else array_name("labels", labels),
+        None if shape is None else tuple(integer("a size in shape", n, 1) for n in shape),
+        None if channels is None else integer("channels", channels, 1),
+        None if size is None else height_and_width("size", size),
+        storage_options,
+    )
 
 
-def _versions(files: list[Found]) -> list[str]:
-    return [found.entry.version() for found in files if found.problem is None]
+def opened(source: PathLike, asked: Asked) -> Opened:
+    if isinstance(source, str) and source.startswith(CATALOG):
+        return fetched(source.removeprefix(CATALOG), asked)
+    return loading.open_source(source, asked)
 
 
-def _read_archive(located: Archive) -> Store:
-    from mnist_store._archive.reader import read_splits
-
-    splits = read_splits(located.storage, located.manifest)
-    split = located.inner.partition("/")[0]
-    return Store({split: splits[split]} if split else splits)
+def announced(source: PathLike, asked: Asked) -> Opened:
+    found = opened(source, asked)
+    found.account.announce()
+    return found
 
 
-def _read_pictures(located: Pictures, channels: int | None, size: tuple[int, int] | None) -> Store:
-    from mnist_store._formats import picture_folders, pictures
-
-    described = located.listing.sidecars.get(located.path)
-    own = sidecar.read(described) if described else sidecar.Sidecar()
-    found = [picture_folders.Picture(*picture) for picture in located.listing.pictures]
-    return Store(pictures.read(located.path, found, own, channels, size))
+def as_splits(source: Source, storage_options: StorageOptions = None) -> Splits:
+    """What the functions that take any source work on."""
+    if isinstance(source, Dataset):
+        return {"train": table_of(source)}
+    if isinstance(source, str | os.PathLike):
+        source = open(source, storage_options=storage_options)
+    if not isinstance(source, Mapping) or not all(isinstance(v, Dataset) for v in source.values()):
+        raise TypeError(
+            "a source is a path, a Dataset, or a mapping from split name to Dataset. "
+            "Wrap arrays with Dataset.from_arrays()."
+        )
+    return as_one_store({name: table_of(dataset) for name, dataset in source.items()})
 
 
 def open_pair(
@@ -128,57 +132,54 @@ def open_pair(
     channels: int | None = None,
     storage_options: StorageOptions = None,
 ) -> Dataset:
-    """A dataset from two IDX files, `.npy` files or Zarr arrays, whatever their names."""
-    image_part = Part(str(images), Name(), _one_array(images, channels, storage_options))
-    label_part = (
-        None
-        if labels is None
-        else Part(str(labels), Name(), _one_array(labels, None, storage_options))
-    )
-    pairing.check_pair(image_part, label_part)
-    label_rows = label_part.rows if label_part else None
-    dataset = Dataset(
-        image_part.rows, label_rows, Traits(None, () if label_rows is None else (label_rows,))
-    )
-    _check_as_asked(dataset, channels, None)
-    return dataset
+    """A dataset from two arrays, whatever their names.
 
+    Args:
+        images: The path or URL of an IDX file, a `.npy` file or a Zarr array.
+        labels: The same for the labels, if there are any.
+        channels: Confirms colour under a 3-D IDX header.
+        storage_options: Passed to fsspec for a URL.
 
-def _one_array(source: PathLike, channels: int | None, options: StorageOptions) -> Rows:
-    location = str(source) if is_url(source) else absolute(source)
-    outer, is_in_zip, inner = location.partition(".zip/")
-    if is_in_zip and os.path.isfile(f"{outer}.zip"):
-        location = f"{outer}.zip"
-    else:
-        inner = ""
-    if not (is_url(location) or os.path.isdir(location) or inner):
-        format, head, packed = table.identify(Entry(location))
-        arrays = loading.read_arrays(
-            Found(Entry(location), format, Name(), (), head, packed), channels
-        )
-    elif not is_url(location) and not locating.is_zarr(location):
-        raise FormatError(f"{location} is a folder, not one array. Open it with open().")
-    elif isinstance(located := locating.locate_zarr(location, options), Archive):
-        from mnist_store._archive.reader import read_arrays
+    Raises:
+        FormatError: A file is damaged, or the two do not belong together.
 
-        arrays, inner = dict(read_arrays(located.storage, located.manifest)), inner or located.inner
-    else:
-        arrays = loading.foreign_arrays(location, options)
-    if inner in arrays or (len(arrays) == 1 and not inner):
-        return arrays[inner] if inner in arrays else next(iter(arrays.values()))
-    raise FormatError(
-        f"{source} is not one array: it holds {listed(arrays)}. Name one, or use open()."
+    >>> np.save("a.npy", np.zeros((2, 8, 8), "uint8"))
+    >>> np.save("b.npy", [3, 1])
+    >>> mnist_store.open_pair("a.npy", "b.npy")[0][1]
+    3
+    """
+    return Dataset(
+        single.pair(images, labels, as_asked(channels=channels, storage_options=storage_options))
     )
 
 
-def open_idx(path: PathLike) -> "np.memmap[Any, Any]":
-    """One IDX file of any type and rank, plain or compressed, mapped read-only."""
+@overload
+def open_idx(path: PathLike) -> "np.memmap[Any, Any]": ...
+@overload
+def open_idx(path: BinaryIO) -> Array: ...
+def open_idx(path: PathLike | BinaryIO) -> Array:
+    """One IDX file of any type and rank, plain or compressed.
+
+    Args:
+        path: A path, which gives a read-only `np.memmap`; or a file that is open for reading
+            bytes, which is read from where it stands into an array.
+
+    Raises:
+        FormatError: It is not a whole IDX file.
+
+    >>> mnist_store.write_idx("labels", [3, 1, 4])
+    >>> mnist_store.open_idx("labels")
+    memmap([3, 1, 4], dtype=uint8)
+    """
+    if not isinstance(path, str | os.PathLike):
+        name = str(getattr(path, "name", "the file"))
+        with streams.borrowed(path, name) as stream:
+            return idx.read_stream(stream, name)
     entry = Entry(absolute(path))
     if os.path.isdir(entry.path):
         raise FormatError(f"{entry} is a folder, not an IDX file. Open it with open().")
-    format, _, packed = table.identify(entry)
-    if format is not table.IDX:
+    format, _, packed = registry.identify(entry)
+    if format is not registry.IDX:
         raise FormatError(f"{entry} is not an IDX file but {format.name}. Open it with open().")
-    rows = idx.read(entry, packed)[""]
-    idx.check_channels(rows, str(entry), None)
-    return rows.memmap
+    rows = idx.mapped(entry, packed)
+    return np.memmap(rows.path, rows.stored_dtype, "r", rows.offset, rows.shape)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mnist_store import _open as opening
+from mnist_store import _open
 from mnist_store._base.errors import FormatError
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._formats.idx_writer import IdxWriter
@@ -36,7 +36,7 @@ def read_labels(path: PathLike) -> Array:
 
 
 def _read_bytes(path: PathLike, role: str, rank: int) -> Array:
-    mapped = opening.open_idx(path)
+    mapped = _open.open_idx(path)
     if mapped.ndim != rank or mapped.dtype != np.uint8:
         raise FormatError(
             f"{path} holds {mapped.dtype.name} of shape {mapped.shape}, and {role} are {rank}-D "
@@ -58,7 +58,7 @@ def load_mnist(
     x is float32 divided by 255, or uint8. y is float64 one-hot rows, at least 10 wide, or uint8.
     """
     paths = ((train_image_path, train_label_path), (test_image_path, test_label_path))
-    splits = [opening.open_pair(images, labels).flatten() for images, labels in paths]
+    splits = [_open.open_pair(images, labels).flatten() for images, labels in paths]
     xs = [np.array((split.normalize() if normalize else split).images) for split in splits]
     ys = [read_labels(labels) for _, labels in paths]
     if one_hot:
@@ -96,7 +96,7 @@ def load_data(source: PathLike) -> tuple[_Pair, _Pair, _Pair]:
 
     Where the source has no validation split, it is the last 10,000 training rows.
     """
-    store = opening.open(source)
+    store = _open.open(source)
     if "validation" in store:
         train, validation = store["train"], store["validation"]
     elif len(store["train"]) > _VALIDATION_ROWS:

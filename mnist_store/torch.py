@@ -16,12 +16,12 @@ except ImportError as error:
 from torch.utils import data
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from mnist_store._base.checks import integer
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._loader.epoch import Epoch
 from mnist_store._loader.loader import Loader
-from mnist_store._loader.order import derive
+from mnist_store._ops.shuffling import derive
 from mnist_store._rows.base import owned
-from mnist_store._table.indexing import integer
 
 __all__ = ["TorchDataset", "TorchLoader"]
 
@@ -49,7 +49,7 @@ class TorchDataset(data.Dataset[Any]):
         images, labels = self._dataset[index.tolist() if isinstance(index, torch.Tensor) else index]
         image = _tensor(images)
         if self._transform is not None:
-            is_batch = image.ndim == len(self._dataset._images.shape)
+            is_batch = image.ndim == len(self._dataset.images.shape)
             image = (
                 data.default_collate([*map(self._transform, image)])
                 if is_batch
@@ -69,8 +69,8 @@ class TorchDataset(data.Dataset[Any]):
 
 def _label(label: Any, dataset: Dataset) -> torch.Tensor:
     """With the type that it would have in a batch."""
-    assert dataset._labels is not None
-    stored = dataset._labels.dtype
+    assert dataset.labels is not None
+    stored = dataset.labels.dtype
     return _tensor(np.asarray(label, np.int64 if stored.kind in "iu" else stored))
 
 

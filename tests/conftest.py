@@ -72,7 +72,7 @@ def folder(tmp_path, train, held_out):
 @pytest.fixture
 def small_shards(monkeypatch):
     """Two chunks of 28x28 images a shard, so that little data makes many."""
-    monkeypatch.setattr("mnist_store._archive.layout._SHARD_BYTES", 2 * 64 * 784)
+    monkeypatch.setattr("mnist_store._archive.sharding._SHARD_BYTES", 2 * 64 * 784)
 
 
 @pytest.fixture

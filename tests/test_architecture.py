@@ -1,11 +1,13 @@
 import ast
 import graphlib
+import re
 
 import mnist_store
 from tests.support import processes
 from tests.support.files import REPOSITORY
 
-LAYERS = ["_base", "_rows", "_dataset", "_formats", "_discovery", "_verbs"]
+LAYERS = ["_base", "_storage", "_rows", "_ops", "_table", "_loader", "_archive", "_formats"]
+LAYERS += ["_discovery", "_inspect", "_dataset", "_fetch", "_open", "_convert", "_verify"]
 LAYERS += ["compat", "torch", "__init__", "_cli", "__main__"]
 PACKAGE = REPOSITORY / "mnist_store"
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
@@ -40,10 +42,18 @@ def test_reading_idx_imports_numpy_and_nothing_else_outside_the_standard_library
         list(mnist_store.open(sys.argv[1])["train"].normalize().batches(64, shuffle=True))
         print(*{name.partition(".")[0] for name in sys.modules})
     """
-    heavy = {"zarr", "numcodecs", "PIL", "rich", "pooch", "filelock", "torch", "fsspec"}
+    heavy = {"zarr", "numcodecs", "PIL", "rich", "requests", "filelock", "torch", "fsspec"}
     assert not heavy & set(processes.run(code, folder).split())
 
 
 def test_the_package_shows_only_its_public_names():
     shown = {name for name in vars(mnist_store) if not name.startswith("_")}
     assert shown - {"compat", "torch"} == set(mnist_store.__all__)
+
+
+def test_only_its_own_package_reaches_into_a_dataset():
+    outside = [path for module, path in MODULES.items() if module[0] != "_dataset"]
+    reads = re.compile(
+        r"(?<!self)(?<!mnist_store)\._(table|image_at|label_at|row_at|splits|account)\b"
+    )
+    assert [path.name for path in outside if reads.search(path.read_text(encoding="utf-8"))] == []

@@ -6,6 +6,7 @@ import json
 import pickle
 import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +116,36 @@ def test_a_converters_output_opens_with_its_class_names(real_data):
     assert (
         list(store["train"].classes.values()) == (folder / "batches.meta.txt").read_text().split()
     )
+
+
+def test_omniglot_has_136_characters_and_its_alphabets_are_warned_of(real_data):
+    path = real_data / "wild/omniglot/images_background_small1.zip"
+    with pytest.warns(mnist_store.DataWarning, match="labels='folder'"):
+        mnist_store.open(path)
+    dataset = mnist_store.open(path, labels="folder")["train"]
+    assert (dataset.images.shape, len(dataset.classes)) == ((2720, 105, 105), 136)
+
+
+def test_the_digits_of_scikit_learn_have_their_label_last(real_data):
+    path = real_data / "wild/sklearn-digits/digits.csv.gz"
+    with pytest.raises(mnist_store.FormatError, match="labels=-1"):
+        mnist_store.open(path)
+    dataset, rows = (
+        mnist_store.open(path, labels=-1)["train"],
+        np.loadtxt(path, "u1", delimiter=","),
+    )
+    assert (dataset.images == rows[:, :64].reshape(-1, 8, 8)).all()
+    assert (dataset.labels == rows[:, 64]).all()
+
+
+def test_medmnist_keeps_its_column_of_labels(real_data):
+    path = real_data / "wild/medmnist/pneumoniamnist.npz"
+    with np.load(path) as arrays:
+        assert mnist_store.open(path)["validation"].labels.tolist() == arrays["val_labels"].tolist()
+
+
+def test_the_official_fashion_files_get_their_class_names():
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    if not folder.exists():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    assert mnist_store.open(folder)["train"].classes[9] == "Ankle boot"

@@ -28,3 +28,14 @@ def test_loader_states_of_format_1(saved):
     loader = dataset.batches(8, **saved["options"], with_indices=True)
     loader.load_state_dict(saved["state"])
     assert [batch.indices.tolist() for batch in loader] == saved["batches_that_followed"]
+
+
+@pytest.mark.parametrize("name", ["fields.zarr.zip", "fields.npz"])
+def test_fields_of_format_2(name):
+    dataset = mnist_store.open(FIXTURES.with_name("format-2") / name)["train"]
+    assert_holds(dataset, IMAGES, LABELS)
+    assert {name: own.tolist() for name, own in dataset.fields.items()} == {
+        "path": [f"ants/é{n}.png" for n in range(40)],
+        "a/b": (IMAGES[:, 0] / 2).tolist(),
+    }
+    assert mnist_store.verify(FIXTURES.with_name("format-2") / name).ok

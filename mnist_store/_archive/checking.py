@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mnist_store._archive.manifest import Manifest, damaged_error
 from mnist_store._archive.reader import ArchiveRows, metadata_faults
 from mnist_store._archive.shard import Index
-from mnist_store._base.errors import CorruptDataError
+from mnist_store._base.errors import CorruptDataError, unreadable_error
 from mnist_store._base.progress import Advance
 from mnist_store._base.threads import each
 from mnist_store._storage.keyed import Storage
@@ -17,12 +17,12 @@ _THREADS = 2
 class Fault(NamedTuple):
     path: str
     rows: range | None
-    error: CorruptDataError
+    error: Exception
 
 
 def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
-    arrays = [ArchiveRows(storage, layout, seals) for layout, seals in root.arrays.items()]
-    shards = [(array, which) for array in arrays for which in range(array.layout.shard_count)]
+    arrays = [ArchiveRows(storage, sharding, seals) for sharding, seals in root.arrays.items()]
+    shards = [(array, which) for array in arrays for which in range(array.sharding.shard_count)]
     found: list[list[Fault]] = [[] for _ in shards]
 
     def check(number: int) -> None:
@@ -38,8 +38,8 @@ def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
 
 
 def _shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
-    key, by_slot = array.layout.shard_key(which), {}
-    path, rows = array.storage.where(key), array.layout.rows_of(which)
+    key, by_slot = array.sharding.shard_key(which), {}
+    path, rows = array.storage.where(key), array.sharding.rows_of(which)
 
     def check(which: int, slot: int, index: Index, stored: bytes | None) -> None:
         try:
@@ -51,6 +51,8 @@ def _shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
         array.fetch((row // array.chunk_rows for row in rows[:: array.chunk_rows]), check)
     except CorruptDataError as error:
         return [Fault(path, rows, error)]
+    except OSError as error:
+        return [Fault(path, rows, unreadable_error(path, error))]
     found = [by_slot[slot] for slot in sorted(by_slot)]
     # We find the index by the recorded size, but other readers look for it at the very end.
     if array.storage.size(key) not in (None, array.seals[which].size):

@@ -2,31 +2,39 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mnist_store._archive import codecs, shard
-from mnist_store._archive.layout import DTYPES, MARK, MOST_CHUNKS_PER_SHARD, Layout
 from mnist_store._archive.shard import Seal
+from mnist_store._archive.sharding import DTYPES, MARK, MOST_CHUNKS_PER_SHARD, Sharding
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_CHUNK_BYTES, check_shape
 from mnist_store._base.text import byte_size
-from mnist_store._formats.names import check_split_name
-from mnist_store._table.traits import Traits
+from mnist_store._storage.paths import check_split_name
+from mnist_store._table.table import IMAGES, LABELS
 
-FORMAT = 1
+FORMAT = 2
 METADATA = "zarr.json"
 GROUP = {"zarr_format": 3, "node_type": "group"}
+
+
+class Traits(NamedTuple):
+    """What a split knows beyond its rows."""
+
+    classes: dict[int, str] | None
+    channels_first: bool
 
 
 @dataclass(frozen=True)
 class Manifest:
     write_id: str
     splits: dict[str, Traits]
-    arrays: dict[Layout, list[Seal]]
+    arrays: dict[Sharding, list[Seal]]
 
     def root(self) -> dict[str, Any]:
+        has_fields = any(sharding.column not in (IMAGES, LABELS) for sharding in self.arrays)
         content = {
-            "format": FORMAT,
+            "format": FORMAT if has_fields else 1,  # the oldest that holds it, for the most readers
             "write_id": self.write_id,
             "splits": [
                 {
@@ -36,9 +44,7 @@ class Manifest:
                 }
                 for name, traits in self.splits.items()
             ],
-            "arrays": [
-                {**asdict(layout), "shards": seals} for layout, seals in self.arrays.items()
-            ],
+            "arrays": [_array_entry(sharding, seals) for sharding, seals in self.arrays.items()],
         }
         return {**GROUP, "attributes": {MARK: {**content, "checksum": _checksum(content)}}}
 
@@ -46,8 +52,13 @@ class Manifest:
         """The metadata files below the root, which only other Zarr readers need."""
         return {
             **{f"{split}/{METADATA}": {**GROUP, "attributes": {}} for split in self.splits},
-            **{f"{layout.key}/{METADATA}": layout.zarr_metadata() for layout in self.arrays},
+            **{f"{sharding.key}/{METADATA}": sharding.zarr_metadata() for sharding in self.arrays},
         }
+
+
+def _array_entry(sharding: Sharding, seals: list[Seal]) -> dict[str, Any]:
+    entry = asdict(sharding)
+    return {"role": entry.pop("column"), **entry, "shards": seals}
 
 
 def _checksum(content: dict[str, Any]) -> str:
@@ -94,8 +105,8 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
             for split in content["splits"]
         }
         arrays = dict(_parse_array(where, **array) for array in content["arrays"])
-        counts = {(layout.split, layout.shape[0]) for layout in arrays}
-        with_images = {layout.split for layout in arrays if layout.role == "images"}
+        counts = {(sharding.split, sharding.shape[0]) for sharding in arrays}
+        with_images = {sharding.split for sharding in arrays if sharding.column == IMAGES}
         if with_images != set(splits) or len(counts) != len(splits):
             raise ValueError("its arrays do not pair up")
         return Manifest(str(content["write_id"]), splits, arrays)
@@ -105,28 +116,31 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         raise damaged_error(where, f"it is inconsistent ({error})") from error
 
 
-def _parse_array(where: str, shape: Any, shards: Any, **fields: Any) -> tuple[Layout, list[Seal]]:
-    layout = Layout(shape=tuple(shape), **fields)
+def _parse_array(
+    where: str, role: Any, shape: Any, shards: Any, **fields: Any
+) -> tuple[Sharding, list[Seal]]:
+    sharding = Sharding(column=role, shape=tuple(shape), **fields)
     seals = [Seal(*seal) for seal in shards]
-    sizes = [*layout.shape[1:], layout.chunk_rows, layout.chunks_per_shard]
+    sizes = [*sharding.shape[1:], sharding.chunk_rows, sharding.chunks_per_shard]
     if (
         not all(type(size) is int and size > 0 for size in sizes)
-        or type(layout.shape[0] if layout.shape else None) is not int
-        or layout.role not in ("images", "labels")
-        or layout.dtype not in DTYPES
-        or layout.codec not in codecs.NAMES
-        or layout.chunks_per_shard > MOST_CHUNKS_PER_SHARD
+        or type(sharding.shape[0] if sharding.shape else None) is not int
+        or not (type(role) is str and role)
+        or (sharding.is_text and (role in (IMAGES, LABELS) or len(shape) > 1))
+        or sharding.dtype not in DTYPES
+        or sharding.codec not in codecs.NAMES
+        or sharding.chunks_per_shard > MOST_CHUNKS_PER_SHARD
     ):
-        raise ValueError(f"{layout} cannot occur")
-    check_shape(where, layout.shape, layout.stored_dtype.itemsize)
-    check_chunk_size(where, layout.chunk_bytes)
-    least = shard.tail_bytes(layout.chunks_per_shard)
-    most = least + layout.chunks_per_shard * (2 * layout.chunk_bytes + 64)
-    if len(seals) != layout.shard_count or not all(
+        raise ValueError(f"{sharding} cannot occur")
+    check_shape(where, sharding.shape, sharding.stored_dtype.itemsize)
+    check_chunk_size(where, sharding.chunk_bytes.start)
+    least = shard.tail_bytes(sharding.chunks_per_shard)
+    most = least + sharding.chunks_per_shard * (2 * sharding.chunk_bytes.stop + 64)
+    if len(seals) != sharding.shard_count or not all(
         type(size) is int and least < size <= most for size, _ in seals
     ):
-        raise ValueError(f"the shards of {layout.key} do not match its shape")
-    return layout, seals
+        raise ValueError(f"the shards of {sharding.key} do not match its shape")
+    return sharding, seals
 
 
 def check_chunk_size(where: str, nbytes: int) -> None:

@@ -1,23 +1,19 @@
 """Putting an archive in its place: a folder, a zip, or an object store."""
 
 import re
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from mnist_store._archive.layout import MARK
 from mnist_store._archive.manifest import METADATA
+from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
 from mnist_store._base.progress import Advance
-from mnist_store._rows.base import Rows
 from mnist_store._storage import atomic, destination
-from mnist_store._storage.entry import zip_members
+from mnist_store._storage.containers import members
 from mnist_store._storage.keyed import Folder, Storage
 from mnist_store._storage.remote import Remote
 
-_OUR_KEYS = re.compile(
-    rf"{re.escape(PLAN_KEY)}|([^/]+/((images|labels)/)?)?zarr\.json|[^/]+/(images|labels)/c(/\d+)+"
-)
+_OUR_KEYS = re.compile(rf"{re.escape(PLAN_KEY)}|([^/]+/){{0,2}}zarr\.json|[^/]+/[^/]+/c(/\d+)+")
 
 
 def _is_marked(storage: Storage, keys: Iterable[str]) -> bool:
@@ -30,7 +26,7 @@ def _is_marked(storage: Storage, keys: Iterable[str]) -> bool:
 
 
 def to_folder(
-    job: Conversion, path: Path, overwrite: bool, sources: list[Rows], advance: Advance
+    job: Conversion, path: Path, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
     def check() -> None:
         documents = [found.relative_to(path).as_posix() for found in path.glob(f"*/*/{METADATA}")]
@@ -47,33 +43,27 @@ def to_folder(
 
 
 def to_zip(
-    job: Conversion, path: Path, overwrite: bool, sources: list[Rows], advance: Advance
+    job: Conversion, path: Path, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
     import zipfile
 
     def check() -> None:
         destination.check_destination(path, overwrite, sources)
-        for key in zip_members(str(path)) if zipfile.is_zipfile(path) else ():
+        for key in members(str(path)) if zipfile.is_zipfile(path) else ():
             if not _OUR_KEYS.fullmatch(key):
                 raise destination.foreign_error(path, key)
 
-    with atomic.staged(path, check) as new:
-        loose = new.with_name("loose")
-        atomic.remove(loose)
-        loose.mkdir()
-        try:
-            folder = Folder(str(loose))
-            job.write(folder, advance)
-            with zipfile.ZipFile(new, "w", strict_timestamps=False) as archive:
-                for key in sorted(folder.sizes()):
-                    archive.write(loose / key, key)
-                    (loose / key).unlink()
-        finally:
-            shutil.rmtree(loose, ignore_errors=True)
+    with atomic.staged(path, check) as new, atomic.beside(new) as loose:
+        folder = Folder(str(loose))
+        job.write(folder, advance)
+        with zipfile.ZipFile(new, "w", strict_timestamps=False) as archive:
+            for key in sorted(folder.sizes()):
+                archive.write(loose / key, key)
+                (loose / key).unlink()
 
 
 def to_remote(
-    job: Conversion, remote: Remote, overwrite: bool, sources: list[Rows], advance: Advance
+    job: Conversion, remote: Remote, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
     """An object store cannot rename. An archive exists there from when its root is written."""
     spare = remote.spare()

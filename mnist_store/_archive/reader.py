@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mnist_store._archive import codecs, manifest, shard
-from mnist_store._archive.layout import Layout
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.shard import Damage, Index, Seal
+from mnist_store._archive.sharding import Sharding
 from mnist_store._base.errors import CorruptDataError, changed_error
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import Array, as_read
 from mnist_store._rows.chunked import ChunkedRows, Deliver
 from mnist_store._storage.keyed import Request, Storage
 
@@ -36,31 +35,32 @@ class _Run(NamedTuple):
 
 
 class ArchiveRows(ChunkedRows):
-    has_version = True
-
-    def __init__(self, storage: Storage, layout: Layout, seals: list[Seal]) -> None:
-        super().__init__(layout.shape, np.dtype(layout.dtype), layout.chunk_rows)
-        self.storage, self.layout, self.seals = storage, layout, seals
+    def __init__(self, storage: Storage, sharding: Sharding, seals: list[Seal]) -> None:
+        super().__init__(sharding.shape, as_read(sharding.stored_dtype), sharding.chunk_rows)
+        self.storage, self.sharding, self.seals = storage, sharding, seals
         self.origin = storage.origin
-        self._codec = codecs.codec(layout.codec)
-        self._chunk_bytes, self._stored_dtype = layout.chunk_bytes, layout.stored_dtype
+        self._codec = codecs.codec(sharding.codec)
+        self._chunk_bytes, self._stored_dtype = sharding.chunk_bytes, sharding.stored_dtype
 
     def forget(self) -> None:
         super().forget()
         self._indexes: dict[int, Index] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.storage, self.layout, _fingerprint(self.seals))
+        return _restore, (self.storage, self.sharding, _fingerprint(self.seals))
+
+    def version(self) -> str:
+        return _fingerprint(self.seals)
 
     def load_chunk(self, number: int) -> Array:
-        which, slot = divmod(number, self.layout.chunks_per_shard)
+        which, slot = divmod(number, self.sharding.chunks_per_shard)
         index = self._indexes.get(which) or self.indexes([which])[which]
         stored = self.storage.read(self._request(which, range(slot, slot + 1), index))
         return self.decode(which, slot, index, stored)
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         def decode(which: int, slot: int, index: Index, stored: bytes | None) -> None:
-            number = which * self.layout.chunks_per_shard + slot
+            number = which * self.sharding.chunks_per_shard + slot
             deliver(number, self.decode(which, slot, index, stored))
 
         self.fetch(numbers, decode)
@@ -80,10 +80,10 @@ class ArchiveRows(ChunkedRows):
 
     def _request(self, which: int, slots: range, index: Index) -> Request:
         start, stop = index.edges.item(slots.start), index.edges.item(slots.stop)
-        return Request(self.layout.shard_key(which), start, stop)
+        return Request(self.sharding.shard_key(which), start, stop)
 
     def _waves(self, numbers: Iterable[int]) -> Iterator[list[_Run]]:
-        places = [divmod(number, self.layout.chunks_per_shard) for number in numbers]
+        places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
         indexes = self.indexes(sorted({which for which, _ in places}))
         wave: list[_Run] = []
         wave_bytes = run_bytes = 0
@@ -110,11 +110,11 @@ class ArchiveRows(ChunkedRows):
         """The index of each of these shards. Those not yet known are fetched together."""
         known = {which: index for which in shards if (index := self._indexes.get(which))}
         missing = [which for which in shards if which not in known]
-        slots = self.layout.chunks_per_shard
-        ends = [(self.layout.shard_key(which), self.seals[which].size) for which in missing]
+        slots = self.sharding.chunks_per_shard
+        ends = [(self.sharding.shard_key(which), self.seals[which].size) for which in missing]
         requests = [Request(key, size - shard.tail_bytes(slots), size) for key, size in ends]
         for which, tail in zip(missing, self.storage.read_many(requests), strict=True):
-            rows = self.layout.rows_of(which)
+            rows = self.sharding.rows_of(which)
             try:
                 if tail is None:
                     raise Damage("it is missing")
@@ -132,17 +132,19 @@ class ArchiveRows(ChunkedRows):
             if stored is None:
                 raise Damage("it is missing")
             raw = shard.decode(stored, index.checksums.item(slot), self._chunk_bytes, self._codec)
+            if self.is_text:
+                return shard.unpack_texts(raw, self.chunk_rows)
         except Damage as damage:
             raise self._error(which, self.rows_of(which, slot), damage) from None
         chunk = np.ndarray((self.chunk_rows, *self.shape[1:]), self._stored_dtype, raw)
         return chunk.astype(self.dtype, copy=False)
 
     def rows_of(self, which: int, slot: int) -> range:
-        return self.layout.rows_of(which)[slot * self.chunk_rows : (slot + 1) * self.chunk_rows]
+        return self.sharding.rows_of(which)[slot * self.chunk_rows : (slot + 1) * self.chunk_rows]
 
     def _error(self, which: int, rows: range, damage: Damage) -> CorruptDataError:
         return CorruptDataError(
-            f"{self.storage.where(self.layout.shard_key(which))} cannot give rows {rows.start:,} "
+            f"{self.storage.where(self.sharding.shard_key(which))} cannot give rows {rows.start:,} "
             f"to {rows.stop - 1:,}: {damage}. If the archive was overwritten, open it again. "
             "Otherwise restore this file from a copy, or convert the source again."
         )
@@ -181,15 +183,8 @@ def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:
     for fault in metadata_faults(storage, root).values():
         raise fault
     return {
-        layout.key: ArchiveRows(storage, layout, seals) for layout, seals in root.arrays.items()
-    }
-
-
-def read_splits(storage: Storage, root: Manifest) -> dict[str, Dataset]:
-    arrays = read_arrays(storage, root)
-    return {
-        split: Dataset(arrays[f"{split}/images"], arrays.get(f"{split}/labels"), traits)
-        for split, traits in root.splits.items()
+        sharding.key: ArchiveRows(storage, sharding, seals)
+        for sharding, seals in root.arrays.items()
     }
 
 
@@ -197,8 +192,8 @@ def _fingerprint(seals: list[Seal]) -> str:
     return shard.digest("".join(seal.digest for seal in seals).encode())
 
 
-def _restore(storage: Storage, layout: Layout, fingerprint: str) -> ArchiveRows:
+def _restore(storage: Storage, sharding: Sharding, fingerprint: str) -> ArchiveRows:
     root = read_manifest(storage)
-    if root is None or _fingerprint(root.arrays.get(layout, [])) != fingerprint:
+    if root is None or _fingerprint(root.arrays.get(sharding, [])) != fingerprint:
         raise changed_error(storage.location)
-    return ArchiveRows(storage, layout, root.arrays[layout])
+    return ArchiveRows(storage, sharding, root.arrays[sharding])

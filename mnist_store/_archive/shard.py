@@ -17,7 +17,7 @@ from google_crc32c import value as crc32c
 
 from mnist_store._archive.codecs import Codec
 from mnist_store._base.errors import CorruptDataError
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import TEXT, Array
 
 _BEYOND_THE_EDGE = 2**64 - 1
 
@@ -47,13 +47,12 @@ def digest(tail: bytes) -> str:
     return hashlib.sha256(tail).hexdigest()[:32]
 
 
-def write(file: BinaryIO, pieces: Iterable[Array], slots: int, codec: Codec) -> Seal:
-    """Write a shard from pieces that hold one chunk's bytes in each row."""
+def write(file: BinaryIO, pieces: Iterable[Iterable[bytes]], slots: int) -> Seal:
+    """Write a shard from its compressed chunks, which come several at a time."""
     lengths, checksums = [], []
     for piece in pieces:
         parts: list[bytes] = []
-        for chunk in piece:
-            body = codec.compress(chunk)
+        for body in piece:
             checksum = crc32c(body).to_bytes(4, "little")
             parts += (body, checksum)
             lengths.append(len(body) + 4)
@@ -89,13 +88,41 @@ def parse_tail(tail: bytes, slots: int, chunks: int, seal: Seal) -> Index:
     return Index(edges.astype(np.int64), np.frombuffer(tail[: 4 * chunks], "<u4"))
 
 
-def decode(stored: bytes, checksum: int, nbytes: int, codec: Codec) -> bytes:
+def checked(stored: bytes, checksum: int) -> bytes:
+    """A chunk's compressed bytes, without their checksum."""
     body = stored[:-4]
     if crc32c(body) != checksum or int.from_bytes(stored[-4:], "little") != checksum:
         raise Damage("a chunk fails its checksum")
+    return body
+
+
+def decode(stored: bytes, checksum: int, sizes: range, codec: Codec) -> bytes:
+    body = checked(stored, checksum)
     try:
-        if codec.decoded_size(body) == nbytes and len(raw := codec.decompress(body)) == nbytes:
+        if (size := codec.decoded_size(body)) in sizes and len(
+            raw := codec.decompress(body)
+        ) == size:
             return raw
     except (RuntimeError, ValueError) as error:
         raise Damage(f"a chunk cannot be decompressed ({error})") from error
     raise Damage("a chunk has the wrong size")
+
+
+def pack_texts(texts: Array, count: int) -> bytes:
+    """Zarr's `vlen-utf8`: a count, then each text's length and bytes. Padded to `count` texts."""
+    from numcodecs import VLenUTF8
+
+    return bytes(
+        VLenUTF8().encode(np.array([*texts.tolist(), *[""] * (count - len(texts))], object))
+    )
+
+
+def unpack_texts(raw: bytes, count: int) -> Array:
+    from numcodecs import VLenUTF8
+
+    try:
+        if int.from_bytes(raw[:4], "little") == count:
+            return np.array(VLenUTF8().decode(raw), TEXT)
+    except ValueError as error:
+        raise Damage(f"a chunk's texts cannot be decoded ({error})") from error
+    raise Damage("a chunk has the wrong number of texts")

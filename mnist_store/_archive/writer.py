@@ -4,24 +4,27 @@ import json
 import os
 import pickle
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mnist_store._archive import codecs, shard
-from mnist_store._archive.layout import Layout, plan
-from mnist_store._archive.manifest import FORMAT, METADATA, Manifest
+from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits
 from mnist_store._archive.shard import Seal
+from mnist_store._archive.sharding import Sharding, plan
+from mnist_store._base.errors import changed_error
+from mnist_store._base.limits import MAX_CHUNK_BYTES
 from mnist_store._base.progress import Advance, ignore
-from mnist_store._base.threads import CORES, each
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._ops.views import UserFunction
-from mnist_store._rows.base import PIECE_BYTES, Array, Rows
+from mnist_store._base.text import byte_size
+from mnist_store._base.threads import cores, each
+from mnist_store._ops.user import UserFunction
+from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
+from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
-from mnist_store._rows.views import Sliced
 from mnist_store._storage.keyed import UNFINISHED, Request, Target
+from mnist_store._table.table import IMAGES, Splits
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -30,20 +33,17 @@ PLAN_KEY = f"plan{UNFINISHED}"
 # A smaller job is redone faster than its leftovers are worth keeping.
 _RESUMABLE_SHARDS = 8
 _TASKS_IN_FLIGHT = 1024
+_LONGEST_NAME = 200
 
 
 class _Task(NamedTuple):
-    layout: Layout
+    sharding: Sharding
     shard: int
 
 
 class Conversion:
     def __init__(
-        self,
-        splits: Mapping[str, Dataset],
-        codec: str,
-        chunk_rows: int | None,
-        executor: "Executor | None",
+        self, splits: Splits, codec: str, chunk_rows: int | None, executor: "Executor | None"
     ) -> None:
         self._splits, self._executor = splits, executor
         if codec not in codecs.NAMES:
@@ -51,26 +51,37 @@ class Conversion:
                 f"there is no codec {codec!r}. Choose one of {', '.join(codecs.NAMES)}."
             )
         self._sources = {
-            plan(name, role, rows, codec, chunk_rows if role == "images" else None): rows
-            for name, split in splits.items()
-            for role, rows in split._arrays().items()
+            plan(split, column, rows, codec, chunk_rows if column == IMAGES else None): rows
+            for split, table in splits.items()
+            for column, rows in table.columns.items()
         }
+        _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
-            _Task(layout, n) for layout in self._sources for n in range(layout.shard_count)
+            _Task(sharding, n) for sharding in self._sources for n in range(sharding.shard_count)
         ]
+        self._versions = self._source_versions()
         self._plan = self._fingerprint()
 
     @property
     def is_resumable(self) -> bool:
         return self._plan is not None
 
+    def _source_versions(self) -> dict[Rows, str | None]:
+        return {rows: rows.version() for rows in dict.fromkeys(stored(*self._sources.values()))}
+
     def _fingerprint(self) -> bytes | None:
         """Equal for two runs only if they write the same bytes. A user's function may change."""
-        nodes = [rows for source in self._sources.values() for rows in source.walk()]
-        if len(self._tasks) < _RESUMABLE_SHARDS or not all(map(_is_repeatable, nodes)):
+        views = (rows for source in self._sources.values() for rows in source.walk())
+        if (
+            len(self._tasks) < _RESUMABLE_SHARDS
+            or any(isinstance(getattr(rows, "function", None), UserFunction) for rows in views)
+            or not all(version or _is_small(rows) for rows, version in self._versions.items())
+        ):
             return None
-        # Stored rows pickle as a path and a version, and views as their settings.
-        return shard.digest(pickle.dumps((FORMAT, self._sources))).encode()
+        # Stored rows pickle as a path, small arrays as their values, and views as their settings.
+        return shard.digest(
+            pickle.dumps((FORMAT, self._sources, [*self._versions.values()]))
+        ).encode()
 
     def write(self, target: Target, advance: Advance) -> None:
         seals = self._resume(target)
@@ -82,18 +93,21 @@ class Conversion:
                 seals[task] = write_shard(target, *task, self._rows(task), advance)
 
             # One more thread than cores keeps them busy while a shard is flushed to disk.
-            each(run, sorted(tasks, key=self._nbytes, reverse=True), CORES + 1)
+            each(run, sorted(tasks, key=self._nbytes, reverse=True), cores() + 1)
         else:
             for task, seal in self._distribute(self._executor, target, tasks):
                 seals[task] = seal
                 advance(self._nbytes(task))
 
+        for rows, version in self._source_versions().items():
+            if version != self._versions[rows]:
+                raise changed_error(str(rows.origin))
         root = Manifest(
             os.urandom(16).hex(),
-            {name: split._traits for name, split in self._splits.items()},
+            {name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()},
             {
-                layout: [seals[_Task(layout, n)] for n in range(layout.shard_count)]
-                for layout in self._sources
+                sharding: [seals[_Task(sharding, n)] for n in range(sharding.shard_count)]
+                for sharding in self._sources
             },
         )
         inner = root.inner_metadata()
@@ -115,8 +129,8 @@ class Conversion:
         seals = {}
         for task in self._tasks:
             key, length = (
-                task.layout.shard_key(task.shard),
-                shard.tail_bytes(task.layout.chunks_per_shard),
+                task.sharding.shard_key(task.shard),
+                shard.tail_bytes(task.sharding.chunks_per_shard),
             )
             if sizes.get(key, 0) > length:
                 tail = target.read(Request(key, sizes[key] - length, sizes[key]))
@@ -127,7 +141,7 @@ class Conversion:
     def _check_and_sweep(self, target: Target, seals: dict[_Task, Seal]) -> None:
         sizes = target.sizes()
         for task, seal in seals.items():
-            key = task.layout.shard_key(task.shard)
+            key = task.sharding.shard_key(task.shard)
             if sizes.get(key) != seal.size:
                 raise OSError(
                     f"{target.where(key)} did not arrive as it was written. Check that all "
@@ -136,10 +150,10 @@ class Conversion:
         target.delete([key for key in sizes if key.endswith(UNFINISHED)])
 
     def _rows(self, task: _Task) -> Rows:
-        return Sliced(self._sources[task.layout], task.layout.rows_of(task.shard))
+        return subset(self._sources[task.sharding], task.sharding.rows_of(task.shard))
 
     def _nbytes(self, task: _Task) -> int:
-        return len(task.layout.rows_of(task.shard)) * self._sources[task.layout].row_bytes
+        return len(task.sharding.rows_of(task.shard)) * self._sources[task.sharding].row_bytes
 
     def _distribute(
         self, executor: "Executor", target: Target, tasks: list[_Task]
@@ -152,11 +166,11 @@ class Conversion:
                 rows, most = self._rows(task), _TASKS_IN_FLIGHT
                 if any(type(node) in (ArrayRows, SliceableRows) for node in rows.walk()):
                     # Workers cannot reach a user's arrays, so each gets its own rows and no more.
-                    rows, most = rows.stage(np.arange(len(rows))), 4 * CORES
+                    rows, most = _detached(rows), 4 * cores()
                 while len(pending) >= most:
                     yield _finish(pending)
                 pending.append(
-                    (task, executor.submit(_work, run_id, target, task.layout, task.shard, rows))
+                    (task, executor.submit(_work, run_id, target, task.sharding, task.shard, rows))
                 )
             while pending:
                 yield _finish(pending)
@@ -170,29 +184,68 @@ def _finish(pending: "deque[tuple[_Task, Future[Seal]]]") -> tuple[_Task, Seal]:
     return pending.popleft()[0], seal
 
 
-def _work(run_id: str, target: Target, layout: Layout, number: int, rows: Rows) -> Seal:
-    return write_shard(target, layout, number, rows, ignore)
+def _work(run_id: str, target: Target, sharding: Sharding, number: int, rows: Rows) -> Seal:
+    return write_shard(target, sharding, number, rows, ignore)
 
 
-def _is_repeatable(rows: Rows) -> bool:
-    return not isinstance(getattr(rows, "function", None), UserFunction) and bool(
-        rows.inputs or rows.has_version
-    )
+def _is_small(rows: Rows) -> bool:
+    """Whether these are labels or the like in memory, whose values are cheap to hash."""
+    return type(rows) is ArrayRows and (rows.is_text or rows.row_bytes <= 32)
 
 
-def write_shard(target: Target, layout: Layout, number: int, rows: Rows, advance: Advance) -> Seal:
-    def pieces() -> Iterator[Array]:
-        step = layout.chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // layout.chunk_rows)
-        for piece in rows.pieces(step):
-            stored = np.ascontiguousarray(piece, layout.stored_dtype).reshape(-1).view(np.uint8)
-            whole = len(stored) - len(stored) % layout.chunk_bytes
-            yield stored[:whole].reshape(-1, layout.chunk_bytes)
-            if whole < len(stored):  # Zarr stores the last chunk at full size
-                yield np.pad(stored[whole:], (0, -len(stored) % layout.chunk_bytes))[np.newaxis]
-            advance(piece.nbytes)
+def _detached(rows: Rows) -> Rows:
+    """The rows in memory: as they are stored, unless that is far larger than what they become."""
+    indices = np.arange(len(rows))
+    shrinks = rows.widest_row_bytes > 4 * rows.row_bytes
+    return ArrayRows(rows.gather(indices)) if shrinks else rows.stage(indices)
 
-    with target.create(layout.shard_key(number)) as file:
-        return shard.write(file, pieces(), layout.chunks_per_shard, codecs.codec(layout.codec))
+
+def _check_keys(keys: list[str]) -> None:
+    seen: set[str] = set()
+    for key in keys:
+        if key.casefold() in seen or len(key.partition("/")[2]) > _LONGEST_NAME:
+            raise ValueError(
+                f"the field {key!r} cannot have a folder: its name is too long, or differs from "
+                "another only in case. Rename it with with_fields()."
+            )
+        seen.add(key.casefold())
+
+
+def write_shard(
+    target: Target, sharding: Sharding, number: int, rows: Rows, advance: Advance
+) -> Seal:
+    with target.create(sharding.shard_key(number)) as file:
+        return shard.write(file, compressed(sharding, rows, advance), sharding.chunks_per_shard)
+
+
+def compressed(sharding: Sharding, rows: Rows, advance: Advance) -> Iterator[Iterable[bytes]]:
+    """The chunks of these rows, a few megabytes at a time."""
+    compress, chunk_rows = codecs.codec(sharding.codec).compress, sharding.chunk_rows
+    for piece in rows.pieces(chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)):
+        yield map(
+            compress, _text_chunks(sharding, piece) if rows.is_text else _chunks(sharding, piece)
+        )
+        advance(len(piece) * rows.row_bytes)
+
+
+def _chunks(sharding: Sharding, piece: Array) -> Iterator[Array]:
+    values = np.ascontiguousarray(piece, sharding.stored_dtype).reshape(-1).view(np.uint8)
+    size = sharding.chunk_bytes.start
+    whole = len(values) - len(values) % size
+    yield from values[:whole].reshape(-1, size)
+    if whole < len(values):  # Zarr stores the last chunk at full size
+        yield np.pad(values[whole:], (0, -len(values) % size))
+
+
+def _text_chunks(sharding: Sharding, piece: Array) -> Iterator[bytes]:
+    for first in range(0, len(piece), sharding.chunk_rows):
+        chunk = shard.pack_texts(piece[first : first + sharding.chunk_rows], sharding.chunk_rows)
+        if len(chunk) not in sharding.chunk_bytes:
+            raise ValueError(
+                f"{sharding.chunk_rows:,} texts of {sharding.key} hold more than "
+                f"{byte_size(MAX_CHUNK_BYTES)}. Shorten them, or remove the field."
+            )
+        yield chunk
 
 
 def _as_json(document: dict[str, Any]) -> bytes:

@@ -1,4 +1,15 @@
-"""The errors that this library raises beyond the built-in ones."""
+"""The errors that this library raises beyond the built-in ones, and its warning."""
+
+import errno
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mnist_store._base.text import printable
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class MnistStoreError(Exception):
@@ -17,5 +28,41 @@ class DatasetNotFoundError(MnistStoreError, FileNotFoundError):
     """There is no dataset at the given place."""
 
 
+class DataWarning(UserWarning):
+    """Something in the data was passed over, dropped or guessed."""
+
+
+def warn(message: str) -> None:
+    """Give a `DataWarning` at the user's own line, however deep the call is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(printable(message), DataWarning, stacklevel=level)
+
+
 def changed_error(where: str) -> CorruptDataError:
     return CorruptDataError(f"{where} has changed since it was opened. Open it again.")
+
+
+def unreadable_error(where: object, error: OSError) -> OSError:
+    if error.errno is None:  # one of ours, which has its file and its remedy already
+        return error
+    return OSError(
+        f"{error.filename or where} cannot be read: {error.strerror}. Check its permissions and "
+        "its disk, or restore it from a copy."
+    )
+
+
+@contextmanager
+def explained(where: str, kind: str) -> Iterator[None]:
+    """Other libraries' readers raise errors of every type, few of which name the file."""
+    try:
+        yield
+    except (MnistStoreError, ImportError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EACCES):
+            raise
+        raise CorruptDataError(
+            f"{where} cannot be read as {kind} ({error}). It is damaged or cut off; fetch it again."
+        ) from error

@@ -1,5 +1,6 @@
 """Progress bars on stderr."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -9,6 +10,10 @@ from mnist_store._base.text import printable
 Advance: TypeAlias = Callable[[int], None]
 
 
+# A job that nobody asked to watch shows its progress from this size on.
+LONG_JOB_BYTES = 8 * 2**20
+
+
 def ignore(amount: int) -> None:
     """Progress that nobody watches."""
 
@@ -16,7 +21,7 @@ def ignore(amount: int) -> None:
 @contextmanager
 def progress_bar(title: str, total_bytes: int | None, wanted: bool) -> Iterator[Advance]:
     """Yield a function that counts bytes done. Draws only on a terminal or in a notebook."""
-    if not wanted:
+    if not wanted or not (getattr(sys.stderr, "isatty", bool)() or "ipykernel" in sys.modules):
         yield ignore
         return
 

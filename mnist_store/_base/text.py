@@ -1,5 +1,6 @@
 """Wording shared by messages and reports."""
 
+import shlex
 from collections.abc import Iterable
 
 
@@ -28,3 +29,11 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     shown = [repr(name) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def option(name: str, value: object) -> str:
+    """An option as it is typed in Python and on the command line."""
+    if isinstance(value, tuple):
+        return f"{name}={value} (--{name} {dimensions(value)})"
+    typed = "none" if value is False else shlex.quote(str(value))
+    return f"{name}={value!r} (--{name} {typed})"

@@ -1,17 +1,58 @@
 """Short-lived threads. None outlives its call, so forks and abandoned loops leave nothing."""
 
+import contextvars
+import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_VARIABLE = "MNIST_STORE_THREADS"
 # More than this adds memory and contention for the interpreter lock, not speed.
-CORES = min(
-    16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-)
+_MOST_THREADS = 16
+_abandoned = contextvars.ContextVar[threading.Event | None]("abandoned", default=None)
+
+
+class _AbandonedError(Exception):
+    """Ends work whose result nobody waits for any more."""
+
+
+def cores() -> int:
+    """How many threads should compute at once."""
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    if worker_info is not None and worker_info() is not None:
+        return 1  # its `DataLoader` already runs a process on each core
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return capped(min(allowed or 1, _container_cpus()))
+
+
+def capped(threads: int) -> int:
+    setting = os.environ.get(_VARIABLE, "").strip() or str(_MOST_THREADS)
+    if not setting.isdecimal() or not int(setting):
+        raise ValueError(f"{_VARIABLE} is {setting!r}. Set it to a number of threads, 1 or more.")
+    return min(threads, int(setting))
+
+
+@cache
+def _container_cpus() -> int:
+    """A container may see every CPU of its host and yet have the time of only a few."""
+    try:
+        with open("/sys/fs/cgroup/cpu.max") as file:
+            quota, period = file.read().split()
+        return math.ceil(int(quota) / int(period))
+    except (OSError, ValueError):
+        return sys.maxsize
+
+
+def stop_if_abandoned() -> None:
+    """Long jobs call this now and then, so that leaving a loop does not wait for them."""
+    if (event := _abandoned.get()) is not None and event.is_set():
+        raise _AbandonedError
 
 
 class _Call(Generic[T, R]):
@@ -21,7 +62,12 @@ class _Call(Generic[T, R]):
         self._function, self._item = function, item
         self._results: list[R] = []
         self._errors: list[BaseException] = []
-        self._thread = threading.Thread(target=self._run, name="mnist-store", daemon=True)
+        self._thread = threading.Thread(
+            target=contextvars.copy_context().run,
+            args=(self._run,),
+            name="mnist-store",
+            daemon=True,
+        )
         self._thread.start()
 
     def _run(self) -> None:
@@ -44,6 +90,15 @@ class _Call(Generic[T, R]):
 
 def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, with the next result computed in the background while this one is in use."""
+    if capped(2) == 1:
+        yield from map(function, items)
+        return
+    abandoned = threading.Event()
+
+    def in_background(item: T) -> R:
+        _abandoned.set(abandoned)
+        return function(item)
+
     call: _Call[T, R] | None = None
     ready: list[R] = []
     try:
@@ -53,15 +108,16 @@ def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 continue
             if call is not None:
                 ready.append(call.result())
-            call = _Call(function, item)
+            call = _Call(in_background, item)
             yield ready.pop()
         yield from ready if call is None else [call.result()]
     finally:
+        abandoned.set()
         if call is not None:
             call.wait()
 
 
-def each(function: Callable[[T], object], items: Sequence[T], threads: int = CORES) -> None:
+def each(function: Callable[[T], object], items: Sequence[T], threads: int | None = None) -> None:
     """Call `function` on every item, on several threads. The first error stops the rest."""
     waiting = list(reversed(items))
 
@@ -72,11 +128,15 @@ def each(function: Callable[[T], object], items: Sequence[T], threads: int = COR
                     item = waiting.pop()
                 except IndexError:
                     return
+                stop_if_abandoned()
                 function(item)
         finally:
             waiting.clear()
 
-    helpers = [_Call(drain, None) for _ in range(min(threads, len(items)) - 1)]
+    count = (
+        1 if len(items) < 2 else min(len(items), cores() if threads is None else capped(threads))
+    )
+    helpers = [_Call(drain, None) for _ in range(count - 1)]
     try:
         drain()
     finally:

@@ -9,7 +9,8 @@ from typing import NoReturn, TypeAlias
 import mnist_store
 from mnist_store._base.text import printable
 from mnist_store._cli import commands
-from mnist_store._convert import FORMATS
+from mnist_store._convert import TARGETS
+from mnist_store._formats.registry import FORMATS
 
 Command: TypeAlias = Callable[[Namespace], None]
 
@@ -47,11 +48,17 @@ def _parser(name: str, about: str | None, example: str) -> ArgumentParser:
 
 
 def _source(parser: ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="a folder, file, Zarr URL or catalog:NAME")
+    parser.add_argument("source", metavar="SOURCE", help="a folder, file, URL or catalog:NAME")
     add = parser.add_argument_group("opening the source").add_argument
     add("--name", help="pick one of several datasets in a folder")
+    formats = [format.name for format in FORMATS]
+    add("--format", type=str.lower, choices=formats, metavar="FORMAT", help=", ".join(formats))
+    add("--images", type=_column, metavar="NAME", help="the array or column of the images")
+    labels = "the array or column (also -1); for pictures TABLE[:COLUMN] or folder; or none"
+    add("--labels", type=_column, metavar="NAME", help=labels)
+    add("--shape", type=_shape, metavar="HxW[xC]", help="one image's shape, for flat rows")
     add("--channels", type=int, metavar="N", help="colour under a 3-D IDX header; pictures: 1 or 3")
-    add("--size", type=_size, metavar="HxW", help="resize a folder's pictures")
+    add("--size", type=_size, metavar="HxW", help="resize the images")
     add("--transpose", action="store_true", help="swap rows and columns, as EMNIST's files need")
 
 
@@ -74,8 +81,8 @@ def _convert(parser: ArgumentParser) -> None:
     _source(parser)
     add = parser.add_argument
     add("destination", metavar="DESTINATION", help="a path or a URL")
-    formats = f"{', '.join(FORMATS)}; a suffix implies it"
-    add("--to", type=str.lower, choices=FORMATS, metavar="FORMAT", help=formats)
+    formats = f"{', '.join(TARGETS)}; a suffix implies it"
+    add("--to", type=str.lower, choices=TARGETS, metavar="FORMAT", help=formats)
     add("--split", metavar="NAME", help="write only this split")
     add("--rows", type=_rows, help="7, 0:64 or 3,1,4, counted after any shuffle")
     add("--shuffle", type=int, metavar="SEED", help="shuffle the rows")
@@ -125,6 +132,19 @@ def _size(text: str) -> tuple[int, int]:
     if not match:
         raise ArgumentTypeError(f"{text!r} is not a size such as 28x28.")
     return int(match[1]), int(match[2] or match[1])
+
+
+def _column(text: str) -> str | int:
+    if text.lower() in ("none", "false"):
+        return False
+    return int(text) if re.fullmatch(r"-?\d{1,9}", text) else text
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = re.split(r"\s*[xX*, ]\s*", text.strip("() ,"))
+    if not all(re.fullmatch(r"0*[1-9]\d{0,8}", size) for size in sizes):
+        raise ArgumentTypeError(f"{text!r} is not a shape such as 28x28 or 32x32x3.")
+    return tuple(map(int, sizes))
 
 
 def _png(text: str) -> Path:

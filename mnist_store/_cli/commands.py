@@ -2,44 +2,52 @@
 
 import json
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
-from mnist_store import _convert as converting
-from mnist_store import _fetch as fetching
-from mnist_store import _verify as verifying
+from mnist_store import _convert, _fetch, _open, _verify
+from mnist_store._base.errors import DataWarning
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._cli import choosing, describing
-from mnist_store._cli.choosing import CATALOG
-from mnist_store._dataset import drawing
-from mnist_store._discovery import catalog
-from mnist_store._discovery.pairing import LabelsOnlyError
-from mnist_store._loader import order
+from mnist_store._dataset.dataset import table_of
+from mnist_store._dataset.store import account_of
+from mnist_store._discovery import catalog, downloads
+from mnist_store._discovery.account import Account
+from mnist_store._discovery.loading import LabelsOnlyError
+from mnist_store._fetch import CATALOG
+from mnist_store._inspect import drawing
+from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache
+from mnist_store._storage.paths import is_url, redacted
 
 _MOST_SHOWN = 2500
 
 
 def info(arguments: Namespace) -> None:
-    """Describe a dataset's splits, shapes and labels."""
+    """Describe a dataset: its splits, shapes and labels, and what was read as what."""
     try:
         store = choosing.pick_store(arguments)
-        arrays = {
-            key: (split._images, split._labels, split.classes) for key, split in store.items()
+        splits = {
+            key: describing.describe(table_of(own), arguments.stats) for key, own in store.items()
         }
-        splits = {key: describing.describe(*own, arguments.stats) for key, own in arrays.items()}
-        notes = list(store._notes)
+        account, notes = account_of(store), account_of(store).warnings()
     except LabelsOnlyError as error:
         splits = {
-            str(part.name.split): describing.describe(None, part.rows, None, arguments.stats)
-            for part in error.parts
+            key: describing.describe_labels(own, arguments.stats)
+            for key, own in error.labels.items()
         }
-        notes = ["There are no images beside these labels."]
+        account, notes = Account(), ["There are no images beside these labels."]
     is_corrected = arguments.transpose or arguments.source.startswith(CATALOG)
-    hints = describing.hints(splits, is_corrected)
-    report = {"source": arguments.source, "splits": splits, "hints": hints, "notes": notes}
+    report = {
+        "source": _shown(arguments.source),
+        "splits": splits,
+        "hints": describing.hints(splits, is_corrected),
+        "notes": notes,
+        **describing.account_facts(account),
+    }
     print(_json(report) if arguments.json else "\n".join(describing.as_text(report)))
 
 
@@ -50,16 +58,16 @@ def show(arguments: Namespace) -> None:
     store = choosing.pick_store(arguments)
     dataset = store[choosing.pick_split(store, arguments.split or next(iter(store)))]
     chosen = arguments.rows or slice(40 if arguments.output else 4)
-    numbers = choosing.pick_rows(dataset, chosen, arguments.label)
+    numbers = choosing.pick_rows(table_of(dataset), chosen, arguments.label)
     if not 0 < len(numbers) <= _MOST_SHOWN:
         raise ValueError(
             f"that names {counted(len(numbers), 'row')} of {len(dataset):,}, and show draws from 1 "
             f"to {_MOST_SHOWN:,}. Choose other rows."
         )
     images, labels = dataset[np.asarray(numbers)]
-    pixels = [drawing.as_pixels(np.asarray(image), dataset._traits) for image in images]
+    pixels = [drawing.as_pixels(np.asarray(image), table_of(dataset)) for image in images]
     captions = [
-        f"#{row}" if labels is None else f"#{row}: {drawing.caption(labels[n], dataset._traits)}"
+        f"#{row}" if labels is None else f"#{row}: {drawing.caption(labels[n], table_of(dataset))}"
         for n, row in enumerate(numbers)
     ]
     if arguments.output is None:
@@ -75,25 +83,26 @@ def convert(arguments: Namespace) -> None:
     for key in [choosing.pick_split(store, arguments.split)] if arguments.split else store:
         dataset = store[key]
         if arguments.shuffle is not None:
-            permutation = order.Permutation(len(dataset), order.derive(arguments.shuffle, 0))
+            permutation = Permutation(len(dataset), derive(arguments.shuffle, 0))
             dataset = dataset.select(permutation.table())
         splits[key] = dataset.select(arguments.rows) if arguments.rows else dataset
-    converting.write(
-        splits, arguments.destination, arguments.to, arguments.overwrite, progress=True
+    location = _convert.as_location(arguments.destination)
+    _convert.write(
+        _open.as_splits(splits), location, arguments.to, arguments.overwrite, progress=True
     )
     counts = ", ".join(f"{key} {len(dataset):,}" for key, dataset in splits.items())
-    _say(f"Wrote {arguments.destination} ({counts})")
+    _say(f"Wrote {_shown(arguments.destination)} ({counts})")
 
 
 def verify(arguments: Namespace) -> None:
     """Read everything and check it. Exits 1 on any problem."""
-    is_view = arguments.transpose or arguments.source.startswith(CATALOG)
-    report = verifying.verify(
-        choosing.pick_store(arguments) if is_view else arguments.source,
-        against=arguments.against and choosing.open_source(arguments.against),
-        progress=True,
-        **choosing.open_options(arguments),
-    )
+    source = choosing.pick_store(arguments) if arguments.transpose else arguments.source
+    against = arguments.against and _open.open(arguments.against)
+    with warnings.catch_warnings(record=True) as warned:  # the notes say the same
+        warnings.simplefilter("always", DataWarning)
+        report = _verify.verify(
+            source, against=against, progress=True, **choosing.open_options(arguments)
+        )
     if arguments.json:
         problems = [
             {"path": path, "rows": rows and [rows.start, rows.stop], "message": message}
@@ -102,7 +111,10 @@ def verify(arguments: Namespace) -> None:
         print(_json({"ok": report.ok, "problems": problems, "notes": report.notes}))
     else:
         _say(*report.notes, *(f"Problem: {problem.message}" for problem in report.problems))
-        passed = f"OK, and every value equals {arguments.against}" if arguments.against else "OK"
+        passed = (
+            f"OK, and every value equals {_shown(arguments.against)}" if arguments.against else "OK"
+        )
+        passed += f", with {counted(len(warned), 'warning')} above" * bool(warned)
         _say(passed if report.ok else f"FAILED: {counted(len(report.problems), 'problem')}")
     if not report.ok:
         sys.exit(1)
@@ -112,14 +124,14 @@ def fetch(arguments: Namespace) -> None:
     """List the catalogue, or download one of its datasets."""
     if arguments.name is None:
         for item in catalog.items().values():
-            is_here = all((fetching.folder_of(item) / d.name).exists() for d in item.downloads)
+            is_here = all((downloads.folder_of(item) / d.name).exists() for d in item.downloads)
             print(f"{item.name:<16}{'here' if is_here else '':<6}{item.about}")
         return
     item = catalog.item(arguments.name.removeprefix(CATALOG))
-    store = fetching.fetch(item.name, mirror=arguments.mirror)
+    store = _fetch.fetch(item.name, mirror=arguments.mirror)
     _say(
-        *(f"{key}: {split._summary()}" for key, split in store.items()),
-        f"Files: {fetching.folder_of(item)}",
+        *(f"{key}: {table_of(split).summary()}" for key, split in store.items()),
+        f"Files: {downloads.folder_of(item)}",
         f"Licence: {item.licence}",
         f"Use it as {CATALOG}{item.name}, or with mnist_store.fetch({item.name!r}).",
     )
@@ -128,13 +140,17 @@ def fetch(arguments: Namespace) -> None:
 def show_cache(arguments: Namespace) -> None:
     """Show or empty the cache of downloads and unpacked copies."""
     _say(cache.root())
-    kinds = {"downloads": list(fetching.cached_downloads()), "unpacked copies": cache.copies()}
+    kinds = {"downloads": list(downloads.cached_downloads()), "unpacked copies": cache.copies()}
     for title, paths in kinds.items():
         files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
         nbytes = sum(file.stat().st_size for file in files)
         for path in paths if arguments.clear else ():
             atomic.discard(path)
         print(f"  {title}: {byte_size(nbytes)}{' removed' if arguments.clear else ''}")
+
+
+def _shown(source: str) -> str:
+    return redacted(source) if is_url(source) else source
 
 
 def _say(*lines: object) -> None:

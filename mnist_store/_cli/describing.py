@@ -10,43 +10,62 @@ import numpy as np
 
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
-from mnist_store._dataset.drawing import classes_of
+from mnist_store._discovery.account import Account, some_of
 from mnist_store._formats import idx
+from mnist_store._inspect.drawing import classes_of
 from mnist_store._rows.base import Rows, stored
 from mnist_store._rows.mapped import MappedRows
+from mnist_store._table.table import Table
 
 _FIRST_LABELS = 10
 _MOST_CLASSES = 1000
 _BAR_WIDTH = 30
 
 
-def describe(
-    images: Rows | None, labels: Rows | None, classes: dict[int, str] | None, stats: bool
-) -> dict[str, Any]:
-    facts: dict[str, Any] = {
-        "rows": next(len(rows) for rows in (images, labels) if rows is not None),
-        "images": None if images is None else _array_facts(images),
-        "labels": None if labels is None else _array_facts(labels),
-        "first_labels": None
-        if labels is None
-        else labels.span(0, min(_FIRST_LABELS, len(labels))).tolist(),
-        "classes": classes,
+def describe(table: Table, stats: bool) -> dict[str, Any]:
+    facts: dict[str, Any] = describe_labels(table.labels, stats) | {
+        "rows": len(table),
+        "images": _array_facts(table.images),
+        "fields": {name: _array_facts(rows) for name, rows in table.fields.items()},
+        "classes": table.classes,
     }
-    if stats:
-        facts["stats"] = {
-            **(_pixel_stats(images) if images else {}),
-            **(_label_stats(labels) if labels else {}),
-        }
+    if stats and len(table):
+        facts["stats"] = _pixel_stats(table.images) | facts["stats"]
     return facts
+
+
+def describe_labels(labels: Rows | None, stats: bool) -> dict[str, Any]:
+    facts: dict[str, Any] = dict.fromkeys(("rows", "images", "labels", "first_labels", "classes"))
+    if labels is not None:
+        first = labels.span(0, min(_FIRST_LABELS, len(labels))).tolist()
+        facts |= {"rows": len(labels), "labels": _array_facts(labels), "first_labels": first}
+    if stats:
+        facts["stats"] = _label_stats(labels) if labels else {}
+    return facts | {"fields": {}}
+
+
+def account_facts(account: Account) -> dict[str, Any]:
+    return {
+        "sources": account.sources,
+        "ignored": [own.where for own in account.passed],
+        "twins": dict(account.twins),
+        "read": [use._asdict() for use in account.uses],
+    }
 
 
 def _array_facts(rows: Rows) -> dict[str, Any]:
     source = stored(rows)[0]
-    facts: dict[str, Any] = {"shape": rows.shape, "dtype": rows.dtype.name, "path": source.origin}
+    facts: dict[str, Any] = {
+        "shape": rows.shape,
+        "dtype": "text" if rows.is_text else rows.dtype.name,
+        "path": source.origin,
+    }
     if isinstance(source, MappedRows) and (header := idx.header_if_any(source)):
         facts["idx"] = {"magic": header.magic, "sizes": header.shape, "offset": header.offset}
-    if layout := getattr(source, "layout", None):
-        facts["zarr"] = {key: getattr(layout, key) for key in ("codec", "chunk_rows", "shard_rows")}
+    if sharding := getattr(source, "sharding", None):
+        facts["zarr"] = {
+            key: getattr(sharding, key) for key in ("codec", "chunk_rows", "shard_rows")
+        }
     return facts
 
 
@@ -109,11 +128,57 @@ def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
         )
     if any(facts["labels"] and facts["labels"]["shape"][1:] > (1,) for facts in splits.values()):
         found.append("The labels have several columns. Pick one with label_column().")
+    if any(facts["labels"] and facts["labels"]["shape"][1:] == (1,) for facts in splits.values()):
+        found.append("The labels are a column. For a vector, use label_column(0).")
+    widths = {facts["images"]["shape"][1:] for facts in splits.values() if facts["images"]}
+    found += filter(None, (_flat_hint(shape[0], files) for shape in widths if len(shape) == 1))
     for name, facts in splits.items():
         order = facts.get("stats", {}).get("label_order", "mixed")
         if order != "mixed" and len(facts["stats"]["class_counts"]) > 1:
             found.append(f"The {name} labels are {order}. Shuffle before you split or train.")
     return found
+
+
+def _flat_hint(width: int, files: list[str]) -> str | None:
+    grey, colour = math.isqrt(width), math.isqrt(width // 3)
+    if width == 3 * colour**2 and any("_batch" in file for file in files):
+        return "This looks like a CIFAR batch. For pictures, open it with --format cifar."
+    if width in (grey**2, 3 * colour**2) and width > 3:
+        shape = (grey, grey) if width == grey**2 else (colour, colour, 3)
+        return (
+            f"The rows are flat. For pictures, try --shape {dimensions(shape)}, or shape={shape}."
+        )
+    return None
+
+
+def _account_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    source = report["source"].rstrip("/")
+    folder = source if "://" in source else os.path.abspath(source)
+    folder = folder if os.path.isdir(folder) else os.path.dirname(folder)
+
+    def short(where: str) -> str:
+        return (
+            where.removeprefix(folder).lstrip("/" + os.sep)
+            if where.startswith(folder) and where != folder
+            else where
+        )
+
+    files: dict[tuple[str, str], list[str]] = {}
+    for use in report["read"]:
+        file, key = use["file"], use["key"]
+        role = use["column"] if use["column"] in ("images", "labels") else f"field {use['column']}"
+        is_obvious = key in ("", use["column"], f"{use['split']}/{use['column']}")
+        files.setdefault((file, use["format"]), []).append(
+            f"{use['split']} {role}" + f" ({key})" * (not is_obvious)
+        )
+    for (file, format), uses in files.items():
+        yield "read", f"{short(file)}, {format}: {', '.join(uses)}"
+    if others := [short(own) for own in report["sources"] if all(own != file for file, _ in files)]:
+        yield "read", some_of(others, 4)
+    for spare, used in report["twins"].items():
+        yield "twin", f"{short(spare)}, of {short(used)}"
+    if report["ignored"]:
+        yield "ignored", some_of([short(own) for own in report["ignored"]], 12)
 
 
 def as_text(report: dict[str, Any]) -> Iterator[str]:
@@ -122,6 +187,10 @@ def as_text(report: dict[str, Any]) -> Iterator[str]:
         yield ""
         yield f"{printable(name)}: {counted(facts['rows'], 'row')}"
         yield from (f"  {title:<8}{printable(text)}" for title, text in _split_lines(facts))
+    if files := list(_account_lines(report)):
+        yield ""
+        yield "files:"
+        yield from (f"  {title:<8}{printable(text)}" for title, text in files)
     if report["hints"]:
         yield ""
         yield from (f"Hint: {printable(hint)}" for hint in report["hints"])
@@ -139,6 +208,8 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
                 "",
                 "Zarr, {codec}, {chunk_rows:,} rows a chunk, {shard_rows:,} a shard".format(**zarr),
             )
+    for number, (name, array) in enumerate(facts["fields"].items()):
+        yield "fields" * (number == 0), f"{name}: {dimensions(array['shape'])} {array['dtype']}"
     if first := facts["first_labels"]:
         yield "first", " ".join(map(str, first[:2] if isinstance(first[0], list) else first))
     classes = facts["classes"] or {}

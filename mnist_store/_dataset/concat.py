@@ -2,13 +2,25 @@
 
 from collections.abc import Iterable
 
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._rows.views import Joined
-from mnist_store._table.traits import Traits
+from mnist_store._dataset.dataset import Dataset, table_of
+from mnist_store._table import concat as tables
 
 
-def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """The datasets end to end, as a lazy view. Class names are kept unless they conflict."""
+def concat(datasets: Iterable[Dataset], *, by_name: bool = False) -> Dataset:
+    """The datasets end to end, as a lazy view, with the fields that all of them have.
+
+    Args:
+        datasets: Their images have one shape and type, and their labels one shape.
+        by_name: Match classes by name. The first dataset keeps its numbers, and names that it
+            lacks are numbered after them.
+
+    Raises:
+        ValueError: The datasets do not fit together, or one class name has two numbers.
+
+    >>> store = mnist_store.fetch("sample")
+    >>> len(mnist_store.concat([store["train"], store["test"]]))
+    1200
+    """
     parts = list(datasets)
     if not parts:
         raise ValueError("concat needs at least one dataset.")
@@ -17,23 +29,4 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
             raise TypeError(
                 f"concat takes datasets, not a {type(part).__name__}. Of a store, pass values()."
             )
-        if _form(part) != _form(parts[0]):
-            raise ValueError(
-                f"cannot join {parts[0]!r} and {part!r}. Give their images one shape and type, "
-                "and their labels one shape, with views such as normalize() or map()."
-            )
-
-    named = {pair for part in parts for pair in (part.classes or {}).items()}
-    classes = dict(sorted(named))
-    agreed = len(classes) == len(named) and all(part.classes for part in parts)
-    all_labels = dict.fromkeys(rows for part in parts for rows in part._traits.all_labels)
-    traits = Traits(classes if agreed else None, tuple(all_labels), parts[0]._traits.channels_first)
-    labels = [part._labels for part in parts if part._labels is not None]
-    return Dataset(
-        Joined([part._images for part in parts]), Joined(labels) if labels else None, traits
-    )
-
-
-def _form(dataset: Dataset) -> tuple[object, ...]:
-    images, labels = dataset._images, dataset._labels
-    return images.shape[1:], images.dtype, None if labels is None else labels.shape[1:]
+    return Dataset(tables.concat([table_of(part) for part in parts], by_name))

@@ -1,37 +1,43 @@
-"""Dataset: images and labels, looked up by index, with lazy views."""
+"""Dataset: the public face of a table. The work is done in the layers below."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from mnist_store._base.text import counted, dimensions
-from mnist_store._dataset import splitting
-from mnist_store._dataset.lookup import image_lookup, label_lookup
-from mnist_store._loader.batch import Batch, widened
+from mnist_store._base.checks import height_and_width, integer
+from mnist_store._dataset.lookup import lookups
+from mnist_store._loader.batch import Batch
 from mnist_store._loader.epoch import Augment
 from mnist_store._loader.loader import Loader
-from mnist_store._ops import views as transforms
-from mnist_store._rows.base import Array, Rows
-from mnist_store._rows.views import Transformed, read_range, subset, transformed
-from mnist_store._table import indexing as checks
+from mnist_store._ops.labels import widened
+from mnist_store._rows.base import Array
+from mnist_store._rows.views import read_range
+from mnist_store._table import images as image_views
+from mnist_store._table import indexing, splitting
+from mnist_store._table import labels as label_views
+from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray, as_rows
-from mnist_store._table.traits import Traits, class_names
+from mnist_store._table.table import IMAGES, Table, check_field_name
 
 
 class Dataset:
-    """Images with their labels. Immutable, and safe to share among threads and processes.
+    """Images with their labels and fields. Immutable, and safe among threads and processes.
 
-    Get one from `open`, `open_pair`, `fetch` or `Dataset.from_arrays`.
+    Get one from `open`, `open_pair`, `fetch`, `Dataset.from_arrays` or `Dataset.from_iterable`.
+    An integer index gives `(image, label)`. A slice, a list of rows or a mask gives a `Batch`.
+    The methods that return a dataset are lazy views, which copy nothing.
+
+    >>> train = mnist_store.fetch("sample")["train"]
+    >>> image, label = train[0]
+    >>> len(train), image.shape, label
+    (1000, (28, 28), 5)
     """
 
-    def __init__(self, images: Rows, labels: Rows | None, traits: Traits) -> None:
-        self._images, self._labels, self._traits = images, labels, traits
-        self._image_at = image_lookup(images)
-        self._label_at = label_lookup(labels)
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._row_at, self._image_at, self._label_at = lookups(table)
 
     @classmethod
     def from_arrays(
@@ -39,25 +45,52 @@ class Dataset:
         images: Any,
         labels: Any = None,
         *,
-        classes: Mapping[int, str] | Sequence[str] | None = None,
+        classes: ClassNames = None,
+        fields: Mapping[str, Any] | None = None,
     ) -> "Dataset":
-        """A dataset over arrays that you have. Nothing is copied, and lazy arrays stay lazy."""
-        image_rows = as_rows("images", images)
-        if labels is None:
-            return cls(image_rows, None, Traits(class_names(classes)))
-        label_rows = as_rows("labels", labels)
-        if len(image_rows) != len(label_rows):
-            raise ValueError(
-                f"there are {counted(len(image_rows), 'image')} but "
-                f"{counted(len(label_rows), 'label')}. Pass one label for each image."
-            )
-        return cls(image_rows, label_rows, Traits(class_names(classes), (label_rows,)))
+        """A dataset over arrays that you have. Nothing is copied, and lazy arrays stay lazy.
+
+        Args:
+            images: Numbers, one image a row: a NumPy, Zarr, Dask or h5py array, or one of ours.
+            labels: Numbers or texts, one a row. Texts are numbered from 0 in sorted order.
+            classes: The name of each label, as a list or as a mapping from label to name.
+            fields: Other arrays by name, as for `with_fields`.
+
+        Raises:
+            ValueError: The arrays differ in length.
+
+        >>> pets = mnist_store.Dataset.from_arrays(np.zeros((3, 8, 8)), ["dog", "cat", "dog"])
+        >>> pets.labels.tolist(), pets.classes
+        ([1, 0, 1], {0: 'cat', 1: 'dog'})
+        """
+        bare = cls(Table({IMAGES: as_rows("images", images)}))
+        return bare.with_labels(labels, classes=classes).with_fields(**fields or {})
+
+    @classmethod
+    def from_iterable(cls, items: Iterable[Any], *, classes: ClassNames = None) -> "Dataset":
+        """Stream images to the cache and map them. The files go when the dataset does.
+
+        Args:
+            items: Images, or `(image, label)` pairs, from a generator or a map-style dataset.
+                An image is an array, a Pillow image or a tensor. All have one shape and type.
+            classes: The name of each label, as for `from_arrays`.
+
+        Raises:
+            ValueError: There are no items, or one is unlike the first.
+
+        >>> pairs = ((np.full((8, 8), n, "uint8"), n % 2) for n in range(5))
+        >>> mnist_store.Dataset.from_iterable(pairs)
+        <Dataset: 5 images, 8x8 uint8, int64 labels>
+        """
+        from mnist_store._formats.iterable import streamed
+
+        return cls(streamed(items, class_names(classes)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self._images, self._labels, self._traits)
+        return Dataset, (self._table,)
 
     def __len__(self) -> int:
-        return self._images.shape[0]
+        return len(self._table)
 
     @overload
     def __getitem__(self, key: int | np.integer[Any]) -> tuple[Array, Any]: ...
@@ -66,56 +99,55 @@ class Dataset:
     def __getitem__(self, key: Any) -> tuple[Array, Any]:
         if type(key) is int or isinstance(key, np.integer):
             try:
-                return self._image_at[key], self._label_at[key]
+                row = key if self._row_at is None else self._row_at[key]
+                return self._image_at[row], self._label_at[row]
             except (IndexError, OverflowError):
-                checks.row_number(int(key), len(self))
+                indexing.row_number(int(key), len(self))
                 raise
-        if checks.is_integer(key):
+        if indexing.is_integer(key):
             return self[int(key)]
-        if isinstance(key, slice):
-            chosen = range(len(self))[key]
-            images = read_range(self._images, chosen)
-            labels = None if self._labels is None else read_range(self._labels, chosen)
-        else:
-            indices = checks.row_numbers(key, len(self))
-            images = self._images.take(indices)
-            labels = None if self._labels is None else self._labels.take(indices)
-        return Batch(images, None if labels is None else widened(labels))
+        images, labels = self._table.images, self._table.labels
+        chosen = self._chosen(key)
+        read = read_range if isinstance(chosen, range) else lambda rows, at: rows.take(at)
+        return Batch(
+            read(images, chosen), None if labels is None else widened(read(labels, chosen))
+        )
 
     def __iter__(self) -> Iterator[tuple[Array, Any]]:
-        for images, labels in self.batches(min(256, self._images.rows_in(2**20))):
+        for images, labels in self.batches(min(256, self._table.images.rows_in(2**20))):
             if labels is None or labels.ndim == 1:
                 labels = [None] * len(images) if labels is None else labels.tolist()
             yield from zip(images, labels, strict=True)
 
     def __repr__(self) -> str:
-        return f"<Dataset: {self._summary()}>"
-
-    def _summary(self) -> str:
-        images, labels = self._images, self._labels
-        text = f"{counted(len(self), 'image')}, {dimensions(images.shape[1:])} {images.dtype}"
-        if labels is None:
-            return f"{text}, no labels"
-        width = f"{dimensions(labels.shape[1:])} " if labels.shape[1:] else ""
-        return f"{text}, {width}{labels.dtype} labels"
+        return f"<Dataset: {self._table.summary()}>"
 
     def _repr_html_(self) -> str:
-        from mnist_store._dataset.notebook import as_html
+        from mnist_store._inspect.notebook import as_html
 
-        return as_html("Dataset", self._summary(), self._images, self._labels, self._traits)
+        return as_html("Dataset", self._table)
 
     @property
     def images(self) -> LazyArray:
-        return LazyArray(self._images)
+        """All images, as a lazy array."""
+        return LazyArray(self._table.images)
 
     @property
     def labels(self) -> LazyArray | None:
-        return None if self._labels is None else LazyArray(self._labels)
+        """All labels in their stored type, as a lazy array, or `None`."""
+        return None if self._table.labels is None else LazyArray(self._table.labels)
+
+    @property
+    def fields(self) -> Mapping[str, LazyArray]:
+        """What else is known of each row, such as a picture's `path`: lazy arrays by name."""
+        return MappingProxyType(
+            {name: LazyArray(rows) for name, rows in self._table.fields.items()}
+        )
 
     @property
     def classes(self) -> dict[int, str] | None:
         """The name of each label value, if the source gives names."""
-        return None if self._traits.classes is None else dict(self._traits.classes)
+        return None if self._table.classes is None else dict(self._table.classes)
 
     def batches(
         self,
@@ -131,15 +163,34 @@ class Dataset:
         with_indices: bool = False,
         block_rows: int | None = None,
         window_blocks: int | None = None,
+        fields: Sequence[str] | None = None,
     ) -> Loader:
-        """A loader of fresh, writable batches, in bounded memory.
+        """A loader of fresh, writable batches, in bounded memory. Each pass is the next epoch.
 
-        `shuffle=True` is a full shuffle. `"block"` shuffles runs of rows and then the rows of many
-        runs, which is much faster when the data is larger than memory or far away.
+        Args:
+            batch_size: Rows in a batch, for each rank.
+            shuffle: `True` is a full shuffle. `"block"` shuffles runs of rows and then the rows of
+                many runs, which is much faster when the data is larger than memory or far away.
+            seed: Fixes the order and the augmentation. Without it, one is drawn.
+            epoch: The epoch of the first pass.
+            drop_last: Leave out a last batch that would be short.
+            rank: Which of the `world_size` processes this is.
+            world_size: How many processes share each epoch. They need the same `seed`.
+            augment: A function `(images, rng)`.
+            with_indices: Give each batch the member `indices`, its rows' numbers.
+            block_rows: For `"block"`, the rows in a run.
+            window_blocks: For `"block"`, the runs that are mixed together.
+            fields: Give each batch a last member, `fields`: a dict with these fields' values.
+
+        Raises:
+            ValueError: The settings cannot be met, such as more ranks than rows.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> [len(labels) for images, labels in train.batches(400, shuffle=True)]
+        [400, 400, 200]
         """
         return Loader(
-            self._images,
-            self._labels,
+            self._table,
             batch_size,
             shuffle=shuffle,
             seed=seed,
@@ -151,137 +202,203 @@ class Dataset:
             with_indices=with_indices,
             block_rows=block_rows,
             window_blocks=window_blocks,
+            fields=fields,
         )
 
     def select(self, rows: slice | Sequence[int] | Array) -> "Dataset":
-        """The rows named by a slice, by indices or by a mask."""
-        count = len(self)
-        chosen = range(count)[rows] if isinstance(rows, slice) else checks.row_numbers(rows, count)
-        labels = None if self._labels is None else subset(self._labels, chosen)
-        return Dataset(subset(self._images, chosen), labels, self._traits)
+        """A subset.
+
+        Args:
+            rows: A slice, a list of row numbers in any order, or a mask.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> train.select(train.labels == 7).labels[:3].tolist()
+        [7, 7, 7]
+        """
+        return Dataset(self._table.select(self._chosen(rows)))
 
     def split(
         self, at: int | float, *, shuffle: bool = False, stratify: bool = False, seed: int = 0
     ) -> tuple["Dataset", "Dataset"]:
-        """Two subsets, each in file order. `at`, a count or a fraction, sizes the first."""
-        count = splitting.first_count(at, len(self))
-        if not (shuffle or stratify):
-            return self.select(slice(count)), self.select(slice(count, None))
-        labels = self._class_labels("stratify").span(0, len(self)).ravel() if stratify else None
-        key = checks.integer("seed", seed) if shuffle else None
-        mask = splitting.first_mask(count, len(self), key, labels)
-        return self.select(mask), self.select(~mask)
+        """Two subsets that share no row, each in file order.
+
+        Args:
+            at: The size of the first, as a count or a fraction.
+            shuffle: Choose the rows at random, instead of taking the first ones.
+            stratify: Keep each class in proportion.
+            seed: Fixes the choice that `shuffle` makes.
+
+        >>> train, validation = mnist_store.fetch("sample")["train"].split(0.9, shuffle=True)
+        >>> len(train), len(validation)
+        (900, 100)
+        """
+        first, second = splitting.split(self._table, at, shuffle, stratify, seed)
+        return Dataset(first), Dataset(second)
+
+    def with_labels(self, labels: Any, *, classes: ClassNames = None) -> "Dataset":
+        """The same images and fields with other labels.
+
+        Args:
+            labels: Numbers or texts, one a row, or `None` for no labels. Texts keep the numbers
+                that the classes give them, or else count from 0 in sorted order.
+            classes: Other class names. Without them, the names stay.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> train.with_labels(train.labels % 2, classes=["even", "odd"])[0][1]
+        1
+        """
+        rows = None if labels is None else as_rows("labels", labels, text=True)
+        return Dataset(label_views.with_labels(self._table, rows, class_names(classes)))
+
+    def with_fields(self, /, **arrays: Any) -> "Dataset":
+        """Add, replace or remove fields.
+
+        Args:
+            **arrays: For each name, one entry a row: numbers of any shape, or a text. `None`
+                removes the field.
+
+        >>> train = mnist_store.fetch("sample")["train"].with_fields(writer=np.arange(1000) // 10)
+        >>> int(train.select([999]).fields["writer"][0])
+        99
+        """
+        changes = {
+            check_field_name(name): None if values is None else as_rows(name, values, text=True)
+            for name, values in arrays.items()
+        }
+        return Dataset(self._table.with_columns(changes))
 
     def normalize(
         self, mean: float | Sequence[float] = 0.0, std: float | Sequence[float] = 1.0
     ) -> "Dataset":
-        """`(x / 255 - mean) / std` in float32. Float images are not divided by 255 again."""
-        shift = self._traits.per_channel("mean", mean, self._images.shape[1:])
-        scale = self._traits.per_channel("std", std, self._images.shape[1:])
-        if not scale.all():
-            raise ValueError("std must not be zero.")
-        return self._with_images(
-            transforms.normalize,
-            mean=shift if shift.any() else None,
-            std=scale if (scale != 1).any() else None,
-        )
+        """`(x / 255 - mean) / std` in float32. Float images are not divided by 255 again.
+
+        Args:
+            mean: One number, or one for each channel, on the scale from 0 to 1.
+            std: The same, and not zero.
+
+        >>> float(mnist_store.fetch("sample")["train"].normalize(0.5, 0.5)[0][0].min())
+        -1.0
+        """
+        return Dataset(image_views.normalize(self._table, mean, std))
 
     def to_uint8(self) -> "Dataset":
-        """Floats from 0 to 1 as rounded bytes. Other values are refused when they are read."""
-        return self if self._images.dtype == np.uint8 else self._with_images(transforms.to_uint8)
+        """Floats from 0 to 1 as rounded bytes. Other values are refused when they are read.
+
+        >>> mnist_store.Dataset.from_arrays([[0.0, 0.5, 1.0]]).to_uint8()[0][0].tolist()
+        [0, 128, 255]
+        """
+        return Dataset(image_views.to_uint8(self._table))
 
     def flatten(self) -> "Dataset":
-        """Each image as one row of values."""
-        return self._with_images(transforms.reshape, row_shape=(math.prod(self._images.shape[1:]),))
+        """Each image as one row of values.
+
+        >>> mnist_store.fetch("sample")["train"].flatten().images.shape
+        (1000, 784)
+        """
+        return Dataset(image_views.flatten(self._table))
 
     def channels_first(self) -> "Dataset":
-        """Images as `(channels, height, width)`. Grey ones gain a channel."""
-        row_shape = self._picture_shape("channels_first")
-        axis = self._traits.channel_axis(row_shape)
-        if axis is None or row_shape[axis] > 4:
-            view = self._with_images(transforms.reshape, row_shape=(1, *row_shape))
-        else:
-            view = self._with_images(transforms.move_axis, source=axis + 1, destination=1)
-        return Dataset(view._images, self._labels, replace(self._traits, channels_first=True))
+        """Images as `(channels, height, width)`. Grey ones and volumes gain a channel.
+
+        >>> mnist_store.fetch("sample")["train"].channels_first().images.shape
+        (1000, 1, 28, 28)
+        """
+        return Dataset(image_views.channels_first(self._table))
 
     def transpose(self) -> "Dataset":
-        """Images with rows and columns swapped, which sets EMNIST upright."""
-        height = 2 if self._traits.channel_axis(self._picture_shape("transpose")) == 0 else 1
-        return self._with_images(transforms.move_axis, source=height, destination=height + 1)
+        """Images with rows and columns swapped, which sets EMNIST upright.
+
+        >>> mnist_store.Dataset.from_arrays(np.zeros((5, 2, 3))).transpose().images.shape
+        (5, 3, 2)
+        """
+        return Dataset(image_views.transpose(self._table))
+
+    def resize(self, size: int | tuple[int, int]) -> "Dataset":
+        """Images at another size, within one grey level of Pillow's bilinear filter.
+
+        Args:
+            size: `(height, width)`, or one number for a square.
+
+        >>> mnist_store.fetch("sample")["train"].resize((14, 20)).images.shape
+        (1000, 14, 20)
+        """
+        return Dataset(image_views.resize(self._table, height_and_width("size", size)))
+
+    def pad(self, pixels: int) -> "Dataset":
+        """Images with zeros on every side.
+
+        Args:
+            pixels: How many on each side.
+
+        >>> mnist_store.fetch("sample")["train"].pad(2).images.shape
+        (1000, 32, 32)
+        """
+        return Dataset(image_views.pad(self._table, integer("pixels", pixels, 0)))
+
+    def to_rgb(self) -> "Dataset":
+        """Grey images with three equal channels. Colour ones stay as they are.
+
+        >>> mnist_store.fetch("sample")["train"].to_rgb().images.shape
+        (1000, 28, 28, 3)
+        """
+        return Dataset(image_views.to_rgb(self._table))
 
     def one_hot(self, num_classes: int | None = None) -> "Dataset":
-        """Labels as float32 rows, by default as wide as the classes or the whole store need."""
-        labels = self._class_labels("one_hot")
-        width = self._traits.class_count() if num_classes is None else num_classes
-        encode = partial(transforms.one_hot, width=checks.integer("num_classes", width, 1))
-        return Dataset(
-            self._images, transformed(labels, encode), replace(self._traits, all_labels=())
-        )
+        """Labels as float32 rows with a single 1.
+
+        Args:
+            num_classes: Their width. By default, as wide as the classes or the whole store need.
+
+        >>> mnist_store.fetch("sample")["train"].one_hot().labels.shape
+        (1000, 10)
+        """
+        return Dataset(label_views.one_hot(self._table, num_classes))
 
     def label_column(self, k: int) -> "Dataset":
-        """One column of 2-D labels. Class names describe column 0, so the others have none."""
-        if self._labels is None or len(self._labels.shape) != 2:
-            raise ValueError(f"label_column needs 2-D labels, and this has {self._summary()}.")
-        width = self._labels.shape[1]
-        if not -width <= checks.integer("k", k) < width:
-            raise IndexError(f"there is no label column {k}: the labels have {width}.")
-        pick = partial(transforms.column, index=k)
-        labels = transformed(self._labels, pick)
-        alike = [rows for rows in self._traits.all_labels if rows.shape[1:] == (width,)]
-        traits = replace(
-            self._traits,
-            classes=self._traits.classes if k % width == 0 else None,
-            all_labels=tuple(transformed(rows, pick) for rows in alike) or (labels,),
-        )
-        return Dataset(self._images, labels, traits)
+        """One column of 2-D labels. Class names describe column 0, so the others have none.
+
+        Args:
+            k: The column's number.
+
+        >>> mnist_store.Dataset.from_arrays(np.zeros((1, 8, 8)), [[7, 1]]).label_column(0)[0][1]
+        7
+        """
+        return Dataset(label_views.label_column(self._table, k))
 
     def map(
         self,
         images: Callable[[Array], Any] | None = None,
         labels: Callable[[Array], Any] | None = None,
     ) -> "Dataset":
-        """Apply functions to batches. They must be deterministic and treat each row on its own."""
-        image_rows, label_rows, traits = self._images, self._labels, self._traits
-        if images is not None:
-            image_rows = transforms.mapped(image_rows, images)
-            if image_rows.shape[:2] != self._images.shape[:2]:
-                traits = replace(traits, channels_first=False)
-        if labels is not None:
-            if label_rows is None:
-                raise ValueError("this dataset has no labels to map.")
-            alike = [r for r in traits.all_labels if r.shape[1:] == label_rows.shape[1:]]
-            # Widened as in a batch, so that arithmetic on byte labels cannot wrap.
-            label_rows = own = transforms.mapped(transformed(label_rows, widened), labels)
-            all_labels = tuple(
-                Transformed(transformed(rows, widened), own.function, own.shape[1:], own.dtype)
-                for rows in alike
-            )
-            traits = replace(traits, classes=None, all_labels=all_labels or (own,))
-        return Dataset(image_rows, label_rows, traits)
+        """Apply your own functions, which must be deterministic and treat each row on its own.
+
+        Args:
+            images: Gets a batch of images of any length, and returns one row for each.
+            labels: The same for labels. The class names are dropped.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> train.map(lambda x: x[:, ::2, ::2], lambda y: y > 4)
+        <Dataset: 1,000 images, 14x14 uint8, bool labels>
+        """
+        table = self._table if images is None else image_views.mapped(self._table, images)
+        return Dataset(table if labels is None else label_views.mapped(table, labels))
 
     def to_dask(self) -> tuple[Any, Any]:
-        """Lazy Dask arrays of the images and the labels, cut on the source's chunk boundaries."""
-        from mnist_store._dataset.dask_arrays import as_dask
+        """Lazy Dask arrays of the images and the labels, cut on the source's chunk boundaries.
 
-        return as_dask(self._images, self._labels)
+        >>> images, labels = mnist_store.fetch("sample")["train"].to_dask()
+        >>> int(labels.max().compute())
+        9
+        """
+        from mnist_store._table.dask_arrays import as_dask
 
-    def _arrays(self) -> dict[str, Rows]:
-        return {"images": self._images} | ({} if self._labels is None else {"labels": self._labels})
+        return as_dask(self._table)
 
-    def _with_images(self, function: Callable[..., Array], **options: Any) -> "Dataset":
-        images = transformed(self._images, partial(function, **options))
-        return Dataset(images, self._labels, self._traits)
+    def _chosen(self, key: Any) -> Any:
+        count = len(self)
+        return range(count)[key] if isinstance(key, slice) else indexing.row_numbers(key, count)
 
-    def _picture_shape(self, verb: str) -> tuple[int, ...]:
-        if len(self._images.shape) < 3:
-            raise ValueError(
-                f"{verb} needs images with a height and a width, and this has {self._summary()}. "
-                "Call it before flatten(), or reshape them with map()."
-            )
-        return self._images.shape[1:]
 
-    def _class_labels(self, verb: str) -> Rows:
-        if self._labels is None or math.prod(self._labels.shape[1:]) != 1:
-            hint = "" if self._labels is None else " Pick one with label_column()."
-            raise ValueError(f"{verb} needs one label a row, and this has {self._summary()}.{hint}")
-        return self._labels
+def table_of(dataset: Dataset) -> Table:
+    """The way down, for the faces that take a dataset."""
+    return dataset._table

@@ -1,22 +1,43 @@
 """What `dataset[i]` indexes: the stored array itself where possible, so no Python code runs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnist_store._loader.batch import widened
+from mnist_store._ops.labels import widened
 from mnist_store._rows.base import Rows
+from mnist_store._rows.views import Picked
 from mnist_store._table.indexing import row_number
+from mnist_store._table.table import Table
+
+
+class Lookups(NamedTuple):
+    rows: Any
+    """For a subset, each row's number in `images` and `labels`. Otherwise `None`."""
+    images: Any
+    labels: Any
+
+
+def lookups(table: Table) -> Lookups:
+    images, labels, rows = table.images, table.labels, None
+    if isinstance(images, Picked) and labels is None:
+        rows, images = images.chosen.data, images.source
+    elif (
+        isinstance(images, Picked) and isinstance(labels, Picked) and labels.chosen is images.chosen
+    ):
+        rows, images, labels = images.chosen.data, images.source, labels.source
+    return Lookups(rows, _ByRow(images) if images.array is None else images.array, _labels(labels))
 
 
 class _ByRow:
     def __init__(self, rows: Rows, finish: Callable[[Any], Any] | None = None) -> None:
-        self._rows, self._length, self._finish = rows, len(rows), finish
+        self._row, self._length, self._finish = rows.row, len(rows), finish
 
     def __getitem__(self, index: int) -> Any:
-        row = self._rows.row(row_number(int(index), self._length))
-        return row if self._finish is None else self._finish(row)
+        if type(index) is not int or not 0 <= index < self._length:
+            index = row_number(int(index), self._length)
+        return self._row(index) if self._finish is None else self._finish(self._row(index))
 
 
 class _NoLabels:
@@ -24,11 +45,7 @@ class _NoLabels:
         return None
 
 
-def image_lookup(images: Rows) -> Any:
-    return _ByRow(images) if images.array is None else images.array
-
-
-def label_lookup(labels: Rows | None) -> Any:
+def _labels(labels: Rows | None) -> Any:
     if labels is None:
         return _NoLabels()
     if len(labels.shape) > 1:

@@ -1,34 +1,37 @@
 """Store: the splits of one dataset."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from mnist_store._base.text import listed
-from mnist_store._dataset.dataset import Dataset
+from mnist_store._dataset.dataset import Dataset, table_of
+from mnist_store._discovery.account import Account
+from mnist_store._table.labels import as_one_store
+from mnist_store._table.table import Splits
 
 _USUAL_ORDER = {"train": 0, "validation": 1, "test": 2}
 
 
 class Store(Mapping[str, Dataset]):
-    """A read-only mapping from split name to `Dataset`, and a context manager."""
+    """A read-only mapping from split name to `Dataset`, and a context manager.
 
-    def __init__(self, splits: Mapping[str, Dataset], notes: Iterable[str] = ()) -> None:
-        all_labels = tuple(split._labels for split in splits.values() if split._labels is not None)
-        self._splits = {
-            name: Dataset(
-                split._images, split._labels, replace(split._traits, all_labels=all_labels)
-            )
-            for name, split in sorted(splits.items(), key=lambda item: _USUAL_ORDER.get(item[0], 3))
-        }
-        self._notes = tuple(notes)
+    >>> with mnist_store.fetch("sample") as store:
+    ...     {name: len(split) for name, split in store.items()}
+    {'train': 1000, 'test': 200}
+    """
+
+    def __init__(self, splits: Mapping[str, Dataset], account: Account | None = None) -> None:
+        names = sorted(splits, key=lambda name: _USUAL_ORDER.get(name, len(_USUAL_ORDER)))
+        tables = as_one_store({name: table_of(splits[name]) for name in names})
+        self._splits = {name: Dataset(table) for name, table in tables.items()}
+        self._account = account or Account()
         self._closed = False
 
     def __getitem__(self, split: str) -> Dataset:
         if self._closed:
             raise ValueError("this store is closed. Open it again.")
         if split not in self._splits:
-            reasons = "".join(f" {note}" for note in self._notes)
+            reasons = "".join(f" {note}" for note in self._account.lost_splits)
             raise KeyError(f"there is no split {split!r}, only {listed(self._splits)}.{reasons}")
         return self._splits[split]
 
@@ -38,8 +41,24 @@ class Store(Mapping[str, Dataset]):
     def __len__(self) -> int:
         return len(self._splits)
 
+    @property
+    def sources(self) -> list[str]:
+        """The paths or URLs that were read."""
+        return list(self._account.sources)
+
+    @property
+    def ignored(self) -> list[str]:
+        """The data files that were passed over, and arrays as `FILE:ARRAY`."""
+        return [own.where for own in self._account.passed]
+
     def close(self) -> None:
-        """Let go of the files. Datasets and arrays already handed out stay valid."""
+        """Let go of the files. Datasets and arrays already handed out stay valid.
+
+        >>> store = mnist_store.fetch("sample")
+        >>> store.close()
+        >>> store
+        <Store: closed>
+        """
         self._splits, self._closed = {}, True
 
     def __enter__(self) -> Self:
@@ -49,13 +68,20 @@ class Store(Mapping[str, Dataset]):
         self.close()
 
     def __repr__(self) -> str:
-        splits = "; ".join(f"{name!r}: {split._summary()}" for name, split in self._splits.items())
+        splits = "; ".join(
+            f"{name!r}: {table_of(split).summary()}" for name, split in self._splits.items()
+        )
         return f"<Store: {'closed' if self._closed else splits}>"
 
     def _repr_html_(self) -> str:
-        from mnist_store._dataset.notebook import as_html
+        from mnist_store._inspect.notebook import as_html
 
-        return "".join(
-            as_html(name, split._summary(), split._images, split._labels, split._traits)
-            for name, split in self._splits.items()
-        )
+        return "".join(as_html(name, table_of(split)) for name, split in self._splits.items())
+
+
+def store_of(splits: Splits, account: Account) -> Store:
+    return Store({name: Dataset(table) for name, table in splits.items()}, account)
+
+
+def account_of(store: Store) -> Account:
+    return store._account

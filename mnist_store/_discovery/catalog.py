@@ -1,5 +1,6 @@
 """The catalogue: where well-known datasets are, their hashes, and what is known about them."""
 
+import hashlib
 import json
 from functools import cache
 from pathlib import Path
@@ -26,7 +27,10 @@ class Item(NamedTuple):
     mirrors: list[str]
     downloads: list[Download]
     splits: dict[str, list[str]]
-    """Each split's images and labels: a download's name, or a path inside the only download."""
+    """Each split's images and labels: a download's name, or a path inside the only download.
+
+    Without any, the only download is opened as a user's would be.
+    """
     classes: list[str]
     first_label: int = 0
     transposed: bool = False
@@ -54,3 +58,13 @@ def official_files() -> dict[str, str]:
     """What each official file is, by the SHA-256 of its unpacked bytes or else its packed ones."""
     known: dict[str, str] = json.loads((DATA / "catalog.json").read_bytes())["official_files"]
     return known
+
+
+def has(name: str) -> bool:
+    return any(squashed([known]) == squashed([name]) for known in items())
+
+
+def official_classes(label_file: bytes) -> dict[int, str] | None:
+    """The class names of the dataset whose official file of labels this is."""
+    title = official_files().get(hashlib.sha256(label_file).hexdigest(), "").partition(" ")[0]
+    return dict(enumerate(item(title).classes, item(title).first_label)) if has(title) else None

@@ -1,85 +1,304 @@
-"""Reading the files of a chosen dataset."""
+"""Carrying out the plan: from offers to a table for each split."""
 
+import copy
+import math
 import os
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
-from mnist_store._discovery.pairing import Part, parts_of, unfamiliar_error
-from mnist_store._discovery.scan import Found, zarr_prefix
-from mnist_store._formats import idx, sidecar
-from mnist_store._formats import registry as table
-from mnist_store._formats.names import Name
-from mnist_store._rows.base import Rows
-from mnist_store._storage.entry import Entry, zip_members
-from mnist_store._storage.paths import is_url
+import numpy as np
+
+from mnist_store._base.errors import DatasetNotFoundError, FormatError
+from mnist_store._base.text import listed, option
+from mnist_store._discovery import classes, joining, reading
+from mnist_store._discovery.account import Account, Passed, Use
+from mnist_store._discovery.plan import Offer, Plan, Rival, check_shapes, likely_labels, make_plan
+from mnist_store._discovery.reading import Read
+from mnist_store._discovery.selection import Selection, select
+from mnist_store._formats import names
+from mnist_store._formats.contents import ROW_NUMBER, SPLIT, Asked
+from mnist_store._formats.registry import PICTURES
+from mnist_store._ops.labels import Column
+from mnist_store._ops.views import MoveAxis
+from mnist_store._rows.base import Rows, same_values
+from mnist_store._rows.composing import subset
+from mnist_store._rows.views import transformed
+from mnist_store._storage import containers
+from mnist_store._storage.paths import PathLike
+from mnist_store._table import images
+from mnist_store._table.labels import with_labels
+from mnist_store._table.splitting import numbered
+from mnist_store._table.table import IMAGES, LABELS, Table
+
+_MOST_SPLITS = 16
 
 
-def is_twin(first: Found, second: Found) -> bool:
-    """Whether two files stand for the same array, unlike QMNIST's plain and 2-D labels."""
-    if (first.name.split, first.name.role) != (second.name.split, second.name.role):
-        return False
-    rank = first.format and first.format.rank
+class Opened(NamedTuple):
+    splits: dict[str, Table]
+    account: Account
+
+
+class LabelsOnlyError(DatasetNotFoundError):
+    """There are labels but no images. `info` can still describe the labels."""
+
+    labels: dict[str, Rows]
+    """By split."""
+
+
+def open_source(source: PathLike, asked: Asked) -> Opened:
+    with containers.kept_open():
+        return load(select(source, asked), asked)
+
+
+def load(selection: Selection, asked: Asked) -> Opened:
+    account = Account(**{name: copy.copy(own) for name, own in vars(selection.account).items()})
+    loader = _Loader(selection, asked, account)
+    splits: dict[str, Table] = {}
+    for split in loader.plan.splits:
+        for name, table in loader.tables(split).items():
+            if name in splits:
+                raise FormatError(
+                    f"{selection.path} has the split {name!r} twice. Open one of its files."
+                )
+            splits[name] = table
+    loader.account_for_the_rest(splits)
+    if selection.url is not None:
+        account.rename(selection.path, selection.url)
+    return Opened(splits, account)
+
+
+class _Loader:
+    def __init__(self, selection: Selection, asked: Asked, account: Account) -> None:
+        self._selection, self._asked, self._account = selection, asked, account
+        files = reading.read_all(selection, asked, account)
+        self._files: dict[str, Read] = {str(own.found.entry): own for own in files}
+        offers = [offer for own in files for offer in reading.offers_of(*own)]
+        self.plan: Plan = make_plan(
+            offers, asked, {name for own in files for name in own.contents.answers}
+        )
+        if not self.plan.splits:
+            raise self._labels_only_error(offers)
+        for rival in self.plan.rivals:
+            self._compare(rival)
+        self._shared_classes = self._find_shared_classes()
+
+    def _rows(self, offer: Offer) -> Rows:
+        return self._files[offer.file].contents.arrays[offer.key]
+
+    def _labels_only_error(self, offers: list[Offer]) -> Exception:
+        orphans, path = self.plan.orphans, self._selection.path
+        if not orphans:
+            return FormatError(
+                f"{path} has no images, only {listed(own.title for own in offers)}. If it "
+                "describes pictures, open the folder that holds both."
+            )
+        error = LabelsOnlyError(
+            f"{path} has labels but no images: {listed(own.where for own in orphans)}. Open the "
+            "folder that holds the images too, or read labels alone with open_idx() or "
+            "`mnist-store info`."
+        )
+        error.labels = {own.split: self._rows(own) for own in orphans}
+        return error
+
+    def _compare(self, rival: Rival) -> None:
+        chosen, other = self._rows(rival.chosen), self._rows(rival.other)
+        if len(chosen.shape) != len(other.shape):  # QMNIST's plain labels are its first column
+            chosen, other = (
+                transformed(r, Column(0)) if len(r.shape) == 2 else r for r in (chosen, other)
+            )
+        role = str(rival.chosen.name.role)
+        choices = [option(role, self._spelled(own)) for own in (rival.chosen, rival.other)]
+        if same_values(chosen, other):
+            self._account.twins.append((rival.other.where, rival.chosen.where))
+        elif rival.is_as_likely:
+            raise FormatError(
+                f"{rival.chosen.where} and {rival.other.where} could both be the "
+                f"{rival.chosen.split} {role}, and they differ. Pick one, with "
+                f"{' or '.join(choices)}."
+            )
+        else:
+            reason = f"It differs from the {role} that are read. To use it, pass {choices[1]}."
+            self._account.passed.append(Passed(rival.other.where, reason))
+
+    def _spelled(self, offer: Offer) -> str:
+        """As an option names it."""
+        if offer.file == self._selection.path and offer.key:
+            return offer.title
+        return offer.where.removeprefix(os.path.dirname(self._selection.path))[1:].replace(
+            os.sep, "/"
+        )
+
+    def _find_shared_classes(self) -> dict[int, str] | None:
+        labels = [own[LABELS] for own in self.plan.splits.values() if LABELS in own]
+        if self._selection.whole is not None:
+            return None
+        title = labels[0].title if labels else LABELS
+        if self.plan.has_other_labels and "coarse" not in title:
+            return None
+        lists = {offer: self._rows(offer) for offer in self.plan.class_lists}
+        inside = [classes.inside(lists, own, self._rows(own)) for own in labels if lists]
+        return (
+            classes.beside(self._selection, title)
+            or (inside[0] if inside and all(inside) else None)
+            or classes.official(self._selection, [self._rows(own) for own in labels])
+        )
+
+    def tables(self, split: str) -> dict[str, Table]:
+        """One table, or several if a column names each row's split."""
+        offers = self.plan.splits[split]
+        found, contents = self._files[offers[IMAGES].file]
+        columns = self._columns(split)
+        if not contents.is_as_written:
+            check_pair(offers[IMAGES], columns[IMAGES], offers.get(LABELS), columns.get(LABELS))
+        labels = columns.pop(LABELS, None)
+        table = Table(columns, channels="first" if offers[IMAGES].key in contents.planar else None)
+        if found.format.is_tidied and not contents.is_as_written:
+            table = _tidied(table, self._asked.shape)
+            labels = (
+                transformed(labels, Column(0)) if labels and labels.shape[1:] == (1,) else labels
+            )
+        try:
+            table = with_labels(table, labels, self._classes(offers, labels))
+        except ValueError as error:
+            raise FormatError(f"{offers[LABELS].where}: {error}") from None
+        table = as_asked(table, self._asked, found.format is PICTURES, offers[IMAGES].where)
+        self._account.uses += (
+            Use(
+                offers[name].file,
+                offers[name].key,
+                self._files[offers[name].file].found.format.name,
+                split,
+                name,
+            )
+            for name in table.columns
+        )
+        by_column = [name for name in table.fields if offers[name].name.role == SPLIT]
+        tables = _by_split_column(table, by_column[0]) if by_column and not found.name.split else {}
+        return tables or {split: table}
+
+    def _columns(self, split: str) -> dict[str, Rows]:
+        """With the rows of other files matched to the images by their ids."""
+        offers = self.plan.splits[split]
+        columns = {name: self._rows(offer) for name, offer in offers.items()}
+        is_kept = None
+        for own, other in self.plan.joins[split]:
+            places = joining.match(own, self._rows(own), other, self._rows(other), self._account)
+            if places is not None:
+                is_kept = places >= 0 if is_kept is None else is_kept & (places >= 0)
+                for name in (name for name in columns if offers[name].file == other.file):
+                    columns[name] = subset(columns[name], places.clip(0))
+        for name, offer in offers.items():
+            if offer.name.role == ROW_NUMBER and joining.counts_up(columns[name]):
+                del columns[name]
+        if is_kept is None or is_kept.all():
+            return columns
+        return dict(Table(columns).select(np.flatnonzero(is_kept)).columns)
+
+    def _classes(self, offers: dict[str, Offer], labels: Rows | None) -> dict[int, str] | None:
+        own = [
+            self._files[o.file].contents.classes.get(o.key)
+            for o in (offers.get(LABELS), offers[IMAGES])
+            if o
+        ]
+        found = (
+            own[0] if self.plan.has_other_labels and len(own) > 1 else next(filter(None, own), None)
+        )
+        return found or (None if labels is not None and labels.is_text else self._shared_classes)
+
+    def account_for_the_rest(self, splits: dict[str, Table]) -> None:
+        account = self._account
+        account.passed += self.plan.passed
+        for own in self.plan.orphans:
+            account.lost_splits.append(
+                f"The {own.split!r} split is left out: {own.where} has no images beside it."
+            )
+            account.passed.append(Passed(own.where, account.lost_splits[-1]))
+        unused = {own.where for own in account.passed}
+        account.sources = [where for where in account.sources if where not in unused]
+        if self._asked.labels is not None or any(
+            table.labels is not None for table in splits.values()
+        ):
+            return
+        for split, offers in self.plan.splits.items():
+            is_ours = self._files[offers[IMAGES].file].contents.is_as_written
+            if not is_ours and (likely := likely_labels(offers.items())):
+                account.doubts.append(
+                    f"{offers[IMAGES].file} gives the {split!r} split no labels, but it has "
+                    f"{listed(likely)}. Pick one, as in {option(LABELS, likely[0])}, or pass "
+                    f"{option(LABELS, False)}."
+                )
+
+
+def check_pair(
+    images: Offer, image_rows: Rows, labels: Offer | None, label_rows: Rows | None
+) -> None:
+    check_shapes(images, labels)
+    if (
+        labels
+        and label_rows
+        and len(labels.shape) >= 3
+        and label_rows.nbytes
+        and same_values(image_rows, label_rows)
+    ):
+        raise FormatError(
+            f"{labels.where} holds the same images as {images.where}, not labels. Get the labels."
+        )
+
+
+def _tidied(table: Table, wanted: tuple[int, ...] | None) -> Table:
+    """Pictures as `(height, width)` or `(height, width, channels)`."""
+    shape = table.image_shape
+    if wanted is not None and (len(shape) == 1 or shape == wanted):
+        return table
+    if len(shape) == 1 and (side := math.isqrt(shape[0])) ** 2 == shape[0]:
+        return images.reshape(table, (side, side))
+    if len(shape) == 3 and table.channel_axis is not None and shape[table.channel_axis] == 1:
+        return images.reshape(table, shape[1:] if table.channel_axis == 0 else shape[:2])
     return (
-        not rank or bool(first.problem or second.problem) or rank(first.head) == rank(second.head)
+        images.apply(table, MoveAxis(1, 3))
+        if len(shape) == 3 and table.channel_axis == 0
+        else table
     )
 
 
-def without_twins(files: list[Found]) -> list[Found]:
-    """Of a plain file and its compressed twin, the one that needs no unpacking."""
+def as_asked(table: Table, asked: Asked, is_decoded: bool, where: str) -> Table:
+    if asked.shape is not None:
+        if math.prod(asked.shape) != math.prod(table.image_shape):
+            raise FormatError(
+                f"{where} has images of shape {table.image_shape}, which shape={asked.shape} does "
+                "not hold. To change their size, pass size= (--size)."
+            )
+        table = images.reshape(table, asked.shape)
+    if is_decoded:
+        return table
+    if asked.size is not None:
+        table = images.resize(table, asked.size)
+    return with_channels(table, asked.channels)
 
-    def cost(found: Found) -> tuple[bool, ...]:
-        return found.problem is not None, found.entry.member is not None, found.packed
 
-    costs = [cost(found) for found in files]
-    return [
-        found
-        for found, own in zip(files, costs, strict=True)
-        if not any(
-            less < own and is_twin(found, other) for other, less in zip(files, costs, strict=True)
+def with_channels(table: Table, channels: int | None) -> Table:
+    """Arrays are shown as they are stored, so an option that cannot apply must not pass quietly."""
+    axis = table.channel_axis
+    count = 1 if axis is None else table.image_shape[axis]
+    if channels not in (None, count) and table.image_shape[2:] != (channels,):
+        raise ValueError(
+            f"the images have shape {table.image_shape}, and channels= converts only pictures. "
+            "Leave it out, and use to_rgb() or map()."
         )
-    ]
+    return table
 
 
-def read_arrays(found: Found, channels: int | None) -> dict[str, Rows]:
-    if found.problem is not None:
-        raise found.problem
-    assert found.format is not None
-    arrays = found.format.read(found.entry, found.packed)
-    if found.format is table.IDX:
-        idx.check_channels(arrays[""], str(found.entry), channels)
-    return dict(arrays)
-
-
-def read_parts(found: Found, channels: int | None) -> list[Part]:
-    outer = found.name._replace(words=())
-    if found.format is None:
-        return foreign_parts(found.entry.path, outer, None)
-    arrays = read_arrays(found, channels)
-    if "" in arrays and outer.role:
-        return [Part(str(found.entry), outer, arrays[""])]
-    parts = parts_of(arrays, str(found.entry), outer, inner_sidecar(found).splits)
-    if not parts:
-        raise unfamiliar_error(str(found.entry), arrays)
-    return parts
-
-
-def inner_sidecar(found: Found) -> sidecar.Sidecar:
-    if found.format is table.NPZ and sidecar.NAME in zip_members(found.entry.path):
-        return sidecar.read(Entry(found.entry.path, sidecar.NAME))
-    return sidecar.Sidecar()
-
-
-def foreign_arrays(location: str, options: Mapping[str, Any] | None) -> dict[str, Rows]:
-    from mnist_store._formats import foreign_zarr
-
-    is_zip = not is_url(location) and os.path.isfile(location)
-    prefix = zarr_prefix(zip_members(location)) if is_zip else None
-    return foreign_zarr.read(foreign_zarr.Node(location, (prefix or "").rstrip("/"), options))
-
-
-def foreign_parts(location: str, outer: Name, options: Mapping[str, Any] | None) -> list[Part]:
-    arrays = foreign_arrays(location, options)
-    parts = parts_of(arrays, location, outer, {})
-    if "" not in arrays and all(part.name.role != "images" for part in parts):
-        raise unfamiliar_error(location, arrays)
-    return parts
+def _by_split_column(table: Table, column: str) -> dict[str, Table]:
+    """Nothing, unless the column's values include a split's usual name."""
+    rows = table.columns[column]
+    codes, sizes = numbered(rows)
+    if not rows.is_text or len(sizes) > _MOST_SPLITS:
+        return {}
+    values = [str(rows.row(int(np.argmax(codes == code)))) for code in range(len(sizes))]
+    splits = np.array([names.SPLITS.get(value.lower(), value) for value in values])
+    if not any(value.lower() in names.SPLITS for value in values) or "" in values:
+        return {}
+    rest = table.with_columns({column: None})
+    return {
+        split: rest.select(np.flatnonzero((splits == split)[codes]))
+        for split in dict.fromkeys(splits.tolist())
+    }

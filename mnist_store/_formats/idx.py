@@ -22,7 +22,10 @@ import numpy as np
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_RANK, MAX_UNPACKED_BYTES, check_shape
 from mnist_store._base.text import counted, dimensions
-from mnist_store._formats.imported import Arrays, Spool, imported
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.imported import imported
+from mnist_store._formats.spool import COPY_BYTES, Spool
+from mnist_store._rows.base import Array
 from mnist_store._rows.mapped import MappedRows
 from mnist_store._storage.entry import Entry
 
@@ -114,21 +117,28 @@ def stored_shape(header: Header, payload: int, name: str) -> tuple[int, ...]:
     )
 
 
-def read(entry: Entry, packed: bool) -> Arrays:
-    return imported(entry, _unpack) if packed else {"": _map(entry.path)}
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+    return Contents({"": mapped(entry, packed, asked.channels)})
+
+
+def mapped(entry: Entry, packed: bool, channels: int | None = None) -> MappedRows:
+    rows = imported(entry, _unpack).arrays[""] if packed else _map(entry.path)
+    assert isinstance(rows, MappedRows)
+    _check_channels(rows, str(entry), channels)
+    return rows
 
 
 def header_of(rows: MappedRows) -> Header:
-    """The header in front of rows that `read` returned."""
-    return Header(rows.memmap.dtype, rows.shape[: rows.memmap.offset // 4 - 1])
+    """The header in front of rows that `mapped` returned."""
+    return Header(rows.stored_dtype, rows.shape[: rows.offset // 4 - 1])
 
 
 def header_if_any(rows: MappedRows) -> Header | None:
-    """The same for rows of any format. Those of `.npy` start later, and imported ones at 0."""
-    return header_of(rows) if 0 < rows.memmap.offset <= 4 + 4 * len(rows.shape) else None
+    """The same for rows of any format. Those of others start later, or at 0."""
+    return header_of(rows) if 0 < rows.offset <= 4 + 4 * len(rows.shape) else None
 
 
-def check_channels(rows: MappedRows, name: str, channels: int | None) -> None:
+def _check_channels(rows: MappedRows, name: str, channels: int | None) -> None:
     """Colour under a 3-D header looks just like a wrong count, so the user must vouch for it."""
     header, found = header_of(rows), rows.shape[-1]
     if header.shape != rows.shape and channels != found:
@@ -137,6 +147,19 @@ def check_channels(rows: MappedRows, name: str, channels: int | None) -> None:
             f"({dimensions(header.shape)}) promises, which suggests colour pixels. "
             f"If so, pass channels={found} to open() or open_pair() (--channels {found})."
         )
+
+
+def read_stream(stream: BinaryIO, name: str) -> Array:
+    """The values in an open file, read into memory."""
+    header = read_header(stream, name)
+    payload = bytearray()
+    while len(payload) <= header.payload and (data := stream.read(COPY_BYTES)):
+        payload += data
+    if stored_shape(header, len(payload), name) != header.shape:
+        raise FormatError(
+            f"{name} holds more than its header says. Open its path with open_pair()."
+        )
+    return np.frombuffer(payload, header.dtype).reshape(header.shape)
 
 
 def _map(path: str) -> MappedRows:
@@ -149,7 +172,7 @@ def _map(path: str) -> MappedRows:
 
 
 def _unpack(entry: Entry, spool: Spool) -> None:
-    with entry.unpacked() as stream:
+    with entry.unpacked(progress=True) as stream:
         header = read_header(stream, str(entry))
         swapped = Header(header.dtype, struct.unpack(f"<{len(header.shape)}I", bytes(header)[4:]))
         if header.payload > MAX_UNPACKED_BYTES and swapped.payload < 2**32:

@@ -1,5 +1,6 @@
 """Writing IDX files."""
 
+import os
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
@@ -11,40 +12,92 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from mnist_store._base.checks import integer
 from mnist_store._base.progress import Advance, ignore
+from mnist_store._formats import sidecar
 from mnist_store._formats.idx import TYPES, Header
-from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.base import Array, Rows, origins
 from mnist_store._storage import atomic
 from mnist_store._storage.destination import check_destination, create
 from mnist_store._storage.paths import PathLike, absolute
-from mnist_store._table.indexing import integer
 from mnist_store._table.lazy import as_rows
+from mnist_store._table.table import Splits
 
 _MOST_ROWS = 2**32 - 1
+_TYPE_WORDS = {
+    "u1": "ubyte",
+    "i1": "byte",
+    "i2": "short",
+    "i4": "int",
+    "f4": "float",
+    "f8": "double",
+}
 
 
 def write_idx(
-    path: PathLike, array: Any, *, dtype: DTypeLike | None = None, overwrite: bool = False
+    path: PathLike | BinaryIO,
+    array: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Write an array, lazy or not, as one IDX file. A name that ends in `.gz` compresses it.
+    """Write an array, lazy or not, as one IDX file.
 
-    A type that IDX lacks becomes the narrowest that holds the values. A value that `dtype` cannot
-    hold is refused.
+    Args:
+        path: A path, or a file that is open for writing bytes. A `.gz` name compresses a path.
+        array: Numbers of any shape.
+        dtype: One of IDX's six types. By default the array's own, or else the narrowest that
+            holds its values.
+        overwrite: Replace an existing file.
+
+    Raises:
+        ValueError: A value does not fit the type.
+        FileExistsError: The path is taken, and `overwrite` is not set.
+
+    >>> mnist_store.write_idx("labels.gz", [3, 1, 4])
+    >>> mnist_store.open_idx("labels.gz").tolist()
+    [3, 1, 4]
     """
-    rows, target = as_rows("array", array), Path(absolute(path))
-    with atomic.staged(target, lambda: check_destination(target, overwrite, [rows])) as new:
-        stored = stored_type(rows, str(target)) if dtype is None else _idx_type(dtype)
-        write_rows(new, target.name, rows, stored)
+    rows = as_rows("array", array)
+    chosen = None if dtype is None else _idx_type(dtype)
+    if not isinstance(path, str | os.PathLike):
+        write_rows(path, "the file", rows, chosen or stored_type(rows, "the file"))
+        return
+    target = Path(absolute(path))
+    with (
+        atomic.staged(target, lambda: check_destination(target, overwrite, origins(rows))) as new,
+        create(new, target.name) as file,
+    ):
+        write_rows(file, target.name, rows, chosen or stored_type(rows, str(target)))
+
+
+def write_folder(splits: Splits, folder: Path, advance: Advance, suffix: str = "") -> None:
+    """Under the classic names."""
+    folder.mkdir()
+    files = {}
+    for split, table in splits.items():
+        for column, rows in table.only(()).columns.items():
+            stem = f"{'t10k' if split == 'test' else split}-{column}"
+            dtype = stored_type(rows, stem)
+            name = f"{stem}-idx{len(rows.shape)}-{_TYPE_WORDS[dtype.str[1:]]}{suffix}"
+            if name in files:
+                raise ValueError(
+                    "the splits 'test' and 't10k' would share their files. Rename one."
+                )
+            with create(folder / name, name) as file:
+                write_rows(file, name, rows, dtype, advance)
+            files[name] = split
+    if (described := sidecar.describe(splits, files)).is_needed:
+        (folder / sidecar.NAME).write_bytes(bytes(described))
 
 
 def write_rows(
-    path: Path, name: str, rows: Rows, dtype: np.dtype[Any], advance: Advance = ignore
+    file: BinaryIO, name: str, rows: Rows, dtype: np.dtype[Any], advance: Advance = ignore
 ) -> None:
-    with create(path, name) as file:
-        file.write(_header(dtype, rows.shape, name))
-        for piece in rows.pieces():
-            file.write(_exactly(piece, dtype, name).data)
-            advance(piece.nbytes)
+    file.write(_header(dtype, rows.shape, name))
+    for piece in rows.pieces():
+        file.write(_exactly(piece, dtype, name).view(np.uint8).data)
+        advance(piece.nbytes)
 
 
 def stored_type(rows: Rows, name: str) -> np.dtype[Any]:
@@ -66,7 +119,19 @@ def stored_type(rows: Rows, name: str) -> np.dtype[Any]:
 
 
 class IdxWriter:
-    """Writes an IDX file row by row. It appears, whole, when the `with` block ends well."""
+    """Writes an IDX file row by row. It appears, whole, when the `with` block ends well.
+
+    Args:
+        path: Where to write. A `.gz` name compresses the file.
+        row_shape: The shape of one row: `(28, 28)` for images, `()` for labels.
+        dtype: One of IDX's six types.
+        overwrite: Replace an existing file.
+
+    >>> with mnist_store.IdxWriter("images", row_shape=(2, 2)) as writer:
+    ...     writer.append(np.ones((5, 2, 2)))
+    >>> mnist_store.open_idx("images").shape
+    (5, 2, 2)
+    """
 
     def __init__(
         self,
@@ -96,7 +161,15 @@ class IdxWriter:
         self._stack.__exit__(kind, error, traceback)
 
     def append(self, rows: Any) -> None:
-        """Add one row or many. If any of them is refused, none is added."""
+        """Add one row or many. If any of them is refused, none is added.
+
+        Args:
+            rows: An array of `row_shape`, or of several such rows.
+
+        >>> with mnist_store.IdxWriter("labels", row_shape=()) as writer:
+        ...     writer.append(7)
+        ...     writer.append([1, 2])
+        """
         if self._file is None:
             raise ValueError("append() works only inside `with IdxWriter(...) as writer:`.")
         if np.shape(rows) == self._row_shape:

@@ -11,40 +11,76 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("t10k", "test", "testing"), "test"),
 }
+RARER_SPLITS = ("extra", "eval", "dev", "holdout")
+"""These count as splits only beside a usual one."""
 _ROLES = {
     **dict.fromkeys(
-        ("image", "images", "img", "imgs", "x", "patterns", "pixels", "features", "inputs"),
+        ("image", "images", "img", "imgs", "x", "patterns", "pixels", "features", "inputs", "fea"),
         "images",
     ),
-    **dict.fromkeys(("label", "labels", "lbl", "lbls", "y", "target", "targets"), "labels"),
+    **dict.fromkeys(("label", "labels", "lbl", "lbls", "y", "target", "targets", "gnd"), "labels"),
 }
 _FILLER = re.compile(
     r"idx\d*|u?byte|short|u?int\d*|float\d*|double|gz|gzip|xz|bz2|zip|npy|npz|[ct]sv|txt|pkl|pickle"
     r"|zarr|bin|dat|raw|data|datasets?|set|files|archive|downloads?|copy"
+    r"|tar|tgz|parquet|h5|hdf5?|mat|arff|libsvm|svm|batch"
 )
 _NOISE = re.compile(
-    r"(?i)\(\d+\)|\barr_\d+|(?<=\.gz)\.\d+$|(?<=copy) \d+"
+    r"(?i)\(\d+\)|\barr_\d+|(?<=\.gz)\.\d+$|(?<=copy) \d+|\.p$"
     r"|(?<![a-z])((with|without|no)[_ -]?labels?|(un)?labell?ed)"
 )
+_PART = re.compile(
+    r"(?i)(?<![a-z0-9])(?:(?:batch|part|shard|chunk)[-_. ]?(\d{1,9})|(\d{1,9})(?=-of-\d|\.parquet))"
+    r"(?:-of-(\d{1,9}))?(?:-[0-9a-f-]{16,}(?:-?c\d+)?)?(?![a-z0-9])"
+)
+_SPLIT_SUFFIXES = {
+    re.compile(r"\.(t|tes)(?=\.|$)"): ".test",
+    re.compile(r"\.tra?(?=\.|$)"): ".train",
+}
 _GLUED = re.compile(
     r"(?i)({0})({1}|set|data)|({1})({0})".format("|".join(SPLITS), "|".join(_ROLES))
 )
+_BYPRODUCT = re.compile(
+    r"(?i)readme|licen[cs]e|notes?|(sample)?submissions?|pred(iction)?s?|models?|weights|params"
+    r"|checkpoints?|ckpt|logs?|loss(es)?|history|metrics|results?|stats|statistics|mean|std"
+    r"|config|meta|version|mapping|plots?|figs?|figures?|docs?|assets|screenshots?|runs"
+)
+_CLASS_LIST = re.compile(r"(?i)class(es|names)|names")
 
 
 class Name(NamedTuple):
     words: tuple[str, ...] = ()
     split: str | None = None
     role: str | None = None
+    part: int | None = None
+    """Its number, if it is one of several files that are joined in order."""
+    parts: int | None = None
+    """How many those are, if it says."""
 
     def inside(self, outer: "Name") -> "Name":
         """This name, with what it leaves unsaid taken from the folder or file around it."""
-        return Name(self.words, self.split or outer.split, self.role or outer.role)
+        return self._replace(split=self.split or outer.split, role=self.role or outer.role)
+
+    @property
+    def is_byproduct(self) -> bool:
+        """Whether it names what lies beside data without being any, such as a plot or a model."""
+        return any(map(_BYPRODUCT.fullmatch, self.words))
+
+    @property
+    def is_class_list(self) -> bool:
+        return any(map(_CLASS_LIST.fullmatch, self.words))
 
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Name:
+    part = parts = None
+    if numbered := _PART.search(text):
+        part, parts = int(numbered[1] or numbered[2]), numbered[3] and int(numbered[3])
+        text = _PART.sub(" ", text)
+    for suffix, split_word in _SPLIT_SUFFIXES.items():
+        text = suffix.sub(split_word, text)
     words, splits, roles = [], {}, set()
-    for word in _tokens(_NOISE.sub(" ", text)):
+    for word in tokens(_NOISE.sub(" ", text)):
         lower = word.lower()
         if lower in SPLITS:
             splits[SPLITS[lower]] = word
@@ -54,10 +90,10 @@ def parse(text: str) -> Name:
             words.append(word)
     split = "-".join(splits.values()) if len(splits) > 1 else next(iter(splits), None)
     # In `image_labels` the labels are meant.
-    return Name(tuple(words), split, max(roles, default=None))
+    return Name(tuple(words), split, max(roles, default=None), part, parts or None)
 
 
-def _tokens(text: str) -> Iterable[str]:
+def tokens(text: str) -> Iterable[str]:
     for word in re.findall(r"[^\W_]+", text):
         humps = re.split(r"(?<=[a-z0-9])(?=[A-Z])", word)
         if glued := _GLUED.fullmatch(word):
@@ -68,6 +104,16 @@ def _tokens(text: str) -> Iterable[str]:
             yield from humps
         else:
             yield word
+
+
+def without_split(key: str) -> str:
+    """An array's name as it is in every split: `masks_train` and `train/masks` are `masks`."""
+    own = key.rpartition("/")[2]
+    return (
+        "_".join(word for word in tokens(own) if word.lower() not in SPLITS)
+        if parse(own).split
+        else own
+    )
 
 
 def is_plain_role(text: str) -> bool:
@@ -81,15 +127,12 @@ def squashed(words: Iterable[str]) -> str:
     return re.sub(r"[\W_]", "", "".join(words).lower())
 
 
-def check_split_name(split: object) -> str:
-    """Split names become file names, so they must be safe as such on every system."""
-    if (
-        not isinstance(split, str)
-        or not re.fullmatch(r'(?!__|zarr\.json$)[^. /\\:*?"<>|][^/\\:*?"<>|]{0,99}(?<![. ])', split)
-        or not split.isprintable()
-    ):
-        raise ValueError(
-            f"{split!r} cannot name a split, because it could not name a file. "
-            "Use up to 100 letters, digits, spaces, '-' or '_'."
-        )
-    return split
+def is_within(words: Iterable[str], others: Iterable[str]) -> bool:
+    return {word.lower() for word in words} <= {word.lower() for word in others}
+
+
+def zarr_prefix(members: list[str]) -> str | None:
+    """Where the root is in a zip of Zarr: at the top, or in the one folder that was zipped."""
+    folders = [m.rpartition("/")[0] for m in members if m.rpartition("/")[2] in ZARR_MARKERS]
+    top = min(folders, key=len, default=None)
+    return top and f"{top}/"

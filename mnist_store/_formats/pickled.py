@@ -1,91 +1,197 @@
 """Pickles of NumPy arrays, such as the tutorials' `mnist.pkl.gz`."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from mnist_store._base.errors import FormatError
-from mnist_store._base.limits import MAX_DATA_FILES
+from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import names
-from mnist_store._formats.imported import COPY_BYTES, Arrays, Spool, imported
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.imported import imported
+from mnist_store._formats.spool import COPY_BYTES, Spool
 from mnist_store._formats.unpickler import Blob, PickledArray, Unpickler
+from mnist_store._rows.base import TEXT, Array
 from mnist_store._storage.entry import Entry
 
+_START = re.compile(rb"\x80[\x02-\x05].|\(*(cnumpy\.|[dl]p[01]\n|[}\]]q[\0\1])", re.DOTALL)
 _SPLITS_BY_COUNT = {1: ["train"], 2: ["train", "test"], 3: ["train", "validation", "test"]}
+_MOST_DEPTH = 2
+_MOST_VALUES = 2**28
+"""In a list, whose items may all be one object and so cost the file next to nothing."""
 
 
 def recognises(head: bytes) -> bool:
-    return len(head) > 2 and head[0] == 0x80 and 2 <= head[1] <= 5
+    return _START.match(head) is not None
 
 
-def read(entry: Entry, packed: bool) -> Arrays:
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
     return imported(entry, _unpack)
 
 
-def _unpack(entry: Entry, spool: Spool) -> None:
-    with entry.unpacked() as stream:
+def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
+    """The arrays in a pickle. Those that were lists are in memory, and the others in the spool."""
+    with entry.unpacked(progress=True) as stream:
         content = Unpickler(stream, str(entry), spool).load()
         stream.read(COPY_BYTES)  # reaches the end, where gzip checks its checksum
-    arrays = dict(_named(content, "", str(entry)))
+    arrays = {}
+    for key, array in _named(content, "", 0):
+        if array is not None:
+            arrays[key] = array
+        elif names.is_plain_role(key):
+            raise FormatError(
+                f"{entry}: {key!r} is not an array of numbers or texts. Save it as one."
+            )
+        else:
+            spool.contents.unread[key] = "it is not an array of numbers or texts"
+        if len(arrays) + len(spool.contents.unread) > MAX_FIELDS:
+            raise FormatError(
+                f"{entry} holds more than {MAX_FIELDS:,} arrays. Stack them into one."
+            )
     if not arrays:
         raise FormatError(
             f"{entry} holds no NumPy arrays in a layout that is known. Pickle (images, labels), "
             "up to three such pairs, or a dict of arrays; or save them with np.savez."
         )
-    files = {name: _as_file(array, spool) for name, array in arrays.items()}
-    floats = [name for name, a in arrays.items() if a.dtype.kind == "f" and len(a.shape) > 1]
-    pixels = [name for name in floats if names.parse(name).role != "labels"]
-    recovered = {name: _bytes_over_256(files[name], arrays[name].dtype, spool) for name in pixels}
-    for name, array in arrays.items():
-        shape, file = array.shape, recovered.get(name)
-        if file is None or not all(recovered.values()):
-            spool.declare(name, files[name], shape, array.dtype, fortran=array.fortran)
+    return arrays
+
+
+def keep(key: str, array: PickledArray | Array, spool: Spool) -> None:
+    if not isinstance(array, PickledArray):
+        spool.append(key, array)
+    elif list(array.axes) in (sorted(array.axes), sorted(array.axes, reverse=True)):
+        is_fortran = list(array.axes) != sorted(array.axes)
+        spool.declare(key, _as_file(array, spool), array.shape, array.dtype, fortran=is_fortran)
+    else:
+        for piece in pieces(array):
+            spool.append(key, piece)
+
+
+def pieces(array: PickledArray | Array) -> Iterator[Array]:
+    values = _values(array) if isinstance(array, PickledArray) else array
+    step = max(1, 4 * COPY_BYTES // max(1, values[:1].nbytes))
+    return (np.array(values[first : first + step]) for first in range(0, max(1, len(values)), step))
+
+
+def _values(array: PickledArray) -> Array:
+    shape = [array.shape[axis] for axis in array.axes]
+    if isinstance(array.values, Blob):
+        array.values.file.flush()
+        flat: Array = np.memmap(array.values.file, array.dtype, "r")
+    else:
+        flat = np.frombuffer(bytes(array.values), array.dtype)
+    return flat.reshape(shape).transpose(np.argsort(array.axes))
+
+
+def _unpack(entry: Entry, spool: Spool) -> None:
+    arrays = unpickled(entry, spool)
+    floats = {
+        key: array
+        for key, array in arrays.items()
+        if array.dtype.kind == "f" and len(array.shape) > 1 and names.parse(key).role != "labels"
+    }
+    are_bytes = all(_is_bytes_over_256(piece) for a in floats.values() for piece in pieces(a))
+    for key, array in arrays.items():
+        name = names.parse(key)
+        if not (are_bytes and key in floats and (name.role or not name.words)):
+            keep(key, array, spool)
             continue
-        if len(shape) == 2 and math.isqrt(shape[1]) ** 2 == shape[1] and not array.fortran:
-            shape = (shape[0], math.isqrt(shape[1]), math.isqrt(shape[1]))
-        spool.declare(name, file, shape, np.dtype(np.uint8), fortran=array.fortran)
+        side = math.isqrt(array.shape[1])
+        is_square = array.shape[1:] == (side * side,) and getattr(array, "axes", ()) != (1, 0)
+        for piece in pieces(array):
+            pixels = (piece * np.float32(256)).astype(np.uint8)
+            spool.append(key, pixels.reshape(-1, side, side) if is_square and side else pixels)
 
 
-def _named(value: Any, name: str, where: str, depth: int = 0) -> Iterator[tuple[str, PickledArray]]:
-    """The arrays in dicts, in an (images, labels) pair, or in up to three such pairs."""
-    if isinstance(value, list | tuple) and value and all(type(item) is int for item in value):
-        value = PickledArray.of_integers(value, where)
-    if isinstance(value, PickledArray) and value.is_table:
+def _is_bytes_over_256(values: Array) -> bool:
+    with np.errstate(all="ignore"):
+        scaled = values * np.float32(256)
+        return np.array_equal(scaled.astype(np.uint8), scaled)
+
+
+def _named(value: Any, name: str, depth: int) -> Iterator[tuple[str, PickledArray | Array | None]]:
+    """The arrays in dicts, in (images, labels), in up to three of those, or in a list of examples.
+
+    `None` stands for what holds many values that we cannot read.
+    """
+    inner: dict[str, Any] | None = value if isinstance(value, dict) else None
+    if isinstance(value, list | tuple) and value:
+        inner = _parts(value)
+    if inner is not None and depth < _MOST_DEPTH:
+        for key, item in inner.items():
+            yield from _named(item, f"{name}/{key}".lstrip("/"), depth + 1)
+    elif isinstance(value, PickledArray) and value.is_table and value.dtype.kind not in "SU":
         yield name, value
-    elif isinstance(value, PickledArray | list) and names.is_plain_role(name):
-        raise FormatError(
-            f"{where}: {name.strip('/')!r} is not an array of numbers. Save it as one."
+    elif (isinstance(value, dict | list | tuple) and value) or (
+        isinstance(value, PickledArray) and value.shape
+    ):
+        yield name, _as_array(value)
+
+
+def _parts(items: list[Any] | tuple[Any, ...]) -> dict[str, Any] | None:
+    """The members of a sequence by name, unless it is itself the rows of an array."""
+    are_pairs = all(
+        isinstance(item, list | tuple) and len(item) == 2 and _rank(item[0]) for item in items
+    )
+    if are_pairs and (len(items) not in _SPLITS_BY_COUNT or not _rank(items[0][1])):
+        return dict(zip(("images", "labels"), zip(*items, strict=True), strict=True))
+    if are_pairs and all(_rank(images) > 1 for images, _ in items):
+        return dict(zip(_SPLITS_BY_COUNT[len(items)], items, strict=True))
+    if len(items) == 2 and _rank(items[0]) > 1:
+        return {"images": items[0], "labels": items[1]}
+    if 2 < len(items) <= 8 and _rank(items[0]) > 1 and len({_rank(item) for item in items}) > 1:
+        return {f"item{place}": item for place, item in enumerate(items)}
+    return None
+
+
+def _rank(value: Any) -> int:
+    for depth in range(8):
+        if not (isinstance(value, list | tuple) and value):
+            return depth + (len(value.shape) if isinstance(value, PickledArray) else 0)
+        value = value[0]
+    return 8
+
+
+def _as_array(value: Any) -> Array | None:
+    """Numbers, texts or small arrays, from a list or from an array of objects."""
+    shape: tuple[int, ...] = (-1,)
+    if isinstance(value, PickledArray):
+        shape, value = (
+            value.shape,
+            _values(value).ravel().tolist() if value.is_table else value.values,
         )
-    elif depth < 2 and isinstance(value, dict) and len(value) ** 2 <= MAX_DATA_FILES:
-        for key, item in value.items():
-            yield from _named(item, f"{name}/{key}", where, depth + 1)
-    elif depth < 2 and isinstance(value, tuple | list) and len(value) in _SPLITS_BY_COUNT:
-        is_pair = len(value) == 2 and isinstance(value[0], PickledArray)
-        if is_pair or all(isinstance(item, tuple | list) for item in value):
-            keys = ["images", "labels"] if is_pair else _SPLITS_BY_COUNT[len(value)]
-            for key, item in zip(keys, value, strict=True):
-                yield from _named(item, f"{name}/{key}", where, depth + 1)
+    if not isinstance(value, list | tuple):
+        return None
+    if shape[1:] in ((), (1,)) and all(isinstance(item, str | bytes) for item in value):
+        texts = (
+            item.encode(errors="backslashreplace") if isinstance(item, str) else item
+            for item in value
+        )
+        return np.array([text.decode(errors="backslashreplace") for text in texts], TEXT)
+    size, rows = 0, []
+    for item in value:
+        if isinstance(item, PickledArray) and item.is_table:
+            item = _values(item)
+        elif isinstance(item, list | tuple) and all(isinstance(n, int | float) for n in item):
+            item = np.array(item)
+        elif not isinstance(item, int | float | np.generic):
+            return None
+        rows.append(item)
+        if (size := size + getattr(item, "size", 1)) > _MOST_VALUES:
+            return None
+    try:
+        array = np.array(rows)
+        return array.reshape(*shape, *array.shape[1:]) if array.dtype.kind in "biuf" else None
+    except ValueError:  # rows of several shapes
+        return None
 
 
 def _as_file(array: PickledArray, spool: Spool) -> BinaryIO:
     if isinstance(array.values, Blob):
         return array.values.file
     file = spool.new_file()
-    file.write(array.values)
+    file.write(bytes(array.values))
     return file
-
-
-def _bytes_over_256(file: BinaryIO, dtype: np.dtype[Any], spool: Spool) -> BinaryIO | None:
-    """The original bytes, if every value is exactly a byte divided by 256."""
-    recovered = spool.new_file()
-    file.seek(0)
-    while data := file.read(COPY_BYTES):
-        with np.errstate(all="ignore"):
-            scaled = np.frombuffer(data, dtype) * np.float32(256)
-            pixels = scaled.astype(np.uint8)
-        if not np.array_equal(pixels, scaled):
-            return None
-        recovered.write(pixels.data)
-    return recovered

@@ -4,73 +4,77 @@ To add a format, write a module with `recognises` and `read`, and give it a row 
 """
 
 import os
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
-from mnist_store._formats import csv_reader, idx, npy, pickled
-from mnist_store._formats.imported import Arrays
-from mnist_store._storage.entry import ZIP_MAGIC, Entry
+from mnist_store._formats import cifar, hdf5, idx, impostors, libsvm, matlab, npy, pickled
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.csv import arff
+from mnist_store._formats.csv import reader as csv
+from mnist_store._formats.parquet import reader as parquet
+from mnist_store._storage.containers import ZIP_MAGIC, is_tar
+from mnist_store._storage.entry import Entry
 
 
 class Format(NamedTuple):
     name: str
-    suffixes: tuple[str, ...]
+    """As `format=` takes it."""
+    suffixes: tuple[str, ...] = ()
     """Used only to guess what a file that cannot be read was meant to be."""
-    recognises: Callable[[bytes], bool]
-    read: Callable[[Entry, bool], Arrays]
-    """Gives the file's arrays by name, told whether the file is packed."""
+    recognises: Callable[[bytes, Entry], bool] = lambda head, entry: False
+    read: Callable[[Entry, bool, Asked], Contents] | None = None
+    """Told whether the file is packed. Formats that are whole trees of files have none."""
     rank: Callable[[bytes], int] | None = None
     """For a format that holds one array: its number of dimensions, from the first bytes."""
+    is_table: bool = False
+    """Whether a file has one row for each image, and so is one split."""
+    is_tidied: bool = False
+    """Whether flat rows become squares, channels go last, and a column of labels a vector."""
 
 
-IDX = Format("IDX", ("ubyte", "idx"), idx.recognises, idx.read, idx.rank)
-NPY = Format("npy", (".npy",), npy.recognises, npy.read, npy.rank)
-NPZ = Format("npz", (".npz",), lambda head: head.startswith(ZIP_MAGIC), npy.read_npz)
-PICKLE = Format("pickle", (".pkl", ".pickle"), pickled.recognises, pickled.read)
-CSV = Format("CSV", (".csv", ".tsv"), csv_reader.recognises, csv_reader.read)
+def _by_head(recognises: Callable[[bytes], bool]) -> Callable[[bytes, Entry], bool]:
+    return lambda head, entry: recognises(head)
 
-# CSV is last because it has no magic number.
-FORMATS = (IDX, NPY, NPZ, PICKLE, CSV)
 
-_IMPOSTORS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
-    (lambda head: not head, "is empty. The download probably failed; fetch it again"),
-    (
-        lambda head: (
-            head.lstrip(b"\xef\xbb\xbf \t\r\n")
-            .lower()
-            .startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--"))
-        ),
-        "is an HTML or XML page, not data. The server sent an error or a login page; download "
-        "the raw file again, or use fetch()",
-    ),
-    (
-        lambda head: head.startswith(b"version https://git-lfs"),
-        "is a Git LFS pointer, not the data. Run `git lfs pull` in that repository",
-    ),
-    (
-        idx.is_little_endian,
-        "has a little-endian header, and IDX is big-endian. Write it again with big-endian "
-        "numbers, or with write_idx()",
-    ),
-    (
-        lambda head: head.startswith((b"\xff\xfe", b"\xfe\xff")),
-        "is UTF-16 text. Save it as CSV in UTF-8",
-    ),
-    (
-        lambda head: re.search(rb"(?i)\n[^,\n]*\.(png|jpe?g)\"?,[^,\n]*\n", head) is not None,
-        "lists pictures, but pictures get their labels from class folders. Sort them into those",
-    ),
-    (lambda head: head[257:262] == b"ustar", "is a tar archive. Extract it and open the folder"),
-    (
-        lambda head: head.startswith(b"\x89HDF"),
-        "is an HDF5 file. Open it with h5py and pass its arrays to Dataset.from_arrays()",
-    ),
-    (
-        lambda head: head.startswith((b"\x89PNG", b"\xff\xd8\xff")),
-        "is a single picture. Open the folder that holds the class folders",
-    ),
+IDX = Format("idx", ("ubyte", "idx"), _by_head(idx.recognises), idx.read, idx.rank)
+NPY = Format("npy", (".npy",), _by_head(npy.recognises), npy.read, npy.rank)
+NPZ = Format("npz", (".npz",), lambda head, entry: head.startswith(ZIP_MAGIC), npy.read_npz)
+CIFAR = Format("cifar", (), cifar.recognises, cifar.read, is_table=True)
+PICKLE = Format("pickle", (".pkl", ".pickle"), _by_head(pickled.recognises), pickled.read)
+ZARR = Format("zarr")
+CSV = Format("csv", (".csv", ".tsv"), csv.recognises, csv.read, is_table=True)
+PARQUET = Format(
+    "parquet", (".parquet",), _by_head(parquet.recognises), parquet.read, None, True, True
+)
+MAT = Format("mat", (".mat",), _by_head(matlab.recognises), matlab.read, is_tidied=True)
+HDF5 = Format("hdf5", (".h5", ".hdf5"), _by_head(hdf5.recognises), hdf5.read, is_tidied=True)
+ARFF = Format("arff", (".arff",), arff.recognises, arff.read, is_table=True)
+LIBSVM = Format("libsvm", (".libsvm",), _by_head(libsvm.recognises), libsvm.read, None, True, True)
+PICTURES = Format("pictures")
+CLASS_FILES = Format("class-files", is_tidied=True)
+
+FORMATS = (
+    IDX,
+    NPY,
+    NPZ,
+    CIFAR,
+    PICKLE,
+    ZARR,
+    CSV,
+    PARQUET,
+    HDF5,
+    MAT,
+    ARFF,
+    LIBSVM,
+    PICTURES,
+    CLASS_FILES,
+)
+"""Where one dataset is there in several formats, the earlier is opened."""
+CONTAINER = Format("zip or tar")
+# A CIFAR record can start like anything, MATLAB 7.3 is also HDF5, and CSV has no magic number.
+_BY_CERTAINTY = tuple(
+    {format.name: format for format in (CIFAR, MAT, *FORMATS) if format is not CSV}.values()
 )
 
 
@@ -80,24 +84,35 @@ class Identity(NamedTuple):
     packed: bool
 
 
+def named(name: str) -> Format:
+    for format in FORMATS:
+        if format.name == str(name).lower():
+            return format
+    raise ValueError(
+        f"there is no format {name!r}. Choose one of {', '.join(f.name for f in FORMATS)}."
+    )
+
+
 def identify(entry: Entry) -> Identity:
     """What a file is. If it is nothing that can be read, the error says what it is instead."""
     if not os.path.isfile(entry.path):
         raise missing_error(entry.path)
     head, packed = entry.head()
-    if packed and head.startswith(ZIP_MAGIC):
-        raise FormatError(f"{entry} is a zip nested inside another archive. Unpack the outer one.")
-    found = next((format for format in FORMATS if format.recognises(head)), None)
-    if found is None or found is CSV:
-        for matches, verdict in _IMPOSTORS:
-            if matches(head):
-                raise FormatError(f"{entry} {verdict}.")
-    if found is None:
-        raise FormatError(
-            f"{entry} is not an IDX file, nor npy, npz, a pickle or a CSV of numbers: it starts "
-            f"with {head[:12]!r}. Check that it is the file you meant, and that it came whole."
-        )
-    return Identity(found, head, packed)
+    if (packed and head.startswith(ZIP_MAGIC)) or (entry.member and is_tar(head)):
+        raise FormatError(f"{entry} is an archive nested inside another. Unpack the outer one.")
+    if is_tar(head):
+        return Identity(CONTAINER, head, packed)
+    for format in _BY_CERTAINTY:
+        if format.recognises(head, entry):
+            return Identity(format, head, packed)
+    impostors.refuse_if_known(head, entry)
+    if CSV.recognises(head, entry):
+        return Identity(CSV, head, packed)
+    raise impostors.UnknownFileError(
+        f"{entry} is not an IDX file, nor of another format that is read: it starts with "
+        f"{head[:12]!r}. If it is a table or CIFAR records, say so with format= (--format). Raw "
+        "values with no header go through np.memmap and Dataset.from_arrays()."
+    )
 
 
 def missing_error(path: str) -> DatasetNotFoundError:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._storage.entry import Entry
+from mnist_store._table.table import Splits
 
 NAME = "mnist-store.json"
 _FORMAT = 1
@@ -18,33 +19,65 @@ class Sidecar:
     classes: dict[int, str] | None = None
     splits: dict[str, str] = field(default_factory=dict)
     """The split of each file, folder or array, by its name."""
+    fields: dict[str, str] = field(default_factory=dict)
+    """The field that an array is, by the array's name."""
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether it says more than the files' own names do."""
+        is_usual = {"train", "validation", "test"}.issuperset(self.splits.values())
+        return are_telling(self.classes) or bool(self.fields) or not is_usual
 
     def __bytes__(self) -> bytes:
         content = {"format": _FORMAT, "classes": self.classes, "splits": self.splits}
-        return json.dumps(content, indent=1).encode()
+        return json.dumps(
+            content | ({"fields": self.fields} if self.fields else {}), indent=1
+        ).encode()
 
 
 def _text(entry: Entry) -> str:
-    with entry.unpacked() as stream:
-        return stream.read(MAX_METADATA_BYTES).decode("utf-8-sig", "replace")
+    return entry.read(MAX_METADATA_BYTES).decode("utf-8-sig", "replace")
 
 
 def read(entry: Entry) -> Sidecar:
+    return parse(_text(entry), str(entry))
+
+
+def parse(text: str | bytes, where: str) -> Sidecar:
     try:
-        content = json.loads(_text(entry))
+        content = json.loads(text)
         is_newer = content["format"] > _FORMAT
         if not is_newer:
             classes = {int(label): str(name) for label, name in (content["classes"] or {}).items()}
-            return Sidecar(classes or None, {k: str(v) for k, v in content["splits"].items()})
+            splits, fields = content["splits"], content.get("fields", {})
+            return Sidecar(classes or None, _as_texts(splits), _as_texts(fields))
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(
-            f"{entry} is damaged ({error!r}). Remove it to open the data without its names."
+            f"{where} is damaged ({error!r}). Remove it to open the data without its names."
         ) from error
-    raise FormatError(f"{entry} is from a newer version. Upgrade mnist-store.")
+    raise FormatError(f"{where} is from a newer version. Upgrade mnist-store.")
+
+
+def _as_texts(mapping: dict[str, object]) -> dict[str, str]:
+    return {key: str(value) for key, value in mapping.items()}
+
+
+def describe(
+    splits: Splits, files: dict[str, str], fields: dict[str, str] | None = None
+) -> Sidecar:
+    """Class names are kept where the splits agree on them."""
+    named = [table.classes for table in splits.values() if table.classes]
+    classes = named[0] if named and all(other == named[0] for other in named) else None
+    return Sidecar(classes, files, fields or {})
+
+
+def are_telling(classes: dict[int, str] | None) -> bool:
+    """Whether class names say more than their numbers do."""
+    return any(name != str(label) for label, name in (classes or {}).items())
 
 
 def is_class_list(file_name: str) -> bool:
-    return file_name.lower().endswith(("mapping.txt", "batches.meta.txt"))
+    return file_name.lower().endswith(("mapping.txt", "batches.meta.txt", "label_names.txt"))
 
 
 def read_class_list(entry: Entry) -> dict[int, str]:

@@ -5,18 +5,19 @@ records what they describe. Large values go straight to disk, so its memory is b
 """
 
 import codecs
+import io
 import math
 import pickletools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError
-from mnist_store._base.limits import MAX_PICKLE_STEPS, check_shape
-from mnist_store._formats.imported import COPY_BYTES, Spool
+from mnist_store._base.limits import MAX_PICKLE_LINE_BYTES, MAX_PICKLE_STEPS, check_shape
+from mnist_store._formats.spool import COPY_BYTES, Spool
 
 _IN_MEMORY_BYTES = 2**16
 _IN_MEMORY_TOTAL = 2**26
@@ -28,10 +29,11 @@ _LENGTH_BYTES = {
     **dict.fromkeys(("BINBYTES8", "BINUNICODE8", "BYTEARRAY8"), 8),
 }
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
-_NUMBERS = ("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT")
+_NUMBERS = ("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "INT", "LONG", "FLOAT")
 _ADMITTED = re.compile(
-    r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
-    r"|_codecs\.encode|(__builtin__|builtins)\.bytes"
+    r"numpy\.(ndarray|dtype|matrix|memmap)|numpy\._core\._internal\._convert_to_stringdtype_kwargs"
+    r"|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
+    r"|_codecs\.encode|(__builtin__|builtins)\.(bytes|bytearray)"
 )
 
 
@@ -50,26 +52,23 @@ class _Type:
     byte_order: str = "|"
 
     def resolve(self) -> np.dtype[Any]:
-        is_number = re.fullmatch(r"[<>|=](b1|[iu][1248]|f[248])", self.byte_order + self.code)
-        return np.dtype(self.byte_order + self.code if is_number else object)
+        spelled = self.byte_order + self.code
+        is_plain = re.fullmatch(r"[<>|=](b1|[iu][1248]|f(2|4|8|16)|[SU][1-9]\d{0,5})", spelled)
+        return np.dtype(spelled if is_plain else object)
 
 
 @dataclass
 class PickledArray:
     shape: tuple[int, ...] = ()
     dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(object))
-    fortran: bool = False
-    values: bytes | Blob = b""
+    axes: tuple[int, ...] = ()
+    """The axes from the slowest in memory to the fastest."""
+    values: bytes | Blob | list[Any] = b""
+    """For an array of objects, a list of them."""
 
     @property
     def is_table(self) -> bool:
         return bool(self.shape) and self.dtype.kind != "O"
-
-    @classmethod
-    def of_integers(cls, integers: Sequence[int], name: str) -> "PickledArray":
-        if not -(2**63) <= min(integers) <= max(integers) < 2**63:
-            raise FormatError(f"{name} holds integers beyond int64. Save the labels as an array.")
-        return cls((len(integers),), np.dtype("<i8"), False, np.array(integers, "<i8").tobytes())
 
 
 class Unpickler:
@@ -120,16 +119,22 @@ class Unpickler:
                 stack.append(self._argument(opcode))
             case "PROTO" | "FRAME" | "READONLY_BUFFER":
                 self._argument(opcode)
-            case "BINPUT" | "LONG_BINPUT":
+            case "UNICODE" | "STRING":
+                stack.append(self._line_string(opcode))
+            case "BINPUT" | "LONG_BINPUT" | "PUT":
                 self._memo[self._argument(opcode)] = stack[-1]
             case "MEMOIZE":
                 self._memo[len(self._memo)] = stack[-1]
-            case "BINGET" | "LONG_BINGET":
+            case "BINGET" | "LONG_BINGET" | "GET":
                 stack.append(self._memo[self._argument(opcode)])
             case "MARK":
                 self._marks.append(len(stack))
             case "EMPTY_LIST" | "EMPTY_DICT":
                 stack.append([] if name == "EMPTY_LIST" else {})
+            case "LIST":
+                stack.append(self._pop(0))
+            case "DICT":
+                stack.append(dict(_items(self._pop(0))))
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 stack.append(tuple(self._pop(int(name[5:] or 0))))
             case "APPEND" | "APPENDS":
@@ -137,7 +142,7 @@ class Unpickler:
                 list.extend(stack[-1], items)
             case "SETITEM" | "SETITEMS":
                 items = self._pop(2 if name == "SETITEM" else 0)
-                dict.update(stack[-1], zip(map(_text, items[::2]), items[1::2], strict=True))
+                dict.update(stack[-1], _items(items))
             case "GLOBAL":
                 lines = [self._stream.readline(256).rstrip(b"\n") for _ in range(2)]
                 stack.append(self._callable(*lines))
@@ -152,7 +157,21 @@ class Unpickler:
                 raise self._refusal(f"uses the opcode {name}")
 
     def _argument(self, opcode: pickletools.OpcodeInfo) -> Any:
+        if opcode.arg is not None and opcode.arg.n == pickletools.UP_TO_NEWLINE:
+            return opcode.arg.reader(io.BytesIO(self._stream.readline(256)))
         return opcode.arg and opcode.arg.reader(self._stream)
+
+    def _line_string(self, opcode: pickletools.OpcodeInfo) -> str | bytes:
+        """Protocol 0 escapes a string into one line, which is decoded whole."""
+        line = self._stream.readline(max(1, MAX_PICKLE_LINE_BYTES - self._held))
+        self._held += len(line)
+        if self._held >= MAX_PICKLE_LINE_BYTES:
+            raise self._refusal("is too large for the text protocol that it was saved with")
+        if not line.endswith(b"\n"):
+            self._read(1)
+        if opcode.name == "UNICODE":
+            return line[:-1].decode("raw-unicode-escape")
+        return codecs.escape_decode(line[1:-2])[0]  # type: ignore[return-value,unused-ignore]
 
     def _pop(self, count: int) -> list[Any]:
         """The top `count` items, or with 0 all of those above the last mark."""
@@ -195,14 +214,29 @@ class Unpickler:
                 return _Type(_text(code))
             case _Callable("_reconstruct"), _:
                 return PickledArray()
-            case _Callable("_frombuffer"), (values, kind, shape, "C" | "F" as order):
+            case _Callable("_frombuffer"), (values, kind, shape, "C" | "F" as order, *_):
                 array = PickledArray()
                 self._build(array, (1, shape, kind, order == "F", values))
                 return array
+            case _Callable("_frombuffer"), (values, kind, shape, "K", tuple(axes)):
+                array = PickledArray()
+                self._build(array, (1, shape, kind, False, values))
+                if sorted(axes[:64]) != list(range(len(shape))):
+                    raise ValueError("its axes do not match its shape")
+                # The shape is given as it lies in memory, and `axes` say how to transpose that.
+                array.shape = tuple(shape[axis] for axis in axes)
+                array.axes = tuple(axes.index(axis) for axis in range(len(axes)))
+                return array
+            case _Callable("_convert_to_stringdtype_kwargs"), _:
+                return _Type("O")
+            case _Callable("bytearray"), (bytes() | Blob() as values,):
+                return values
             case _Callable("encode"), (str() | Blob() as text, "latin1"):
                 return text.encode("latin1") if isinstance(text, str) else text
-            case _Callable("bytes"), ():
+            case _Callable("bytes" | "bytearray"), ():
                 return b""
+            case _Callable("scalar"), (_Type() as kind, bytes(raw)) if kind.resolve().kind != "O":
+                return np.frombuffer(raw, kind.resolve())[0]
             case _Callable("scalar"), _:
                 return None
         raise self._refusal("makes a call that no NumPy array needs")
@@ -215,7 +249,8 @@ class Unpickler:
                 if not all(type(size) is int for size in shape[:64]):
                     raise TypeError("a shape must be integers")
                 target.shape, target.dtype = shape, kind.resolve()
-                target.fortran, target.values = bool(fortran), values
+                target.axes = tuple(range(len(shape)))[:: -1 if fortran else 1]
+                target.values = values
                 if target.is_table:
                     check_shape(self._name, shape, target.dtype.itemsize)
                     nbytes = (
@@ -227,8 +262,12 @@ class Unpickler:
                 raise self._refusal("builds an object that is not a NumPy array")
 
 
+def _items(flat: list[Any]) -> Iterator[tuple[str, Any]]:
+    return zip(map(_text, flat[::2]), flat[1::2], strict=True)
+
+
 def _text(value: Any) -> str:
     """A name or a key. Other objects are not even hashed, which could take for ever."""
-    if type(value) not in (str, bytes, int):
+    if not isinstance(value, str | bytes | int | np.integer):
         raise TypeError(f"a {type(value).__name__} is not a name")
     return value[:256].decode("latin1") if isinstance(value, bytes) else str(value)[:256]

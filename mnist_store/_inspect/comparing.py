@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from mnist_store._base.progress import Advance, progress_bar
-from mnist_store._dataset.dataset import Dataset
 from mnist_store._inspect.report import Report
-from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
+from mnist_store._rows.base import PIECE_BYTES, Array, Rows, same_values, stored
 from mnist_store._rows.chunked import ChunkedRows
+from mnist_store._table.table import PATH, Splits
 
 _MOST_DIFFERENCES = 100
 
 
-def read_all(splits: Mapping[str, Dataset], report: Report, progress: bool) -> None:
+def read_all(splits: Splits, report: Report, progress: bool) -> None:
     arrays = _afresh(splits)
     with progress_bar("Verifying", _nbytes(arrays), progress) as advance:
         for title, rows in arrays.items():
@@ -21,16 +21,22 @@ def read_all(splits: Mapping[str, Dataset], report: Report, progress: bool) -> N
                 advance(pieces[0].nbytes)
 
 
-def compare(
-    splits: Mapping[str, Dataset], others: Mapping[str, Dataset], report: Report, progress: bool
-) -> None:
+def compare(splits: Splits, others: Splits, report: Report, progress: bool) -> None:
     own, other = _afresh(splits), _afresh(others)
+    paths = {f"{split} {PATH}" for split in (*splits, *others)}
     with progress_bar("Comparing", _nbytes(own), progress) as advance:
         for title, rows in (other | own).items():
             path = _origin(rows, title)
-            if title not in own or title not in other:
+            if title in paths:
+                if title in own and title in other and not same_values(rows, other[title]):
+                    report.notes.append(
+                        f"The pictures' paths in {title!r} differ, which is no fault."
+                    )
+            elif title not in own or title not in other:
                 side = "the source" if title in own else "the other source"
                 report._add(path, None, f"only {side} has {title}.")
+            elif rows.is_text != other[title].is_text:
+                report._add(path, None, f"{title} is text on one side only.")
             elif rows.shape != other[title].shape:
                 shapes = f"{rows.shape} here and {other[title].shape} there"
                 report._add(path, None, f"{title} have shape {shapes}.")
@@ -63,15 +69,15 @@ def _side_by_side(
         chosen, pieces = range(first, min(first + step, length)), []
         for rows in sides:
             with report._noting(_origin(rows, title), chosen):
-                pieces.append(rows.stage(np.arange(first, chosen.stop)).span(0, len(chosen)))
+                pieces.append(rows.gather(np.arange(first, chosen.stop)))
         if len(pieces) == len(sides):
             yield first, pieces
 
 
-def _afresh(splits: Mapping[str, Dataset]) -> dict[str, Rows]:
+def _afresh(splits: Splits) -> dict[str, Rows]:
     """Every array by its title, with nothing to be answered from the chunk cache."""
     arrays = {
-        f"{name} {role}": rows for name in splits for role, rows in splits[name]._arrays().items()
+        f"{name} {role}": rows for name in splits for role, rows in splits[name].columns.items()
     }
     for source in stored(*arrays.values()):
         if isinstance(source, ChunkedRows):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mnist_store._base.errors import MnistStoreError
+from mnist_store._base.errors import MnistStoreError, unreadable_error
 
 
 class Problem(NamedTuple):
@@ -38,10 +38,12 @@ class Report:
     def _noting(
         self, path: object, rows: range | None = None, unless: type[Exception] | tuple[()] = ()
     ) -> Iterator[None]:
-        """Record one of our own errors as a problem, and go on."""
+        """Record bad or unreadable data as a problem, and go on."""
         try:
             yield
         except unless:
             raise
         except MnistStoreError as error:
             self._add(path, rows, str(error))
+        except OSError as error:
+            self._add(path, rows, str(unreadable_error(path, error)))

@@ -2,30 +2,53 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mnist_store._rows.base import Array
 
 
 class Batch(NamedTuple):
-    """Images and their labels. `labels` is `None` when the data has none."""
+    """Images and their labels. `labels` is `None` when the data has none.
+
+    >>> images, labels = mnist_store.fetch("sample")["train"][:3]
+    >>> images.shape, labels.tolist()
+    ((3, 28, 28), [5, 0, 4])
+    """
 
     images: Array
     labels: Any
 
 
 class IndexedBatch(NamedTuple):
-    """A batch with its rows' numbers in the dataset."""
+    """A batch with its rows' numbers in the dataset, as `batches(with_indices=True)` gives it.
+
+    >>> train = mnist_store.fetch("sample")["train"]
+    >>> next(iter(train.batches(3, with_indices=True))).indices.tolist()
+    [0, 1, 2]
+    """
 
     images: Array
     labels: Any
     indices: Array
 
 
-def widened(labels: Array) -> Array:
-    """Integer labels as int64, which is what loss functions take."""
-    if labels.dtype.kind not in "iu":
-        return labels
-    if labels.dtype == np.uint64 and labels.size and labels.max() >= 2**63:
-        raise ValueError(f"label {labels.max()} does not fit int64. Read it from `labels` instead.")
-    return labels.astype(np.int64, copy=False)
+class FieldBatch(NamedTuple):
+    images: Array
+    labels: Any
+    fields: dict[str, Array]
+
+
+class IndexedFieldBatch(NamedTuple):
+    images: Array
+    labels: Any
+    indices: Array
+    fields: dict[str, Array]
+
+
+def batch_of(
+    images: Array, labels: Any, indices: Array | None, fields: dict[str, Array] | None
+) -> Any:
+    """The kind of batch that has just the members that were asked for."""
+    if fields is None:
+        return Batch(images, labels) if indices is None else IndexedBatch(images, labels, indices)
+    if indices is None:
+        return FieldBatch(images, labels, fields)
+    return IndexedFieldBatch(images, labels, indices, fields)

@@ -2,122 +2,136 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mnist_store._base.threads import ahead
-from mnist_store._loader.batch import Batch, IndexedBatch, widened
-from mnist_store._loader.order import BlockOrder, Order, derive
+from mnist_store._loader.batch import batch_of
+from mnist_store._loader.order import Order
 from mnist_store._loader.schedule import Schedule
+from mnist_store._ops.labels import widened
+from mnist_store._ops.shuffling import derive
 from mnist_store._rows.base import Array, Indices, Rows, owned, stored
-from mnist_store._rows.views import Picked
+from mnist_store._rows.composing import subset
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._table.table import IMAGES, LABELS, Table
 
 Augment: TypeAlias = Callable[[Array, "np.random.Generator"], Any]
 
 _STAGE_BYTES = 4 * 2**20
-# Two windows are held while reading ahead. Above this size that would cost too much memory.
+# Two stages are held while reading ahead. Above this size that would cost too much memory.
 _AHEAD_BYTES = 128 * 2**20
-
-
-class _Piece(NamedTuple):
-    """A step's positions, or the part of them that lies in one window."""
-
-    step: int
-    positions: range
-    ends_step: bool
+# Rows up to this size, as labels are, cost less to take once a stage than once a batch.
+_SMALL_ROW_BYTES = 16
 
 
 class _Stage(NamedTuple):
     """The rows for several steps, read together."""
 
-    pieces: list[_Piece]
+    positions: Indices
     indices: Indices
-    images: Rows
-    labels: Rows | None
+    columns: dict[str, Rows]
+
+    def copied(self, start: int, stop: int) -> "_Stage":
+        columns: dict[str, Rows] = {
+            key: ArrayRows(rows.span(start, stop).copy()) for key, rows in self.columns.items()
+        }
+        return _Stage(self.positions[start:stop].copy(), self.indices[start:stop].copy(), columns)
+
+
+def _joined(parts: list[_Stage]) -> _Stage:
+    columns: dict[str, Rows] = {
+        key: ArrayRows(
+            np.concatenate([part.columns[key].span(0, len(part.indices)) for part in parts])
+        )
+        for key in parts[0].columns
+    }
+    positions = np.concatenate([part.positions for part in parts])
+    return _Stage(positions, np.concatenate([part.indices for part in parts]), columns)
 
 
 @dataclass(frozen=True)
 class Epoch:
-    images: Rows
-    labels: Rows | None
+    table: Table
     order: Order
     schedule: Schedule
     seed: int
     number: int
     augment: Augment | None
     with_indices: bool
+    fields: tuple[str, ...] | None
 
     def batches(self, worker: int = 0, workers: int = 1) -> Iterator[Any]:
         """The batch of every step, or of every `workers`-th step."""
-        row_bytes = max(32, *(rows.row_bytes for rows in stored(self.images, self.labels)))
-        run = ahead
-        if isinstance(self.order, BlockOrder) and self.schedule.length:
-            window_rows = len(self.order.window(0)) // (self.schedule.world_size * workers)
-            run = ahead if window_rows * row_bytes <= _AHEAD_BYTES else map  # type: ignore[assignment]
-
-        steps_per_stage = max(1, _STAGE_BYTES // (row_bytes * self.schedule.batch_size))
-        plans = self._plans(range(worker, self.schedule.steps, workers), steps_per_stage)
-        parts: list[tuple[Any, ...]] = []
-        # Once the images are at hand, as a small archive's soon are, a thread only slows things.
-        slow_plans = iter(lambda: None if self.images.is_at_hand() else next(plans, None), None)
-        for stage in chain(run(self._stage, slow_plans), map(self._stage, plans)):
-            stop = 0
-            for step, positions, ends_step in stage.pieces:
-                start, stop = stop, stop + len(positions)
-                parts.append(self._cut(stage, start, stop))
-                if ends_step:
-                    yield self._finish(step, parts)
-                    parts = []
+        steps = range(worker, self.schedule.steps, workers)
+        waiting = iter(steps)
+        step = next(waiting, None)
+        parts: list[_Stage] = []
+        for stage in self._stages(steps):
+            start, count = 0, len(stage.indices)
+            while step is not None and start < count:
+                stop = start + self.schedule.size(step) - sum(len(part.indices) for part in parts)
+                if parts or stop > count:  # the step lies across the edge of a stage
+                    parts.append(stage.copied(start, min(stop, count)))
+                    if stop > count:
+                        break
+                    whole, parts = _joined(parts), []
+                    yield self._batch(step, whole, 0, len(whole.indices))
+                else:
+                    yield self._batch(step, stage, start, stop)
+                start, step = stop, next(waiting, None)
             del stage  # or it would stay in memory while the one after next is read
 
-    def _plans(self, steps: range, steps_per_stage: int) -> Iterator[list[_Piece]]:
-        if not isinstance(self.order, BlockOrder):
-            for first in range(0, len(steps), steps_per_stage):
-                chosen = steps[first : first + steps_per_stage]
-                yield [_Piece(step, self.schedule.share(step), True) for step in chosen]
-            return
+    def _stages(self, steps: range) -> Iterator[_Stage]:
+        row_bytes = max(32, *(rows.row_bytes for rows in stored(*self.table.columns.values())))
+        steps_per_stage = max(1, _STAGE_BYTES // (row_bytes * self.schedule.batch_size))
+        wanted = steps_per_stage * steps.step * self.schedule.stride
+        plans = self._plans(steps, wanted)
 
-        plan: list[_Piece] = []
-        window = range(0)
-        for step in steps:
-            rest = self.schedule.share(step)
-            while rest:
-                if rest.start not in window:
-                    if plan:
-                        yield plan
-                    plan, window = [], self.order.window(rest.start)
-                inside = range(rest.start, min(rest.stop, window.stop), rest.step)
-                rest = rest[len(inside) :]
-                plan.append(_Piece(step, inside, not rest))
-        if plan:
-            yield plan
+        def while_far() -> Iterator[Indices]:
+            """Once the images are at hand, as a small archive's soon are, a thread only slows."""
+            while not self.table.images.is_at_hand() and (plan := next(plans, None)) is not None:
+                yield plan
 
-    def _stage(self, pieces: list[_Piece]) -> _Stage:
-        ranges = [piece.positions for piece in pieces]
-        positions = np.concatenate([np.arange(r.start, r.stop, r.step) for r in ranges])
+        if steps:
+            longest = len(self.order.stretch(0, wanted)) // (self.schedule.world_size * steps.step)
+            if longest * row_bytes <= _AHEAD_BYTES:
+                yield from ahead(self._stage, while_far())
+        yield from map(self._stage, plans)
+
+    def _plans(self, steps: range, wanted: int) -> Iterator[Indices]:
+        """The positions of each stage."""
+        start = self.schedule.start
+        while start < self.schedule.edge(self.schedule.steps):
+            stretch = self.order.stretch(start, wanted)
+            if len(positions := self.schedule.positions(steps, stretch)):
+                yield positions
+            start = stretch.stop
+
+    def _stage(self, positions: Indices) -> _Stage:
         indices = self.order.rows(positions)
-        labels = None if self.labels is None else self.labels.stage(indices)
-        images = self.images
-        staged = Picked(images, indices) if images.is_at_hand() else images.stage(indices)
-        return _Stage(pieces, indices, staged, labels)
+        columns = {}
+        for name, rows in self.table.columns.items():
+            is_near = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
+            staged = subset(rows, indices) if is_near else rows.stage(indices)
+            if name != IMAGES and rows.widest_row_bytes <= _SMALL_ROW_BYTES:
+                staged = ArrayRows(staged.span(0, len(indices)))
+            columns[name] = staged
+        return _Stage(positions, indices, columns)
 
-    def _cut(self, stage: _Stage, start: int, stop: int) -> tuple[Any, ...]:
-        images = owned(stage.images.span(start, stop))
-        labels = None if stage.labels is None else owned(widened(stage.labels.span(start, stop)))
-        return images, labels, stage.indices[start:stop].copy() if self.with_indices else None
-
-    def _finish(self, step: int, parts: list[tuple[Any, ...]]) -> Batch | IndexedBatch:
-        images, labels, indices = parts[0] if len(parts) == 1 else map(_join, *parts)
+    def _batch(self, step: int, stage: _Stage, start: int, stop: int) -> Any:
+        images, labels = owned(stage.columns[IMAGES].span(start, stop)), None
+        if LABELS in stage.columns:
+            labels = owned(widened(stage.columns[LABELS].span(start, stop)))
         if self.augment is not None:
             key = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
             images = _checked(self.augment(images, np.random.default_rng(key)), images)
-        return IndexedBatch(images, labels, indices) if self.with_indices else Batch(images, labels)
-
-
-def _join(*parts: Any) -> Any:
-    return None if parts[0] is None else np.concatenate(parts)
+        indices = stage.indices[start:stop].copy() if self.with_indices else None
+        fields = None
+        if self.fields is not None:
+            fields = {name: owned(stage.columns[name].span(start, stop)) for name in self.fields}
+        return batch_of(images, labels, indices, fields)
 
 
 def _checked(augmented: Any, given: Array) -> Array:

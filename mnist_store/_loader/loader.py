@@ -2,15 +2,17 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
+from mnist_store._base.checks import integer
 from mnist_store._loader import order
 from mnist_store._loader.epoch import Augment, Epoch
 from mnist_store._loader.schedule import Schedule
 from mnist_store._loader.state import Settings, read_state, write_state
-from mnist_store._rows.base import Rows, stored
-from mnist_store._table.indexing import integer
+from mnist_store._ops.shuffling import derive
+from mnist_store._rows.base import stored
+from mnist_store._table.table import Table
 
 T = TypeVar("T")
 
@@ -20,8 +22,7 @@ class Loader:
 
     def __init__(
         self,
-        images: Rows,
-        labels: Rows | None,
+        table: Table,
         batch_size: int,
         *,
         shuffle: bool | Literal["block"],
@@ -34,8 +35,10 @@ class Loader:
         with_indices: bool,
         block_rows: int | None,
         window_blocks: int | None,
+        fields: Sequence[str] | None,
     ) -> None:
-        self._images, self._labels = images, labels
+        self._fields = None if fields is None else _field_names(table, fields)
+        self._table = table.only(self._fields or ())
         self._batch_size = integer("batch_size", batch_size, 1)
         self._world_size = integer("world_size", world_size, 1)
         self._rank = integer("rank", rank, 0)
@@ -48,7 +51,9 @@ class Loader:
             raise ValueError("ranks must shuffle alike: pass the same seed= to every one.")
 
         if shuffle == "block":
-            row_size = max(math.prod(rows.shape[1:]) for rows in stored(images, labels))
+            row_size = max(
+                math.prod(rows.shape[1:]) for rows in stored(*table.only(()).columns.values())
+            )
             if block_rows is None:
                 block_rows = order.rows_per_block(row_size)
             block_rows = integer("block_rows", block_rows, 1)
@@ -62,7 +67,7 @@ class Loader:
         # 48 bits survive JSON readers that hold every number as a float.
         seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
         kind = shuffle if shuffle == "block" else bool(shuffle)
-        self._settings = Settings(len(images), kind, seed, block_rows, window_blocks)
+        self._settings = Settings(len(table), kind, seed, block_rows, window_blocks)
         self._move_to(integer("epoch", epoch, 0), 0)
         len(self)  # says now if the ranks cannot be evened out
 
@@ -127,23 +132,23 @@ class Loader:
 
     def _order(self, epoch: int) -> order.Order:
         length, shuffle, seed, block_rows, window_blocks = self._settings
-        key = order.derive(seed, epoch)
+        key = derive(seed, epoch)
         if block_rows and window_blocks:
             return order.BlockOrder(length, key, block_rows, window_blocks)
-        return order.Permutation(length, key) if shuffle else order.FileOrder()
+        return order.FullShuffle(length, key) if shuffle else order.FileOrder()
 
     def _begin(self) -> Epoch:
         number, start = self._reached = self._next
         self._next = (number + 1, 0)
         self._running = Epoch(
-            self._images,
-            self._labels,
+            self._table,
             self._order(number),
             self._schedule(start),
             self.seed,
             number,
             self._augment,
             self._with_indices,
+            self._fields,
         )
         return self._running
 
@@ -155,3 +160,11 @@ class Loader:
             yield batch
         if self._running is epoch:
             self._move_to(epoch.number + 1, 0)
+
+
+def _field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(fields, str):
+        raise TypeError(f"fields is a list of names, such as [{fields!r}].")
+    for name in (names := tuple(fields)):
+        table.field(name)
+    return names

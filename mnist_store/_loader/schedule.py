@@ -1,7 +1,12 @@
 """Which positions of an epoch a rank takes at each step. Arithmetic only."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
+
+from mnist_store._rows.base import Indices
 
 
 @dataclass(frozen=True)
@@ -48,3 +53,25 @@ class Schedule:
         size, longer = divmod(stop - first, self.world_size)
         first += self.rank * size + min(self.rank, longer)
         return range(first, first + size + (self.rank < longer))
+
+    def positions(self, steps: range, stretch: range) -> Indices:
+        """What this rank takes in these steps, as far as it lies in a stretch of positions."""
+        first, last = ((edge - self.start) // self.stride for edge in (stretch.start, stretch.stop))
+        near = steps[bisect_left(steps, first) : bisect_left(steps, last + 2)]
+        # Only the last two steps can differ from the first.
+        regular = near[: bisect_left(near, self.steps - 2)]
+        shares = [_as_array(self.share(step)) for step in near[len(regular) :]]
+        if regular:
+            grid = np.add.outer(_as_array(regular) * self.stride, _as_array(self.share(0)))
+            shares.insert(0, grid.reshape(-1))
+        positions = np.concatenate([np.empty(0, np.int64), *shares])
+        return positions[
+            slice(*positions.searchsorted([stretch.start, min(stretch.stop, self.length)]))
+        ]
+
+    def size(self, step: int) -> int:
+        return self.batch_size if step < self.steps - 2 else len(self.share(step))
+
+
+def _as_array(numbers: range) -> Indices:
+    return np.arange(numbers.start, numbers.stop, numbers.step)

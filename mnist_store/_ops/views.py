@@ -1,24 +1,110 @@
-"""What the views do to a batch. Each is a module-level callable, so that it pickles."""
+"""What the views do to a batch. Each is plain data, so it pickles, compares and can be fused."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from mnist_store._rows.base import Array, Rows, owned
-from mnist_store._rows.views import Transformed
+from mnist_store._rows.base import Array
 
 
-def normalize(batch: Array, *, mean: Array | None, std: Array | None) -> Array:
-    # One allocation, then in place: a second temporary makes the allocator fault pages again.
-    result = batch.astype(np.float32, order="C")
-    if batch.dtype.kind != "f":
-        result /= np.float32(255)
-    if mean is not None:
-        result -= mean
-    if std is not None:
-        result /= std
+@dataclass(frozen=True)
+class Normalize:
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    """One value, or one for each channel."""
+    later_axes: int
+    """How many axes of an image follow that of the channels."""
+
+    def __call__(self, batch: Array) -> Array:
+        # One allocation, then in place: a second temporary makes the allocator fault pages again.
+        result = batch.astype(np.float32, order="C")
+        if batch.dtype.kind != "f":
+            result /= np.float32(255)
+        if any(self.mean):
+            result -= self._shaped(self.mean)
+        if set(self.std) != {1}:
+            result /= self._shaped(self.std)
+        return result
+
+    def undo(self, batch: Array) -> Array:
+        """Back to the scale from 0 to 1."""
+        restored: Array = batch * self._shaped(self.std) + self._shaped(self.mean)
+        return restored
+
+    def _shaped(self, values: tuple[float, ...]) -> Array:
+        shape = (-1, *[1] * self.later_axes) if len(values) > 1 else ()
+        return np.array(values, np.float32).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Reshape:
+    row_shape: tuple[int, ...]
+
+    def __call__(self, batch: Array) -> Array:
+        return batch.reshape(len(batch), *self.row_shape)
+
+
+@dataclass(frozen=True)
+class MoveAxis:
+    source: int
+    destination: int
+
+    def __call__(self, batch: Array) -> Array:
+        return np.moveaxis(batch, self.source, self.destination)
+
+
+@dataclass(frozen=True)
+class Pad:
+    pixels: int
+    height_axis: int
+
+    def __call__(self, batch: Array) -> Array:
+        widths = [(0, 0)] * batch.ndim
+        widths[self.height_axis] = widths[self.height_axis + 1] = (self.pixels, self.pixels)
+        return np.pad(batch, widths)
+
+
+@dataclass(frozen=True)
+class ToRgb:
+    channel_axis: int | None
+
+    def __call__(self, batch: Array) -> Array:
+        if self.channel_axis is None:
+            return batch[..., np.newaxis].repeat(3, -1)
+        return batch.repeat(3, self.channel_axis)
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Bilinear, with the triangle widened when shrinking so that every pixel counts."""
+
+    size: tuple[int, int]
+    height_axis: int
+
+    def __call__(self, batch: Array) -> Array:
+        is_narrow = batch.dtype.itemsize <= 2 or batch.dtype == np.float32
+        result = batch
+        for axis, length in enumerate(self.size, self.height_axis):
+            result = _resampled(result, axis, length, np.float32 if is_narrow else np.float64)
+        is_float = batch.dtype.kind == "f"
+        return (result if is_float else np.rint(result, out=result)).astype(batch.dtype, copy=False)
+
+
+def _resampled(batch: Array, axis: int, length: int, dtype: type[np.floating]) -> Array:
+    old_length = batch.shape[axis]
+    reach = max(1, old_length / length)
+    centres = (np.arange(length) + 0.5) * old_length / length - 0.5
+    taps = (
+        np.floor(centres - reach).astype(int)
+        + np.arange(1, np.ceil(2 * reach) + 1, dtype=int)[:, None]
+    )
+    weights = np.maximum(0, 1 - abs(taps - centres) / reach) * ((taps >= 0) & (taps < old_length))
+    weights = (weights / weights.sum(axis=0)).astype(dtype)
+    result = np.zeros((*batch.shape[:axis], length, *batch.shape[axis + 1 :]), dtype)
+    for places, shares in zip(taps, weights, strict=True):
+        result += batch.take(places, axis, mode="clip") * shares.reshape(
+            -1, *[1] * (batch.ndim - axis - 1)
+        )
     return result
 
 
@@ -31,62 +117,3 @@ def to_uint8(batch: Array) -> Array:
             f"{batch.min()} to {batch.max()}. Rescale them first, with map()."
         )
     return (np.rint(batch * np.float32(255)) if is_float else batch).astype(np.uint8)
-
-
-def reshape(batch: Array, *, row_shape: tuple[int, ...]) -> Array:
-    return batch.reshape(len(batch), *row_shape)
-
-
-def move_axis(batch: Array, *, source: int, destination: int) -> Array:
-    return np.moveaxis(batch, source, destination)
-
-
-def column(batch: Array, *, index: int) -> Array:
-    return batch[:, index]
-
-
-def one_hot(batch: Array, *, width: int) -> Array:
-    labels = batch.reshape(len(batch))
-    wrong = (labels < 0) | (labels >= np.int64(width)) | (labels != np.floor(labels))
-    if wrong.any():
-        raise ValueError(
-            f"label {labels[wrong][0]} has no place among {width} classes: one_hot() takes whole "
-            "numbers from 0 to num_classes - 1. Pass a larger num_classes, or map() the labels."
-        )
-    result = np.zeros((len(labels), width), np.float32)
-    result[np.arange(len(labels)), labels.astype(np.int64)] = 1
-    return result
-
-
-@dataclass(frozen=True)
-class UserFunction:
-    """A function given to `Dataset.map`, held to the shape and type of its first result."""
-
-    function: Callable[[Array], Any]
-    row_shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    def __call__(self, batch: Array) -> Array:
-        if not len(batch):
-            return np.empty((0, *self.row_shape), self.dtype)
-        # The function may write into its input, and may reuse its output.
-        result = np.asarray(self.function(owned(batch)))
-        expected = (len(batch), *self.row_shape)
-        if result.shape != expected or result.dtype.newbyteorder("=") != self.dtype:
-            raise ValueError(
-                f"the function given to map() returned {result.dtype} {result.shape} where "
-                f"{self.dtype} {expected} was due. It gets a batch of any length, and must return "
-                "one row for each, always of the same shape and type."
-            )
-        return result.astype(self.dtype)
-
-
-def mapped(source: Rows, function: Callable[[Array], Any]) -> Transformed:
-    first = np.asarray(function(owned(source.span(0, min(2, len(source))))))
-    if first.shape[:1] != (min(2, len(source)),) or first.dtype.kind not in "biuf":
-        raise ValueError(
-            f"the function given to map() turned {min(2, len(source))} rows into {first.dtype} "
-            f"{first.shape}. It gets a batch, and must return numbers, one row for each."
-        )
-    checked = UserFunction(function, first.shape[1:], first.dtype.newbyteorder("="))
-    return Transformed(source, checked, checked.row_shape, checked.dtype)

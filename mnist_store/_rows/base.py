@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,9 @@ Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 
 PIECE_BYTES = 4 * 2**20
+TEXT: np.dtype[Any] = np.dtypes.StringDType()
+# What one text counts as, where rows are measured out by their size.
+_TEXT_BYTES = 256
 
 
 class Rows(ABC):
@@ -27,8 +31,6 @@ class Rows(ABC):
     """What a view reads from."""
     origin: str | None = None
     """The path or URL of the user's data behind a source."""
-    has_version = False
-    """Whether a source pickles as a reference that changes whenever its data does."""
     array: Array | None = None
     """All rows as a read-only array, if that takes no copy."""
 
@@ -37,7 +39,11 @@ class Rows(ABC):
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape[1:]) * self.dtype.itemsize
+        return _TEXT_BYTES if self.is_text else math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype.kind == "T"
 
     @property
     def nbytes(self) -> int:
@@ -46,6 +52,10 @@ class Rows(ABC):
     def is_at_hand(self) -> bool:
         """Whether reading waits for nothing, so that reading ahead would only add a copy."""
         return all(source.is_at_hand() for source in self.inputs)
+
+    def version(self) -> str | None:
+        """Of a source: text that changes whenever its data does, or `None` if nothing tells."""
+        return None
 
     @abstractmethod
     def take(self, indices: Indices) -> Array:
@@ -62,28 +72,56 @@ class Rows(ABC):
         """Do the I/O for rows that are wanted soon, and return them as a source of their own.
 
         Views stage their input and wrap it again, so what is held is the compact stored form.
+        Nothing else stays resident.
         """
+
+    def warm(self, indices: Indices) -> bool:
+        """Ready scattered rows where they lie, so that `take` need not wait. False if it cannot."""
+        return self.is_at_hand()
 
     def walk(self) -> Iterator["Rows"]:
         yield self
         for source in self.inputs:
             yield from source.walk()
 
+    @cached_property
+    def widest_row_bytes(self) -> int:
+        """The size of a row at the widest point of this chain of views."""
+        return max(8, self.row_bytes, *(source.widest_row_bytes for source in self.inputs))
+
     def rows_in(self, nbytes: int) -> int:
-        """How many rows fit in `nbytes` at the widest point of this chain of views."""
-        return max(1, nbytes // max(8, *(rows.row_bytes for rows in self.walk())))
+        return max(1, nbytes // self.widest_row_bytes)
 
     def pieces(self, step: int | None = None) -> Iterator[Array]:
         """All rows in order, by default a few megabytes at a time, leaving nothing resident."""
         step = step or self.rows_in(PIECE_BYTES)
         for first in range(0, len(self), step):
-            indices = np.arange(first, min(first + step, len(self)))
-            yield self.stage(indices).span(0, len(indices))
+            yield self.gather(np.arange(first, min(first + step, len(self))))
+
+    def gather(self, indices: Indices) -> Array:
+        """`take` in bounded memory, however much wider the stored rows are than the result's."""
+        step = self.rows_in(4 * PIECE_BYTES)
+        if len(indices) <= step:
+            return self.stage(indices).span(0, len(indices))
+        rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        for first in range(0, len(indices), step):
+            rows[first : first + step] = self.gather(indices[first : first + step])
+        return rows
 
 
-def stored(*views: Rows | None) -> list[Rows]:
+def stored(*views: Rows) -> list[Rows]:
     """The sources at the bottom of these views, which is what staging holds in memory."""
-    return [rows for view in views if view is not None for rows in view.walk() if not rows.inputs]
+    return [rows for view in views for rows in view.walk() if not rows.inputs]
+
+
+def origins(*views: Rows) -> list[str]:
+    """The paths and URLs behind these views."""
+    return list(dict.fromkeys(rows.origin for rows in stored(*views) if rows.origin))
+
+
+def as_read(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that rows of a stored type have when they are read."""
+    return TEXT if dtype.kind in "OSTU" else dtype.newbyteorder("=")
 
 
 def read_only(array: Array) -> Array:
@@ -96,3 +134,11 @@ def owned(array: Array) -> Array:
     """A result of `Rows` as a writable, C-contiguous array that its holder may keep."""
     flags = array.flags
     return array if flags.writeable and flags.c_contiguous else array.copy()
+
+
+def same_values(first: Rows, second: Rows) -> bool:
+    if (first.shape, first.is_text) != (second.shape, second.is_text):
+        return False
+    step = min(first.rows_in(PIECE_BYTES), second.rows_in(PIECE_BYTES))
+    pairs = zip(first.pieces(step), second.pieces(step), strict=True)
+    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)

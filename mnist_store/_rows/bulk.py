@@ -1,18 +1,19 @@
-"""Reading many rows of a large file, cold or warm, without reading much else.
+"""Reading many rows of a file, cold or warm, without reading much else.
 
 Left alone, the kernel reads hundreds of kilobytes around each row that a shuffle touches. So we
-name the bytes that we want before copying them, which also keeps the disk's queue full. Runs of
-rows are copied by `read`, which maps no pages and so keeps the resident size flat. Every system
-call here is optional: without it the same rows come from the mapping.
+name the bytes that we want first, which also keeps the disk's queue full. Rows are copied by
+`read`, which maps no pages and so keeps the resident size flat. Every system call here is
+optional: without it, or once the file has been replaced, the same rows come from the mapping.
 """
 
 import mmap
 import operator
 import os
-import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -20,115 +21,144 @@ from mnist_store._base.errors import changed_error
 from mnist_store._base.threads import each
 from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.memory import is_run
+from mnist_store._storage.mapping import map_file
 
 if hasattr(os, "posix_fadvise"):
     import resource
 
 PROBE_ROWS = 32
-# From this length on, a system call for a run costs less than the faults of mapping it.
-_RUN_BYTES = 8 * 2**10
-# The kernel's own read-ahead serves longer runs better than a hint does.
+# Reading through a gap of up to this size costs less than another system call.
+_GAP_BYTES = 4096
+# The kernel's own read-ahead serves longer spans better than a hint does.
 _HINT_BYTES = 256 * 2**10
-_RUNS_PER_TASK = 64
-_ROWS_PER_TASK = 512
-# A file that fits in memory is also loaded in order, this much beside each task of scattered rows.
+_TASK_BYTES = 2 * 2**20
+_HINTS_PER_TASK = 512
+# macOS refuses a read of 2 GiB.
+_MOST_READ_BYTES = 2**30
+# A file that fits in memory is also loaded in order, this much beside each task of hints.
 _SWEEP_BYTES = 16 * 2**20
 # These threads mostly wait for the disk, so there may be more of them than cores.
 _THREADS = 4
 
 
-def _fits(nbytes: int) -> bool:
-    if not hasattr(os, "preadv"):
-        return False
-    return nbytes < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 2
-
-
 class BulkReader:
-    def __init__(
-        self, file: BinaryIO, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
-    ) -> None:
-        self._name, self._offset = str(file.name), offset
-        self._descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self._descriptor)
-        # A mapping of our own, so that the advice does not slow a user's scan of theirs.
-        mapping = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
-        if hasattr(mmap, "MADV_RANDOM"):
-            mapping.madvise(mmap.MADV_RANDOM)
-        self._row_shape, self._dtype = shape[1:], dtype
-        self._bytes = np.frombuffer(mapping, np.uint8, offset=offset).reshape(shape[0], -1)
-        self._row_bytes = self._bytes.shape[1]
-        self._unswept = iter(range(0, len(mapping) if _fits(len(mapping)) else 0, _SWEEP_BYTES))
+    """It opens the file for each call, so that it holds no descriptor."""
 
-    def read(self, indices: Indices) -> tuple[Array, Indices | None]:
+    def __init__(self, path: str, status: os.stat_result, offset: int, mapped: Array) -> None:
+        self._path, self._status, self._offset = path, status, offset
+        self._row_shape, self._dtype = mapped.shape[1:], mapped.dtype
+        self._row_bytes = mapped.nbytes // len(mapped)
+        self._probed: Array | None = None
+        self._unswept: Iterator[int] = iter(range(0, status.st_size, _SWEEP_BYTES))
+
+    def read(self, indices: Indices) -> tuple[Array, Indices | None] | None:
         """The rows, and where each index is among them if they are in another order."""
-        order = places = None
-        if is_run(indices):
-            wanted, firsts = indices, np.zeros(1, np.int64)
-        else:
+        wanted, places = indices, None
+        if not is_run(indices):
             order = np.argsort(indices)
-            wanted = indices[order]
-            firsts = np.flatnonzero(np.diff(wanted, prepend=-2) != 1)
-        rows = np.empty((len(indices), self._row_bytes), np.uint8)
-        if hasattr(os, "preadv") and rows.nbytes >= len(firsts) * _RUN_BYTES:
-            self._read_runs(wanted, firsts, rows)
-            if order is not None:
-                places = np.empty_like(indices)
-                places[order] = np.arange(len(indices))
-        else:
-            self._read_scattered(indices, rows)
+            wanted, places = indices[order], np.empty_like(indices)
+            places[order] = np.arange(len(indices))
+        with self._opened() as file:
+            if file is None:
+                return None
+            rows = np.empty((len(wanted), self._row_bytes), np.uint8)
+            firsts, sizes = self._spans(wanted)
+            work = np.cumsum(np.maximum(sizes * self._row_bytes, 2 * _GAP_BYTES)) // _TASK_BYTES
+            tasks = [*firsts[np.diff(work, prepend=-1) > 0].tolist(), len(wanted)]
+            parts = [slice(*edges) for edges in pairwise(tasks)]
+            each(lambda part: self._read(file, wanted[part], rows[part]), parts, _THREADS)
         return rows.view(self._dtype).reshape(len(rows), *self._row_shape), places
 
-    def _read_runs(self, wanted: Indices, firsts: Indices, rows: Array) -> None:
-        target = memoryview(rows.reshape(-1).data)
-        edges = pairwise([*(firsts * self._row_bytes).tolist(), rows.nbytes])
-        offsets = (wanted[firsts] * self._row_bytes + self._offset).tolist()
-        runs = [(at, target[start:stop]) for at, (start, stop) in zip(offsets, edges, strict=True)]
-
-        def read(first: int) -> None:
-            task = runs[first : first + _RUNS_PER_TASK]
-            for offset, buffer in task:
-                if len(buffer) <= _HINT_BYTES:
-                    self._hint(offset, len(buffer))
-            for offset, buffer in task:
-                while buffer:
-                    count = os.preadv(self._descriptor, [buffer], offset)
-                    if not count:
-                        raise changed_error(self._name)
-                    offset, buffer = offset + count, buffer[count:]
-
-        each(read, range(0, len(runs), _RUNS_PER_TASK), _THREADS)
-
-    def _read_scattered(self, indices: Indices, rows: Array) -> None:
-        def read(first: int) -> None:
-            task = slice(first, first + _ROWS_PER_TASK)
-            for offset in (indices[task] * self._row_bytes + self._offset).tolist():
-                self._hint(offset, self._row_bytes)
-            self._bytes.take(indices[task], 0, rows[task], "clip")
-
-        if not self._is_cold(indices):
-            self._bytes.take(indices, 0, rows, "clip")
+    def hint(self, indices: Indices) -> None:
+        """Have the disk fetch these rows, unless they seem to be in the page cache."""
+        if not hasattr(os, "posix_fadvise") or not self._is_cold(indices):
             return
-        tasks = [partial(read, first) for first in range(0, len(indices), _ROWS_PER_TASK)]
-        if len(tasks) > 1:
-            tasks += [partial(self._preload, at) for at in islice(self._unswept, len(tasks))]
-        each(operator.call, tasks, _THREADS)
+        with self._opened() as file:
+            if file is None:
+                return
+            wanted = np.sort(indices)
+            parts = np.split(wanted, range(_HINTS_PER_TASK, len(wanted), _HINTS_PER_TASK))
+            tasks = [partial(self._hint_spans, file, part) for part in parts]
+            if len(tasks) > 1 and _fits_in_memory(self._status.st_size):
+                tasks += [partial(_sweep, file, at) for at in islice(self._unswept, len(tasks))]
+            each(operator.call, tasks, _THREADS)
 
-    def _preload(self, offset: int) -> None:
-        scratch = bytearray(2**20)
-        for start in range(offset, offset + _SWEEP_BYTES, len(scratch)):
-            os.preadv(self._descriptor, [scratch], start)
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO | None]:
+        try:
+            file = open(self._path, "rb", buffering=0) if hasattr(os, "preadv") else None  # noqa: SIM115
+        except OSError:
+            file = None
+        if file is None:
+            yield None
+            return
+        with file:
+            yield file if os.path.samestat(self._status, os.fstat(file.fileno())) else None
+
+    def _spans(self, wanted: Indices) -> tuple[Indices, Indices]:
+        """Of rising rows: the place of the first in each span to read, and the span's length."""
+        reach = 1 + _GAP_BYTES // self._row_bytes
+        is_first = np.diff(wanted, prepend=-1 - reach) > reach
+        if not is_run(wanted):  # spans with gaps pass through a buffer, which must stay small
+            is_first[1:] |= np.diff(wanted * self._row_bytes // _TASK_BYTES) > 0
+        firsts = np.flatnonzero(is_first)
+        lasts = np.append(firsts[1:], len(wanted)) - 1
+        return firsts, wanted[lasts] - wanted[firsts] + 1
+
+    def _hint_spans(self, file: BinaryIO, wanted: Indices) -> None:
+        firsts, sizes = self._spans(wanted)
+        self._hint(file, wanted[firsts], sizes)
+
+    def _hint(self, file: BinaryIO, starts: Indices, sizes: Indices) -> None:
+        offsets, lengths = starts * self._row_bytes + self._offset, sizes * self._row_bytes
+        for offset, length in zip(offsets.tolist(), lengths.tolist(), strict=True):
+            if length <= _HINT_BYTES and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_WILLNEED)
+
+    def _read(self, file: BinaryIO, wanted: Indices, rows: Array) -> None:
+        firsts, sizes = self._spans(wanted)
+        starts, edges = wanted[firsts], np.append(0, np.cumsum(sizes))
+        counts = np.diff(firsts, append=len(wanted))
+        places = wanted + np.repeat(edges[:-1] - starts, counts)
+        is_exact = is_run(places)
+        spans = rows if is_exact else np.empty((edges[-1], self._row_bytes), np.uint8)
+        self._hint(file, starts, sizes)
+        target = spans.reshape(-1).data
+        offsets = (starts * self._row_bytes + self._offset).tolist()
+        for offset, (start, stop) in zip(
+            offsets, pairwise((edges * self._row_bytes).tolist()), strict=True
+        ):
+            buffer = target[start:stop]
+            while buffer:
+                count = os.preadv(file.fileno(), [buffer[:_MOST_READ_BYTES]], offset)
+                if not count:
+                    raise changed_error(self._path)
+                offset, buffer = offset + count, buffer[count:]
+        if not is_exact:
+            spans.take(places, 0, rows, "clip")
 
     def _is_cold(self, indices: Indices) -> bool:
         """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""
-        if not hasattr(os, "posix_fadvise"):
-            return False
+        if self._probed is None:
+            with self._opened() as file:
+                if file is None:
+                    return False
+                # A mapping of our own, so that the advice does not slow a user's scan of theirs.
+                self._probed = map_file(file, scattered=True)[self._offset :: self._row_bytes]
+        sample = indices[:: max(1, len(indices) // PROBE_ROWS)]
         before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
-        for index in indices[:: max(1, len(indices) // PROBE_ROWS)].tolist():
-            self._bytes[index, 0]
+        for part in (sample[:2], sample[2:]):
+            self._probed[part]
             if resource.getrusage(resource.RUSAGE_SELF).ru_majflt > before:
                 return True
         return False
 
-    def _hint(self, offset: int, nbytes: int) -> None:
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._descriptor, offset, nbytes, os.POSIX_FADV_WILLNEED)
+
+def _fits_in_memory(nbytes: int) -> bool:
+    return nbytes < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 2
+
+
+def _sweep(file: BinaryIO, offset: int) -> None:
+    scratch = bytearray(2**20)
+    for start in range(offset, offset + _SWEEP_BYTES, len(scratch)):
+        os.preadv(file.fileno(), [scratch], start)

@@ -10,8 +10,8 @@ import numpy as np
 from mnist_store._rows import chunk_cache
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.chunk_cache import CACHE
+from mnist_store._rows.joined import groups
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._rows.views import groups
 
 Deliver: TypeAlias = Callable[[int, Array], None]
 
@@ -34,7 +34,7 @@ class ChunkedRows(Rows):
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
         self._key = object()
-        self._may_mirror = 0 < self.nbytes <= self._capacity // 2
+        self._may_mirror = 0 < self.nbytes <= self._capacity // 2 and not self.is_text
 
     @abstractmethod
     def load_chunk(self, number: int) -> Array:
@@ -49,6 +49,8 @@ class ChunkedRows(Rows):
         return mirror is not None and bool(mirror.filled.all())
 
     def row(self, index: int) -> Any:
+        if self.is_text:
+            return super().row(index)
         number, offset = divmod(index, self.chunk_rows)
         if not self._capacity:
             return self.load_chunk(number)[offset].copy()
@@ -92,7 +94,8 @@ class ChunkedRows(Rows):
         mirror.filled[number] = True
 
     def _keep(self, number: int, chunk: Array) -> Array:
-        CACHE.put((self._key, number), chunk, chunk.nbytes, self._capacity)
+        text_bytes = int(np.strings.str_len(chunk).sum()) if self.is_text else 0
+        CACHE.put((self._key, number), chunk, chunk.nbytes + text_bytes, self._capacity)
         return chunk
 
     def _take_by_chunk(self, indices: Indices) -> Array:

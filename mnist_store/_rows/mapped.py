@@ -1,4 +1,4 @@
-"""Rows in a memory-mapped file."""
+"""Rows in memory-mapped files."""
 
 import os
 from collections.abc import Callable
@@ -8,25 +8,44 @@ import numpy as np
 
 from mnist_store._base.errors import changed_error
 from mnist_store._rows import bulk
-from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.base import TEXT, Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Picked
+from mnist_store._storage.mapping import map_file
 from mnist_store._storage.paths import stamp
 
 # Up to this size the kernel's read-ahead does no harm: at worst it loads the whole file.
 SMALL_FILE_BYTES = 64 * 2**20
 
 
-class MappedRows(ArrayRows):
-    """A read-only `np.memmap`, indexed through a base-class view, which is ten times cheaper.
+class FileRows(Rows):
+    """Rows that pickle as `reopen`, a call that maps them again, and the version they had."""
 
-    It pickles as `reopen`, a call that maps the same rows again, and `version`, by which a
-    changed source is noticed.
-    """
-
-    has_version = True
     origin: str
-    reopen: Callable[[], "MappedRows"]
+    reopen: Callable[[], "FileRows"]
+    opened_version: str
+    keeper: object = None
+    """For temporary files: what removes them when the last rows let go of it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.reopen, self.opened_version)
+
+    def version(self) -> str:
+        return self.opened_version
+
+    def is_at_hand(self) -> bool:
+        return self.nbytes <= SMALL_FILE_BYTES
+
+
+def _restore(reopen: Callable[[], FileRows], version: str) -> FileRows:
+    rows = reopen()
+    if rows.opened_version != version:
+        raise changed_error(rows.origin)
+    return rows
+
+
+class MappedRows(FileRows, ArrayRows):
+    """An array in a file, indexed as a plain `ndarray`, at a tenth of a memmap's cost."""
 
     def __init__(
         self,
@@ -37,35 +56,50 @@ class MappedRows(ArrayRows):
         *,
         fortran: bool = False,
     ) -> None:
-        self.memmap = np.memmap(file, dtype, "r", offset, shape, "F" if fortran else "C")
-        super().__init__(self.memmap)
-        self.version = stamp(os.fstat(file.fileno()))
+        order: Any = "F" if fortran else "C"
+        super().__init__(np.ndarray(shape, dtype, map_file(file), offset, order=order))
+        self.path, self.offset, self.stored_dtype = str(file.name), offset, dtype
+        status = os.fstat(file.fileno())
+        self.opened_version = stamp(status)
         self._bulk = None
-        if not (self.is_at_hand() or fortran):
-            self._bulk = bulk.BulkReader(file, offset, shape, dtype)
+        if self._stored.size and not fortran:
+            self._bulk = bulk.BulkReader(self.path, status, offset, self._stored)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.reopen, self.version)
-
-    def is_at_hand(self) -> bool:
-        return self.memmap.nbytes <= SMALL_FILE_BYTES
+    def version(self) -> str:
+        """A user's own file can change under the mapping, which a copy in the cache cannot."""
+        is_in_place = self.path == self.origin and os.path.exists(self.path)
+        return self.opened_version + (stamp(os.stat(self.path)) if is_in_place else "")
 
     def take(self, indices: Indices) -> Array:
-        if self._bulk is None or len(indices) < bulk.PROBE_ROWS:
-            return super().take(indices)
-        stored, places = self._bulk.read(indices)
-        rows = stored if places is None else stored.take(places, 0)
-        return rows.astype(self.dtype, copy=False)
+        if len(indices) >= bulk.PROBE_ROWS and not self.is_at_hand():
+            self.warm(indices)
+        return super().take(indices)
 
     def stage(self, indices: Indices) -> Rows:
-        if self._bulk is None or not len(indices):
-            return super().stage(indices)
-        stored, places = self._bulk.read(indices)
-        return ArrayRows(stored) if places is None else Picked(ArrayRows(stored), places)
+        found = self._bulk.read(indices) if self._bulk and len(indices) else None
+        if found is None:
+            return ArrayRows.stage(self, indices)
+        rows, places = found
+        return ArrayRows(rows) if places is None else Picked(ArrayRows(rows), places)
+
+    def warm(self, indices: Indices) -> bool:
+        if self._bulk is not None:
+            self._bulk.hint(indices)
+        return True
 
 
-def _restore(reopen: Callable[[], MappedRows], version: str) -> MappedRows:
-    rows = reopen()
-    if rows.version != version:
-        raise changed_error(rows.origin)
-    return rows
+class TextRows(FileRows):
+    """Texts as UTF-8, end to end in one file, with their int64 edges in another."""
+
+    def __init__(self, edges: BinaryIO, data: BinaryIO) -> None:
+        self._edges, self._data = map_file(edges).view("<i8"), map_file(data).data
+        self.shape, self.dtype = (len(self._edges) - 1,), TEXT
+        if len(self._data) != max(1, self._edges[-1]):
+            raise ValueError(f"{data.name} has the wrong size")
+
+    def take(self, indices: Indices) -> Array:
+        spans = zip(self._edges[indices].tolist(), self._edges[indices + 1].tolist(), strict=True)
+        return np.array([str(self._data[start:stop], "utf-8") for start, stop in spans], TEXT)
+
+    def stage(self, indices: Indices) -> Rows:
+        return ArrayRows(self.take(indices))

@@ -1,37 +1,56 @@
-"""Rows that are made from other rows, lazily."""
+"""Rows that are made from one other source, lazily. `composing` builds them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
 
 
-class Sliced(Rows):
+class Subset(Rows):
+    """Some rows of `source`."""
+
+    chosen: range | Indices
+
+    def __init__(self, source: Rows, chosen: range | Indices) -> None:
+        self.inputs = (source,)
+        self.source, self.chosen = source, chosen
+        self.shape, self.dtype = (len(chosen), *source.shape[1:]), source.dtype
+
+    def resolve(self, indices: Indices) -> Indices:
+        """The numbers of these rows in the source."""
+        chosen = self.chosen
+        return indices * chosen.step + chosen.start if type(chosen) is range else chosen[indices]
+
+    def take(self, indices: Indices) -> Array:
+        return self.source.take(self.resolve(indices))
+
+    def row(self, index: int) -> Any:
+        return self.source.row(int(self.chosen[index]))
+
+    def stage(self, indices: Indices) -> Rows:
+        return self.source.stage(self.resolve(indices))
+
+    def warm(self, indices: Indices) -> bool:
+        return self.source.warm(self.resolve(indices))
+
+
+class Sliced(Subset):
     """Evenly spaced rows. It takes no memory, however many they are."""
 
+    chosen: range
+
     def __init__(self, source: Rows, chosen: range) -> None:
-        self.inputs = (source,)
-        self._source, self._chosen = source, chosen
-        self.shape, self.dtype = (len(chosen), *source.shape[1:]), source.dtype
+        super().__init__(source, chosen)
         if source.array is not None and chosen:
             self.array = source.array[chosen.start :: chosen.step][: len(chosen)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sliced, (self._source, self._chosen)
-
-    def _resolve(self, indices: Indices) -> Indices:
-        return indices * self._chosen.step + self._chosen.start
-
-    def take(self, indices: Indices) -> Array:
-        return self._source.take(self._resolve(indices))
+        return Sliced, (self.source, self.chosen)
 
     def span(self, start: int, stop: int) -> Array:
-        return read_range(self._source, self._chosen[start:stop])
-
-    def stage(self, indices: Indices) -> Rows:
-        return self._source.stage(self._resolve(indices))
+        return read_range(self.source, self.chosen[start:stop])
 
 
 def read_range(source: Rows, chosen: range) -> Array:
@@ -45,44 +64,22 @@ def read_range(source: Rows, chosen: range) -> Array:
     return source.take(np.arange(chosen.start, chosen.stop, chosen.step))
 
 
-class Picked(Rows):
+class Picked(Subset):
     """Any rows, in any order."""
 
-    def __init__(self, source: Rows, chosen: Indices) -> None:
-        self.inputs = (source,)
-        self._source, self._chosen = source, chosen
-        self.shape, self.dtype = (len(chosen), *source.shape[1:]), source.dtype
+    chosen: Indices
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers get a copy each, so send a bit for each row or the narrowest integers.
-        chosen, length = self._chosen, len(self._source)
+        chosen, length = self.chosen, len(self.source)
         if len(chosen) * 16 > length and (np.diff(chosen) > 0).all():
             mask = np.zeros(length, bool)
             mask[chosen] = True
-            return _unpack_mask, (self._source, np.packbits(mask))
-        return _unpack_indices, (self._source, chosen.astype(np.min_scalar_type(length)))
-
-    def take(self, indices: Indices) -> Array:
-        return self._source.take(self._chosen[indices])
+            return _unpack_mask, (self.source, np.packbits(mask))
+        return _unpack_indices, (self.source, chosen.astype(np.min_scalar_type(length)))
 
     def span(self, start: int, stop: int) -> Array:
-        return self._source.take(self._chosen[start:stop])
-
-    def row(self, index: int) -> Any:
-        return self._source.row(int(self._chosen[index]))
-
-    def stage(self, indices: Indices) -> Rows:
-        return self._source.stage(self._chosen[indices])
-
-
-def subset(source: Rows, chosen: range | Indices) -> Rows:
-    """A subset of a subset refers to the first source, so that chains stay shallow."""
-    if not isinstance(source, Sliced | Picked):
-        return Sliced(source, chosen) if isinstance(chosen, range) else Picked(source, chosen)
-    if isinstance(chosen, range):
-        return subset(source._source, source._chosen[chosen.start :: chosen.step][: len(chosen)])
-    inner = source._resolve(chosen) if isinstance(source, Sliced) else source._chosen[chosen]
-    return Picked(source._source, inner)
+        return self.source.take(self.chosen[start:stop])
 
 
 def _unpack_mask(source: Rows, bits: Array) -> Picked:
@@ -91,45 +88,6 @@ def _unpack_mask(source: Rows, bits: Array) -> Picked:
 
 def _unpack_indices(source: Rows, narrow: Array) -> Picked:
     return Picked(source, narrow.astype(np.int64))
-
-
-class Joined(Rows):
-    """Several sources, end to end."""
-
-    def __init__(self, sources: Sequence[Rows]) -> None:
-        self.inputs = tuple(sources)
-        self._starts = np.cumsum([0, *map(len, sources)])
-        self.shape = (int(self._starts[-1]), *sources[0].shape[1:])
-        self.dtype = np.result_type(*(source.dtype for source in sources))
-
-    def _shares(self, indices: Indices) -> list[tuple[Rows, Indices, Indices]]:
-        """For each source in use: its own indices, and their places in the request."""
-        owners = np.searchsorted(self._starts, indices, "right") - 1
-        return [
-            (self.inputs[owner], indices[places] - self._starts[owner], places)
-            for owner, places in groups(owners)
-        ]
-
-    def take(self, indices: Indices) -> Array:
-        rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
-        for source, own, places in self._shares(indices):
-            rows[places] = source.take(own)
-        return rows
-
-    def stage(self, indices: Indices) -> Rows:
-        shares = self._shares(indices)
-        staged = Joined([source.stage(own) for source, own, _ in shares])
-        staged.dtype = self.dtype
-        return Picked(staged, np.argsort(np.concatenate([places for _, _, places in shares])))
-
-
-def groups(keys: Indices) -> list[tuple[int, Indices]]:
-    """Each distinct key, in rising order, with the places where it occurs."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
-    edges = [*firsts.tolist(), len(keys)]
-    return [(key, order[edges[n] : edges[n + 1]]) for n, key in enumerate(ordered[firsts].tolist())]
 
 
 class Transformed(Rows):
@@ -143,17 +101,34 @@ class Transformed(Rows):
         dtype: np.dtype[Any],
     ) -> None:
         self.inputs = (source,)
-        self._source, self.function = source, function
+        self.source, self.function = source, function
         self.shape, self.dtype = (len(source), *row_shape), dtype
+        # Many large rows may make a small result, and must then not be read at once.
+        shrinks = self.widest_row_bytes > 4 * max(8, self.row_bytes)
+        self._most_rows = self.rows_in(4 * PIECE_BYTES) if shrinks else len(source) + 2**40
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Transformed, (self.source, self.function, self.shape[1:], self.dtype)
+
+    def over(self, source: Rows) -> "Transformed":
+        """The same function on other rows."""
+        return Transformed(source, self.function, self.shape[1:], self.dtype)
 
     def take(self, indices: Indices) -> Array:
-        return self.function(self._source.take(indices))
+        if len(indices) > self._most_rows:
+            return self.gather(indices)
+        return self.function(self.source.take(indices))
 
     def span(self, start: int, stop: int) -> Array:
-        return self.function(self._source.span(start, stop))
+        if stop - start > self._most_rows:
+            return self.gather(np.arange(start, stop))
+        return self.function(self.source.span(start, stop))
 
     def stage(self, indices: Indices) -> Rows:
-        return Transformed(self._source.stage(indices), self.function, self.shape[1:], self.dtype)
+        return self.over(self.source.stage(indices))
+
+    def warm(self, indices: Indices) -> bool:
+        return self.source.warm(indices)
 
 
 def transformed(source: Rows, function: Callable[[Array], Array]) -> Transformed:

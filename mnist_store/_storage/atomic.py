@@ -41,6 +41,9 @@ def flush(path: str | Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if not (is_folder and error.errno in (errno.EINVAL, errno.ENOTSUP)):  # some cannot
+            raise
     finally:
         os.close(descriptor)
 
@@ -72,6 +75,17 @@ def claimed(destination: Path) -> Iterator[Path]:
             lock.release()
         with suppress(OSError):
             work.rmdir()
+
+
+@contextmanager
+def beside(new: Path) -> Iterator[Path]:
+    """An empty folder next to what is being written, for the length of the block."""
+    folder = new.with_name("scratch")
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def discard(path: Path) -> None:
@@ -131,6 +145,7 @@ def staged(destination: Path, check: Callable[[], None], *, resume: bool = False
     try:
         with claimed(destination) as new:
             check()
+            remove(new.with_name("scratch"))
             if not resume:
                 remove(new)
             try:

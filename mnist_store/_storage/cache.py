@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,8 +14,9 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_UNPACKED_BYTES
 from mnist_store._base.text import byte_size
 from mnist_store._storage import atomic
+from mnist_store._storage.paths import redacted
 
-_COPY_NAME = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}|\.[0-9a-f]{20}\.partial")
+_COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial")
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
 
 
@@ -37,48 +39,96 @@ def digest(text: str) -> str:
 @contextmanager
 def claimed(path: Path, source: object) -> Iterator[Path]:
     """Be the only writer of `path` in the cache. Yields a scratch path, removed afterwards."""
-    try:
-        with atomic.claimed(path) as scratch:
+    with _explained(source), atomic.claimed(path) as scratch:
+        atomic.remove(scratch)
+        try:
+            yield scratch
+        finally:
             atomic.remove(scratch)
-            try:
-                yield scratch
-            finally:
-                atomic.remove(scratch)
+
+
+@contextmanager
+def _explained(source: object) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in atomic.REMEDIES:
             raise
         raise type(error)(
             error.errno,
-            f"cannot put {source} into the cache at {root()}: {error.strerror}. Free some space "
-            "there, or set MNIST_STORE_CACHE to a folder that you may write to.",
+            f"cannot put {redacted(source)} into the cache at {_scratch.get() or root()}: "
+            f"{error.strerror}. Free some space there, or set MNIST_STORE_CACHE to a folder that "
+            "you may write to.",
         ) from error
 
 
-def copy_of(source: object, version: str, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` filled for this version of `source`, built now if need be."""
+def copy_of(source: object, version: str, build: Callable[[Path], None], reading: str = "") -> Path:
+    """The folder that `build` filled for this version of `source`, built now if need be.
+
+    A source has a copy for each way of `reading` it. Those of its other versions are removed.
+    """
     slot = _copies_folder() / digest(repr(source))
-    folder = slot.with_name(f"{slot.name}-{digest(version)}")
+    current = f"{slot.name}-{digest(version)}-"
+    folder = slot.with_name(current + digest(reading))
     if folder.exists():
         return folder
     with claimed(slot, source) as new:
         if not folder.exists():
-            for stale in slot.parent.glob(f"{slot.name}-*"):
-                shutil.rmtree(stale, ignore_errors=True)
+            for other in slot.parent.glob(f"{slot.name}-*"):
+                if not other.name.startswith(current):
+                    shutil.rmtree(other, ignore_errors=True)
             new.mkdir()
             build(new)
             atomic.publish(new, folder)
     return folder
 
 
-def check_room(source: str, nbytes: int, folder: Path) -> None:
-    """Refuse to start unpacking what cannot fit."""
-    free = shutil.disk_usage(folder).free
+class Temporary:
+    """A folder in the cache that lasts as long as this object, in the process that made it.
+
+    Its name has the process's number, by which a later run clears what a killed one left.
+    """
+
+    def __init__(self) -> None:
+        import socket
+
+        machine = digest(f"temporary on {socket.gethostname()}")
+        for old in _copies_folder().glob(f"*-{machine}"):
+            if not _is_running(int(old.name[:8], 16)):
+                shutil.rmtree(old, ignore_errors=True)
+        self.path = _copies_folder() / f"{os.getpid():08x}{os.urandom(6).hex()}-{machine}"
+        with _explained("temporary files"):
+            self.path.mkdir(parents=True)
+        self.remove = weakref.finalize(self, _remove_own, self.path, os.getpid())
+
+
+def _is_running(process: int) -> bool:
+    try:
+        if os.name == "posix":  # elsewhere this would end the process
+            os.kill(process, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+def _remove_own(folder: Path, process: int) -> None:
+    if process == os.getpid():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def check_size(source: str, nbytes: int) -> None:
     if nbytes > MAX_UNPACKED_BYTES:
         raise FormatError(
             f"{source} promises {byte_size(nbytes)}, and at most "
             f"{byte_size(MAX_UNPACKED_BYTES)} is unpacked into the cache. Its header is probably "
             "damaged. If the size is real, unpack the file yourself and open the result."
         )
+
+
+def check_room(source: str, nbytes: int, folder: Path) -> None:
+    """Refuse to start unpacking what cannot fit."""
+    check_size(source, nbytes)
+    free = shutil.disk_usage(folder).free
     if nbytes > free:
         raise FormatError(
             f"{source} promises {byte_size(nbytes)}, but the cache's disk has {byte_size(free)} "
@@ -87,14 +137,24 @@ def check_room(source: str, nbytes: int, folder: Path) -> None:
 
 
 @contextmanager
-def bypassed(source: str) -> Iterator[None]:
+def bypassed() -> Iterator[None]:
     """Unpack everything afresh inside this block, into a folder that is then removed."""
-    with claimed(_copies_folder() / digest(f"afresh {source}"), source) as scratch:
-        token = _scratch.set(scratch)
-        try:
+    scratch = Temporary()
+    try:
+        with redirected(scratch.path):
             yield
-        finally:
-            _scratch.reset(token)
+    finally:
+        scratch.remove()
+
+
+@contextmanager
+def redirected(folder: Path) -> Iterator[None]:
+    """Keep the copies that are made inside this block in another folder."""
+    token = _scratch.set(folder)
+    try:
+        yield
+    finally:
+        _scratch.reset(token)
 
 
 def copies() -> list[Path]:

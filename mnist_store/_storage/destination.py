@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
 
-from mnist_store._rows.base import Rows
 from mnist_store._storage.paths import contains
 
 Ours: TypeAlias = Callable[[Path, str], bool]
@@ -15,9 +14,9 @@ Ours: TypeAlias = Callable[[Path, str], bool]
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
-def check_not_source(destination: str, sources: Iterable[Rows]) -> None:
-    for origin in {rows.origin for source in sources for rows in source.walk()}:
-        if origin is not None and contains(destination, origin):
+def check_not_source(destination: str, sources: Iterable[str]) -> None:
+    for origin in sources:
+        if contains(destination, origin):
             raise FileExistsError(
                 f"{destination} is, or holds, the source {origin}, which is never replaced. "
                 "Choose another destination."
@@ -39,7 +38,7 @@ def foreign_error(destination: object, name: str) -> FileExistsError:
 
 
 def check_destination(
-    destination: Path, overwrite: bool, sources: Iterable[Rows], ours: Ours | None = None
+    destination: Path, overwrite: bool, sources: Iterable[str], ours: Ours | None = None
 ) -> None:
     """Raise unless a file, or with `ours` a folder, may be put at `destination`."""
     if not destination.exists():
@@ -55,7 +54,7 @@ def check_destination(
             raise exists_error(destination)
         return
 
-    if contains(str(destination), os.getcwd()) or destination.is_mount():
+    if contains(str(destination), os.getcwd()) or os.path.ismount(destination):
         raise FileExistsError(
             f"{destination} is the current folder or a mount point, and cannot be swapped for a "
             "new one. Name a new folder inside it."

@@ -1,18 +1,20 @@
-"""Where an archive's files are: a folder or a zip here, and an object store in `remote`."""
+"""A tree of files, read by key and byte range: a folder or a zip here, and a URL in `remote`."""
 
 import os
 import struct
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from mnist_store._base.errors import FormatError
+from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.threads import each
 from mnist_store._storage import atomic
-from mnist_store._storage.entry import Entry, open_zip
+from mnist_store._storage.containers import as_zip, open_zip
+from mnist_store._storage.paths import stamp
 
 UNFINISHED = ".unfinished"
 
@@ -43,12 +45,26 @@ class Storage(ABC):
         """Call `use` with each request's place in the list and its bytes, on all cores."""
         each(lambda place: use(place, self.read(requests[place])), range(len(requests)))
 
+    def read_whole(self, key: str, most: int) -> bytes | None:
+        return self.read(Request(key, 0, min(self.size(key) or 0, most)))
+
     def read_metadata(self, keys: list[str]) -> list[bytes | None]:
-        sizes = [min(self.size(key) or 0, MAX_METADATA_BYTES) for key in keys]
-        return [self.read(Request(key, 0, size)) for key, size in zip(keys, sizes, strict=True)]
+        return [self.read_whole(key, MAX_METADATA_BYTES) for key in keys]
 
     @abstractmethod
     def size(self, key: str) -> int | None: ...
+
+    @abstractmethod
+    def version(self, key: str) -> str | None:
+        """Text that changes when the file does, as far as the storage can tell."""
+
+    @abstractmethod
+    def children(self, key: str) -> list[str] | None:
+        """The names in a folder, or `None` if it cannot be listed."""
+
+    def outer(self, depth: int) -> "tuple[Storage, str] | None":
+        """The folder so many levels up, if there is one, and our key in it."""
+        return None
 
 
 class Target(Storage):
@@ -70,7 +86,7 @@ class Target(Storage):
             file.write(data)
 
 
-def _read_range(path: str, start: int, stop: int) -> bytes | None:
+def read_range(path: str, start: int, stop: int) -> bytes | None:
     # No file stays open, so any number of shards can be read under a low limit on descriptors.
     try:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
@@ -91,10 +107,24 @@ class Folder(Target):
         self.location = self.origin = path
 
     def read(self, request: Request) -> bytes | None:
-        return _read_range(f"{self.location}/{request.key}", request.start, request.stop)
+        return read_range(f"{self.location}/{request.key}", request.start, request.stop)
 
     def size(self, key: str) -> int | None:
         return os.path.getsize(self.where(key)) if os.path.isfile(self.where(key)) else None
+
+    def version(self, key: str) -> str | None:
+        return stamp(os.stat(self.where(key))) if os.path.isfile(self.where(key)) else None
+
+    def children(self, key: str) -> list[str]:
+        return sorted(os.listdir(self.where(key))) if os.path.isdir(self.where(key)) else []
+
+    def outer(self, depth: int) -> tuple[Storage, str] | None:
+        parts = Path(self.location).parts
+        return (
+            (Folder(str(Path(*parts[:-depth]))), "/".join(parts[-depth:]))
+            if parts[:-depth]
+            else None
+        )
 
     @contextmanager
     def create(self, key: str) -> Iterator[BinaryIO]:
@@ -124,37 +154,81 @@ class Folder(Target):
                 os.rmdir(folder)
 
 
+class _Member(NamedTuple):
+    header: int
+    size: int
+    stored_size: int
+    method: int
+    checksum: int
+
+
 class Zipped(Storage):
-    """The files under `prefix` in a zip, read in place if they are stored uncompressed."""
+    """The files under `prefix` in a zip or a tar, read in place if they are stored uncompressed."""
 
     def __init__(self, path: str, prefix: str) -> None:
-        self.origin, self._prefix = path, prefix
+        self.origin, self._prefix, self._zip = path, prefix, as_zip(path)
         self.location = f"{path}/{prefix}".rstrip("/")
         with open_zip(path) as archive:
             self._members = {
-                info.filename.removeprefix(prefix): (info.header_offset, info.file_size)
+                info.filename.removeprefix(prefix): _Member(
+                    info.header_offset,
+                    info.file_size,
+                    info.compress_size,
+                    info.compress_type,
+                    info.CRC,
+                )
                 for info in archive.infolist()
-                if info.filename.startswith(prefix)
+                if info.filename.startswith(prefix) and not info.is_dir()
             }
-            self.is_stored = not any(info.compress_type for info in archive.infolist())
+        self.is_stored = not any(member.method for member in self._members.values())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Zipped, (self.origin, self._prefix)
 
     def read(self, request: Request) -> bytes | None:
         key, start, stop = request
-        if key not in self._members:
+        if (member := self._members.get(key)) is None:
             return None
-        header, size = self._members[key]
-        if not self.is_stored:
-            with Entry(self.origin, self._prefix + key).unpacked() as stream:
-                return stream.read(min(stop, size))[start:]
         # The local header's name and extra field may differ in length from the directory's.
-        lengths = _read_range(self.origin, max(0, header + 26), header + 30)
+        lengths = read_range(self._zip, max(0, member.header + 26), member.header + 30)
         if lengths is None or len(lengths) != 4:
             return None
-        first = header + 30 + sum(struct.unpack("<HH", lengths))
-        return _read_range(self.origin, first + start, first + max(start, min(stop, size)))
+        first, stop = (
+            member.header + 30 + sum(struct.unpack("<HH", lengths)),
+            min(stop, member.size),
+        )
+        if not member.method:
+            return read_range(self._zip, first + start, first + max(start, stop))
+        if member.method != zlib.DEFLATED:
+            raise FormatError(f"{self.origin} is compressed by an unusual method. Unzip it.")
+        packed = read_range(self._zip, first, first + member.stored_size) or b""
+        try:
+            return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, max(1, stop))[start:stop]
+        except zlib.error as error:
+            raise CorruptDataError(
+                f"{self.where(key)} is damaged ({error}). Fetch it again."
+            ) from error
+
+    def read_whole(self, key: str, most: int) -> bytes | None:
+        data = super().read_whole(key, most)
+        if (
+            data is not None
+            and len(data) < most
+            and zlib.crc32(data) != self._members[key].checksum
+        ):
+            raise CorruptDataError(f"{self.where(key)} fails the zip's checksum. Fetch it again.")
+        return data
 
     def size(self, key: str) -> int | None:
-        return self._members[key][1] if key in self._members else None
+        return self._members[key].size if key in self._members else None
+
+    def version(self, key: str) -> str | None:
+        return stamp(os.stat(self.origin)) if os.path.isfile(self.origin) else None
+
+    def children(self, key: str) -> list[str]:
+        prefix = f"{key}/".lstrip("/")
+        inside = (name.removeprefix(prefix) for name in self._members if name.startswith(prefix))
+        return sorted({name.partition("/")[0] for name in inside})
 
     def require_stored(self) -> None:
         if not self.is_stored:

@@ -6,11 +6,18 @@ from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_URL = re.compile(r"([a-z]+::)*[A-Za-z][A-Za-z0-9+.-]+://")
+_PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
+_QUERY = re.compile(r"(https?://[^?#\s]*)[?#][^\s'\"]*", re.IGNORECASE)
 
 
-def is_url(location: PathLike) -> bool:
+def is_url(location: object) -> bool:
     return isinstance(location, str) and _URL.match(location) is not None
+
+
+def redacted(text: object) -> str:
+    """With the user, password and query of each URL taken out, as any may be a secret."""
+    return _QUERY.sub(r"\1", _PASSWORD.sub("", str(text)))
 
 
 def absolute(path: PathLike) -> str:
@@ -22,7 +29,7 @@ def absolute(path: PathLike) -> str:
 
 def contains(outer: str, inner: str) -> bool:
     """Whether `inner` is `outer` or lies under it, through any links."""
-    outer, inner = (re.sub("^(file|local)://", "", place) for place in (outer, inner))
+    outer, inner = (re.sub("^(file|local)://", "", redacted(place)) for place in (outer, inner))
     if not is_url(outer):
         outer, inner = os.path.realpath(outer), os.path.realpath(inner)
     return (inner.replace(os.sep, "/") + "/").startswith(
@@ -31,5 +38,29 @@ def contains(outer: str, inner: str) -> bool:
 
 
 def stamp(status: os.stat_result) -> str:
-    """What tells one version of a file from the next."""
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+    """What tells one version of a file from the next.
+
+    Tools put an old modification time back, but none can set the change time.
+    """
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it is safe as the name of a file on every system."""
+    pattern = r'(?!__|zarr\.json$)[^. /\\:*?"<>|][^/\\:*?"<>|]{0,99}(?<![. ])'
+    return re.fullmatch(pattern, name) is not None and name.isprintable()
+
+
+def check_split_name(split: object) -> str:
+    if not isinstance(split, str) or not is_plain_name(split):
+        raise ValueError(
+            f"{split!r} cannot name a split, because it could not name a file. "
+            "Use up to 100 letters, digits, spaces, '-' or '_'."
+        )
+    return split
+
+
+def safe_name(name: str) -> str:
+    """Any text as a file's name, with what some system would refuse or misread spelled %XX."""
+    unsafe = r"[^A-Za-z0-9_ .-]|^[. ]|[. ]$|^_(?=_)|^z(?=arr\.json$)"
+    return re.sub(unsafe, lambda found: "".join(f"%{b:02X}" for b in found[0].encode()), name)

@@ -1,186 +1,271 @@
-"""Archives behind a URL, through fsspec."""
+"""Files behind a URL, through fsspec."""
 
 import io
 import os
-import time
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import quote, unquote
 
+from mnist_store._base.errors import DatasetNotFoundError, changed_error
 from mnist_store._base.threads import each
-from mnist_store._storage.keyed import Request, Target
+from mnist_store._storage import atomic, cache, connection
+from mnist_store._storage.connection import Call, Connection
+from mnist_store._storage.keyed import Request, Storage, Target, read_range
+from mnist_store._storage.paths import redacted, safe_name
 
-_TRIES = 4
-_FIRST_PAUSE = 0.1
-_CONCURRENT_REQUESTS = 64
+_SPARE = ".partial"
+_VALIDATORS = (
+    "ETag",
+    "etag",
+    "generation",
+    "Last-Modified",
+    "LastModified",
+    "last_modified",
+    "mtime",
+    "modify",
+    "created",
+)
+_DOWNLOADS_AT_ONCE = 4
 
 
 class Remote(Target):
+    """`location` has no password and no query, so that messages can show it."""
+
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
-        self.location = self.origin = url.rstrip("/")
-        self.options = dict(options or {})
-        self._connection: tuple[int, Any, str] | None = None
+        self.is_http = re.match(r"(?i)([a-z]+::)*https?://", url) is not None
+        address, mark, query = url.partition("?") if self.is_http else (url, "", "")
+        self._url, self._query, self._options = (
+            address.rstrip("/"),
+            mark + query,
+            dict(options or {}),
+        )
+        self.location = self.origin = redacted(self._url)
+        self._connection: Connection | None = None
+        self._ignores_ranges: bool | None = None if self.is_http else False
+        self._is_readable = False
+        self._copies: cache.Temporary | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Remote, (self.location, self.options)
+        return Remote, (self._url + self._query, self._options)
 
     def spare(self) -> "Remote":
-        """Where a new archive waits, whole, while it replaces this one."""
-        return Remote(f"{self.location}.partial", self.options)
+        """Where a new archive waits, whole, while it replaces this one. Never on another host."""
+        separator = "" if self.outer(1) else "/"
+        return Remote(self._url + separator + _SPARE + self._query, self._options)
 
-    def _connect(self) -> tuple[Any, str]:
-        """The file system and our path in it. A forked child cannot use its parent's."""
-        if self._connection is None or self._connection[0] != os.getpid():
-            try:
-                from fsspec.core import url_to_fs
-
-                # A remembered listing would hide what other processes write.
-                options = {"use_listings_cache": False, **self.options}
-                system, root = url_to_fs(self.location, **options)
-                self._connection = (os.getpid(), system, root)
-            except ImportError as error:
-                raise ImportError(
-                    f"{self.location} needs more packages ({error}). Install mnist-store with its "
-                    "'remote' extra."
-                ) from error
-        return self._connection[1:]
+    def outer(self, depth: int) -> tuple[Storage, str] | None:
+        scheme, _, path = self._url.partition("://")
+        parts = path.split("/")
+        if len(parts) <= depth or "::" in path:
+            return None
+        key = "/".join(parts[-depth:])
+        parent = Remote(f"{scheme}://{'/'.join(parts[:-depth])}{self._query}", self._options)
+        return parent, unquote(key) if self.is_http else key
 
     def read(self, request: Request) -> bytes | None:
         return self.read_many([request])[0]
 
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
-        answers = self._fetch(requests)
-        for number, ((_, start, stop), data) in enumerate(zip(requests, answers, strict=True)):
-            if data is not None and len(data) > stop - start:
-                answers[number] = data[start:stop]  # the server ignored the range
-        return answers
+        if requests and self._ignores_ranges is None:
+            self.read_metadata([])
+        if self._ignores_ranges:
+            return self._read_copies(requests)
+        answers = self._read_ranges(requests)
+        # A reply may be cut without saying so. Only the file's size can tell that from damage.
+        for attempt in range(1, connection.TRIES + 1):
+            short = [
+                n
+                for n, (_, start, stop) in enumerate(requests)
+                if len(answers[n] or b"") < stop - start
+            ]
+            cut = [
+                n
+                for n in short
+                if answers[n] is not None and (self.size(requests[n].key) or 0) >= requests[n].stop
+            ]
+            if not cut:
+                return answers
+            if attempt < connection.TRIES:
+                connection.pause(attempt)
+                for number, data in zip(
+                    cut, self._read_ranges([requests[n] for n in cut]), strict=True
+                ):
+                    answers[number] = data
+        raise OSError(
+            f"cannot read {self.where(requests[cut[0]].key)}: its replies are cut short. Try again."
+        )
 
     def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
         answers = self.read_many(requests)
         each(lambda place: use(place, answers[place]), range(len(requests)))
 
+    def read_whole(self, key: str, most: int) -> bytes | None:
+        data: bytes | None = self._ask("cat_file", [key])[0]
+        return data
+
     def read_metadata(self, keys: list[str]) -> list[bytes | None]:
-        return self._fetch([(key, None, None) for key in keys])
-
-    def _fetch(self, requests: list[Any]) -> list[bytes | None]:
-        answers: list[bytes | None] = [None] * len(requests)
-        waiting = list(range(len(requests)))
-        for attempt in range(_TRIES):
-            failed = {}
-            for number, answer in zip(
-                waiting, self._try([requests[n] for n in waiting]), strict=True
-            ):
-                if not isinstance(answer, Exception):
-                    answers[number] = answer
-                elif _is_past_the_end(answer):
-                    answers[number] = b""
-                elif not isinstance(answer, FileNotFoundError):
-                    failed[number] = answer
-            waiting = list(failed)
-            if not waiting:
-                return answers
-            error = failed[waiting[0]]
-            if isinstance(error, PermissionError) or attempt == _TRIES - 1:
-                break
-            time.sleep(_FIRST_PAUSE * 2**attempt)
-        raise (PermissionError if isinstance(error, PermissionError) else OSError)(
-            f"cannot read {self.where(requests[waiting[0]][0])}: {str(error) or repr(error)}. "
-            "Check the address, the network and your storage_options, and try again."
-        ) from error
-
-    def _try(self, requests: list[Any]) -> list[Any]:
-        """The bytes for each request, or the exception that it ended in."""
-        system, root = self._connect()
-        answers: list[Any] = [None] * len(requests)
-        waiting = list(enumerate(requests))
-
-        async def drain() -> None:
-            while waiting:
-                number, (key, start, stop) = waiting.pop()
-                try:
-                    answers[number] = await system._cat_file(
-                        self._path(root, key), start=start, end=stop
-                    )
-                except Exception as error:
-                    answers[number] = error
-
-        def fetch(number: int) -> None:
-            key, start, stop = requests[number]
-            try:
-                answers[number] = system.cat_file(self._path(root, key), start, stop)
-            except Exception as error:
-                answers[number] = error
-
-        if system.async_impl:
-            import asyncio
-
-            from fsspec.asyn import sync
-
-            async def drain_all() -> None:
-                await asyncio.gather(
-                    *(drain() for _ in range(min(_CONCURRENT_REQUESTS, len(requests))))
-                )
-
-            sync(system.loop, drain_all)
-        else:
-            each(fetch, range(len(requests)), 8)
+        """Some servers refuse what they lack, so a refusal counts as missing, unless all are."""
+        if self._ignores_ranges is not None:
+            return self._documents(keys, [{}] * len(keys))
+        # One byte is asked for alongside, to learn at no cost whether the server honours ranges.
+        probed = keys[0] if keys else "zarr.json"
+        *answers, probe = self._documents(
+            [*keys, probed], [*[{}] * len(keys), {"start": 0, "end": 1}]
+        )
+        self._ignores_ranges = None if probe is None else len(probe) > 1
         return answers
 
-    def _path(self, root: str, key: str) -> str:
-        from urllib.parse import quote
+    def _documents(self, keys: list[str], ranges: list[dict[str, int]]) -> list[bytes | None]:
+        calls: list[Call] = [
+            ((self._path(key),), own) for key, own in zip(keys, ranges, strict=True)
+        ]
+        answers = self._connected().call("cat_file", [self.where(key) for key in keys], calls)
+        refusals = [a for a in answers if isinstance(a, Exception) and connection.is_refused(a)]
+        self._is_readable |= any(isinstance(answer, bytes) for answer in answers)
+        if refusals and not self._is_readable:
+            raise self._connected().failure(f"cannot read {self.where(keys[0])}", refusals[0])
+        return [None if isinstance(answer, Exception) else answer for answer in answers]
 
-        return f"{root}/{quote(key) if root.startswith(('http://', 'https://')) else key}"
+    def _read_ranges(self, requests: list[Request]) -> list[bytes | None]:
+        ranges: list[Call] = [((), {"start": start, "end": stop}) for _, start, stop in requests]
+        answers = self._ask("cat_file", [request.key for request in requests], ranges)
+        for number, (_, start, stop) in enumerate(requests):
+            if len(answers[number] or b"") > stop - start:
+                answers[number], self._ignores_ranges = answers[number][start:stop], True
+        return answers
+
+    def _read_copies(self, requests: list[Request]) -> list[bytes | None]:
+        """From a server without ranges each file is fetched once, into a temporary folder."""
+        if self._copies is None or not self._copies.path.exists():
+            self._copies = cache.Temporary()
+        paths = {key: self._copies.path / cache.digest(key) for key, _, _ in requests}
+        each(lambda key: self._copy_once(key, paths[key]), list(paths), _DOWNLOADS_AT_ONCE)
+        return [read_range(str(paths[key]), start, stop) for key, start, stop in requests]
+
+    def _copy_once(self, key: str, path: Path) -> None:
+        if path.exists():
+            return
+        with cache.claimed(path, self.where(key)) as new:
+            if not path.exists() and self._download(key, new):
+                new.replace(path)
+
+    def downloaded(self) -> str:
+        """The URL's own file in the cache, fetched if it has changed or the server cannot tell."""
+        info = self._info("")
+        if info is None or info["type"] != "file":
+            raise DatasetNotFoundError(
+                f"{self.location} is neither a file nor a whole Zarr archive. Check the address. "
+                "Other folders are opened from disk: download them first."
+            )
+        name = safe_name(unquote(self.location.rpartition("/")[2])[-200:] or "file")
+        version = _version(info)
+
+        def build(folder: Path) -> None:
+            cache.check_room(self.location, info.get("size") or 0, folder)
+            if not self._download("", folder / name) or _version(self._info("") or {}) != version:
+                raise changed_error(self.location)
+
+        has_validator = any(info.get(key) for key in _VALIDATORS)
+        current = version if has_validator else os.urandom(8).hex()
+        return str(cache.copy_of(self._url + self._query, current, build, "download") / name)
+
+    def _download(self, key: str, path: Path) -> bool:
+        """Whether the file is there."""
+        for attempt in range(connection.TRIES):
+            if attempt:
+                connection.pause(attempt)
+            atomic.remove(path)
+            self._ask("get_file", [key], [((str(path),), {})])
+            if not path.exists() or path.stat().st_size >= (self.size(key) or 0):
+                return path.exists()
+        raise OSError(f"cannot read {self.where(key)}: its replies are cut short. Try again.")
 
     def size(self, key: str) -> int | None:
-        system, root = self._connect()
-        try:
-            size: int | None = system.size(self._path(root, key))
-        except FileNotFoundError:
-            return None
+        size: int | None = (self._info(key) or {}).get("size")
         return size
+
+    def version(self, key: str) -> str | None:
+        info = self._info(key)
+        return None if info is None else _version(info)
+
+    def children(self, key: str) -> list[str] | None:
+        try:
+            (paths,) = self._ask("ls", [key], [((), {"detail": False})])
+        except PermissionError:
+            return None
+        names = {redacted(path).rstrip("/").rpartition("/")[2] for path in paths or ()}
+        return sorted(map(unquote, names) if self.is_http else names) or None
 
     @contextmanager
     def create(self, key: str) -> Iterator[BinaryIO]:
         buffer = io.BytesIO()
         yield buffer
-        system, path = self._prepared(key)
-        system.pipe_file(path, buffer.getvalue())
-
-    def _prepared(self, key: str) -> tuple[Any, str]:
-        system, root = self._connect()
-        # Object stores have no folders, and asking for one can create a bucket.
-        if not system.async_impl:
-            system.makedirs(f"{root}/{key}".rpartition("/")[0], exist_ok=True)
-        return system, f"{root}/{key}"
+        self._make_room(key)
+        self._change("pipe_file", [key], [((self._path(key), buffer.getvalue()), {})])
 
     def sizes(self) -> dict[str, int]:
-        system, root = self._connect()
-        return {
+        root = self._connected().root
+        (found,) = self._ask("find", [""], [((), {"detail": True})])
+        sizes = {
             path[len(root) + 1 :]: info["size"]
-            for path, info in system.find(root, detail=True).items()
+            for path, info in (found or {}).items()
             # Some stores list a folder as an empty object.
             if info["size"] or not (path == root or path.endswith("/"))
         }
+        return {key: size for key, size in sizes.items() if not key.startswith(f"{_SPARE}/")}
 
     def delete(self, keys: list[str]) -> None:
-        system, root = self._connect()
-        each(lambda key: system.rm_file(f"{root}/{key}"), keys, 8)
+        self._ask("rm_file", keys)
 
     def copy_from(self, other: "Remote", keys: list[str]) -> None:
         """Copy within one store, without the bytes coming here."""
-        source = other._connect()[1]
+        for key in keys:
+            self._make_room(key)
+        self._change("cp_file", keys, [((other._path(key), self._path(key)), {}) for key in keys])
 
-        def copy(key: str) -> None:
-            system, path = self._prepared(key)
-            system.cp_file(f"{source}/{key}", path)
+    def _make_room(self, key: str) -> None:
+        # Object stores have no folders, and asking for one can create a bucket.
+        if not self._connected().system.async_impl:
+            self._change("makedirs", [key], [((self._path(key).rpartition("/")[0], True), {})])
 
-        each(copy, keys, 8)
+    def _connected(self) -> Connection:
+        if self._connection is None or self._connection.process != os.getpid():
+            self._connection = Connection(self._url, self._options)
+        return self._connection
+
+    def _path(self, key: str) -> str:
+        root = self._connected().root
+        return (f"{root}/{quote(key) if self.is_http else key}" if key else root) + self._query
+
+    def _info(self, key: str) -> dict[str, Any] | None:
+        info: dict[str, Any] | None = self._ask("info", [key])[0]
+        return info
+
+    def _ask(self, method: str, keys: list[str], more: list[Call] | None = None) -> list[Any]:
+        """Call a method on each key's path. A missing file gives `None`."""
+        calls: list[Call] = [
+            ((self._path(key), *arguments), options)
+            for key, (arguments, options) in zip(keys, more or [((), {})] * len(keys), strict=True)
+        ]
+        answers = self._connected().call(method, [self.where(key) for key in keys], calls)
+        for number, answer in enumerate(answers):
+            if isinstance(answer, Exception):
+                if connection.is_refused(answer):
+                    raise self._connected().failure(
+                        f"cannot read {self.where(keys[number])}", answer
+                    )
+                answers[number] = None if connection.is_missing(answer) else b""  # past the end
+        return answers
+
+    def _change(self, method: str, keys: list[str], calls: list[Call]) -> None:
+        answers = self._connected().call(method, [self.where(key) for key in keys], calls, "write")
+        for key, answer in zip(keys, answers, strict=True):
+            if isinstance(answer, Exception):
+                raise self._connected().failure(f"cannot write {self.where(key)}", answer)
 
 
-def _is_past_the_end(error: Exception) -> bool:
-    """HTTP 416, as aiohttp and botocore report it. The file is shorter than it should be."""
-    response = getattr(error.__cause__, "response", None) or {}
-    status = isinstance(response, dict) and response.get("ResponseMetadata", {}).get(
-        "HTTPStatusCode"
-    )
-    return 416 in (getattr(error, "status", None), status)
+def _version(info: dict[str, Any]) -> str:
+    return repr([info.get(key) for key in ("size", *_VALIDATORS)])

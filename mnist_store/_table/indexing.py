@@ -1,20 +1,10 @@
-"""Checks on the indices and numbers that callers pass."""
+"""From the indices that callers pass to row numbers."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from mnist_store._rows.base import Indices
-
-
-def integer(name: str, value: Any, least: int | None = None) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    number = operator.index(value)
-    if least is not None and number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}.")
-    return number
 
 
 def is_integer(key: Any) -> bool:
@@ -37,6 +27,8 @@ def row_number(index: int, length: int) -> int:
 def row_numbers(key: Any, length: int) -> Indices:
     """A sequence of indices, or a mask, as a new array of row numbers."""
     chosen = np.asarray(key) if not isinstance(key, tuple | str) else None
+    if chosen is not None and chosen.dtype.kind == "b" and chosen.shape[1:] == (1,):
+        chosen = chosen[:, 0]  # such as `labels == 3`, where the labels are a column
     if chosen is None or chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
         found = type(key).__name__
         if chosen is not None and chosen.ndim:

@@ -1,4 +1,4 @@
-"""`Dataset.images` and `Dataset.labels`: arrays that read only what is indexed."""
+"""A dataset's images, labels and fields: arrays that read only what is indexed."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from mnist_store._rows.base import Array, Rows, owned
+from mnist_store._rows.base import TEXT, Array, Rows, owned
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._rows.views import Sliced, read_range
@@ -95,21 +95,38 @@ class LazyArray(NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*arrays, **options)
 
 
-def as_rows(name: str, values: Any) -> Rows:
+def as_rows(name: str, values: Any, *, text: bool = False) -> Rows:
     """What a user passed as an array. One of our lazy arrays stays lazy, and so does theirs."""
-    if isinstance(values, LazyArray):
-        return values._rows
+    rows = values._rows if isinstance(values, LazyArray) else _wrapped(values)
+    is_text = text and rows is not None and rows.is_text and len(rows.shape) == 1
+    if rows is None or not (is_text or (rows.shape and rows.dtype.kind in "biuf")):
+        found = "other objects" if rows is None else f"{rows.dtype} with shape {rows.shape}"
+        raise TypeError(
+            f"{name} must be an array of numbers{', or a list of texts,' * text} with one row for "
+            f"each example, not {found}."
+        )
+    return rows
+
+
+def _wrapped(values: Any) -> Rows | None:
     rows: Rows
     if not isinstance(values, np.ndarray) and hasattr(values, "chunks") and values.shape:
         rows = SliceableRows(values)
         path = getattr(getattr(values, "store", None), "root", None)  # zarr-python's LocalStore
     else:
-        rows = ArrayRows(values if isinstance(values, np.memmap) else np.asarray(values))
-        path = getattr(values, "filename", None)
-    rows.origin = path and str(path)
-    if not rows.shape or rows.dtype.kind not in "biuf":
-        raise TypeError(
-            f"{name} must be an array of numbers with one row for each example, "
-            f"not {rows.dtype} with shape {rows.shape}."
+        # NumPy would pad each text to the longest, and spell out numbers that lie among them.
+        has_text = isinstance(values, list | tuple) and any(isinstance(v, str) for v in values)
+        array = (
+            values
+            if isinstance(values, np.memmap)
+            else np.asarray(values, object if has_text else None)
         )
+        if array.dtype == object:
+            if not all(isinstance(value, str) for value in array.flat):
+                return None
+            array = array.astype(TEXT)
+        if array.dtype.kind in "STU" and array.shape[1:] == (1,):
+            array = array[:, 0]
+        rows, path = ArrayRows(array), getattr(values, "filename", None)
+    rows.origin = path and str(path)
     return rows

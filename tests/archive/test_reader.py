@@ -36,9 +36,9 @@ def test_a_split_or_an_array_inside_opens_with_the_roots_checks(archive, held_ou
 
 def test_a_newer_format_says_to_upgrade(archive):
     root = json.loads((archive / "zarr.json").read_text())
-    root["attributes"]["mnist_store"]["format"] = 2
+    root["attributes"]["mnist_store"]["format"] = 3
     (archive / "zarr.json").write_text(json.dumps(root))
-    with pytest.raises(FormatError, match=r"format 2.*Upgrade mnist-store"):
+    with pytest.raises(FormatError, match=r"format 3.*Upgrade mnist-store"):
         mnist_store.open(archive)
 
 

@@ -32,11 +32,11 @@ def test_an_interrupted_conversion_skips_finished_shards(tmp_path, monkeypatch, 
     folder = put_classic(tmp_path / "idx", data)
     write_shard, written, stops = writer.write_shard, [], {6}
 
-    def watched(target, layout, number, *rest):
+    def watched(target, sharding, number, *rest):
         if number in stops:
             raise KeyboardInterrupt
-        written.append((layout.role, number))
-        return write_shard(target, layout, number, *rest)
+        written.append((sharding.column, number))
+        return write_shard(target, sharding, number, *rest)
 
     monkeypatch.setattr(writer, "write_shard", watched)
     with pytest.raises(KeyboardInterrupt):

@@ -106,7 +106,7 @@ def test_from_arrays_checks_its_input(train):
     with pytest.raises(ValueError, match="300 images but 2 labels"):
         Dataset.from_arrays(train[0], [1, 2])
     with pytest.raises(TypeError, match="labels must be an array of numbers"):
-        Dataset.from_arrays(train[0][:2], ["cat", "dog"])
+        Dataset.from_arrays(train[0][:2], ["cat", 2])
 
 
 def test_classes_come_from_a_list_or_a_mapping(train):

@@ -152,7 +152,8 @@ def test_concat_widens_labels_and_keeps_names_that_agree():
     b = Dataset.from_arrays(images, np.int32([300]), classes={300: "b"})
     assert_same(concat([a, b]).labels, np.int32([1, 300]))
     assert concat([a, b]).classes == {1: "a", 300: "b"}
-    assert concat([a, Dataset.from_arrays(images, [1], classes={1: "z"})]).classes is None
+    with pytest.warns(mnist_store.DataWarning, match="Label 1 means 'a', 'z'"):
+        assert concat([a, Dataset.from_arrays(images, [1], classes={1: "z"})]).classes is None
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,8 @@ def test_several_datasets_are_listed_and_picked_by_name(tmp_path, train, held_ou
 def test_stray_labels_do_not_hide_a_dataset_further_down(tmp_path, train):
     put(tmp_path / "old-test-labels-idx1-ubyte", train[1])
     put_classic(tmp_path / "digits", train)
-    assert_holds(mnist_store.open(tmp_path)["train"], *train)
+    with pytest.warns(mnist_store.DataWarning, match="old-test-labels"):
+        assert_holds(mnist_store.open(tmp_path)["train"], *train)
 
 
 def test_emnists_zip_of_gzip_files_with_mappings(tmp_path, train, held_out):
@@ -141,6 +142,7 @@ def test_class_names_come_from_batches_meta(folder):
 
 def test_qmnist_takes_the_labels_that_both_splits_have(tmp_path, train):
     wide = np.arange(2400, dtype=np.int32).reshape(300, 8)
+    wide[:, 0] = train[1]
     for split in ("train", "test"):
         put(tmp_path / f"qmnist-{split}-images-idx3-ubyte.gz", train[0])
         put(tmp_path / f"qmnist-{split}-labels-idx2-int.gz", wide)
@@ -149,8 +151,13 @@ def test_qmnist_takes_the_labels_that_both_splits_have(tmp_path, train):
 
 
 def test_options_that_cannot_apply_are_refused(folder):
-    for options in ({"channels": 3}, {"size": (14, 14)}):
-        with pytest.raises(ValueError, match="only folders of pictures"):
+    for options, message in (
+        ({"channels": 3}, "converts only pictures"),
+        ({"shape": (5, 5)}, "does not hold"),
+        ({"labels": "colour"}, "no array or column 'colour'"),
+        ({"format": "tiff"}, "no format 'tiff'"),
+    ):
+        with pytest.raises(ValueError, match=message):
             mnist_store.open(folder, **options)
 
 

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mnist_store
-from mnist_store import FormatError
-from mnist_store._formats import csv_layout, csv_reader
-from mnist_store._formats.csv_layout import Line
+from mnist_store import DataWarning, FormatError
+from mnist_store._formats.columns import Columns
+from mnist_store._formats.csv import lines, parsing
+from mnist_store._formats.csv.layout import Layout
+from mnist_store._formats.csv.lines import Line
 from tests.support.files import assert_holds, assert_same, put, sample
 
 IMAGES, LABELS = (array[:80] for array in sample())
@@ -53,6 +55,7 @@ LABELLED = {
     "bars": KAGGLE.replace(",", "|"),
     "spaces": KAGGLE.replace(",", "  "),
     "padded": KAGGLE.replace(",", ", "),
+    "padded names": KAGGLE.replace(",p", " ,p"),
     "quoted": table().to_csv(index=False, quoting=1),
     "whole floats": table().astype(float).to_csv(index=False),
     "decimal commas": table().astype(float).to_csv(index=False, sep=";", decimal=","),
@@ -106,7 +109,7 @@ def test_scaled_pixels_are_floats_and_other_counts_stay_flat(tmp_path):
 @pytest.mark.parametrize("line", [2, 70])
 @pytest.mark.parametrize("cell", ["", "x", "256", "-1", "0.5", "nan", "1e999", "0x10", "1_0", "#"])
 def test_a_bad_cell_is_named_by_line_and_column(tmp_path, monkeypatch, cell, line):
-    monkeypatch.setattr(csv_reader, "_BLOCK_CHARS", 30_000)
+    monkeypatch.setattr(lines, "_BLOCK_CHARS", 30_000)
     rows = [row.split(",") for row in KAGGLE.splitlines()]
     rows[line - 1][5] = cell
     with pytest.raises(FormatError, match=rf"digits.csv, line {line}, column 6 \('pixel4'\)"):
@@ -121,18 +124,20 @@ def test_a_bad_cell_is_named_by_line_and_column(tmp_path, monkeypatch, cell, lin
         (table(at=784).to_csv(index=False, header=False), "last column looks more like labels"),
         (PIXELS[::-1].to_csv(header=False), "may hold row numbers"),
         (KAGGLE.replace("pixel0,", "target,"), "several columns that could be the label"),
-        (table(label="animal").to_csv(index=False), "neither pixels, label nor id: 'animal'"),
-        (table().assign(fold1=0).to_csv(index=False), "neither pixels, label nor id: 'fold1'"),
+        (KAGGLE.replace("\n5,", "\nS,", 1), r"line 2, column 1 .*'S' is not a number"),
+        (KAGGLE.replace("\n5,", "\n,", 1), "line 2, column 1 .* is no label"),
+        (KAGGLE.replace("\n5,", "\n\xe9,").encode("cp1252"), "not UTF-8"),
+        (KAGGLE.replace("\n5,", '\n"5,', 1), "line 2: a quote is never closed"),
         (table(at=784)[:3].to_csv(index=False, header=False), "last column looks more like"),
         (PIXELS.set_index(LABELS).to_csv(), "first column whose values repeat"),
-        ("file,label\na.png,1\nb.png,2\n", "class folders"),
+        ("file,label\na.png,1\nb.png,2\n", "labels but no images"),
         (KAGGLE.splitlines()[0], "no rows of numbers"),
         (KAGGLE.encode("utf-16"), "UTF-16"),
     ],
     ids=lambda value: value if len(value) < 60 else "",
 )
 def test_what_is_ambiguous_or_broken_is_explained(tmp_path, text, message):
-    with pytest.raises(FormatError, match=message):
+    with pytest.raises(mnist_store.MnistStoreError, match=message):
         opened(tmp_path, text)
 
 
@@ -147,14 +152,18 @@ _CELL = st.one_of(
 @given(
     st.lists(st.lists(_CELL, min_size=3, max_size=4), min_size=1, max_size=2),
     st.sampled_from([",", ";", "\t", None]),
-    st.sampled_from([([0], [1, 2]), ([2], [1])]),
+    st.sampled_from([([0], [1, 2]), ([2], [1]), ([1], [2, 0])]),
 )
 def test_the_fast_parser_agrees_with_the_plain_one_or_stands_aside(rows, separator, columns):
-    layout = csv_layout.Layout(separator, 1, 3, None, *columns, (2,), False)
+    layout = Layout(
+        separator, 1, list("abc"), Columns(columns[1], columns[0], []), (len(columns[1]),)
+    )
     texts = [(separator or " ").join(row) + "\n" for row in rows]
-    block = [Line(1, text) for text in texts if not csv_layout.is_blank(text)]
-    if block and (fast := csv_reader.parse_fast(block, layout)) is not None:
-        assert_same(fast.astype(float), csv_reader.parse_plain(block, layout, "file"))
+    block = [Line(1, text) for text in texts if not lines.is_blank(text)]
+    if block and (fast := parsing.parse_fast(block, layout)) is not None:
+        plain = parsing.parse_plain(block, layout, "file")
+        assert_same(fast.pixels.astype(float), plain.pixels)
+        assert fast.others == plain.others
 
 
 @pytest.mark.parametrize(
@@ -171,3 +180,61 @@ def test_labels_may_have_a_file_of_their_own(tmp_path, options):
 
 def test_black_and_white_floats_stay_floats(tmp_path):
     assert opened(tmp_path, "0.0,1.0,1.0,0.0\n").images.dtype == np.float32
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_other_columns_are_fields_of_their_own_types(tmp_path, separator):
+    notes = [f'say "{n}",\nthen; stop' if n % 3 else "" for n in range(80)]
+    frame = table(at=784).assign(weight=np.linspace(0, 1, 80), note=notes)
+    frame.insert(0, "id", [f"{n:03}" for n in range(80)])
+    frame.insert(400, "writer", np.arange(80) * 2**40)
+    dataset = opened(tmp_path, frame.to_csv(index=False, sep=separator))
+    assert_holds(dataset, IMAGES, LABELS)
+    assert {name: own.tolist() for name, own in dataset.fields.items()} == {
+        name: frame[name].tolist() for name in ("id", "writer", "weight", "note")
+    }
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("at", [0, 784])
+def test_text_labels_are_numbered_in_sorted_order(tmp_path, header, at):
+    frame = table(at=at).assign(label=["JIHGFEDCBA"[label] for label in LABELS])
+    dataset = opened(tmp_path, frame.to_csv(index=False, header=header))
+    assert_holds(dataset, IMAGES, 9 - LABELS)
+    assert dataset.classes == dict(enumerate("ABCDEFGHIJ"))
+
+
+def test_a_column_that_may_be_the_label_is_named(tmp_path):
+    with pytest.warns(DataWarning, match="labels='animal'"):
+        assert opened(tmp_path, table(label="animal").to_csv(index=False)).labels is None
+    assert_holds(mnist_store.open(tmp_path, labels="Animal")["train"], IMAGES, LABELS)
+    assert_same(mnist_store.open(tmp_path, labels=False)["train"].fields["animal"], LABELS)
+
+
+def test_a_label_column_by_number_spares_a_test_set_without_one(tmp_path):
+    table(at=784).to_csv(tmp_path / "train.csv", index=False, header=False)
+    PIXELS.to_csv(tmp_path / "test.csv", index=False, header=False)
+    store = mnist_store.open(tmp_path, labels=-1)
+    assert_holds(store["train"], IMAGES, LABELS)
+    assert_holds(store["test"], IMAGES, None)
+
+
+def test_one_hot_columns_after_the_pixels(tmp_path):
+    one_hot = np.eye(10, dtype=np.uint8)[LABELS]
+    np.savetxt(tmp_path / "semeion.data", np.c_[PIXELS, one_hot], "%d", newline=" \n")
+    with pytest.raises(FormatError, match=r"labels=-1.*shape="):
+        mnist_store.open(tmp_path / "semeion.data")
+    found = mnist_store.open(tmp_path / "semeion.data", labels=-1, shape=(28, 28))
+    assert_holds(found["train"], IMAGES, one_hot)
+
+
+def test_ids_that_do_not_match_are_counted_and_named(tmp_path):
+    PIXELS.add_prefix("pixel").to_csv(tmp_path / "train_images.csv", index_label="id")
+    labels = pd.DataFrame({"id": [*range(79, 1, -1), 500], "label": [*LABELS[:1:-1], 0]})
+    labels.to_csv(tmp_path / "train_labels.csv", index=False)
+    with pytest.warns(DataWarning) as said:
+        assert_holds(mnist_store.open(tmp_path)["train"], IMAGES[2:], LABELS[2:])
+    assert [str(w.message).rpartition(": ")[2] for w in said] == ["0, 1.", "500."]
+    pd.concat([labels, labels[:1]]).to_csv(tmp_path / "train_labels.csv", index=False)
+    with pytest.raises(FormatError, match="id 79 twice"):
+        mnist_store.open(tmp_path)

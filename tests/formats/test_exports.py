@@ -40,7 +40,9 @@ def test_numpy_pandas_and_pillow_read_what_is_written(tmp_path, held_out):
 
 
 @pytest.mark.parametrize("shape", [(28, 28), (5, 9), (4, 6, 3)])
-@pytest.mark.parametrize("to", ["zarr", "zarr.zip", "idx", "idx.gz", "npz", "csv", "png"])
+@pytest.mark.parametrize(
+    "to", ["zarr", "zarr.zip", "idx", "idx.gz", "npz", "csv", "png", "parquet"]
+)
 def test_every_format_keeps_values_splits_and_class_names(tmp_path, to, shape):
     images, labels = digits(12, shape)[0], np.repeat(np.uint8([1, 2, 26]), 4)
     classes = {1: "T-shirt/top", 2: "お", 26: "Z"}
@@ -58,6 +60,7 @@ def test_every_format_keeps_values_splits_and_class_names(tmp_path, to, shape):
 
 
 @pytest.mark.parametrize("to", ["zarr", "idx", "npz", "csv"])
+@pytest.mark.filterwarnings("ignore:.*the labels will be uint8, not float32")
 def test_what_the_views_show_is_written(tmp_path, train, to):
     view = Dataset.from_arrays(*train).select([7, 3, 9]).transpose().normalize(0.1, 0.3).one_hot(10)
     written = convert(view, tmp_path / "out", to=to)["train"]

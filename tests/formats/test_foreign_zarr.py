@@ -49,8 +49,9 @@ def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_an_error(tmp_path, 
 
 def test_unfamiliar_names_are_listed_and_open_as_a_pair(tmp_path, train):
     path = write(tmp_path / "a.zarr", {"scans": train[0], "verdicts": train[1]})
-    with pytest.raises(FormatError, match=r"'scans', 'verdicts'.*open_pair"):
+    with pytest.raises(FormatError, match=r"'scans', 'verdicts'.*images='scans'"):
         mnist_store.open(path)
+    assert_holds(mnist_store.open(path, images="scans", labels="verdicts")["train"], *train)
     assert_holds(mnist_store.open_pair(path / "scans", path / "verdicts"), *train)
 
 
@@ -64,7 +65,8 @@ def test_a_zarr_array_stays_lazy_in_from_arrays(tmp_path, train):
 def test_it_opens_from_a_web_server_that_lists_nothing(tmp_path, train, web):
     pytest.importorskip("aiohttp")
     write(tmp_path / "a.zarr", {"images": train[0], "labels": train[1]}, chunks=(100, 28, 28))
-    dataset = mnist_store.open(f"{web.url}/a.zarr")["train"]
+    with pytest.warns(mnist_store.DataWarning, match="cannot be listed"):
+        dataset = mnist_store.open(f"{web.url}/a.zarr")["train"]
     web.fault = lambda path: 503
     with pytest.raises(OSError, match="503"):
         dataset[0]

@@ -1,9 +1,11 @@
 import gzip
+import io
 
 import idx2numpy
 import numpy as np
 import pytest
 
+import mnist_store
 from mnist_store import IdxWriter, open_pair, write_idx
 from tests.support.files import TYPE_CODES, assert_same, digits, idx_bytes, put, tree
 
@@ -72,3 +74,15 @@ def test_a_failed_block_writes_nothing(tmp_path):
     assert tree(tmp_path) == {}
     with pytest.raises(ValueError, match="only inside"):
         writer.append(7)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_file_objects_work_as_with_idx2numpy(pack):
+    values = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    mnist_store.write_idx(file := io.BytesIO(), values)
+    assert file.getvalue() == idx_bytes(values)
+    source = io.BytesIO(pack(file.getvalue()))
+    assert (mnist_store.open_idx(source) == values).all()
+    assert not source.closed
+    with pytest.raises(mnist_store.CorruptDataError, match="truncated"):
+        mnist_store.open_idx(io.BytesIO(file.getvalue()[:-1]))

@@ -47,7 +47,7 @@ def test_kmnist_has_one_npz_an_array(tmp_path, train):
 
 def test_what_cannot_be_read_is_explained(tmp_path, train):
     path = tmp_path / "data.npz"
-    np.savez(path, images=train[0][:2], labels=["cat", "dog"])
+    np.savez(path, images=train[0][:2], labels=[None, "dog"])
     with pytest.raises(FormatError, match="not rows of numbers"):
         mnist_store.open(path)
     np.savez(path, foo=train[0], bar=train[1])
@@ -69,8 +69,9 @@ def test_labels_under_other_names_are_paired_or_reported(tmp_path, train):
         np.savez(path, x=train[0], **{key: train[1]})
         assert_holds(mnist_store.open(path)["train"], *train)
     np.savez(path, x_train=train[0], t_train=train[1])
-    with pytest.raises(FormatError, match="'x_train', 't_train'"):
-        mnist_store.open(path)
+    with pytest.warns(mnist_store.DataWarning, match="no labels.*labels='t'"):
+        assert_same(mnist_store.open(path)["train"].fields["t"], train[1])
+    assert_holds(mnist_store.open(path, labels="t")["train"], *train)
 
 
 def test_a_variant_of_a_split_is_a_split(tmp_path, train):

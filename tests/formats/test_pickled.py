@@ -52,6 +52,25 @@ def test_what_cannot_be_read_is_explained(tmp_path, train):
     with pytest.raises(FormatError, match="holds no NumPy arrays"):
         opened(tmp_path, {"a": 1})
     with pytest.raises(FormatError, match="not an array of numbers"):
-        opened(tmp_path, (train[0], train[1].astype(object)))
+        opened(tmp_path, (train[0], np.array([None] * 300)))
     with pytest.raises(CorruptDataError, match="truncated"):
         mnist_store.open(put(tmp_path / "cut.pkl", pickle.dumps(train)[:-900]))
+
+
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 2, 0), (2, 0, 1)])
+@pytest.mark.parametrize("dtype", ["u1", ">f4", "?"])
+def test_any_protocol_and_memory_order_opens(tmp_path, train, protocol, axes, dtype):
+    images = np.ascontiguousarray(train[0].astype(dtype).transpose(axes)).transpose(
+        np.argsort(axes)
+    )
+    dataset = opened(tmp_path, (images, train[1]), protocol)["train"]
+    assert_holds(dataset, images.astype(images.dtype.newbyteorder("=")), train[1])
+
+
+def test_labels_and_images_may_be_lists(tmp_path, train):
+    pairs = list(zip(*train, strict=True))
+    for content in (pairs, (train[0], tuple(train[1])), (list(train[0]), train[1].astype("u1"))):
+        assert_holds(opened(tmp_path, content)["train"], *train)
+    for words in (np.array(["b", "a"]), np.array(["b", "a"], object), np.array(["b", "a"], "T")):
+        assert opened(tmp_path, (train[0][:2], words))["train"].labels.tolist() == [1, 0]

@@ -1,4 +1,5 @@
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -109,3 +110,29 @@ def test_white_ink_goes_on_black_and_frames_are_not_dropped(tmp_path):
     save(tmp_path, ["a/2.tif"], save_all=True, append_images=[Image.fromarray(GREY[1])])
     with pytest.raises(FormatError, match="several frames"):
         mnist_store.open(tmp_path)
+
+
+def grey_tiff(bits, photometric, payload):
+    """Four rows of six pixels, from the TIFF 6.0 specification's baseline fields."""
+    fields = {
+        256: 6,
+        257: 4,
+        258: bits,
+        259: 1,
+        262: photometric,
+        273: 110,
+        278: 4,
+        279: len(payload),
+    }
+    entries = b"".join(struct.pack("<HHIH2x", tag, 3, 1, value) for tag, value in fields.items())
+    return struct.pack("<2sHIH", b"II", 42, 8, len(fields)) + entries + bytes(4) + payload
+
+
+def test_deep_grey_follows_its_bits_its_polarity_and_its_transparency(tmp_path):
+    wide = GREY[0].astype("<u2") * 257
+    twelve = np.unpackbits((wide & 0xFFF0).astype(">u2").view("u1")).reshape(24, 16)[:, :12]
+    put(tmp_path / "a/1.tif", grey_tiff(12, 1, np.packbits(twelve).tobytes()))
+    put(tmp_path / "a/2.tif", grey_tiff(16, 0, (~wide).tobytes()))
+    save(tmp_path, ["a/3.png"], [wide], transparency=0)
+    expected = np.uint8([GREY[0], GREY[0], np.where(GREY[0], GREY[0], 255)])
+    assert_same(mnist_store.open(tmp_path)["train"].images, expected)

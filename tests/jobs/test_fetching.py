@@ -42,7 +42,7 @@ def test_files_are_downloaded_once_and_classes_are_named(offer, web, train):
 
 
 def test_failing_mirrors_are_tried_in_turn_and_only_once(offer, tmp_path, web, train, monkeypatch):
-    monkeypatch.setattr("mnist_store._fetch._TIMEOUT_SECONDS", 3)
+    monkeypatch.setattr("mnist_store._discovery.downloads._TIMEOUT_SECONDS", 3)
     put(tmp_path / "html/train-images-idx3-ubyte.gz", b"<html>Log in</html>")
     shutil.copytree(tmp_path / "good", tmp_path / "cut")
 

@@ -39,6 +39,7 @@ def test_it_goes_on_past_the_first_bad_file(tmp_path, train, held_out):
     assert problems == {}
 
 
+@pytest.mark.filterwarnings("ignore:.*differs from its twin")
 def test_pairing_twins_and_cached_copies_are_checked(folder, train):
     packed = put(folder / "train-labels-idx1-ubyte.gz", train[1][::-1])
     assert "differs from its twin" in verify(folder).problems[0].message
@@ -84,3 +85,22 @@ def test_a_comparison_that_cannot_be_made_does_not_pass(tmp_path, folder, train)
     path = put(tmp_path / "lone/labels-idx1-ubyte", train[1])
     assert verify(path).ok
     assert "not compared" in verify(path, against=folder).problems[0].message
+
+
+def test_it_goes_on_past_a_shard_that_the_system_cannot_read(archive):
+    (archive / "train/images/c/0/0/0").unlink()
+    (archive / "train/images/c/0/0/0").mkdir()
+    (archive / "train/images/c/2/0/0").unlink()
+    assert [problem.rows for problem in verify(archive).problems] == [range(128), range(256, 300)]
+
+
+def test_what_open_passes_over_is_passed_on(folder, train):
+    np.savez(folder / "other.npz", x=train[0])
+    with pytest.warns(mnist_store.DataWarning, match="other.npz"):
+        assert "other.npz" in verify(folder).notes[-1]
+
+
+def test_a_field_that_only_one_side_has_is_a_difference(train):
+    plain = Dataset.from_arrays(*train)
+    (problem,) = verify(plain, against=plain.with_fields(mask=train[0] > 9)).problems
+    assert problem.message == "only the other source has train mask."

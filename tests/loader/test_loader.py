@@ -7,6 +7,7 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset
+from mnist_store._dataset.dataset import table_of
 from mnist_store._storage.keyed import Folder
 from tests.support.files import assert_same
 
@@ -103,10 +104,10 @@ def test_views_keep_read_ahead_working(folder, monkeypatch):
     monkeypatch.setattr("mnist_store._rows.mapped.SMALL_FILE_BYTES", 0)
     monkeypatch.setattr("mnist_store._loader.epoch._STAGE_BYTES", 784 * 100)
     dataset, calls = mnist_store.open(folder)["train"], []
-    stage = dataset._images.stage
-    dataset._images.stage = lambda i: calls.append(threading.current_thread()) or stage(i)
+    stage = table_of(dataset).images.stage
+    table_of(dataset).images.stage = lambda i: calls.append(threading.current_thread()) or stage(i)
     view = mnist_store.concat([dataset.select(np.s_[::-1])]).normalize().flatten()
-    assert len(list(view.batches(10, shuffle=True))) == 30
+    assert len(list(view.batches(10))) == 30
     assert [thread is threading.current_thread() for thread in calls] == [True, False, False]
 
 

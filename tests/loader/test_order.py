@@ -47,7 +47,7 @@ def test_golden_orders(length, shuffle, first_rows):
 def test_the_hash_is_splitmix64():
     # The reference generator's first outputs for the seed 1234567.
     published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
-    assert order._hash(np.uint64([1, 2, 3]), 1234567).tolist() == published
+    assert order.hashed(np.uint64([1, 2, 3]), 1234567).tolist() == published
 
 
 def test_seed_and_epoch_do_not_stand_in_for_each_other():

@@ -23,7 +23,7 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(self.server.delay)
             fault = self.server.fault(self.path)
             status, body, headers = self._answer(fault)
-            self.server.log.append(Served(self.path, len(body)))
+            self.server.log.append(Served(self.path, len(body) * (self.command == "GET")))
             self.send_response(status)
             for header in {"Content-Length": len(body), **headers}.items():
                 self.send_header(*header)
@@ -35,12 +35,12 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, fault):
-        path = self.server.folder / unquote(self.path).lstrip("/")
+        path = self.server.folder / unquote(self.path.partition("?")[0]).lstrip("/")
         if isinstance(fault, int) or not path.is_file():
             return fault if isinstance(fault, int) else 404, b"", {}
         wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
         if not wanted or fault == "no ranges":
-            return 200, path.read_bytes(), {}
+            return 200, path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}
         size, (first, last) = path.stat().st_size, wanted.groups()
         start = int(first) if first else max(0, size - int(last))
         stop = min(size, int(last) + 1) if first and last else size

@@ -9,7 +9,7 @@ import os
 import pickle
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -23,23 +23,24 @@ from google_crc32c import value as crc32c
 
 from mnist_store import Dataset, MnistStoreError
 from mnist_store._archive import codecs, shard
-from mnist_store._formats import csv_reader, idx, pickled
-from mnist_store._formats.imported import Spool
-from mnist_store._rows.mapped import MappedRows
+from mnist_store._formats import idx, libsvm, pickled
+from mnist_store._formats.contents import Asked
+from mnist_store._formats.csv import arff
+from mnist_store._formats.csv import reader as csv_reader
+from mnist_store._formats.spool import Spool, read_spool
 from mnist_store._storage.entry import Entry
 from tests.support.files import digits, idx_bytes
 
 
-def _importing(importer):
+def _importing(importer, *options):
     def target(data):
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as files:
-            entry = Entry(os.path.join(folder, "input"))
+        with tempfile.TemporaryDirectory() as folder:
+            entry, copy = Entry(os.path.join(folder, "input")), Path(folder, "copy")
             Path(entry.path).write_bytes(data)
-            importer(entry, spool := Spool(entry, Path(folder), files))
-            files.close()
-            for name, offset, shape, dtype, fortran in spool.declared.values():
-                with open(os.path.join(folder, name), "rb") as file:
-                    rows = MappedRows(file, offset, shape, np.dtype(dtype), fortran=fortran)
+            copy.mkdir()
+            with Spool(entry.path, copy) as spool:
+                importer(entry, spool, *options)
+            for rows in read_spool(copy, entry.path)[0].values():
                 rows.span(0, min(2, len(rows)))
 
     return target
@@ -54,11 +55,11 @@ def _shard(data):
         for codec in map(codecs.codec, codecs.NAMES):
             with suppress(shard.Damage):
                 stored = body + crc32c(body).to_bytes(4, "little")
-                assert len(shard.decode(stored, crc32c(body), 64, codec)) == 64
+                assert len(shard.decode(stored, crc32c(body), range(64, 65), codec)) == 64
 
 
 def _shard_seed(codec):
-    shard.write(file := io.BytesIO(), [digits(2, (64,))[0]], 3, codecs.codec(codec))
+    shard.write(file := io.BytesIO(), [map(codecs.codec(codec).compress, digits(2, (64,))[0])], 3)
     return file.getvalue()
 
 
@@ -81,17 +82,26 @@ TARGETS = {
     "idx": (_importing(idx._unpack), [idx_bytes(_PAIR[0]), idx_bytes(np.float64([1, 2]))]),
     "shard": (_shard, list(map(_shard_seed, codecs.NAMES))),
     "csv": (
-        _importing(csv_reader._unpack),
+        _importing(csv_reader._unpack, Asked()),
         [
             b"label,pixel0,pixel1,pixel2,pixel3\n1,0,2,3,255\n7,9,0,0,1\n",
             b'Title\n;"1x1";"1x2";class\n0;0,5;1e-1;3\n1;0,25;1;4\n',
+            b'id,class,pixel0,pixel1,note\n007,cat,1,2,"a,b"\n8,dog,3,4,\n',
             b"5 0 1 2 3\r\n\r\n3 9 9 0 4\r\n",
         ],
+    ),
+    "libsvm": (_importing(libsvm._unpack, None), [b"1 1:0.5 4:2\n-3 2:255 # note\n"]),
+    "arff": (
+        _importing(arff._unpack, Asked()),
+        [b"@relation r\n@attribute pixel1 real\n@attribute 'c' {a,b}\n@data\n1,'a'\n2,b\n"],
     ),
     "pickle": (
         _importing(pickled._unpack),
         [
-            *(pickle.dumps([(_PAIR[0] / 256, _PAIR[1])] * 2, protocol) for protocol in (2, 4, 5)),
+            *(
+                pickle.dumps([(_PAIR[0] / 256, _PAIR[1])] * 2, protocol)
+                for protocol in (0, 2, 4, 5)
+            ),
             pickle.dumps({"x_train": _PAIR[0], "y_train": [1, 2, 3]}),
         ],
     ),

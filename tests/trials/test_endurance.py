@@ -48,7 +48,7 @@ print(*(use(int(sys.argv[1])) - before))
 
 
 def test_thousands_of_shards_under_a_low_limit_on_descriptors(tmp_path, rounds, monkeypatch):
-    monkeypatch.setattr("mnist_store._archive.layout._SHARD_BYTES", 1)
+    monkeypatch.setattr("mnist_store._archive.sharding._SHARD_BYTES", 1)
     images = digits(len(rounds(600, 5000)), (4, 4))[0]
     mnist_store.convert(Dataset.from_arrays(images), tmp_path / "a.zarr", chunk_rows=1)
     code = """

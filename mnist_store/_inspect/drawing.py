@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from mnist_store._rows.base import Array
-from mnist_store._table.traits import Traits
+from mnist_store._table.table import Table
 
 
-def as_pixels(image: Array, traits: Traits) -> Array:
+def as_pixels(image: Array, table: Table) -> Array:
     """Any row as bytes of shape `(height, width)` or `(height, width, 3)`."""
     if image.ndim < 2:
         side = math.isqrt(image.size)
         image = image.reshape((side, side) if side * side == image.size else (1, -1))
-    if traits.channel_axis(image.shape) == 0:
+    if table.channel_axis == 0:
         image = np.moveaxis(image, 0, -1)
     while image.ndim > 3 or (image.ndim == 3 and image.shape[-1] > 4):
         image = image[len(image) // 2]  # the middle slice of a volume
@@ -37,12 +37,12 @@ def classes_of(labels: Array) -> Array:
     return table.argmax(axis=1) if is_one_hot else table[:, 0]
 
 
-def caption(label: Any, traits: Traits) -> str:
+def caption(label: Any, table: Table) -> str:
     """A label, with its class's name if that adds anything."""
     if label is None:
         return ""
     values = np.ravel(label).tolist()
     if len(values) != 1:
         return " ".join(f"{value:g}" for value in values[:10]) + " ..." * (len(values) > 10)
-    name = (traits.classes or {}).get(values[0])
+    name = (table.classes or {}).get(values[0])
     return str(values[0]) if name in (None, str(values[0])) else f"{values[0]} {name}"

@@ -3,21 +3,18 @@
 import math
 from typing import Any
 
+from mnist_store._base.extras import need
 from mnist_store._rows.base import Rows
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._table.lazy import LazyArray
+from mnist_store._table.table import Table
 
 _BLOCK_BYTES = 32 * 2**20
 
 
-def as_dask(images: Rows, labels: Rows | None) -> tuple[Any, Any]:
-    try:
-        from dask.array.core import from_array
-    except ImportError as error:
-        raise ImportError(
-            "to_dask() needs Dask. Install mnist-store with its 'dask' extra."
-        ) from error
-
+def as_dask(table: Table) -> tuple[Any, Any]:
+    from_array = need("dask.array.core", "dask", "to_dask()").from_array
+    images, labels = table.images, table.labels
     stored = [rows.chunk_rows for rows in images.walk() if isinstance(rows, ChunkedRows)]
     unit = max(stored, default=1)
     # Powers of two also line up with shards and with the chunks of the labels.
@@ -26,6 +23,6 @@ def as_dask(images: Rows, labels: Rows | None) -> tuple[Any, Any]:
     def convert(rows: Rows) -> Any:
         chunks = (block_rows, *rows.shape[1:])
         # Without `name=False`, Dask would read the data to name it.
-        return from_array(LazyArray(rows), chunks, name=False, fancy=False)  # type: ignore[no-untyped-call]
+        return from_array(LazyArray(rows), chunks, name=False, fancy=False)
 
     return convert(images), None if labels is None else convert(labels)

@@ -10,10 +10,14 @@ from mnist_store._archive import codecs
 from mnist_store._base.limits import MAX_CHUNK_BYTES
 from mnist_store._base.text import byte_size
 from mnist_store._loader.order import rows_per_block
-from mnist_store._rows.base import Rows
+from mnist_store._rows.base import TEXT, Rows
+from mnist_store._storage.paths import safe_name
+from mnist_store._table.table import IMAGES
 
 MARK = "mnist_store"
+STRING = "string"
 DTYPES = (
+    STRING,
     "bool",
     "float16",
     "float32",
@@ -23,6 +27,8 @@ DTYPES = (
 MOST_CHUNKS_PER_SHARD = 512
 _SHARD_BYTES = 32 * 2**20
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
+_UTF8 = {"name": "vlen-utf8", "configuration": {}}
+_TEXT_CHUNK_ROWS = 1024
 _AXES = {
     ("images", 1): ["pixel"],
     ("images", 2): ["y", "x"],
@@ -31,9 +37,9 @@ _AXES = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class Sharding:
     split: str
-    role: str
+    column: str
     shape: tuple[int, ...]
     dtype: str
     codec: str
@@ -42,15 +48,23 @@ class Layout:
 
     @property
     def key(self) -> str:
-        return f"{self.split}/{self.role}"
+        return f"{self.split}/{safe_name(self.column)}"
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype == STRING
 
     @property
     def stored_dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.dtype).newbyteorder("<")
+        return TEXT if self.is_text else np.dtype(self.dtype).newbyteorder("<")
 
     @property
-    def chunk_bytes(self) -> int:
-        return self.chunk_rows * math.prod(self.shape[1:]) * self.stored_dtype.itemsize
+    def chunk_bytes(self) -> range:
+        """The sizes that a chunk may have before compression. Numbers have just one."""
+        if self.is_text:
+            return range(4 + 4 * self.chunk_rows, MAX_CHUNK_BYTES + 1)
+        size = self.chunk_rows * math.prod(self.shape[1:]) * self.stored_dtype.itemsize
+        return range(size, size + 1)
 
     @property
     def shard_rows(self) -> int:
@@ -68,10 +82,14 @@ class Layout:
 
     def zarr_metadata(self) -> dict[str, Any]:
         row_shape = self.shape[1:]
-        axes = _AXES.get((self.role, len(row_shape)))
+        axes = _AXES.get((self.column, len(row_shape)))
         sharding = {
             "chunk_shape": [self.chunk_rows, *row_shape],
-            "codecs": [_LITTLE_ENDIAN, *codecs.codec(self.codec).metadata, {"name": "crc32c"}],
+            "codecs": [
+                _UTF8 if self.is_text else _LITTLE_ENDIAN,
+                *codecs.codec(self.codec).metadata,
+                {"name": "crc32c"},
+            ],
             "index_codecs": [_LITTLE_ENDIAN, {"name": "crc32c"}],
             "index_location": "end",
         }
@@ -80,7 +98,7 @@ class Layout:
             "node_type": "array",
             "shape": list(self.shape),
             "data_type": self.dtype,
-            "fill_value": np.zeros((), self.dtype).item(),
+            "fill_value": "" if self.is_text else np.zeros((), self.dtype).item(),
             "chunk_grid": {
                 "name": "regular",
                 "configuration": {"chunk_shape": [self.shard_rows, *row_shape]},
@@ -89,19 +107,27 @@ class Layout:
             "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
             "dimension_names": [
                 "sample",
-                *(axes or (f"{self.role}_axis_{n + 1}" for n in range(len(row_shape)))),
+                *(
+                    axes
+                    or (f"{safe_name(self.column)}_axis_{n + 1}" for n in range(len(row_shape)))
+                ),
             ],
             "attributes": {MARK: "described by the root of the archive"},
         }
 
 
-def plan(split: str, role: str, rows: Rows, codec: str, chunk_rows: int | None) -> Layout:
+def plan(split: str, column: str, rows: Rows, codec: str, chunk_rows: int | None) -> Sharding:
     """Chunks of up to 64 KiB, which for bytes are the runs of a block shuffle."""
-    if rows.dtype.name not in DTYPES or not rows.row_bytes:
-        raise ValueError(f"Zarr cannot hold {split} {role} of {rows.dtype} and shape {rows.shape}.")
-    if chunk_rows is None:
+    dtype = STRING if rows.is_text else rows.dtype.name
+    if dtype not in DTYPES or not rows.row_bytes:
+        raise ValueError(
+            f"Zarr cannot hold {split} {column} of {rows.dtype} and shape {rows.shape}."
+        )
+    if rows.is_text:
+        chunk_rows = _TEXT_CHUNK_ROWS
+    elif chunk_rows is None:
         # Labels are so small that a request for each 1,024 would cost more than their bytes.
-        is_tiny = role == "labels" and rows.row_bytes <= 16
+        is_tiny = column != IMAGES and rows.row_bytes <= 16
         chunk_rows = 4096 if is_tiny else rows_per_block(rows.row_bytes)
     chunk_rows = min(chunk_rows, max(1, len(rows)))
     chunk_bytes = chunk_rows * rows.row_bytes
@@ -112,4 +138,4 @@ def plan(split: str, role: str, rows: Rows, codec: str, chunk_rows: int | None) 
         )
     needed = -(-len(rows) // chunk_rows)
     per_shard = max(1, min(MOST_CHUNKS_PER_SHARD, _SHARD_BYTES // chunk_bytes, needed))
-    return Layout(split, role, rows.shape, rows.dtype.name, codec, chunk_rows, per_shard)
+    return Sharding(split, column, rows.shape, dtype, codec, chunk_rows, per_shard)

@@ -1,0 +1,23 @@
+"""Checks on the numbers that callers pass."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+
+def integer(name: str, value: Any, least: int | None = None) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    number = operator.index(value)
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}.")
+    return number
+
+
+def height_and_width(name: str, value: Any) -> tuple[int, int]:
+    """A pair of sizes, or one size for a square."""
+    if np.shape(value) not in ((), (2,)):
+        raise TypeError(f"{name} is (height, width), not {value!r}.")
+    height, width = value if np.ndim(value) else (value, value)
+    return integer("height", height, 1), integer("width", width, 1)

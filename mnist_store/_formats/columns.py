@@ -1,0 +1,145 @@
+"""What the columns of a table are, by their names: pixels, labels, ids or other fields."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection
+from itertools import product
+from typing import NamedTuple
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_FIELDS
+from mnist_store._base.text import listed, option
+from mnist_store._formats.contents import FIELD, ROW_NUMBER, SPLIT, Asked
+from mnist_store._formats.names import squashed
+from mnist_store._table.table import IMAGES, LABELS
+
+WIDE = 16
+"""A table with this many columns may hold a pixel in each."""
+_LABEL = re.compile(r"(class|fine)?labels?(\d+)?|class(es|id)?|targets?|y|digit|category|emotion")
+_IDENTIFIER = re.compile(r"(image|img|row|sample)?(id|idx|index)|row|no|file(name)?|path")
+_UNNAMED = re.compile(r"|unnamed\d+")
+_SPLIT = re.compile(r"usage|split|set|subset|partition")
+_PIXEL = re.compile(r".*pix.*\d.*|\d+(x\d+)+")
+
+
+class Columns(NamedTuple):
+    """By their places in the table. All the others are fields."""
+
+    pixels: list[int]
+    labels: list[int]
+    answers: list[str]
+    """Which of the options `images` and `labels` named a column."""
+
+
+def is_identifier(name: str) -> bool:
+    return _IDENTIFIER.fullmatch(squashed([name])) is not None or is_unnamed(name)
+
+
+def is_unnamed(name: str) -> bool:
+    return _UNNAMED.fullmatch(squashed([name])) is not None
+
+
+def is_label(name: str) -> bool:
+    return _LABEL.fullmatch(squashed([name])) is not None
+
+
+def are_pixels(names: list[str]) -> bool:
+    return bool(names) and all(_PIXEL.fullmatch(name.lower()) for name in names)
+
+
+def find(wanted: str | int | None, header: list[str]) -> int | None:
+    """The column that an option names, by its name or by its number."""
+    if wanted is None or wanted is False:
+        return None
+    if isinstance(wanted, int):
+        return wanted % len(header) if -len(header) <= wanted < len(header) else None
+    if wanted in header:
+        return header.index(wanted)
+    alike = [n for n, name in enumerate(header) if squashed([name]) == squashed([wanted])]
+    if not alike and re.fullmatch(r"-?\d{1,9}", wanted):
+        return find(int(wanted), header)
+    return alike[0] if len(alike) == 1 else None
+
+
+def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] = ()) -> Columns:
+    """`unfit` are the columns that cannot be one pixel, such as those of text."""
+    answers = []
+    labels = [n for n, name in enumerate(header) if is_label(name)]
+    rest = [n for n, name in enumerate(header) if not (is_label(name) or is_identifier(name))]
+    rest = [n for n in rest if n not in unfit]
+    chosen = find(asked.labels, header)
+    # `labels=-1` is meant for the files that have labels, not for a test set that ends in a pixel.
+    if chosen is not None and not (isinstance(asked.labels, int) and are_pixels([header[chosen]])):
+        labels, rest = [chosen], [n for n in rest if n != chosen]
+        answers.append(LABELS)
+    elif asked.labels is False:
+        labels = []
+    elif len(labels) > 1 and not all(header[n].strip()[-1].isdecimal() for n in labels):
+        raise FormatError(
+            f"{where} has several columns that could be the label: "
+            f"{listed(header[n] for n in labels)}. Pick one, as in "
+            f"{option(LABELS, header[labels[0]])}."
+        )
+
+    forms = {n: re.sub(r"\d+", "", squashed([header[n]])) for n in rest}
+    counts = Counter(forms.values())
+    named = [
+        n for n in rest if isinstance(asked.images, str) and forms[n] == squashed([asked.images])
+    ]
+    if named:
+        answers.append(IMAGES)
+    usual = [n for n in rest if counts[forms[n]] * WIDE >= len(rest)]
+    pixels = named or [n for n in usual if are_pixels([header[n]])]
+    pixels = pixels or (usual if len(usual) * 2 > len(rest) else rest)
+    return Columns(_in_natural_order(pixels, header), labels, answers)
+
+
+def field_roles(header: list[str], places: list[int], where: str) -> dict[str, str]:
+    """A distinct name for each of these columns, and what it is."""
+    if len(places) > MAX_FIELDS:
+        raise FormatError(
+            f"{where} has {len(places):,} columns that are not pixels, and the limit is "
+            f"{MAX_FIELDS:,}. Name the pixels' columns by their common part, as in "
+            f"{option(IMAGES, 'pixel')}."
+        )
+    roles: dict[str, str] = {}
+    for name in (header[place] for place in places):
+        role = (
+            ROW_NUMBER if is_unnamed(name) else SPLIT if _SPLIT.fullmatch(name.lower()) else FIELD
+        )
+        key = "index" if role == ROW_NUMBER else name
+        while key in roles or key in (IMAGES, LABELS):
+            key += "_"
+        roles[key] = role
+    return roles
+
+
+def image_shape(names: list[str], count: int) -> tuple[int, ...]:
+    """What names such as `1x1` spell out, or else a square if the pixels make one."""
+    side = math.isqrt(count)
+    return spelled_shape(names) or ((side, side) if side * side == count else (count,))
+
+
+def pixel_names(shape: tuple[int, ...]) -> list[str]:
+    """`1x1`, `1x2`, ...: names from which the shape can be read back."""
+    return ["x".join(map(str, place)) for place in product(*(range(1, n + 1) for n in shape))]
+
+
+def spelled_shape(names: list[str]) -> tuple[int, ...]:
+    if not names or not all(re.fullmatch(r"\d{1,9}([xX]\d{1,9}){1,7}", n, re.ASCII) for n in names):
+        return ()
+    shape = max(tuple(map(int, n.lower().split("x"))) for n in names)
+    fits = math.prod(shape) == len(names) and set(pixel_names(shape)) == {n.lower() for n in names}
+    return shape if fits else ()
+
+
+def _in_natural_order(places: list[int], header: list[str]) -> list[int]:
+    """If the names differ in their numbers only, those give the order, whatever the file's is."""
+    names = [header[place] for place in places]
+    patterns = {re.sub(r"\d+", "#", name.lower()) for name in names}
+    if len(patterns) != 1 or len(set(names)) < len(names):
+        return places
+    return sorted(
+        places, key=lambda n: [int(digits) for digits in re.findall(r"\d{1,9}", header[n])]
+    )

@@ -1,0 +1,1 @@
+"""Tables in text, with one image a row: CSV and its kin, and ARFF."""

@@ -1,0 +1,273 @@
+"""Working out a text table's layout from its first lines."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.text import option
+from mnist_store._formats import columns
+from mnist_store._formats.columns import WIDE, Columns
+from mnist_store._formats.contents import Asked
+from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
+from mnist_store._formats.pictures.decoding import SUFFIXES
+from mnist_store._table.table import IMAGES, LABELS
+
+# In this order, because a comma may be a decimal mark and a space may be padding.
+_SEPARATORS = "\t;|,"
+_WIDEST_SIDE_TABLE = 48
+_SAY_WHICH = (
+    f"Say which column is the label, as in {option(LABELS, 0)} or {option(LABELS, -1)}, or that "
+    f"none is, with {option(LABELS, False)}"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str | None
+    """`None` stands for any run of spaces."""
+    first_line: int
+    header: list[str]
+    """A name for every column. Those that the file does not name are `column0` and so on."""
+    columns: Columns
+    image_shape: tuple[int, ...]
+    label_is_guessed: bool = False
+    quote: str = '"'
+
+    @property
+    def width(self) -> int:
+        return len(self.header)
+
+    @cached_property
+    def is_packed(self) -> bool:
+        """Whether one cell holds all of an image."""
+        return len(self.columns.pixels) == 1 < math.prod(self.image_shape)
+
+    @cached_property
+    def others(self) -> list[int]:
+        """The columns that are not pixels, in the file's order."""
+        return sorted(set(range(self.width)) - set(self.columns.pixels))
+
+
+def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
+    """`lines` are the first that are not blank."""
+    separator = _separator(lines)
+    rows = [cells(line.text, separator) for line in lines]
+    widths = Counter(map(len, rows[len(rows) // 2 :]))
+    width = max(widths, key=lambda size: (widths[size], size), default=0)
+    first = _first_data_row(rows, width, asked)
+    if first < len(rows) and _numbers_the_columns(rows[first:], lines[first].number, where):
+        first += 1
+    data = rows[first:]
+    if not data:
+        raise FormatError(
+            f"{where} has no rows of numbers near its top. Save it with one image a row, and one "
+            "pixel a cell."
+        )
+    width = Counter(map(len, data)).most_common(1)[0][0]
+    header = rows[first - 1] if first else []
+    if not (len(header) == width or (len(header) > 1 and sum(map(bool, header)) * 2 > width)):
+        header = []  # what stood above was a title
+    return assign(separator, lines[first].number, header, data, asked, where)
+
+
+def assign(
+    separator: str | None,
+    first_line: int,
+    header: list[str],
+    data: list[list[str]],
+    asked: Asked,
+    where: str,
+) -> Layout:
+    """Say what each column is. `data` are the cells of the first rows."""
+    width = len(header) or Counter(map(len, data)).most_common(1)[0][0]
+    names = header or [f"column{n}" for n in range(width)]
+    sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
+    texts = {n for n, own in enumerate(sample) if sum(map(is_number, own)) * 2 < len(own)}
+    texts -= {n for n in texts if columns.are_pixels([names[n]])}
+    found = columns.by_name(names, asked, where, texts)
+    packed = [n for n in sorted(texts) if _is_packed(sample[n][0])]
+    guessed = False
+    if packed:
+        found = _with_packed(found, packed, names, asked, where)
+        count = len(spaced(sample[found.pixels[0]][0]).split())
+        return Layout(separator, first_line, names, found, columns.image_shape([], count))
+    if _is_side_table(found, names, asked):
+        found = _as_side_table(found, names, texts, asked)
+    elif not header or not (_is_named(found, names) or asked.labels is False):
+        candidates = sorted({*found.pixels, *found.labels}) if header else list(range(width))
+        found = _by_position(candidates, sample, texts, names, asked, where)
+        guessed = bool(found.labels) and not found.answers and found.labels[0] not in texts
+    if (
+        not found.labels
+        and header[:1] == [""]
+        and len(set(sample[0])) * 2 < len(data)
+        and asked.labels is None
+    ):
+        raise FormatError(
+            f"{where} has an unnamed first column whose values repeat, like labels. {_SAY_WHICH}."
+        )
+    if not header and 0 not in (*found.pixels, *found.labels) and _counts_up(list(sample[0])):
+        names[0] = ""  # as pandas calls its index
+    shape = columns.image_shape([names[n] for n in found.pixels], len(found.pixels))
+    return Layout(separator, first_line, names, found, shape, guessed)
+
+
+def _separator(lines: list[Line]) -> str | None:
+    """The one that most lines use. Titles come first, so the later half decides."""
+    texts = [re.sub(r'"[^"]*"', "", line.text.strip(" \n")) for line in lines[len(lines) // 2 :]]
+    for separator in _SEPARATORS if texts else ():
+        if sum(separator in text.strip("\t") for text in texts) * 2 >= len(texts):
+            return separator
+    has_spaces = sum(len(text.split()) > 1 for text in texts) * 2 > len(texts)
+    return None if has_spaces else ","
+
+
+def _first_data_row(rows: list[list[str]], width: int, asked: Asked) -> int:
+    """The first that is mostly numbers. In a narrow table, the first that does not name columns."""
+    for place, row in enumerate(rows):
+        filled = [cell for cell in row if cell]
+        if sum(map(is_number, filled)) * 2 > len(filled) or any(map(_is_packed, filled[:WIDE])):
+            return place
+        if width < WIDE and len(filled) * 2 > width and len(row) >= width:
+            is_title = place + 1 < len(rows) and _names_columns(rows[place + 1])
+            if any(map(_is_value, filled)) and not is_title:
+                return place
+            if not is_title:
+                return place + (width > 1 or _names_columns(row) or asked.labels in row)
+    return len(rows)
+
+
+def _names_columns(row: list[str]) -> bool:
+    is_known = any(
+        columns.is_label(cell) or columns.is_identifier(cell) for cell in row if len(cell) > 1
+    )
+    return is_known and not any(map(_is_value, row))
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or cell.lower().endswith(SUFFIXES)
+
+
+def _is_packed(cell: str) -> bool:
+    numbers = spaced(cell[:2048]).split()[:WIDE]
+    return len(numbers) == WIDE and all(map(is_number, numbers))
+
+
+def _counts_up(values: list[str]) -> bool:
+    return all(v.isdecimal() and len(v) < 19 for v in values) and all(
+        int(b) == int(a) + 1 for a, b in pairwise(values)
+    )
+
+
+def _numbers_the_columns(rows: list[list[str]], line: int, where: str) -> bool:
+    """Whether the first row is 0,1,2,..., which pandas writes for columns without names."""
+    numbers = [cell for cell in rows[0] if is_number(cell)]
+    if rows[0] == ["", "0"]:
+        return True
+    if len(numbers) > 256 and (_counts_up(numbers[1:]) or _counts_up(numbers[:-1])):
+        return True  # the label's column may be numbered on its own
+    if len(numbers) < 4 or numbers[0] not in ("0", "1") or not _counts_up(numbers):
+        return False
+    if len(numbers) < len(rows[0]):
+        return True
+    if len(rows) == 1 or _counts_up(rows[1][1:]):
+        return False
+    if len(numbers) < 16:
+        raise FormatError(
+            f"{where}: line {line} counts up like column numbers, but could be an image. "
+            "Add a header line that names the columns, such as label,pixel0,pixel1,..."
+        )
+    return True
+
+
+def _with_packed(
+    found: Columns, packed: list[int], names: list[str], asked: Asked, where: str
+) -> Columns:
+    chosen = columns.find(asked.images, names)
+    if chosen not in packed and len(packed) > 1:
+        raise FormatError(
+            f"{where} has several columns that hold an image in a cell. Pick one, as in "
+            f"{option(IMAGES, names[packed[0]])}."
+        )
+    if chosen in packed:
+        return Columns([chosen], found.labels, [*found.answers, IMAGES])
+    return found._replace(pixels=packed)
+
+
+def _is_named(found: Columns, names: list[str]) -> bool:
+    pixel_names = [names[n] for n in found.pixels]
+    is_numbered = all(name.isdecimal() for name in pixel_names)
+    has_label = bool(found.labels) and not (is_numbered and names[found.labels[0]].isdecimal())
+    return has_label or IMAGES in found.answers or columns.are_pixels(pixel_names)
+
+
+def _is_side_table(found: Columns, names: list[str], asked: Asked) -> bool:
+    """Whether it has no pixels of its own, but labels or other facts for images elsewhere."""
+    if columns.are_pixels([names[n] for n in found.pixels]):
+        return False
+    is_small = len(found.pixels) + len(found.labels) <= 1 or not found.pixels
+    return is_small or (asked.is_side_table and len(names) <= _WIDEST_SIDE_TABLE)
+
+
+def _as_side_table(found: Columns, names: list[str], texts: set[int], asked: Asked) -> Columns:
+    """Without a label by name, columns that are all alike are the labels, such as one-hot ones."""
+    rest = [n for n, name in enumerate(names) if not columns.is_identifier(name)]
+    forms = {re.sub(r"\d+", "", names[n]) for n in rest}
+    are_alike = len(rest) == 1 or (len(rest) > 2 and len(forms) == 1 and not texts)
+    labels = found.labels or (rest if are_alike and asked.labels is not False else [])
+    return Columns([], labels, found.answers)
+
+
+def _by_position(
+    places: list[int],
+    sample: list[tuple[str, ...]],
+    texts: set[int],
+    names: list[str],
+    asked: Asked,
+    where: str,
+) -> Columns:
+    """A run of pixels, beside a label, a row counter, both or neither."""
+    size = math.prod(asked.shape) if asked.shape else math.isqrt(len(places)) ** 2
+    extra, firsts = len(places) - size, list(sample[places[0]])
+    ends_in_text = [n for n in (places[0], places[-1]) if n in texts]
+    if extra == 0 and not ends_in_text:
+        return Columns(places, [], [])
+    chosen = columns.find(asked.labels, names)
+    if chosen in places or asked.labels is False:
+        label = [] if chosen is None else [chosen]
+        answers = [LABELS] * len(label)
+        if not asked.shape and extra > 2:  # flat rows
+            return Columns([n for n in places if n != chosen], label, answers)
+        is_after = chosen is not None and chosen >= places[0] + max(1, extra)
+        counter = int(is_after and extra == 2 and _counts_up(firsts))
+        pixels = places[counter : counter + size] if is_after else places[max(0, extra) :]
+        beside = sorted(set(places[counter:]) - set(pixels))
+        rows = zip(*(sample[n] for n in beside), strict=True)
+        if label and extra > 2 and all(_is_one_hot(row) for row in rows):
+            label = beside
+        return Columns([n for n in pixels if n != chosen], label, answers)
+    if extra == 1 and ends_in_text:
+        return Columns([n for n in places if n != ends_in_text[0]], ends_in_text[:1], [])
+    if extra == 1 and len(set(firsts)) == len(firsts) > 64:
+        raise FormatError(
+            f"{where} has no header, and its first column never repeats, so it may hold row "
+            f"numbers rather than labels. {_SAY_WHICH}."
+        )
+    if extra == 1 or (extra == 2 and _counts_up(firsts)):
+        return Columns(places[extra:], [places[extra - 1]], [])
+    image = f"an image of shape {asked.shape}" if asked.shape else "a square image"
+    raise FormatError(
+        f"{where} has {len(places):,} unnamed columns, which is not {image} with or without a "
+        f"label, so it is unclear which are pixels. {_SAY_WHICH}; and give one image's shape, as "
+        f"in {option('shape', (28, 28, 3))}."
+    )
+
+
+def _is_one_hot(row: tuple[str, ...]) -> bool:
+    return all(map(is_number, row)) and sorted(float(cell.replace(",", ".")) for cell in row) == [
+        0
+    ] * (len(row) - 1) + [1]

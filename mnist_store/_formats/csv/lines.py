@@ -1,0 +1,100 @@
+"""The lines of a text table, and the cells of a line."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_LINE_CHARS
+from mnist_store._storage.entry import Entry
+
+_BLANK = ' \t;|,"\n'
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_OPEN_QUOTE = re.compile(r'(?:[^"]*+"[^"]*+")*+(?:[^"]*[,;|\t ])?"[^"]*+')
+_BLOCK_CHARS = 2**21
+_MOST_BLANK_LINES = 2**21
+_MOST_CELL_LINES = 1000
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+@contextmanager
+def read(entry: Entry) -> Iterator[Iterator[Line]]:
+    """The lines that are not blank."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))  # an image may be one cell
+    with (
+        entry.unpacked(progress=True) as stream,
+        io.TextIOWrapper(stream, "utf-8-sig", "replace") as text,
+    ):
+        try:
+            yield _lines(text, str(entry))
+        except csv.Error as error:
+            raise FormatError(f"{entry} has a malformed quoted cell ({error}). Mend it.") from error
+
+
+def _lines(file: io.TextIOWrapper, where: str) -> Iterator[Line]:
+    number = blanks = 0
+    while text := file.readline(MAX_LINE_CHARS):
+        number = first = number + 1
+        while text.count('"') % 2 and _OPEN_QUOTE.fullmatch(text):  # a cell of several lines
+            more = file.readline(max(0, MAX_LINE_CHARS - len(text)))
+            if not more or number - first == _MOST_CELL_LINES:
+                raise FormatError(
+                    f"{where}, line {first:,}: a quote is never closed. Mend that cell."
+                )
+            text, number = text + more, number + 1
+        blanks = blanks + 1 if is_blank(text) else 0
+        if len(text) == MAX_LINE_CHARS or blanks > _MOST_BLANK_LINES:
+            found = "millions of blank lines" if blanks > 1 else f"{MAX_LINE_CHARS:,} characters"
+            raise FormatError(f"{where} runs to {found} at line {number:,}. Save one image a line.")
+        if not blanks:
+            yield Line(first, text)
+
+
+def blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    """A few megabytes of lines at a time."""
+    block: list[Line] = []
+    size = 0
+    for line in lines:
+        block.append(line)
+        size += len(line.text) + 64
+        if size >= _BLOCK_CHARS and len(block) > 3:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def is_blank(text: str) -> bool:
+    return text[:1] in _BLANK and not text.strip(_BLANK)
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 64 and _NUMBER.fullmatch(cell) is not None
+
+
+def cells(text: str, separator: str | None, quote: str = '"') -> list[str]:
+    """A line's cells, unquoted and unpadded, without the empty ones at its end."""
+    if quote in text:
+        options = {"delimiter": separator or " ", "quotechar": quote, "skipinitialspace": True}
+        found = next(csv.reader([text.strip(" \n")], **options))  # type: ignore[arg-type]
+    else:
+        found = text.split(separator)
+    found = [cell.strip() for cell in found]
+    while found and not found[-1]:
+        found.pop()
+    return found
+
+
+def spaced(cell: str) -> str:
+    """A cell that holds a whole image, such as `[0, 3, ...]`, as numbers between spaces."""
+    return cell.translate(_TO_SPACES)
+
+
+_TO_SPACES = str.maketrans("[](),\n", "      ")

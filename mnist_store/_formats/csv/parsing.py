@@ -1,0 +1,139 @@
+"""A block of lines as an array of pixels, and the other cells as text."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError
+from mnist_store._formats.csv.layout import Layout
+from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
+from mnist_store._rows.base import Array
+
+
+class Parsed(NamedTuple):
+    pixels: Array
+    others: list[list[str]]
+    """For each line, the cells of `Layout.others`."""
+
+
+def parse_fast(block: list[Line], layout: Layout) -> Parsed | None:
+    """`None` if anything is out of the ordinary."""
+    places = layout.columns.pixels
+    if not places:
+        return None
+    separator, lead, trail = layout.separator, min(places), layout.width - 1 - max(places)
+    is_one_run = lead + len(places) + trail == layout.width
+    # Spreadsheets pad every line with the same number of empty cells.
+    padding = (
+        separator * max(0, block[0].text.count(separator) + 1 - layout.width) if separator else ""
+    )
+    texts, others = [], []
+    for line in block:
+        if is_one_run and layout.quote not in line.text:
+            *before, rest = line.text.rstrip(" \n").removesuffix(padding).split(separator, lead)
+            text, *after = rest.rsplit(separator, trail)
+            own = [cell.strip() for cell in before + after]
+        else:
+            found = _padded(line, layout)
+            if len(found) != layout.width:
+                return None
+            text = (separator or " ").join(found[n] or "?" for n in sorted(places))
+            own = [found[n] for n in layout.others]
+        if len(own) != len(layout.others) or not text.strip():
+            return None
+        texts.append(spaced(text) if layout.is_packed else text)
+        others.append(own)
+    pixels = _numbers(texts, None if layout.is_packed else separator)
+    if pixels is None or pixels.shape != (len(block), math.prod(layout.image_shape)):
+        return None
+    return Parsed(
+        pixels if places == sorted(places) else pixels[:, np.argsort(np.argsort(places))], others
+    )
+
+
+def _numbers(texts: list[str], separator: str | None) -> Array | None:
+    for dtype in (np.uint8, np.int32, np.float64):
+        if dtype is np.float64 and separator != ",":
+            texts = [text.replace(",", ".") for text in texts]
+        try:
+            values = np.loadtxt(texts, dtype, None, separator, ndmin=2)
+        except ValueError:
+            continue
+        return values if np.isfinite(values).all() else None
+    return None
+
+
+def parse_plain(block: list[Line], layout: Layout, where: str) -> Parsed:
+    """The same, cell by cell, so that a bad one can be named."""
+    size, places = math.prod(layout.image_shape), layout.columns.pixels
+    pixels, others = [], []
+    for line in block:
+        found = _padded(line, layout)
+        if len(found) != layout.width:
+            raise FormatError(
+                f"{where}, line {line.number}, column {min(len(found), layout.width) + 1}: the "
+                f"line has {len(found):,} cells where {layout.width:,} are due. The file may be "
+                "cut off, or its header may not name every column; mend that."
+            )
+        values = (
+            spaced(found[places[0]]).split() if layout.is_packed else [found[n] for n in places]
+        )
+        if len(values) != size:
+            raise bad_cell(
+                where, line, places[0], layout, f"has {len(values):,} pixels, not {size:,}"
+            )
+        for place, value in enumerate(values):
+            if not is_number(value):
+                column = places[0 if layout.is_packed else place]
+                raise bad_cell(where, line, column, layout, "is not a number")
+        pixels.append([float(value.replace(",", ".")) for value in values])
+        others.append([found[n] for n in layout.others])
+    return Parsed(np.array(pixels), others)
+
+
+def _padded(line: Line, layout: Layout) -> list[str]:
+    """The cells, with those empty ones at the end put back that the line really has."""
+    found = cells(line.text, layout.separator, layout.quote)
+    missing = layout.width - len(found)
+    if missing > 0 and layout.separator and len(found) > max(layout.columns.pixels, default=-1):
+        ending = line.text[len(line.text.rstrip(f'{layout.separator}" \n')) :]
+        return found + [""] * min(missing, ending.count(layout.separator))
+    return found
+
+
+def bad_cell(where: str, line: Line, column: int, layout: Layout, problem: str) -> FormatError:
+    cell, name = _padded(line, layout)[column], layout.header[column]
+    title = "" if name == f"column{column}" else f" ({name[:40]!r})"
+    return FormatError(
+        f"{where}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} {problem}. "
+        "Mend that cell, or remove its line."
+    )
+
+
+def pixel_type(pixels: Array, first_line: str) -> np.dtype[Any]:
+    """Bytes, unless most images say otherwise. A stray 256 is a mistake, and will be named."""
+    if pixels.max(initial=0) == 1 and first_line.count(".") >= pixels.shape[1]:
+        return np.dtype(np.float32)  # 0.0 and 1.0 are black and white
+    fractional = pixels != np.floor(pixels)
+    for odd, dtype in ((fractional, np.float32), ((pixels < 0) | (pixels > 255), np.int32)):
+        if odd.sum() > 1 and odd.any(axis=1).sum() * 2 > pixels.any(axis=1).sum():
+            return np.dtype(dtype)
+    return np.dtype(np.uint8)
+
+
+def as_stored(
+    pixels: Array, dtype: np.dtype[Any], block: list[Line], layout: Layout, where: str
+) -> Array:
+    with np.errstate(all="ignore"):
+        stored = np.ascontiguousarray(pixels, dtype)
+    if pixels.dtype != dtype:
+        wrong = ~np.isfinite(stored) if dtype.kind == "f" else stored != pixels
+        if wrong.any():
+            row, place = np.argwhere(wrong)[0]
+            kind = "a whole number from 0 to 255" if dtype == np.uint8 else f"a {dtype} value"
+            column = layout.columns.pixels[0 if layout.is_packed else place]
+            raise bad_cell(
+                where, block[row], column, layout, f"is not {kind}, as the other pixels are"
+            )
+    return stored.reshape(len(stored), *layout.image_shape)

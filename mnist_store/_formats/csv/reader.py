@@ -1,0 +1,140 @@
+"""CSV files with one image a row, parsed a block at a time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.text import option
+from mnist_store._formats import columns
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.csv import layout as layouts
+from mnist_store._formats.csv import lines, parsing
+from mnist_store._formats.csv.layout import Layout
+from mnist_store._formats.csv.lines import Line
+from mnist_store._formats.csv.values import FORMULA, ValueColumn
+from mnist_store._formats.imported import imported
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import Array
+from mnist_store._storage.entry import Entry
+from mnist_store._table.table import IMAGES, LABELS
+
+SAMPLE_LINES = 100
+_TABLE = re.compile(
+    rb'\d"? *[,;|\t ] *"?[-+.\d]'  # two numbers in a row
+    rb'|(\d *"? *[,;|\t ] *"? *[A-Za-z_.]{1,30} ?\d*){16}'  # a header too long to see past
+    rb"|(\d\r?\n){2}|\n\d+\r?\n"  # a single column
+    rb"|(?i:\.(png|jpe?g)\"?[,;|\t ][^\n]{1,99}\n[^\n]{1,199}\.(png|jpe?g))"  # a list of pictures
+)
+_NUMBERS = re.compile(rb"(?:(?<![A-Za-z])\d[^,;|\t \r\n]*[,;|\t ]+[\"\[ ]*[-+.]?){15}\d")
+
+
+def recognises(head: bytes, entry: Entry) -> bool:
+    is_named = re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name) is not None and head.strip() != b""
+    return b"\0" not in head and (is_named or _TABLE.search(head) is not None)
+
+
+def is_wide(head: bytes) -> bool:
+    """Whether it has enough numbers in a row to be images, unlike a log or a submission."""
+    longest = max(head.splitlines(), key=len)
+    names = Counter(re.findall(rb"([A-Za-z_]{1,30}) ?\d", longest))
+    return max(names.values(), default=0) >= columns.WIDE or _NUMBERS.search(longest) is not None
+
+
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+    return imported(entry, _unpack, asked.of_tables())
+
+
+def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
+    with lines.read(entry) as found:
+        blocks = lines.blocks(found)
+        top = next(blocks, [])
+        layout = layouts.detect(top[:SAMPLE_LINES], asked, str(entry))
+        top = [line for line in top if line.number >= layout.first_line]
+        spool_blocks(chain([top], blocks), layout, spool)
+
+
+def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> None:
+    values = {place: ValueColumn(place, layout, spool) for place in layout.others}
+    labels = layout.columns.labels
+    places = [place for place in values if place not in labels]
+    names = [
+        name[1:] if name.startswith("'") and FORMULA.match(name) else name for name in layout.header
+    ]
+    fields = columns.field_roles(names, places, spool.source)
+    ends, dtype = _Ends(), None
+    for block in blocks:
+        parsed = parsing.parse_fast(block, layout) or parsing.parse_plain(
+            block, layout, spool.source
+        )
+        for column, cells in zip(values.values(), zip(*parsed.others, strict=True), strict=True):
+            column.add(cells, block)
+        if layout.columns.pixels:
+            dtype = dtype or parsing.pixel_type(parsed.pixels, block[0].text)
+            spool.append(
+                IMAGES, parsing.as_stored(parsed.pixels, dtype, block, layout, spool.source)
+            )
+        if layout.label_is_guessed:
+            ends.add([row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels)
+    if layout.label_is_guessed:
+        ends.check(spool)
+    for pieces in zip(*(values[place].pieces() for place in labels), strict=True):
+        spool.append(LABELS, pieces[0] if len(labels) == 1 else _side_by_side(pieces, spool.source))
+    spool.narrow(LABELS)
+    for key, place in zip(fields, places, strict=True):
+        for piece in values[place].pieces():
+            spool.append(key, piece)
+    spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS, **fields}
+    spool.contents.answers = layout.columns.answers
+    if len(labels) == 1:
+        spool.contents.names[LABELS] = layout.header[labels[0]]
+
+
+def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
+    if any(piece.dtype.kind == "T" for piece in pieces):
+        raise FormatError(
+            f"{where} has several label columns with text. Pick one with labels= (--labels)."
+        )
+    return np.stack(pieces, axis=1)
+
+
+class _Ends:
+    """The evidence on whether a table without a header has its label first or last."""
+
+    def __init__(self) -> None:
+        self._firsts: Counter[float] = Counter()
+        self._lasts: Counter[float] = Counter()
+        self._brightest = -np.inf
+
+    def add(self, firsts: list[str], pixels: Array) -> None:
+        if len(self._firsts) + len(self._lasts) < 2**12:
+            self._firsts.update(float(c.replace(",", ".")) for c in firsts if lines.is_number(c))
+            self._lasts.update(pixels[:, -1].tolist())
+            self._brightest = max(self._brightest, pixels[:, :-1].max(initial=0))
+
+    def check(self, spool: Spool) -> None:
+        """Labels take a few values, none nearly always. A corner pixel takes one or many."""
+        firsts, lasts = self._firsts, self._lasts
+        if not firsts or max(firsts) > self._brightest >= max(lasts):
+            return  # no pixel is that bright
+        blank = ({0}, {255})
+        last_may_be = _looks_like_labels(lasts) and lasts.total() > 2 * len(lasts)
+        if (set(firsts) in blank and set(lasts) not in blank) or (
+            last_may_be and (not _looks_like_labels(firsts) or max(lasts) > self._brightest)
+        ):
+            raise FormatError(
+                f"{spool.source} has no header, and its last column looks more like labels than "
+                f"its first. Say which it is, with {option(LABELS, -1)} or {option(LABELS, 0)}."
+            )
+        if last_may_be:
+            spool.contents.doubts.append(
+                f"{spool.source} has no header. Its first column is read as the labels, but the "
+                f"last could be. Say which, with {option(LABELS, 0)} or {option(LABELS, -1)}."
+            )
+
+
+def _looks_like_labels(counts: Counter[float]) -> bool:
+    return len(counts) <= 64 and max(counts.values()) <= 0.9 * counts.total()

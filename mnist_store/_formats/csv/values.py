@@ -1,0 +1,85 @@
+"""The cells of a column that holds no pixels, which are numbers only if all of them are."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError
+from mnist_store._formats.csv.layout import Layout
+from mnist_store._formats.csv.lines import Line, is_number
+from mnist_store._formats.csv.parsing import bad_cell
+from mnist_store._formats.spool import Spool
+from mnist_store._ops.labels import narrowest
+from mnist_store._rows.base import TEXT, Array
+
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+"""What a spreadsheet would run. It is written after an apostrophe, which reading takes off."""
+_INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
+_CODE = re.compile(r"0\d+|\d{19,}", re.ASCII)
+_MISSING = re.compile(r"|\?|n/?a|#n/a|nan|null", re.IGNORECASE)
+_MOST_WORDS = 4096
+
+
+class ValueColumn:
+    """Spools its cells as text, and gives them their type when all have been seen."""
+
+    def __init__(self, place: int, layout: Layout, spool: Spool) -> None:
+        self._place, self._layout, self._spool = place, layout, spool
+        self._is_label, self._key = place in layout.columns.labels, f"\0{place}"
+        self._numbers, self._are_integers, self._has_codes = 0, True, False
+        self._words: Counter[str] = Counter()
+        self._errors: dict[str, FormatError] = {}
+
+    def add(self, cells: tuple[str, ...], block: list[Line]) -> None:
+        def error(cell: str, problem: str) -> FormatError:
+            line = block[cells.index(cell)]
+            return bad_cell(self._spool.source, line, self._place, self._layout, problem)
+
+        for cell, count in Counter(cells).items():
+            if is_number(cell) and not (self._layout.separator == "," and "," in cell):
+                self._numbers += count
+                self._are_integers &= _INTEGER.fullmatch(cell) is not None
+                self._has_codes |= not self._is_label and _CODE.fullmatch(cell) is not None
+            elif "\N{REPLACEMENT CHARACTER}" in cell:
+                raise error(cell, "is not UTF-8 text; save the file as CSV UTF-8")
+            elif self._is_label and cell in ("", "?"):
+                raise error(cell, "is no label")
+            elif len(self._words) < _MOST_WORDS:
+                self._words[cell] += count
+                if self._is_label and not self._errors:
+                    self._errors[cell] = error(cell, "is not a number, as the other labels are")
+        self._spool.append(self._key, np.array(cells, TEXT))
+
+    def pieces(self) -> Iterator[Array]:
+        """The values, as texts or in the narrowest type that holds them."""
+        are_gaps = all(map(_MISSING.fullmatch, self._words))
+        is_chosen = "labels" in self._layout.columns.answers
+        are_strays = max(self._words.values(), default=0) == 1 and self._numbers > 2 * len(
+            self._words
+        )
+        if self._errors and self._numbers and (are_gaps or (are_strays and not is_chosen)):
+            raise next(iter(self._errors.values()))
+        is_text = not (are_gaps and self._numbers) or self._has_codes
+        for texts in (piece.tolist() for piece in self._spool.take_back(self._key)):
+            if is_text:
+                yield np.array([_unescaped(text) for text in texts], TEXT)
+            elif self._are_integers and not self._words:
+                yield self._narrowed([int(text) for text in texts])
+            else:
+                yield np.array([_as_float(text) for text in texts])
+
+    def _narrowed(self, integers: list[int]) -> Array:
+        if max(map(abs, integers)) >= 2**63:
+            raise FormatError(f"{self._spool.source} has labels beyond int64. Renumber them.")
+        return np.array(integers, narrowest(min(integers), max(integers)))
+
+
+def _unescaped(text: str) -> str:
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def _as_float(text: str) -> Any:
+    return float(text.replace(",", ".")) if is_number(text) else np.nan

@@ -1,0 +1,97 @@
+"""Writing CSV in Kaggle's layout: the label, the pixels, and then any fields of one value."""
+
+import math
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from mnist_store._base.progress import Advance
+from mnist_store._formats import columns, sidecar
+from mnist_store._formats.csv.values import FORMULA
+from mnist_store._rows.base import Array
+from mnist_store._storage.destination import create
+from mnist_store._table.table import Splits, Table
+
+OUR_HEADER = re.compile(rb"label0,|(label,)?(pixel0|1x1)")
+_BYTE_CELLS = np.array([b"%d," % value for value in range(256)], "S5")
+
+
+def write_file(splits: Splits, path: Path, advance: Advance, suffix: str = "") -> None:
+    (table,) = splits.values()
+    with create(path, suffix) as file:
+        _write(table, file, advance)
+
+
+def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
+    folder.mkdir()
+    for split, table in splits.items():
+        write_file({split: table}, folder / f"{split}.csv", advance)
+    if (
+        described := sidecar.describe(splits, {f"{split}.csv": split for split in splits})
+    ).is_needed:
+        (folder / sidecar.NAME).write_bytes(bytes(described))
+
+
+def _write(table: Table, file: BinaryIO, advance: Advance) -> None:
+    if not len(table):
+        raise ValueError("a CSV file cannot describe a split without rows. Leave that split out.")
+    if table.labels is not None and len(table.labels.shape) > 2:
+        raise ValueError("CSV cannot hold labels that are images. Write Zarr or npz instead.")
+    fields = {name: rows for name, rows in table.fields.items() if rows.shape[1:] in ((), (1,))}
+    header = [*_header(table), *map(_quoted, fields)]
+    file.write(",".join(header).encode() + b"\n")
+    numbers = [rows for rows in (table.labels, table.images) if rows is not None]
+    step = max(1, 2**18 // len(header))
+    for pieces in zip(*(rows.pieces(step) for rows in (*numbers, *fields.values())), strict=True):
+        *labels, images = pieces[: len(numbers)]
+        text = _lines([*map(_in_full, labels), images])
+        if fields:
+            cells = (
+                map(_as_text, _in_full(piece).ravel().tolist()) for piece in pieces[len(numbers) :]
+            )
+            text = b"".join(
+                b",".join(row) + b"\n" for row in zip(text.splitlines(), *cells, strict=True)
+            )
+        file.write(text)
+        advance(sum(piece.nbytes for piece in pieces))
+
+
+def _header(table: Table) -> list[str]:
+    shape = table.image_shape
+    is_plain = len(shape) < 2 or shape == (shape[0], shape[0])
+    pixels = (
+        [f"pixel{n}" for n in range(math.prod(shape))] if is_plain else columns.pixel_names(shape)
+    )
+    width = 0 if table.labels is None else math.prod(table.labels.shape[1:])
+    return (["label"] if width == 1 else [f"label{n}" for n in range(width)]) + pixels
+
+
+def _in_full(values: Array) -> Array:
+    """Floats other than pixels are read as float64, so they need all of its digits."""
+    return values.astype(np.float64) if values.dtype.kind == "f" else values
+
+
+def _lines(pieces: list[Array]) -> bytes:
+    cells = np.hstack([_as_cells(piece.reshape(len(piece), -1)).view(np.uint8) for piece in pieces])
+    cells[:, -1] = ord("\n")
+    return bytes(cells[cells != 0].data).replace(b",\n", b"\n")
+
+
+def _as_cells(values: Array) -> Array:
+    """Each value as text and a comma, padded with at least one zero byte."""
+    if values.dtype.kind == "b" or values.dtype == np.uint8:
+        return _BYTE_CELLS.take(values)
+    if not (np.abs(values.astype(np.float64)) < 2**31).all():
+        raise ValueError("CSV is not written with NaN or values beyond int32. Write Zarr or npz.")
+    return np.strings.add(values.astype("S32", order="C"), b",")
+
+
+def _as_text(value: str | float) -> bytes:
+    return (_quoted(value) if isinstance(value, str) else str(value + 0)).encode()
+
+
+def _quoted(text: str) -> str:
+    text = f"'{text}" if FORMULA.match(text) else text
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text

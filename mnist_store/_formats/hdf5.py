@@ -1,0 +1,108 @@
+"""HDF5, and so MATLAB 7.3, through h5py. An array that lies in one piece is mapped in place."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError, explained
+from mnist_store._base.extras import need
+from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.imported import imported
+from mnist_store._formats.orientation import Variable, spool_rows
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import Array
+from mnist_store._storage.entry import Entry
+
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+_ELSEWHERE = "its values are in another file, and no other file is ever read. Open that one"
+
+
+def recognises(head: bytes) -> bool:
+    return any(head.startswith(_MAGIC, offset) for offset in (0, 512, 1024, 2048))
+
+
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+    return imported(entry, unpack, packed, asked.shape, False)
+
+
+def unpack(
+    entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | None, is_matlab: bool
+) -> None:
+    h5py = need("h5py", "formats", f"reading {entry}")
+    path = spool.plain_file(entry, packed)
+    with explained(str(entry), "HDF5"), h5py.File(path, "r", locking=False) as root:
+        variables = {}
+        for count, (key, found) in enumerate(_walk(h5py, root, "", 0)):
+            if count == MAX_FIELDS:
+                raise FormatError(
+                    f"{entry} holds more than {MAX_FIELDS:,} arrays. Stack them into one."
+                )
+            if isinstance(found, h5py.Group):
+                continue
+            if reason := found if isinstance(found, str) else _fault(h5py, found):
+                spool.contents.unread[key] = reason
+            elif found.shape and found.attrs.get("MATLAB_class") != b"char":
+                check_shape(f"{entry}:{key}", found.shape, found.dtype.itemsize)
+                offset = None if packed or root.userblock_size else _offset(h5py, found, path)
+                variables[key] = _variable(found, offset, is_matlab)
+        spool_rows(variables, shape, is_matlab, spool)
+
+
+def _walk(h5py: Any, group: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """Each dataset and group, or the reason why something is not followed."""
+    for name in group:
+        key, link = f"{path}{name}", group.get(name, getlink=True)
+        if key.startswith("#"):  # MATLAB's own
+            continue
+        if isinstance(link, h5py.ExternalLink):
+            yield key, _ELSEWHERE
+        elif isinstance(link, h5py.SoftLink):
+            yield key, f"it is a link to {link.path!r}, and links are not followed"
+        elif isinstance(member := group[name], h5py.Dataset):
+            yield key, member
+        elif depth == MAX_FOLDER_DEPTH or "MATLAB_sparse" in member.attrs:
+            yield key, "it is sparse, or nested too deep"
+        elif isinstance(member, h5py.Group):
+            yield key, member
+            yield from _walk(h5py, member, f"{key}/", depth + 1)
+
+
+def _fault(h5py: Any, dataset: Any) -> str | None:
+    if dataset.external or dataset.is_virtual:
+        return _ELSEWHERE
+    is_text = h5py.check_string_dtype(dataset.dtype) and (dataset.shape or ())[1:] in ((), (1,))
+    if dataset.shape and not is_text and dataset.dtype.kind not in "biuf":
+        return f"it holds {dataset.dtype}, not numbers or a text a row"
+    if (
+        dataset.chunks
+        and np.prod(dataset.chunks, dtype=float) * dataset.dtype.itemsize > MAX_CHUNK_BYTES
+    ):
+        return "its chunks are larger than the limit. Rewrite it with smaller ones"
+    return None
+
+
+def _offset(h5py: Any, dataset: Any, path: str) -> int | None:
+    if dataset.dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(
+        dataset.dtype
+    ):
+        return None
+    offset: int | None = dataset.id.get_offset()
+    return offset if offset and offset + dataset.nbytes <= os.path.getsize(path) else None
+
+
+def _variable(dataset: Any, offset: int | None, is_matlab: bool) -> Variable:
+    source = dataset.asstr("utf-8", "backslashreplace") if dataset.dtype.kind in "OS" else dataset
+    if not is_matlab:
+        return Variable(dataset.shape, dataset.dtype, source.__getitem__, dataset.chunks, offset)
+    chunks = dataset.chunks and dataset.chunks[::-1]
+    return Variable(dataset.shape[::-1], dataset.dtype, partial(_reversed, dataset), chunks)
+
+
+def _reversed(dataset: Any, key: tuple[slice, ...]) -> Array:
+    """MATLAB stores its axes in the opposite order."""
+    values: Array = dataset[(..., *key[::-1])]
+    return values.T

@@ -1,0 +1,83 @@
+"""Files that cannot be read, called by their names."""
+
+import re
+
+from mnist_store._base.errors import FormatError
+from mnist_store._formats import idx
+from mnist_store._storage.containers import LINK
+from mnist_store._storage.entry import Entry
+
+_LOAD_IT = (
+    "which is not read. Load it with its own library, and use Dataset.from_arrays() or "
+    "from_iterable()"
+)
+_UNPACK_IT = "which is not read. Unpack it, and open the result"
+_SAVE_AS_CSV = "a spreadsheet, which is not read. Save it as CSV"
+_BY_START = {
+    rb"\Z": "is empty. The download probably failed; fetch it again",
+    rb"(?i)[\xef\xbb\xbf\s]*<(!doctype|html|head|\?xml|!--)": (
+        "is an HTML or XML page, not data. The server sent an error or a login page; download "
+        "the raw file again, or use fetch()"
+    ),
+    rb"version https://git-lfs": (
+        "is a Git LFS pointer, not the data. Run `git lfs pull` in that repository"
+    ),
+    rb"\xff\xfe|\xfe\xff": "is UTF-16 text. Save it as CSV in UTF-8",
+    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*": (
+        "is a single picture. Open the folder that holds the pictures"
+    ),
+    LINK: "is a link, and links in a tar are never followed. Extract the tar, and open the folder",
+    rb"7z\xbc\xaf": f"is a 7z archive, {_UNPACK_IT}",
+    rb"Rar!\x1a": f"is a RAR archive, {_UNPACK_IT}",
+    rb"\x28\xb5\x2f\xfd": f"is compressed with Zstandard, {_UNPACK_IT}",
+    rb"\x04\x22\x4d\x18": f"is compressed with LZ4, {_UNPACK_IT}",
+    rb"\xd0\xcf\x11\xe0": f"is {_SAVE_AS_CSV}",
+    rb"ARROW1|FEA1|\xff{4}.{4}\x10\0\0\0": (
+        "is an Arrow or Feather file, which is not read. Save it as parquet"
+    ),
+    rb"SQLite format 3": f"is an SQLite database, {_LOAD_IT}",
+    rb"CDF[\x01\x02\x05]": f"is a classic NetCDF file, {_LOAD_IT}",
+    rb"SIMPLE  =": f"is a FITS file, {_LOAD_IT}",
+    rb"RD[AX][23]\n|X\n\0\0\0": f"is an R data file, {_LOAD_IT}",
+    rb"Obj\x01": f"is an Avro file, {_LOAD_IT}",
+    rb".{128}DICM": f"is a DICOM file, {_LOAD_IT}",
+    rb".{344}n[+i]1\0": f"is a NIfTI volume, {_LOAD_IT}",
+    rb".{16}\xde\xc0\xef\xbe": f"is an LMDB database, {_LOAD_IT}",
+    rb'.{3}\0{5}\{"': f"is a safetensors file, {_LOAD_IT}",
+}
+_BY_NAME = {
+    r"\.tfrecords?\b": f"is a TFRecord file, {_LOAD_IT}",
+    r"\.(jsonl|ndjson|json)\b": "is JSON, which is not read. Save it as CSV or parquet",
+}
+_BY_MEMBER = {
+    r"xl/workbook\..*|content\.xml": f"is {_SAVE_AS_CSV}",
+    r"[^/]*/data\.pkl": (
+        "is a PyTorch file, which is not read. Load it with torch.load, and use "
+        "Dataset.from_arrays()"
+    ),
+}
+
+
+class UnknownFileError(FormatError):
+    """A file is of no kind that we know."""
+
+
+def refuse_if_known(head: bytes, entry: Entry) -> None:
+    if idx.is_little_endian(head):
+        raise FormatError(
+            f"{entry} has a little-endian header, and IDX is big-endian. Write it again with "
+            "big-endian numbers, or with write_idx()."
+        )
+    for start, verdict in _BY_START.items():
+        if re.match(start, head, re.DOTALL):
+            raise FormatError(f"{entry} {verdict}.")
+    for name, verdict in _BY_NAME.items():
+        if re.search(name, entry.name.lower()):
+            raise FormatError(f"{entry} {verdict}.")
+
+
+def refuse_zip_if_known(path: str, members: list[str]) -> None:
+    """Several formats are zips underneath."""
+    for member, verdict in _BY_MEMBER.items() if not path.lower().endswith(".zip") else ():
+        if any(re.fullmatch(member, name) for name in members):
+            raise FormatError(f"{path} {verdict}.")

@@ -1,0 +1,102 @@
+"""libsvm's text: on each line a label, then `index:value` for each pixel that is not zero."""
+
+import math
+import re
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_COLUMNS
+from mnist_store._base.text import option
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.csv import lines
+from mnist_store._formats.csv.lines import Line
+from mnist_store._formats.imported import imported
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import PIECE_BYTES, Array
+from mnist_store._storage.entry import Entry
+from mnist_store._table.table import IMAGES, LABELS
+
+_START = re.compile(rb"(#[^\n]*\n|[-+.\deE]*\s*?\n)*+[-+.\deE]+([ \t]+\d+:[-+.\deE]+(?=\s))")
+_LINE = re.compile(r"\s*+[^\s:]++(?:\s++\d++:[^\s:]++)*+\s*", re.ASCII)
+
+
+def recognises(head: bytes) -> bool:
+    return _START.match(head) is not None
+
+
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+    return imported(entry, _unpack, asked.shape)
+
+
+def _unpack(entry: Entry, spool: Spool, shape: tuple[int, ...] | None) -> None:
+    """The width is known only at the end, so the pairs wait in a file until then."""
+    pairs = spool.new_file()
+    lowest, highest, are_bytes, blocks = 1, 0, True, 0
+    with lines.read(entry) as found:
+        for block in lines.blocks(line for line in found if not line.text.startswith("#")):
+            labels, counts, indices, values = _parse(block, str(entry))
+            lowest, highest = (
+                min(lowest, indices.min(initial=1)),
+                max(highest, indices.max(initial=0)),
+            )
+            is_bytes = bool(((values == np.floor(values)) & (values >= 0) & (values <= 255)).all())
+            for array in (counts, indices, values.astype(np.uint8 if is_bytes else np.float32)):
+                np.save(pairs, array)
+            spool.append(LABELS, labels)
+            are_bytes, blocks = are_bytes and is_bytes, blocks + 1
+    width = _width(int(highest - lowest + 1), shape, spool)
+    pairs.seek(0)
+    for _ in range(blocks):
+        counts, indices, values = (np.load(pairs) for _ in range(3))
+        edges, step = np.append(0, np.cumsum(counts)), max(1, PIECE_BYTES // width)
+        spool.check_room(len(counts) * width)
+        for first in range(0, len(counts), step):
+            own = counts[first : first + step]
+            chosen = slice(edges[first], edges[first + len(own)])
+            rows = np.zeros((len(own), width), np.uint8 if are_bytes else np.float32)
+            rows[np.repeat(np.arange(len(own)), own), indices[chosen] - lowest] = values[chosen]
+            spool.append(IMAGES, rows)
+    spool.narrow(LABELS)
+    spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS}
+
+
+def _parse(block: list[Line], where: str) -> tuple[Array, Array, Array, Array]:
+    """Each line's label and its number of pairs, and the indices and values of all the pairs."""
+    texts = [line.text.partition("#")[0] for line in block]
+    counts = np.array([text.count(":") for text in texts])
+    try:
+        if not all(map(_LINE.fullmatch, texts)):
+            raise ValueError
+        numbers = np.loadtxt([" ".join(texts).replace(":", " ").replace("\n", " ")], ndmin=1)
+        starts = np.cumsum(1 + 2 * counts) - 1 - 2 * counts
+        indices, values = np.delete(numbers, starts).reshape(-1, 2).T
+        places = np.repeat(np.arange(len(block)), counts) * (MAX_COLUMNS + 1) + indices
+        if (
+            not (abs(numbers) < 2**127).all()
+            or (indices > MAX_COLUMNS).any()
+            or (np.diff(places) <= 0).any()
+        ):
+            raise ValueError
+    except ValueError:
+        for line in block if len(block) > 1 else ():
+            _parse([line], where)
+        raise FormatError(
+            f"{where}, line {block[0].number}: a label and then index:value pairs are due, with "
+            f"indices that rise, up to {MAX_COLUMNS:,}. The file may be cut off; else mend that "
+            "line."
+        ) from None
+    return numbers[starts], counts, indices.astype(np.int32), values
+
+
+def _width(used: int, shape: tuple[int, ...] | None, spool: Spool) -> int:
+    """Pixels at the end that are always zero leave no trace, as MNIST's last four do."""
+    if shape is not None and used <= math.prod(shape):
+        return math.prod(shape)
+    side = math.isqrt(max(1, used) - 1) + 1
+    if 0 < side * side - used < side:
+        spool.contents.doubts.append(
+            f"{spool.source} uses {used:,} pixels, counted from 1, and is read as {side}x{side}. "
+            f"Confirm that with {option('shape', (side, side))}, or give another shape."
+        )
+    return side * side if side * side - used < side else max(1, used)

@@ -1,0 +1,80 @@
+"""MATLAB's `.mat` files. SciPy reads versions 5 to 7, and does so whole. Version 7.3 is HDF5."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError, explained
+from mnist_store._base.extras import need
+from mnist_store._base.limits import MAX_FOLDER_DEPTH, MAX_WHOLE_VALUES
+from mnist_store._formats import hdf5
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.imported import imported
+from mnist_store._formats.orientation import Variable, spool_rows
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import TEXT, Array
+from mnist_store._storage.entry import Entry
+
+
+def recognises(head: bytes) -> bool:
+    return head.startswith((b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file"))
+
+
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+    if hdf5.recognises(entry.head()[0]):
+        return imported(entry, hdf5.unpack, packed, asked.shape, True)
+    return imported(entry, _unpack, packed, asked.shape)
+
+
+def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | None) -> None:
+    io = need("scipy.io", "formats", f"reading {entry}")
+    path = spool.plain_file(entry, packed)
+    with explained(str(entry), "MATLAB data"), warnings.catch_warnings(action="ignore"):
+        try:
+            declared = sum(math.prod(size) for _, size, _ in io.whosmat(path, appendmat=False))
+        except TypeError:  # SciPy cannot size an object
+            declared = 0
+        if declared > MAX_WHOLE_VALUES:
+            raise FormatError(
+                f"{entry} declares {declared:,} values. This version of the format is read whole, "
+                f"so the limit is {MAX_WHOLE_VALUES:,}. Save it with -v7.3."
+            )
+        content = {
+            name: value
+            for name, value in io.loadmat(path, appendmat=False).items()
+            if name[:2] != "__"
+        }
+        variables = {}
+        for key, array in _arrays(content, "", 0):
+            if array is None:
+                spool.contents.unread[key] = (
+                    "it is a MATLAB object or cell array, not numbers or texts"
+                )
+            elif array.size:
+                variables[key] = Variable(array.shape, array.dtype, array.__getitem__)
+    spool_rows(variables, shape, True, spool)
+
+
+def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[str, Array | None]]:
+    """The arrays in the variables and in their structs. `None` stands for what cannot be read."""
+    for name, value in content.items():
+        key, array = path + name, value.toarray() if hasattr(value, "toarray") else value
+        if type(array) is not np.ndarray:
+            yield key, None
+        elif array.dtype.names and array.size == 1 and depth < MAX_FOLDER_DEPTH:
+            yield from _arrays(
+                dict(zip(array.dtype.names, array.item(), strict=True)), f"{key}/", depth + 1
+            )
+        elif array.dtype.kind == "U":  # a matrix of characters, padded with spaces
+            yield key, np.strings.rstrip(array.ravel()).astype(TEXT)
+        elif array.dtype.kind == "O" and all(_is_text(cell) for cell in array.flat):
+            yield key, np.array(["".join(cell) for cell in array.flat], TEXT)
+        else:
+            yield key, array if array.dtype.kind in "biuf" else None
+
+
+def _is_text(cell: Any) -> bool:
+    return isinstance(cell, np.ndarray) and cell.dtype.kind == "U" and cell.size <= 1

@@ -1,0 +1,115 @@
+"""Which axis of a scientific file's array counts the rows: the first, or as in MATLAB the last."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
+from mnist_store._base.text import option
+from mnist_store._formats import names
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import PIECE_BYTES, Array
+from mnist_store._rows.memory import ArrayRows
+
+Shape = tuple[int, ...]
+_MOST_SLAB_BYTES = 2**27
+
+
+class Variable(NamedTuple):
+    shape: Shape
+    dtype: np.dtype[Any]
+    read: Callable[[tuple[slice, ...]], Array]
+    chunks: Shape | None = None
+    offset: int | None = None
+    """Where its values lie in the source itself, if they can be mapped there."""
+
+
+def spool_rows(
+    variables: Mapping[str, Variable], shape: Shape | None, is_matlab: bool, spool: Spool
+) -> None:
+    """Spool each array with its rows first."""
+    shapes = {key: variable.shape for key, variable in variables.items()}
+    sizes = {key: math.prod(own.shape) * own.dtype.itemsize for key, own in variables.items()}
+    total = sum(sizes.values())
+    with progress_bar(f"Reading {spool.source}", total, total >= LONG_JOB_BYTES) as advance:
+        for key, variable in variables.items():
+            axis, is_sure = row_axis(key, shapes, shape, is_matlab)
+            row_shape = () if _is_vector(variable.shape) else _without(variable.shape, axis)
+            if not is_sure:
+                spool.contents.doubts.append(
+                    f"{spool.source}:{key} has shape {variable.shape}, and its rows could lie "
+                    f"along either end. It is read as {variable.shape[axis]:,} rows. Confirm that "
+                    f"with {option('shape', row_shape)}, or give the other shape."
+                )
+            if variable.offset is not None and axis == 0 and row_shape:
+                spool.declare(key, None, variable.shape, variable.dtype, offset=variable.offset)
+                continue
+            spool.check_room(sizes[key])
+            length = variable.shape[axis]
+            step = _slab_rows(variable, axis, sizes[key] // max(1, length))
+            for first in range(0, max(1, length), step):
+                slab = np.moveaxis(
+                    variable.read((*[slice(None)] * axis, slice(first, first + step))), axis, 0
+                )
+                spool.append(key, ArrayRows(slab.reshape(len(slab), *row_shape)).span(0, len(slab)))
+                advance(slab.nbytes)
+            if names.parse(key).role == "labels" or (is_matlab and not row_shape):
+                spool.narrow(key)
+
+
+def _slab_rows(variable: Variable, axis: int, row_bytes: int) -> int:
+    """Whole chunks, so that none is decoded twice, unless those are too large."""
+    unit, row_bytes = variable.chunks[axis] if variable.chunks else 1, max(1, row_bytes)
+    return max(
+        1, min(unit * max(1, PIECE_BYTES // (unit * row_bytes)), _MOST_SLAB_BYTES // row_bytes)
+    )
+
+
+def row_axis(
+    key: str, shapes: Mapping[str, Shape], image: Shape | None, is_matlab: bool
+) -> tuple[int, bool]:
+    """The end that is as long as the labels, or that leaves an image; and whether that is sure."""
+    shape, name = shapes[key], names.parse(key)
+    if _is_vector(shape):
+        return shape.index(max(shape, key=lambda size: size != 1)), True
+    ends = (0, len(shape) - 1)
+    near = {
+        other: own
+        for other, own in shapes.items()
+        if other != key and names.parse(other).split == name.split
+    }
+    vectors = {math.prod(own) for own in near.values() if _is_vector(own)}
+    labelled = {max(own) for other, own in near.items() if names.parse(other).role == "labels"}
+    shared = {size for own in near.values() if not _is_vector(own) for size in (own[0], own[-1])}
+    for lengths in (labelled, vectors, shared):
+        fitting = [axis for axis in ends if shape[axis] in lengths]
+        if len(fitting) == 1:
+            return fitting[0], True
+    if image is not None:
+        fitting = [axis for axis in ends if math.prod(_without(shape, axis)) == math.prod(image)]
+        if fitting:
+            return min(fitting, key=lambda axis: _without(shape, axis) != image), True
+    first, last = (_looks_like_an_image(_without(shape, axis)) for axis in ends)
+    if last and not first:
+        return ends[1], is_matlab
+    return 0, first != last or not is_matlab or name.role == "labels" or name.is_byproduct
+
+
+def _is_vector(shape: Shape) -> bool:
+    return len(shape) <= 2 and sum(size != 1 for size in shape) <= 1
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def _looks_like_an_image(shape: Shape) -> bool:
+    if len(shape) == 1:
+        return any(
+            shape[0] == channels * math.isqrt(shape[0] // channels) ** 2 >= 16
+            for channels in (1, 3)
+        )
+    sides = [size for size in shape if size > 4]
+    return len(sides) == 2 and sides[0] == sides[1]

@@ -1,0 +1,279 @@
+"""Reading parquet: encoded pictures, lists of numbers or a pixel a column, and other columns."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError, explained
+from mnist_store._base.extras import need
+from mnist_store._base.limits import MAX_RANK
+from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
+from mnist_store._base.text import listed, option
+from mnist_store._formats import columns, names, sidecar
+from mnist_store._formats.contents import FIELD, Asked, Contents
+from mnist_store._formats.imported import imported
+from mnist_store._formats.pictures.decoding import Decoder, Encoded
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
+from mnist_store._storage.entry import Entry
+from mnist_store._table.table import IMAGES, LABELS, PATH
+
+_MOST_BATCH_ROWS = 8192
+
+
+class _Unfit(ValueError):
+    """Why a column cannot be an array."""
+
+
+def recognises(head: bytes) -> bool:
+    return head.startswith(b"PAR1")
+
+
+def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+    own = asked.of_tables()._replace(shape=None, channels=asked.channels, size=asked.size)
+    return imported(entry, _unpack, packed, own)
+
+
+def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
+    parquet = need("pyarrow.parquet", "formats", f"reading {entry}")
+    path, decoders = spool.plain_file(entry, packed), {}
+    decoder = Decoder(spool, asked.channels, asked.size)
+    options = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
+    with explained(str(entry), "parquet"), parquet.ParquetFile(path, **options) as file:
+        schema, count = file.schema_arrow, file.metadata.num_rows
+        if not count:
+            raise FormatError(f"{entry} has no rows. Leave it out, or open another file.")
+        pixels, keys = _plan(schema, asked, spool)
+        for place, key in keys.items():
+            if _is_picture(schema.types[place]):
+                decoders[key] = decoder if key == IMAGES else Decoder(spool, None, None)
+        nbytes = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+        step = max(1, min(_MOST_BATCH_ROWS, PIECE_BYTES // max(len(schema), nbytes // count)))
+        first, shape = 0, columns.image_shape([schema.names[n] for n in pixels], len(pixels))
+        with progress_bar(f"Reading {entry}", nbytes, nbytes >= LONG_JOB_BYTES) as advance:
+            for batch in file.iter_batches(step):
+                if pixels:
+                    values = np.stack([_numbers(batch.column(n)) for n in pixels], axis=1)
+                    _append(IMAGES, _as_pixels(values).reshape(-1, *shape), spool)
+                for place, key in list(keys.items()):
+                    try:
+                        _add(key, batch.column(place), decoders.get(key), first, spool)
+                    except _Unfit as reason:
+                        _give_up(schema.names[place], keys.pop(place), reason, spool)
+                first += len(batch)
+                advance(nbytes * len(batch) // count)
+    for own in decoders.values():
+        own.finish()
+    if spool.contents.roles.get(PATH) == PATH:
+        spool.contents.roles[PATH] = FIELD
+    if not spool.contents.is_as_written:
+        _check_labels(spool)
+        spool.narrow(LABELS)
+    is_unlabelled = LABELS in spool.contents.classes and all(
+        (p == -1).all() for p in spool.pieces(LABELS)
+    )
+    if is_unlabelled:  # as Hugging Face marks a test set
+        spool.take_back(LABELS)
+        spool.contents.classes[IMAGES] = spool.contents.classes.pop(LABELS)
+
+
+def _check_labels(spool: Spool) -> None:
+    for piece in spool.pieces(LABELS) if LABELS in spool else ():
+        if ((piece == "") if piece.dtype.kind == "T" else (piece != piece)).any():
+            raise FormatError(
+                f"{spool.source} has rows without a label. Read the column as a field, with "
+                f"{option(LABELS, False)}."
+            )
+
+
+def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], dict[int, str]]:
+    """The columns that are a pixel each, and the name of the array that each other one becomes."""
+    import pyarrow.types as kinds
+
+    header, contents = schema.names, spool.contents
+    nested = [n for n, kind in enumerate(schema.types) if _is_picture(kind) or _is_list(kind)]
+    numeric = {
+        n
+        for n, kind in enumerate(schema.types)
+        if kinds.is_integer(kind) or kinds.is_floating(kind)
+    }
+    class_names = _class_names(schema)
+    ours = (schema.metadata or {}).get(sidecar.NAME.encode())
+    described = sidecar.parse(ours, spool.source) if ours else None
+    if described and asked.labels is None:
+        asked = asked._replace(
+            labels="label" if "label" in header and "label" not in described.fields else False
+        )
+    found = columns.by_name(header, asked, spool.source, set(range(len(header))) - numeric)
+    labels = found.labels
+    if not labels and asked.labels is None and len(class_names) == 1:
+        labels = [header.index(name) for name in class_names]
+    contents.answers, keys = found.answers, dict.fromkeys(labels[:1], LABELS)
+    is_wide = len(found.pixels) >= columns.WIDE or columns.are_pixels(
+        [header[n] for n in found.pixels]
+    )
+    image = _image_column(schema, [n for n in nested if n not in keys], asked, is_wide, spool)
+    pixels = found.pixels if image is None and is_wide else []
+    if image is not None:
+        keys[image] = IMAGES
+    others = sorted(set(range(len(header))) - {*pixels, *keys})
+    unmarked = ["" if name.startswith("__index_level_") else name for name in header]
+    fields = columns.field_roles(unmarked, others, spool.source)
+    keys |= dict(zip(others, fields, strict=True))
+    contents.roles = {IMAGES: IMAGES, LABELS: LABELS, **fields}
+    contents.classes = {
+        key: class_names[header[n]] for n, key in keys.items() if header[n] in class_names
+    }
+    if described:
+        contents.roles |= dict.fromkeys(fields, FIELD)
+        contents.names = {key: described.fields.get(key, key) for key in fields}
+        contents.splits = dict.fromkeys([*contents.roles, PATH], described.splits[""])
+        contents.is_as_written = True
+        if described.classes:
+            contents.classes[IMAGES] = described.classes
+    return pixels, keys
+
+
+def _image_column(
+    schema: Any, nested: list[int], asked: Asked, is_wide: bool, spool: Spool
+) -> int | None:
+    if (chosen := columns.find(asked.images, schema.names)) in nested:
+        spool.contents.answers.append(IMAGES)
+        return chosen
+    named = [
+        n
+        for n in nested
+        if names.is_plain_role(schema.names[n]) and names.parse(schema.names[n]).role == IMAGES
+    ]
+    pictures = [n for n in nested if _is_picture(schema.types[n])]
+    likely = [n for n in named if n in pictures] or pictures or named or ([] if is_wide else nested)
+    if len(likely) > 1:
+        raise FormatError(
+            f"{spool.source} has several columns of images: "
+            f"{listed(schema.names[n] for n in likely)}. Pick one, as in "
+            f"{option(IMAGES, schema.names[likely[0]])}."
+        )
+    return likely[0] if likely else None
+
+
+def _class_names(schema: Any) -> dict[str, dict[int, str]]:
+    """By column, from Hugging Face's `ClassLabel` features."""
+    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    return {
+        name: dict(enumerate(map(str, feature["names"])))
+        for name, feature in (info.get("features") or {}).items()
+        if name in schema.names
+        and isinstance(feature, dict)
+        and feature.get("_type") == "ClassLabel"
+    }
+
+
+def _is_picture(kind: Any) -> bool:
+    import pyarrow.types as kinds
+
+    is_struct = kinds.is_struct(kind) and kind.get_field_index("bytes") >= 0
+    return bool(is_struct or kinds.is_binary(kind) or kinds.is_large_binary(kind))
+
+
+def _is_list(kind: Any) -> bool:
+    import pyarrow.types as kinds
+
+    kind = getattr(kind, "storage_type", kind)
+    return bool(kinds.is_list(kind) or kinds.is_large_list(kind) or kinds.is_fixed_size_list(kind))
+
+
+def _add(key: str, column: Any, decoder: Decoder | None, first: int, spool: Spool) -> None:
+    if decoder is None:
+        values = _values(column)
+        _append(
+            key,
+            _as_pixels(values) if key == IMAGES and not spool.contents.is_as_written else values,
+            spool,
+        )
+        return
+    members = (
+        dict(zip((f.name for f in column.type), column.flatten(), strict=True))
+        if column.type.num_fields
+        else {"bytes": column}
+    )
+    if members["bytes"].null_count:
+        raise _Unfit("some rows have no picture of their own, and no other file is ever read")
+    if key != IMAGES and not first and not _starts_like_a_picture(members["bytes"][0].as_py()):
+        raise _Unfit("it holds bytes that are not pictures")
+    decoder.add(key, _encoded(members["bytes"].to_pylist(), first, spool.source))
+    has_paths = (
+        key == IMAGES
+        and PATH in members
+        and (PATH in spool or (not first and members[PATH].null_count < len(column)))
+    )
+    if has_paths and spool.contents.roles.setdefault(PATH, PATH) == PATH:
+        spool.append(PATH, _values(members[PATH]))
+
+
+def _starts_like_a_picture(data: bytes) -> bool:
+    return data.startswith((b"\x89PNG", b"\xff\xd8", b"BM", b"GIF8", b"II*", b"MM\0*", b"RIFF"))
+
+
+def _encoded(pictures: list[bytes], first: int, where: str) -> Iterator[Encoded]:
+    return (Encoded(f"{where}, row {row}", data) for row, data in enumerate(pictures, first))
+
+
+def _append(key: str, values: Array, spool: Spool) -> None:
+    if key in spool and spool.row_shape(key) != values.shape[1:]:
+        raise _Unfit("its rows differ in shape")
+    spool.append(key, values)
+
+
+def _give_up(name: str, key: str, reason: _Unfit, spool: Spool) -> None:
+    if key in (IMAGES, LABELS):
+        raise FormatError(
+            f"{spool.source}: the column {name!r} cannot be the {key}, because {reason}. Name "
+            f"another with {key}= (--{key})."
+        )
+    if key in spool:
+        spool.take_back(key)
+    spool.contents.unread[name] = str(reason)
+
+
+def _values(column: Any) -> Array:
+    """Numbers of any row shape, or texts."""
+    import pyarrow as arrow
+    import pyarrow.compute
+
+    column = getattr(column, "storage", column)
+    if arrow.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    shape = [len(column)]
+    while _is_list(column.type):
+        lengths = set(pyarrow.compute.list_value_length(column).to_pylist())
+        if len(lengths) != 1 or None in lengths or len(shape) == MAX_RANK:
+            raise _Unfit("its rows differ in shape")
+        shape, column = [*shape, *lengths], column.flatten()
+    kind = column.type
+    if (
+        arrow.types.is_integer(kind)
+        or arrow.types.is_floating(kind)
+        or arrow.types.is_boolean(kind)
+    ):
+        return _numbers(column).reshape(shape)
+    if len(shape) > 1 or arrow.types.is_nested(kind) or _is_picture(kind):
+        raise _Unfit(f"it holds {kind}, not numbers or a text a row")
+    return np.array(column.cast(arrow.string()).fill_null("").to_pylist(), TEXT)
+
+
+def _numbers(column: Any) -> Array:
+    """A missing one is NaN."""
+    values: Array = (column.cast("float64") if column.null_count else column).to_numpy(
+        zero_copy_only=False
+    )
+    return values
+
+
+def _as_pixels(values: Array) -> Array:
+    """Tables store bytes as int64 without meaning to."""
+    is_bytes = (
+        values.dtype.kind in "iu" and values.size and 0 <= values.min() <= values.max() <= 255
+    )
+    return values.astype(np.uint8) if is_bytes else values

@@ -1,0 +1,1 @@
+"""Pictures in files of their own: decoding them, what their folders mean, and writing them."""

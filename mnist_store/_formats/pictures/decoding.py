@@ -1,0 +1,191 @@
+"""From encoded pictures to an array of one shape, on all cores."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_PICTURE_PIXELS
+from mnist_store._base.text import dimensions
+from mnist_store._base.threads import each
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import PIECE_BYTES, Array
+from mnist_store._storage.containers import LINK
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".pbm", ".pgm", ".pnm", ".ppm"),
+)
+_DECODERS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+_PNG_MODES = {b"\x08\0\0\0\0": "L", b"\x08\x02\0\0\0": "RGB"}
+_BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262
+_MOST_AT_ONCE = 2048
+_MOST_LISTED = 100
+
+
+class Encoded(NamedTuple):
+    where: str
+    data: bytes
+
+
+class Decoder:
+    """Spools pictures under several keys. All get one size, and are grey unless one is colour."""
+
+    def __init__(self, spool: Spool, channels: int | None, size: tuple[int, int] | None) -> None:
+        if channels not in (None, 1, 3):
+            raise ValueError(f"pictures are read with channels=1 or channels=3, not {channels}.")
+        self._spool, self._channels, self._size = spool, channels, size
+        self._keys: set[str] = set()
+        self._first: tuple[str, tuple[int, ...]] | None = None
+        self._is_colour = channels == 3
+        self._unreadable: list[str] = []
+
+    def add(self, key: str, pictures: Iterable[Encoded]) -> None:
+        for group in self._groups(pictures):
+            decoded = self._decode_all(group)
+            if self._unreadable:
+                continue  # only to find the others that cannot be read
+            if not self._is_colour and any(pixels.ndim == 3 for pixels in decoded):
+                self._turn_to_colour()
+            if self._is_colour:
+                decoded = [_as_colour(pixels) if pixels.ndim == 2 else pixels for pixels in decoded]
+            self._keys.add(key)
+            self._spool.append(key, np.stack(decoded))
+
+    def finish(self) -> None:
+        if self._unreadable:
+            shown = self._unreadable[:_MOST_LISTED]
+            rest = len(self._unreadable) - len(shown)
+            raise FormatError(
+                f"{'; '.join(shown)}{f'; and {rest:,} more' * bool(rest)}. Replace or remove "
+                f"{'it' if len(shown) == 1 else 'them'}."
+            )
+
+    def _groups(self, pictures: Iterable[Encoded]) -> Iterator[list[Encoded]]:
+        """A few megabytes at a time, encoded or decoded. The first picture shows their size."""
+        group: list[Encoded] = []
+        nbytes = 0
+        for picture in pictures:
+            group.append(picture)
+            nbytes += max(len(picture.data), int(np.prod(self._first[1])) if self._first else 2**31)
+            if nbytes >= 2 * PIECE_BYTES or len(group) == _MOST_AT_ONCE:
+                yield group
+                group, nbytes = [], 0
+        if group:
+            yield group
+
+    def _decode_all(self, group: list[Encoded]) -> list[Array]:
+        results: dict[int, Array | str] = {}
+
+        def decode(place: int) -> None:
+            results[place] = self._decode(group[place])
+
+        each(decode, range(len(group)))
+        decoded = []
+        for place, (where, _) in enumerate(group):
+            if isinstance(pixels := results[place], str):
+                self._unreadable.append(f"{where} cannot be read as a picture: {pixels}")
+                continue
+            self._first = self._first or (where, pixels.shape[:2])
+            if pixels.shape[:2] != self._first[1] and not self._unreadable:
+                raise FormatError(
+                    f"{where} is {dimensions(pixels.shape[:2])}, but {self._first[0]} is "
+                    f"{dimensions(self._first[1])}. Resize them all as they are read, with "
+                    "size=(height, width) (--size HxW)."
+                )
+            decoded.append(pixels)
+        return decoded
+
+    def _decode(self, encoded: Encoded) -> Array | str:
+        """The pixels, or why there are none."""
+        from PIL import Image, UnidentifiedImageError
+
+        if encoded.data in (b"", LINK):
+            return "it is a link, and links are not followed" if encoded.data else "it is empty"
+        try:
+            picture = plain_png(encoded.data) or any_picture(encoded.data)
+        except UnidentifiedImageError:
+            return "its format is unknown"
+        except Exception as error:
+            return str(error)
+        if self._channels == 1 and picture.mode != "L":
+            picture = picture.convert("L")
+        if self._size is not None:
+            picture = picture.resize(self._size[::-1], Image.Resampling.LANCZOS)
+        return np.asarray(picture)
+
+    def _turn_to_colour(self) -> None:
+        self._is_colour = True
+        for key in self._keys:
+            for piece in self._spool.take_back(key):
+                self._spool.append(key, _as_colour(piece))
+
+
+def _as_colour(grey: Array) -> Array:
+    return grey[..., np.newaxis].repeat(3, -1)
+
+
+def plain_png(data: bytes) -> "Image.Image | None":
+    """An 8-bit PNG with nothing but pixels, without Pillow's parsing: most of its cost."""
+    from PIL import Image
+
+    mode = _PNG_MODES.get(data[24:29])
+    if mode is None or not data.startswith(_PNG_START) or data[37:41] != b"IDAT":
+        return None
+    width, height = struct.unpack_from(">II", data, 16)
+    end = 41 + int.from_bytes(data[33:37])
+    if (
+        data[end + 8 : end + 12] != b"IEND"
+        or not 0 < width * height <= MAX_PICTURE_PIXELS
+        or zlib.crc32(data[12:29]) != int.from_bytes(data[29:33])
+        or zlib.crc32(data[37:end]) != int.from_bytes(data[end : end + 4])
+    ):
+        return None
+    return Image.frombytes(mode, (width, height), data[41:end], "zip", mode)
+
+
+def any_picture(data: bytes) -> "Image.Image":
+    """The picture upright, on white where it is transparent, in mode L or RGB."""
+    from PIL import Image, ImageOps
+
+    picture: Image.Image = Image.open(io.BytesIO(data), formats=_DECODERS)
+    if picture.width * picture.height > MAX_PICTURE_PIXELS:
+        raise ValueError(f"it has more than {MAX_PICTURE_PIXELS:,} pixels")
+    if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":  # a JPEG with previews
+        raise ValueError("it has several frames")
+    if picture.mode in ("I", "F") and picture.format != "PPM":
+        raise ValueError("its 32-bit values have no fixed range")
+    ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode.startswith("I"):
+        return _from_deep(picture)
+    is_grey = picture.mode in ("1", "L", "LA")
+    if picture.mode == "P":
+        colours = np.asarray(picture.convert("RGBA"))
+        is_grey = bool((colours[..., :2] == colours[..., 1:3]).all())
+    if picture.has_transparency_data:
+        ink = picture.convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", ink.size, "white"), ink)
+        if np.asarray(picture).min() == 255 and np.ptp(np.asarray(ink)[..., 3]):
+            return ink.getchannel("A")  # white ink would vanish, so it goes on black
+    return picture.convert("L" if is_grey else "RGB")
+
+
+def _from_deep(picture: "Image.Image") -> "Image.Image":
+    """Pillow gives grey of more than 8 bits as it is stored, and would clip it to 255."""
+    from PIL import Image
+
+    tags, values = getattr(picture, "tag_v2", {}), np.asarray(picture)
+    grey = values * (255 / (2 ** int(np.ravel(tags.get(_BITS_PER_SAMPLE, 16))[0]) - 1))
+    if tags.get(_PHOTOMETRIC) == 0:  # white is zero
+        grey = 255 - grey
+    if "transparency" in picture.info:
+        grey[values == picture.info["transparency"]] = 255
+    return Image.fromarray(np.rint(grey).astype(np.uint8))

@@ -1,0 +1,125 @@
+"""What the folders around pictures mean: `[split/]class/picture`, or no classes at all."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.text import listed
+from mnist_store._formats import names
+from mnist_store._storage.entry import Entry
+
+_NUMBERED = re.compile(r"(-?[0-9]{1,9})(?:-(.*))?")
+_LAY_OUT = "Lay the pictures out as split/class/picture or class/picture, or open an inner folder."
+
+
+class Picture(NamedTuple):
+    path: str
+    """Below the folder that was opened, with `/`."""
+    entry: Entry
+
+
+class Placed(NamedTuple):
+    folders: tuple[str, ...]
+    """Those that lie between its split and itself. The first is its class."""
+    picture: Picture
+
+
+def by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str | None, list[Placed]]:
+    """The pictures of each split, under `None` if no folder names one."""
+    placed = _unwrapped([Placed(tuple(own.path.split("/")[:-1]), own) for own in pictures], known)
+    tops = {own.folders[0] for own in placed if own.folders}
+    shallow = {own.folders[0] for own in placed if len(own.folders) == 1}
+    named = _split_names(tops, known)
+    classes = sorted(shallow - named.keys())
+    # "train" can be a class, beside "car" and "plane".
+    if not named or (shallow == tops and len(classes) > 1):
+        for folders, picture in placed:
+            if any(folder.lower() in names.SPLITS for folder in folders[1:]):
+                raise FormatError(f"{picture.entry} has a split folder below its class. {_LAY_OUT}")
+        return _without_false_classes({None: placed})
+    if strange := [name for name in classes if name.lower() not in names.RARER_SPLITS]:
+        raise FormatError(
+            f"{path} mixes split folders with {listed(strange)}, which looks like a class. "
+            f"{_LAY_OUT}"
+        )
+    splits: dict[str | None, list[Placed]] = {}
+    for folders, picture in placed:
+        if folders:
+            splits.setdefault(named.get(folders[0], folders[0]), []).append(
+                Placed(folders[1:], picture)
+            )
+    return _without_false_classes({name: _unwrapped(own, None) for name, own in splits.items()})
+
+
+def _unwrapped(placed: list[Placed], known: set[str] | None) -> list[Placed]:
+    """Without a lone folder around everything, unless splits are `known` and it names one."""
+    while (
+        all(own.folders[1:] for own in placed)
+        and len(tops := {own.folders[0] for own in placed}) == 1
+    ):
+        if known is not None and _split_names(tops, known):
+            break
+        placed = [Placed(own.folders[1:], own.picture) for own in placed]
+    return placed
+
+
+def _split_names(folders: set[str], known: set[str]) -> dict[str, str]:
+    """Of `train` and `train_noisy`, the first is the split "train" and the other keeps its name."""
+    named: dict[str, str] = {}
+    for folder in sorted(folders, key=lambda folder: (len(folder), folder)):
+        split = folder if folder in known else names.parse(re.sub(r"\d+$", "", folder)).split
+        if split:
+            named[folder] = folder if split in named.values() else split
+    return named
+
+
+def _without_false_classes(
+    splits: dict[str | None, list[Placed]],
+) -> dict[str | None, list[Placed]]:
+    """Some folders only hold pictures, or were added because another loader demands a class.
+
+    Those are `images`, `test/test`, `part_1` and `part_2`, and a lone `test/unknown`.
+    """
+    tops = {
+        split: {own.folders[0] for own in placed if own.folders} for split, placed in splits.items()
+    }
+    real = {folder for folders in tops.values() if len(folders) > 1 for folder in folders}
+    for split, folders in tops.items():
+        parsed = [names.parse(folder) for folder in folders]
+        are_parts = (
+            all(name.part is not None for name in parsed)
+            and len({name.words for name in parsed}) == 1
+        )
+        is_lone = (
+            len(folders) == 1 and not folders <= real and not _NUMBERED.fullmatch(min(folders))
+        )
+        if are_parts or (
+            is_lone and (real or parsed[0].split or parsed[0].role or not parsed[0].words)
+        ):
+            splits[split] = [Placed(own.folders[1:], own.picture) for own in splits[split]]
+    return splits
+
+
+def class_folder(label: int, name: str | None) -> str:
+    """A folder name that is safe everywhere, and from which the label and name come back."""
+    if name is None or name == str(label):
+        return str(label)
+    safe = re.sub(
+        r"[^\w-]", lambda c: "".join(f"%{b:02X}" for b in c[0].encode(errors="replace")), name
+    )
+    return f"{label}-{safe.encode()[:200].decode(errors='ignore')}"
+
+
+def number_classes(folders: list[str]) -> tuple[dict[str, int], dict[int, str]]:
+    """Folders such as `7` or `7-Sneaker` give their own label. Others count in sorted order."""
+    matches = [_NUMBERED.fullmatch(folder) for folder in folders]
+    own = {int(m[1]): m[0] if m[2] is None else unquote(m[2]) for m in matches if m}
+    if len(own) == len(folders) and min(own, default=0) >= 0:
+        return dict(zip(folders, own, strict=True)), dict(sorted(own.items()))
+    return {folder: label for label, folder in enumerate(folders)}, dict(enumerate(folders))
+
+
+def natural(path: str) -> list[str | int]:
+    pieces = re.split(r"([0-9]+)", path.casefold())
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)]

@@ -1,0 +1,103 @@
+"""Writing `split/class/picture.png`."""
+
+import math
+import posixpath
+from pathlib import Path
+
+import numpy as np
+
+from mnist_store._base.progress import Advance
+from mnist_store._formats import sidecar
+from mnist_store._formats.pictures import folders
+from mnist_store._storage.paths import is_plain_name
+from mnist_store._table.table import PATH, Splits, Table
+
+
+def write(splits: Splits, folder: Path, advance: Advance) -> None:
+    from PIL import Image
+
+    paths = planned_paths(splits)
+    for split, table in splits.items():
+        images = (image for piece in table.images.pieces() for image in piece)
+        for image, path in zip(images, paths[split], strict=True):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image).save(folder / path)
+            advance(image.nbytes)
+    # Anyone's pictures could have these names, so the sidecar is what marks them as ours.
+    described = sidecar.describe(splits, {split: split for split in splits})
+    (folder / sidecar.NAME).write_bytes(bytes(described))
+
+
+def planned_paths(splits: Splits) -> dict[str, list[str]]:
+    """The pictures' own names and class folders if those reopen as the same rows, else numbers."""
+    labels = {split: _labels(split, table) for split, table in splits.items()}
+    own = {split: _own_places(table) for split, table in splits.items()}
+    used = {
+        (folder, label)
+        for split in splits
+        for (folder, _), label in zip(own[split], labels[split], strict=False)
+        if label is not None
+    }
+    numbers, _ = folders.number_classes(sorted({folder for folder, _ in used}))
+    keeps_folders = all(own.values()) and all(is_plain_name(f) and numbers[f] == n for f, n in used)
+    paths: dict[str, list[str]] = {}
+    for split, table in splits.items():
+        digits, classes = len(str(len(table) - 1)), table.classes or {}
+        files = [name for _, name in own[split]]
+        if not _keeps_order(files, labels[split]):
+            files = [f"{row:0{digits}}.png" for row in range(len(table))]
+        paths[split] = []
+        for row, (file, label) in enumerate(zip(files, labels[split], strict=True)):
+            folder = ""
+            if label is not None:
+                folder = (
+                    own[split][row][0]
+                    if keeps_folders
+                    else folders.class_folder(label, classes.get(label))
+                )
+            paths[split].append(posixpath.join(split, folder, file))
+    return paths
+
+
+def _labels(split: str, table: Table) -> list[int | None]:
+    labels, shape = table.labels, table.image_shape
+    is_picture = len(shape) == 2 or shape[2:] in ((1,), (3,))
+    is_class = labels is None or (labels.dtype.kind in "iu" and math.prod(labels.shape[1:]) == 1)
+    if not (is_picture and is_class and table.images.dtype == np.uint8 and len(table)):
+        raise ValueError(
+            f"PNG folders take grey or RGB uint8 images with one whole label each, and "
+            f"{split!r} has {table.summary()}. See to_uint8() and label_column()."
+        )
+    if labels is None:
+        return [None] * len(table)
+    values = [label for piece in labels.pieces() for label in piece.ravel().tolist()]
+    if wrong := [label for label in values if not 0 <= label < 10**9]:
+        raise ValueError(f"label {wrong[0]} cannot name a class folder. Write Zarr instead.")
+    return values
+
+
+def _own_places(table: Table) -> list[tuple[str, str]]:
+    """Each picture's folder and file, by its `path`."""
+    if PATH not in table.columns or not table.columns[PATH].is_text:
+        return []
+    paths = (
+        posixpath.split(path) for piece in table.columns[PATH].pieces() for path in piece.tolist()
+    )
+    return [
+        (
+            posixpath.basename(folder),
+            name if name.lower().endswith(".png") else posixpath.splitext(name)[0] + ".png",
+        )
+        for folder, name in paths
+    ]
+
+
+def _keeps_order(files: list[str], labels: list[int | None]) -> bool:
+    """Whether the names are safe and, within each class, distinct and in the order of the rows."""
+    last: dict[int | None, list[str | int]] = {}
+    for file, label in zip(files, labels, strict=False):
+        key = folders.natural(file)
+        if not is_plain_name(file) or (label in last and key <= last[label]):
+            return False
+        last[label] = key
+    return bool(files)

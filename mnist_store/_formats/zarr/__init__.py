@@ -1,0 +1,1 @@
+"""Zarr: our archives, and what others wrote."""

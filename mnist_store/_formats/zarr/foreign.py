@@ -1,0 +1,206 @@
+"""Zarr that others wrote, v2 or v3, read through zarr-python with its meaning of fill values."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_store._archive.manifest import METADATA, check_chunk_size
+from mnist_store._archive.sharding import MARK
+from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError, changed_error
+from mnist_store._base.limits import MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
+from mnist_store._formats import names
+from mnist_store._formats.contents import ROW_NUMBER, Contents
+from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.sliceable import SliceableRows
+from mnist_store._rows.views import transformed
+from mnist_store._storage import cache
+from mnist_store._storage.keyed import Folder, Storage, Zipped
+
+_USUAL_SPLITS = ("train", "training", "val", "valid", "validation", "test", "extra")
+_USUAL_ARRAYS = ("images", "labels", "image", "label", "x", "y", "X", "data", "targets", "target")
+_USUAL_KEYS = ("x_{}", "y_{}", "X_{}", "{}_images", "{}_labels")
+
+
+class Node(NamedTuple):
+    """A group or an array in a storage."""
+
+    storage: Storage
+    key: str = ""
+
+    def __str__(self) -> str:
+        return self.storage.where(self.key)
+
+    def child(self, name: str) -> "Node":
+        return Node(self.storage, f"{self.key}/{name}".strip("/"))
+
+    def open(self) -> Any:
+        import zarr
+
+        from mnist_store._formats.zarr.store import ReadOnlyStore
+
+        with _explained(self, FormatError, "is not Zarr that can be read"):
+            return zarr.open(ReadOnlyStore(self.storage), mode="r", path=self.key)
+
+
+@contextmanager
+def _explained(node: Node, kind: type[FormatError], problem: str) -> Iterator[None]:
+    """zarr-python and its codecs raise errors of every type, few of which name the file."""
+    try:
+        yield
+    except (MnistStoreError, ImportError):
+        raise
+    except Exception as error:
+        if type(error) in (OSError, PermissionError):  # from our storage, or the system
+            raise
+        raise kind(
+            f"{node} {problem}: {error!r}. Check that it is whole, or restore it from a copy."
+        ) from error
+
+
+class _ForeignRows(SliceableRows):
+    """A rewrite replaces the array's metadata, which is checked after every read."""
+
+    def __init__(self, node: Node, array: Any) -> None:
+        self._node = node
+        self._marker = node.child(METADATA if array.metadata.zarr_format == 3 else ".zarray").key
+        self.opened_version = node.storage.version(self._marker)
+        check_shape(str(node), array.shape, array.dtype.itemsize)
+        with _explained(node, FormatError, "has chunks that cannot be read"):
+            try:
+                chunks, shards = array.chunks, array.shards
+            except NotImplementedError:  # chunks of several sizes
+                chunks, shards = tuple(map(max, array.read_chunk_sizes)), None
+            check_chunk_size(str(node), math.prod(chunks) * array.dtype.itemsize)
+            slots = math.prod(shards or chunks) // math.prod(chunks)
+            check_chunk_size(f"the shard index of {node}", 16 * slots)
+        super().__init__(array, chunks[0])
+        self.origin = node.storage.origin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._node, self.opened_version, self.shape)
+
+    def version(self) -> str | None:
+        """A chunk can be rewritten alone, so every file counts. At a URL that costs too much."""
+        if isinstance(self._node.storage, Zipped):
+            return self._node.storage.version("")
+        if not isinstance(self._node.storage, Folder):
+            return None
+        files = Folder(str(self._node))
+        return cache.digest(repr([(key, files.version(key)) for key in sorted(files.sizes())]))
+
+    def load_chunk(self, number: int) -> Array:
+        with _explained(
+            self._node, CorruptDataError, f"cannot give row {number * self.chunk_rows:,}"
+        ):
+            chunk = super().load_chunk(number)
+        if self._node.storage.version(self._marker) != self.opened_version:
+            raise changed_error(str(self._node))
+        return chunk
+
+
+def _restore(node: Node, version: str, shape: tuple[int, ...]) -> _ForeignRows:
+    rows = _ForeignRows(node, node.open())
+    if rows.opened_version != version or rows.shape != shape:
+        raise changed_error(str(node))
+    return rows
+
+
+@dataclass(frozen=True)
+class _Unpack:
+    """The CF conventions' packing of floats into integers, as xarray writes it."""
+
+    scale: float
+    offset: float
+    missing: Any
+
+    def __call__(self, batch: Array) -> Array:
+        values = np.where(batch == self.missing, np.nan, batch * self.scale + self.offset)
+        return values.astype(np.result_type(batch.dtype, np.float32))
+
+
+def read(node: Node, contents: Contents, prefix: str = "") -> None:
+    """Add the arrays at or under `node` to `contents`, by their path below it."""
+    with _explained(node, FormatError, "is not Zarr that can be read"):
+        arrays = dict(_arrays(node, node.open(), prefix, contents))
+    row_axes = {(_axes(array) or [""])[0] for _, array in arrays.values() if array.ndim > 1}
+    for path, (own, array) in arrays.items():
+        name = path.rpartition("/")[2]
+        # xarray stores the positions along an axis, such as `x` or `y`, under the axis's name.
+        is_coordinate = _axes(array) == [name] and not name.startswith("label")
+        if not array.shape or (is_coordinate and name not in row_axes):
+            continue
+        if array.dtype.kind not in ("biuf" if array.ndim > 1 else "biufOSTU"):
+            if names.is_plain_role(path):
+                raise FormatError(f"{own} holds {array.dtype}, not rows of numbers. Store numbers.")
+            contents.unread[path] = f"it holds {array.dtype}, not numbers or a text a row"
+            continue
+        if is_coordinate:
+            contents.roles[path] = ROW_NUMBER
+        if MARK in array.attrs and _is_still_sharded(array):
+            contents.doubts.append(
+                f"{own} comes from one of our archives but lies outside its root, so it is read "
+                "as plain Zarr: unchecked, and with zeros for a missing shard. If it is a copy, "
+                f"remove its {MARK!r} attribute; otherwise restore the archive's {METADATA}."
+            )
+        contents.arrays[path] = _unpacked(_ForeignRows(own, array), array)
+
+
+def _unpacked(rows: Rows, array: Any) -> Rows:
+    if not {"scale_factor", "add_offset"} & set(array.attrs):
+        return rows
+    missing = array.attrs.get(
+        "_FillValue", array.fill_value if array.metadata.zarr_format == 2 else None
+    )
+    scale, offset = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
+    return transformed(rows, _Unpack(float(scale), float(offset), missing))
+
+
+def _is_still_sharded(array: Any) -> bool:
+    return any(
+        type(codec).__name__ == "ShardingCodec" for codec in getattr(array.metadata, "codecs", ())
+    )
+
+
+def _axes(array: Any) -> list[str]:
+    return list(
+        getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
+    )
+
+
+def _arrays(
+    node: Node, member: Any, path: str, contents: Contents
+) -> Iterator[tuple[str, tuple[Node, Any]]]:
+    if hasattr(member, "shape"):
+        yield path, (node, member)
+        return
+    if path.count("/") >= MAX_FOLDER_DEPTH:
+        contents.unread[path] = "it is nested too deep"
+        return
+    with warnings.catch_warnings(action="ignore"):  # about stray files in the group
+        children = dict(member.members())
+    if len(children) > MAX_FIELDS:
+        raise FormatError(f"{node} holds more than {MAX_FIELDS:,} arrays. Stack them into one.")
+    if not children and node.storage.children(node.key) is None:
+        children = {name: member[name] for name in _guess(node, member.metadata.zarr_format)}
+        if not path:
+            contents.doubts.append(
+                f"{node} cannot be listed, so only arrays with the usual names were looked for. "
+                "Add consolidated metadata (zarr.consolidate_metadata), or use open_pair()."
+            )
+    for name, child in sorted(children.items()):
+        yield from _arrays(node.child(name), child, f"{path}/{name}".lstrip("/"), contents)
+
+
+def _guess(node: Node, zarr_format: int) -> list[str]:
+    """The usual names that a group has, on a web server that does not list its folders."""
+    keys = (key.format(split) for key in _USUAL_KEYS for split in _USUAL_SPLITS)
+    usual = [*_USUAL_ARRAYS, *([] if node.key else [*_USUAL_SPLITS, *keys])]
+    markers = [METADATA] if zarr_format == 3 else [".zarray", ".zgroup"]
+    asked = [(name, node.child(f"{name}/{marker}").key) for name in usual for marker in markers]
+    answers = node.storage.read_metadata([key for _, key in asked])
+    return [name for (name, _), data in zip(asked, answers, strict=True) if data is not None]

@@ -1,0 +1,79 @@
+"""Opening what was written before it is published, to see what the format did to it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mnist_store._base.errors import MnistStoreError
+from mnist_store._base.progress import ignore
+from mnist_store._base.text import listed
+from mnist_store._discovery.loading import open_source
+from mnist_store._formats import sidecar
+from mnist_store._formats.contents import Asked
+from mnist_store._formats.exports import Export
+from mnist_store._rows.base import Rows, same_values
+from mnist_store._storage import cache
+from mnist_store._table.table import IMAGES, PATH, Splits, Table
+
+_TRIAL_ROWS = 2
+
+
+def changes_in_trial(export: Export, splits: Splits, path: Path) -> list[str]:
+    """Write and reopen only the first rows, which is enough for a format that stores types."""
+    firsts = {
+        split: table.select(range(min(_TRIAL_ROWS, len(table)))) for split, table in splits.items()
+    }
+    export.write(firsts, path, ignore)
+    return changes(export, firsts, path)
+
+
+def changes(export: Export, splits: Splits, written: Path) -> list[str]:
+    """How `written` reopens unlike `splits`. Raises `ValueError` if it does not open at all."""
+    with cache.redirected(written.with_name(f".{written.name}.cache")):
+        try:
+            reopened, account = open_source(written, Asked())
+        except MnistStoreError as error:
+            reason = str(error).replace(str(written), written.name)
+            raise ValueError(
+                f"{written.name} is not written, as it would not open again: {reason} Or write "
+                "Zarr."
+            ) from None
+        if export.holds_one_split and len(reopened) == 1:
+            reopened = dict.fromkeys(splits, *reopened.values())
+        if reopened.keys() != splits.keys():
+            return [f"the splits {listed(splits)} become {listed(reopened)}"]
+        found = [
+            own
+            for split in splits
+            for own in _changes(splits[split], reopened[split], export.is_untyped)
+        ]
+        return [
+            *dict.fromkeys(found),
+            *["opening it takes labels=False (--labels none)"] * bool(account.doubts),
+        ]
+
+
+def _changes(table: Table, reopened: Table, is_untyped: bool) -> Iterator[str]:
+    if lost := [name for name in table.columns if name not in reopened.columns and name != PATH]:
+        yield f"the fields {listed(lost)} are left out"
+    if (
+        sidecar.are_telling(table.classes)
+        and table.labels is not None
+        and table.classes != reopened.classes
+    ):
+        yield "the class names are left out"
+    for name, rows in table.columns.items():
+        if name in reopened.columns and name != PATH:
+            title = f"the field {name!r}" if name in table.fields else f"the {name}"
+            if change := _change(rows, reopened.columns[name], name == IMAGES, is_untyped):
+                yield f"{title} {change}"
+
+
+def _change(rows: Rows, reopened: Rows, is_images: bool, is_untyped: bool) -> str | None:
+    if rows.shape != reopened.shape:
+        return f"will have rows of shape {reopened.shape[1:]}, not {rows.shape[1:]}"
+    # Integer labels and fields may narrow, as batches widen them again.
+    kinds = [own.dtype.kind.replace("u", "i").replace("b", "i") for own in (rows, reopened)]
+    if rows.dtype != reopened.dtype and (is_images or kinds[0] != kinds[1]):
+        other = ("text" if reopened.is_text else reopened.dtype) if is_untyped else "another type"
+        return f"will be {other}, not {'text' if rows.is_text else rows.dtype}"
+    return "will have other values" if is_untyped and not same_values(rows, reopened) else None

@@ -1,0 +1,78 @@
+"""Keyed hashes and shuffles.
+
+They are integer arithmetic, so they are the same on every machine and NumPy version. Saved loader
+states rely on that: a change here needs a new state format.
+"""
+
+import hashlib
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnist_store._rows.base import Indices
+
+_TABLE_BITS = 17
+_FEISTEL_ROUNDS = 3
+
+
+def derive(*parts: int | str) -> int:
+    """A 64-bit key that depends on every part."""
+    digest = hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def hashed(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
+    """SplitMix64's output at each of `values` steps from the state `key`."""
+    mixed = values * np.uint64(0x9E3779B97F4A7C15)
+    mixed += np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+class Permutation:
+    """A keyed shuffle of `range(length)` in constant memory."""
+
+    def __init__(self, length: int, key: int) -> None:
+        self._length, self._key = length, key
+        self._table: Indices | None = None
+        # A Feistel network mixes small ranges poorly, and for those a sort is faster anyway.
+        if length <= 2**_TABLE_BITS:
+            low = np.uint64(2**_TABLE_BITS - 1)
+            numbers = np.arange(length, dtype=np.uint64)
+            tagged = hashed(numbers, key)
+            tagged &= ~low
+            tagged |= numbers
+            tagged.sort()
+            tagged &= low
+            self._table = tagged.view(np.int64)
+
+    def rows(self, positions: Indices) -> Indices:
+        if self._table is not None:
+            return self._table[positions]
+        rows = self._feistel(positions.astype(np.uint64))
+        # The network's grid is a little larger than the range: walk on until back inside.
+        while len(outside := np.flatnonzero(rows >= self._length)):
+            rows[outside] = self._feistel(rows[outside])
+        return rows.view(np.int64)
+
+    def table(self) -> Indices:
+        """The whole shuffle, computed in pieces so that it takes no more memory than it fills."""
+        rows = np.arange(self._length)
+        for first in range(0, self._length, 2**16):
+            rows[first : first + 2**16] = self.rows(rows[first : first + 2**16])
+        return rows
+
+    def _feistel(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        side = np.uint64(math.isqrt(self._length - 1) + 1)
+        left, right = np.divmod(values, side)
+        for turn in range(2 * _FEISTEL_ROUNDS):
+            left += (hashed(right, derive(self._key, turn)) >> np.uint64(32)) * side >> np.uint64(
+                32
+            )
+            # Both terms are below `side`, so this is the sum modulo `side`, without a division.
+            left, right = right, np.minimum(left, left - side)
+        return left * side + right

@@ -1,0 +1,82 @@
+"""Several sources, end to end."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mnist_store._rows import mapped
+from mnist_store._rows.base import Array, Indices, Rows, stored
+from mnist_store._rows.views import Picked
+
+
+class Joined(Rows):
+    def __init__(self, sources: Sequence[Rows], dtype: np.dtype[Any] | None = None) -> None:
+        """Joins among `sources` give up their parts, so growing one never nests."""
+        parts: list[Rows] = []
+        lengths: list[Any] = [[0]]
+        for source in sources:
+            is_joined = isinstance(source, Joined)
+            parts += source.inputs if is_joined else [source]
+            lengths.append(np.diff(source.starts) if isinstance(source, Joined) else [len(source)])
+        self.inputs = tuple(parts)
+        self.starts: Indices = np.cumsum(np.concatenate(lengths), dtype=np.int64)
+        self.shape = (int(self.starts[-1]), *sources[0].shape[1:])
+        self.dtype = dtype or np.result_type(*{source.dtype for source in sources})
+        self.widest_row_bytes = max(self.row_bytes, *(rows.widest_row_bytes for rows in sources))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Joined, (self.inputs, self.dtype)
+
+    def is_at_hand(self) -> bool:
+        return self._is_small and all(rows.is_at_hand() for rows in self._undecided)
+
+    @cached_property
+    def _is_small(self) -> bool:
+        """Many small files are as far from hand as one large file."""
+        files = {rows for rows in stored(self) if isinstance(rows, mapped.FileRows)}
+        return sum(rows.nbytes for rows in files) <= mapped.SMALL_FILE_BYTES
+
+    @cached_property
+    def _undecided(self) -> list[Rows]:
+        """The parts that may or may not be at hand, from one moment to the next."""
+        return [rows for rows in self.inputs if rows.array is None or not rows.is_at_hand()]
+
+    def row(self, index: int) -> Any:
+        owner = int(self.starts.searchsorted(index, "right")) - 1
+        own = index - int(self.starts[owner])
+        return self.inputs[owner].span(own, own + 1).astype(self.dtype)[0]
+
+    def take(self, indices: Indices) -> Array:
+        rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        for source, own, places in self._shares(indices):
+            rows[places] = source.take(own)
+        return rows
+
+    def stage(self, indices: Indices) -> Rows:
+        shares = self._shares(indices)
+        staged = Joined([source.stage(own) for source, own, _ in shares], self.dtype)
+        order = np.empty_like(indices)
+        order[np.concatenate([places for _, _, places in shares])] = np.arange(len(indices))
+        return Picked(staged, order)
+
+    def warm(self, indices: Indices) -> bool:
+        return all(source.warm(own) for source, own, _ in self._shares(indices))
+
+    def _shares(self, indices: Indices) -> list[tuple[Rows, Indices, Indices]]:
+        """For each source in use: its own indices, and their places in the request."""
+        owners = self.starts.searchsorted(indices, "right") - 1
+        own = indices - self.starts[owners]
+        return [(self.inputs[owner], own[places], places) for owner, places in groups(owners)]
+
+
+def groups(keys: Array) -> list[tuple[int, Indices]]:
+    """Each distinct key, in rising order, with the places where it occurs."""
+    # NumPy sorts 16-bit keys by radix, in linear time.
+    is_narrow = len(keys) and keys.max() < 2**16
+    order = np.argsort(keys.astype(np.uint16) if is_narrow else keys, kind="stable")
+    ordered = keys[order]
+    firsts = np.flatnonzero(np.diff(ordered.astype(np.int64, copy=False), prepend=-1))
+    edges = [*firsts.tolist(), len(keys)]
+    return [(key, order[edges[n] : edges[n + 1]]) for n, key in enumerate(ordered[firsts].tolist())]

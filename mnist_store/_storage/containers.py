@@ -1,0 +1,144 @@
+"""Zips and tars. A tar has no index, so it is copied once into the cache as a zip, and read as one.
+
+No member is ever written under its own name, and no link is followed.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from mnist_store._base.errors import CorruptDataError, FormatError
+from mnist_store._base.limits import MAX_MEMBERS
+from mnist_store._storage import cache, streams
+from mnist_store._storage.paths import stamp
+
+if TYPE_CHECKING:
+    import tarfile
+    import zipfile
+
+ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+LINK = b"a link in a tar"
+"""What stands in the place of one."""
+
+_kept: ContextVar["tuple[ExitStack, dict[str, zipfile.ZipFile]] | None"] = ContextVar(
+    "kept", default=None
+)
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def zip_errors() -> tuple[type[Exception], ...]:
+    import zipfile
+
+    return zipfile.BadZipFile, KeyError, RuntimeError, UnicodeDecodeError
+
+
+@contextmanager
+def kept_open() -> Iterator[None]:
+    """Inside this block each container's index is read once, however many members are."""
+    with ExitStack() as stack:
+        stack.callback(_kept.reset, _kept.set((stack, {})))
+        yield
+
+
+@contextmanager
+def open_zip(path: str) -> Iterator["zipfile.ZipFile"]:
+    import zipfile
+
+    with ExitStack() as own:
+        stack, opened = _kept.get() or (own, {})
+        if path not in opened:
+            try:
+                opened[path] = stack.enter_context(zipfile.ZipFile(as_zip(path)))
+            except zip_errors() as error:
+                raise CorruptDataError(
+                    f"{path} is a truncated or damaged zip ({error}). "
+                    "The download probably stopped early; fetch it again."
+                ) from error
+        yield opened[path]
+
+
+def members(path: str) -> list[str]:
+    """The names of the files in a container. One that reaches outside itself is refused whole."""
+    with open_zip(path) as archive:
+        names = list(dict.fromkeys(archive.namelist()))
+    for name in names:
+        _check_inside(name, path)
+    return [name for name in names if not name.endswith("/")]
+
+
+def _check_inside(name: str, path: str) -> None:
+    parts = name.replace("\\", "/").split("/")
+    if ".." in parts or not parts[0] or parts[0].endswith(":"):
+        raise FormatError(
+            f"{path} has the entry {name!r}, which points outside it. Do not trust this "
+            "file; get the data from another source."
+        )
+
+
+def as_zip(path: str) -> str:
+    """The path of a zip with this container's members."""
+    with open(path, "rb") as file:
+        head = file.read(512)
+    if not (head.startswith(streams.COMPRESSED) or is_tar(head)):
+        return path
+    folder = cache.copy_of(path, stamp(os.stat(path)), lambda new: _copy_tar(path, new), "zip")
+    return str(folder / "members.zip")
+
+
+def _copy_tar(path: str, folder: Path) -> None:
+    import zipfile
+
+    with zipfile.ZipFile(folder / "members.zip", "w") as archive, tar_files(path) as files:
+        nbytes = 0
+        for count, (name, size, stream) in enumerate(files):
+            _check_inside(name, path)
+            cache.check_room(path, size, folder)
+            cache.check_size(path, nbytes := nbytes + size)
+            if count == MAX_MEMBERS or name in archive.NameToInfo:
+                problem = f"{name!r} twice" if count < MAX_MEMBERS else f"over {count:,} files"
+                raise FormatError(f"{path} holds {problem}. Extract it, and open the folder.")
+            with archive.open(name, "w", force_zip64=size >= 2**30) as copy:
+                if stream is None:
+                    copy.write(LINK)
+                else:
+                    shutil.copyfileobj(stream, copy, 2**20)
+
+
+@contextmanager
+def tar_files(
+    path: str, progress: bool = True
+) -> Iterator[Iterator[tuple[str, int, BinaryIO | None]]]:
+    """Each file's name, size and bytes, in order. A link or a device has no bytes."""
+    import tarfile
+
+    with ExitStack() as stack:
+        file = streams.watched(open(path, "rb"), path, os.path.getsize(path) * progress, stack)  # noqa: SIM115
+        stream = streams.decompressed(file, path, stack)
+        try:
+            yield _tar_files(stack.enter_context(tarfile.open(mode="r|", fileobj=stream)))
+        except tarfile.TarError as error:
+            raise CorruptDataError(
+                f"{path} is a truncated or damaged tar ({error}). "
+                "The download probably stopped early; fetch it again."
+            ) from error
+
+
+def _tar_files(tar: "tarfile.TarFile") -> Iterator[tuple[str, int, BinaryIO | None]]:
+    import tarfile
+
+    while (member := tar.next()) is not None:
+        tar.members.clear()  # type: ignore[attr-defined]  # or they would pile up
+        if not member.isdir():
+            name = member.name.encode(errors="backslashreplace").decode().removeprefix("./")
+            yield name, member.size, tar.extractfile(member) if member.isfile() else None  # type: ignore[misc]
+    # `tarfile` ends quietly at a header that is cut off or damaged. A whole tar ends in zeros.
+    rest = tar.fileobj.read(2**24)
+    if not rest or rest.strip(b"\0"):
+        raise tarfile.ReadError("it does not end as a tar does")

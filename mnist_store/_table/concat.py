@@ -1,0 +1,103 @@
+"""Several tables as one."""
+
+from collections.abc import Sequence
+
+from mnist_store._base.errors import warn
+from mnist_store._base.text import listed
+from mnist_store._rows.base import Rows
+from mnist_store._rows.composing import joined
+from mnist_store._table.labels import renumbered
+from mnist_store._table.table import IMAGES, LABELS, PATH, Table
+
+
+def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
+    if not all(PATH in table.columns for table in tables):
+        # `path` arrives unasked, so it must not keep pictures from joining other data.
+        tables = [table.with_columns({PATH: None}) for table in tables]
+    first = tables[0]
+    for table in tables[1:]:
+        _check_alike(first, table)
+    classes = _merged_by_name(tables) if by_name else _merged_by_number(tables)
+    if by_name and classes:
+        tables = [renumbered(table, classes) for table in tables]
+    shared = _shared_fields(tables)
+    names = [name for name in first.columns if name in (IMAGES, LABELS) or name in shared]
+    return Table(
+        {name: joined([table.columns[name] for table in tables]) for name in names},
+        classes,
+        first.channels,
+        tuple(dict.fromkeys(rows for table in tables for rows in table.store_labels)),
+        all(table.is_numbered_by_us for table in tables) and not by_name,
+    )
+
+
+def _check_alike(first: Table, other: Table) -> None:
+    def form(table: Table) -> tuple[object, ...]:
+        labels = None if table.labels is None else table.labels.shape[1:]
+        return table.image_shape, table.images.dtype, labels
+
+    if form(first) != form(other):
+        raise ValueError(
+            f"cannot join {first.summary()} and {other.summary()}. Give their images one shape "
+            "and type, and their labels one shape, with views such as resize() or map()."
+        )
+
+
+def _shared_fields(tables: Sequence[Table]) -> set[str]:
+    names = {name for table in tables for name in table.fields}
+    shared = {name for name in names if all(name in table.columns for table in tables)}
+    if names - shared:
+        warn(
+            f"concat leaves out the fields {listed(sorted(names - shared))}, which only some of "
+            "the datasets have. Add or remove them with with_fields()."
+        )
+    for name in shared:
+        if len({_kind(table.columns[name]) for table in tables}) > 1:
+            raise ValueError(
+                f"cannot join the field {name!r}: its rows differ in shape, or are text in one "
+                "dataset and numbers in another. Replace or remove it with with_fields()."
+            )
+    return shared
+
+
+def _kind(rows: Rows) -> tuple[object, ...]:
+    return rows.shape[1:], rows.is_text
+
+
+def _merged_by_number(tables: Sequence[Table]) -> dict[int, str] | None:
+    numbers: dict[str, set[int]] = {}
+    names: dict[int, set[str]] = {}
+    for table in tables:
+        own: dict[str, set[int]] = {}
+        for number, name in (table.classes or {}).items():
+            own.setdefault(name, set()).add(number)
+            names.setdefault(number, set()).add(name)
+        for name, found in own.items():
+            if numbers.setdefault(name, found).isdisjoint(found) and table.labels is not None:
+                raise ValueError(
+                    f"the class {name!r} is {min(numbers[name])} in one dataset and {min(found)} "
+                    "in another. Pass by_name=True to match the classes by their names."
+                )
+    if clashes := [number for number, found in names.items() if len(found) > 1]:
+        warn(
+            f"Label {clashes[0]} means {listed(sorted(names[clashes[0]]))} in different datasets, "
+            "so concat gives no class names. Pass by_name=True to keep the classes apart."
+        )
+    if clashes or not all(table.classes for table in tables):
+        return None
+    return {number: min(names[number]) for number in sorted(names)}
+
+
+def _merged_by_name(tables: Sequence[Table]) -> dict[int, str]:
+    if not all(table.classes for table in tables):
+        raise ValueError(
+            "by_name=True needs class names in every dataset. Give them with "
+            "ds.with_labels(ds.labels, classes=names)."
+        )
+    classes = dict(tables[0].classes or {})
+    known, following = set(classes.values()), max(classes) + 1
+    for name in (name for table in tables[1:] for name in (table.classes or {}).values()):
+        if name not in known:
+            classes[following], following = name, following + 1
+            known.add(name)
+    return classes

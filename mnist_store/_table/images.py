@@ -1,0 +1,135 @@
+"""Views of a table's images."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.errors import warn
+from mnist_store._ops import user, views
+from mnist_store._rows.base import Array
+from mnist_store._rows.views import transformed
+from mnist_store._table.table import IMAGES, Table
+
+
+def apply(table: Table, step: Callable[[Array], Array], **traits: Any) -> Table:
+    return table.with_columns({IMAGES: transformed(table.images, step)}, **traits)
+
+
+def normalize(table: Table, mean: Any, std: Any) -> Table:
+    shape, axis, channels = table.image_shape, table.channel_axis, table.channels
+    if axis is None and len(shape) >= 3 and max(np.size(mean), np.size(std)) > 1:
+        axis, channels = len(shape) - 1, "last"  # a value for each says that they are channels
+    count = 1 if axis is None else shape[axis]
+    step = views.Normalize(
+        _per_channel("mean", mean, count, shape),
+        _per_channel("std", std, count, shape),
+        0 if axis is None else len(shape) - 1 - axis,
+    )
+    if not all(step.std):
+        raise ValueError("std must not be zero.")
+    if table.images.dtype == np.uint8 and max(step.mean) > 1:
+        warn(
+            f"normalize() divides by 255 before it subtracts the mean, so a mean of {mean} lies "
+            "above every pixel. Divide your mean and std by 255."
+        )
+    return apply(table, step, channels=channels)
+
+
+def _per_channel(name: str, values: Any, count: int, shape: tuple[int, ...]) -> tuple[float, ...]:
+    array = np.array(values, np.float32)
+    if array.ndim > 1 or array.size not in (1, count) or not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be a finite number, or one for each channel. Images of shape "
+            f"{shape} have {count}, and {name} is {values!r}."
+        )
+    return tuple(array.reshape(-1).tolist())
+
+
+def to_uint8(table: Table) -> Table:
+    return table if table.images.dtype == np.uint8 else apply(table, views.to_uint8)
+
+
+def reshape(table: Table, shape: tuple[int, ...]) -> Table:
+    return table if shape == table.image_shape else apply(table, views.Reshape(shape))
+
+
+def flatten(table: Table) -> Table:
+    return reshape(table, (math.prod(table.image_shape),))
+
+
+def channels_first(table: Table) -> Table:
+    height_axis(table, "channels_first")
+    if table.channel_axis is None:
+        return apply(table, views.Reshape((1, *table.image_shape)), channels="first")
+    if table.channel_axis == 0:
+        return table.with_columns({}, channels="first")
+    return apply(table, views.MoveAxis(table.channel_axis + 1, 1), channels="first")
+
+
+def transpose(table: Table) -> Table:
+    height = height_axis(table, "transpose")
+    return apply(table, views.MoveAxis(height, height + 1))
+
+
+def resize(table: Table, size: tuple[int, int]) -> Table:
+    height = _picture_height_axis(table, "resize")
+    if table.images.shape[height : height + 2] == size:
+        return table
+    return apply(table, views.Resize(size, height), channels=_settled(table))
+
+
+def pad(table: Table, pixels: int) -> Table:
+    step = views.Pad(pixels, _picture_height_axis(table, "pad"))
+    return apply(table, step, channels=_settled(table))
+
+
+def to_rgb(table: Table) -> Table:
+    _picture_height_axis(table, "to_rgb")
+    axis = table.channel_axis
+    count = 1 if axis is None else table.image_shape[axis]
+    if count == 3:
+        return table
+    if count != 1:
+        raise ValueError(
+            f"to_rgb needs one channel or three, and this has {table.summary()}. Use map()."
+        )
+    step = views.ToRgb(None if axis is None else axis + 1)
+    return apply(table, step, channels=_settled(table) or "last")
+
+
+def mapped(table: Table, function: Callable[[Array], Any]) -> Table:
+    rows = user.mapped(table.images, function)
+    end = 1 if table.channels == "first" else -1
+    keeps_channels = rows.shape[1:] and rows.shape[end] == table.images.shape[end]
+    return table.with_columns({IMAGES: rows}, channels=table.channels if keeps_channels else None)
+
+
+def height_axis(table: Table, verb: str) -> int:
+    """The axis of a batch that runs down each image. The width's is the next."""
+    if len(table.image_shape) < 2:
+        raise ValueError(
+            f"{verb} needs images with a height and a width, and this has {table.summary()}. "
+            "Call it before flatten(), or open flat rows with shape=."
+        )
+    return 2 if table.channel_axis == 0 else 1
+
+
+def is_pictures(table: Table) -> bool:
+    """Whether each row has a height, a width and perhaps channels, unlike a volume."""
+    return len(table.image_shape) == (2 if table.channel_axis is None else 3)
+
+
+def _picture_height_axis(table: Table, verb: str) -> int:
+    axis = height_axis(table, verb)
+    if not is_pictures(table):
+        raise ValueError(
+            f"{verb} takes pictures, not volumes, and this has {table.summary()}. Use map()."
+        )
+    return axis
+
+
+def _settled(table: Table) -> Any:
+    """Where the channels are now, which a new height and width could make unclear."""
+    return {None: None, 0: "first"}.get(table.channel_axis, "last")
