@@ -8,7 +8,7 @@ from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._dataset.store import Store, store_of
+from mnist_store._dataset.store import Store
 from mnist_store._discovery import loading
 from mnist_store._formats import exports
 from mnist_store._formats.contents import Asked
@@ -69,7 +69,7 @@ def convert(
     to = _format_for(location, to)
     splits = as_splits(source, storage_options)
     write(splits, location, to, overwrite, progress, chunk_rows, codec, executor, storage_options)
-    return store_of(*loading.open_source(location, Asked(storage_options=storage_options)))
+    return Store(*loading.open_source(location, Asked(storage_options=storage_options)))
 
 
 def as_location(destination: PathLike) -> str:

@@ -1,6 +1,6 @@
 """`fetch`: download a catalogue entry once, and open it."""
 
-from mnist_store._dataset.store import Store, store_of
+from mnist_store._dataset.store import Store
 from mnist_store._discovery import catalog, downloads, loading
 from mnist_store._discovery.account import Account, Use
 from mnist_store._discovery.loading import Opened
@@ -31,7 +31,7 @@ def fetch(name: str, *, mirror: str | None = None, progress: bool = True) -> Sto
     >>> list(mnist_store.fetch("sample"))
     ['train', 'test']
     """
-    return store_of(*fetched(name, Asked(), mirror, progress))
+    return Store(*fetched(name, Asked(), mirror, progress))
 
 
 def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool = True) -> Opened:

@@ -9,7 +9,7 @@ import numpy as np
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._base.errors import FormatError
 from mnist_store._dataset.dataset import Dataset, table_of
-from mnist_store._dataset.store import Store, store_of
+from mnist_store._dataset.store import Store
 from mnist_store._discovery import loading, single
 from mnist_store._discovery.loading import Opened
 from mnist_store._fetch import CATALOG, fetched
@@ -63,7 +63,7 @@ def open(
     <Dataset: 200 images, 14x14 uint8, uint8 labels>
     """
     asked = as_asked(name, format, images, labels, shape, channels, size, storage_options)
-    return store_of(*announced(source, asked))
+    return Store(*announced(source, asked))
 
 
 def as_asked(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.text import listed
-from mnist_store._dataset.store import Store, account_of, store_of
+from mnist_store._dataset.store import Store, account_of
 from mnist_store._formats.names import SPLITS
 from mnist_store._inspect.drawing import classes_of
 from mnist_store._open import as_asked, opened
@@ -23,7 +23,7 @@ def open_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def pick_store(arguments: Namespace, quietly: bool = False) -> Store:
-    store = store_of(*opened(arguments.source, as_asked(**open_options(arguments))))
+    store = Store(*opened(arguments.source, as_asked(**open_options(arguments))))
     if not quietly:
         account_of(store).announce()
     if arguments.transpose:

@@ -7,7 +7,7 @@ from mnist_store._base.text import listed
 from mnist_store._dataset.dataset import Dataset, table_of
 from mnist_store._discovery.account import Account
 from mnist_store._table.labels import as_one_store
-from mnist_store._table.table import Splits
+from mnist_store._table.table import Splits, Table
 
 _USUAL_ORDER = {"train": 0, "validation": 1, "test": 2}
 
@@ -20,9 +20,11 @@ class Store(Mapping[str, Dataset]):
     {'train': 1000, 'test': 200}
     """
 
-    def __init__(self, splits: Mapping[str, Dataset], account: Account | None = None) -> None:
+    def __init__(
+        self, splits: Mapping[str, Dataset] | Splits, account: Account | None = None
+    ) -> None:
         names = sorted(splits, key=lambda name: _USUAL_ORDER.get(name, len(_USUAL_ORDER)))
-        tables = as_one_store({name: table_of(splits[name]) for name in names})
+        tables = as_one_store({name: _as_table(splits[name]) for name in names})
         self._splits = {name: Dataset(table) for name, table in tables.items()}
         self._account = account or Account()
         self._closed = False
@@ -79,8 +81,8 @@ class Store(Mapping[str, Dataset]):
         return "".join(as_html(name, table_of(split)) for name, split in self._splits.items())
 
 
-def store_of(splits: Splits, account: Account) -> Store:
-    return Store({name: Dataset(table) for name, table in splits.items()}, account)
+def _as_table(split: Dataset | Table) -> Table:
+    return split if isinstance(split, Table) else table_of(split)
 
 
 def account_of(store: Store) -> Account:

@@ -66,5 +66,6 @@ def has(name: str) -> bool:
 
 def official_classes(label_file: bytes) -> dict[int, str] | None:
     """The class names of the dataset whose official file of labels this is."""
-    title = official_files().get(hashlib.sha256(label_file).hexdigest(), "").partition(" ")[0]
-    return dict(enumerate(item(title).classes, item(title).first_label)) if has(title) else None
+    title = official_files().get(hashlib.sha256(label_file).hexdigest(), "")
+    found = items().get(title.partition(" ")[0].lower())
+    return None if found is None else dict(enumerate(found.classes, found.first_label))

@@ -12,6 +12,7 @@ from mnist_store._formats.names import Name, is_within, squashed
 from mnist_store._formats.registry import CLASS_FILES, FORMATS, IDX, NPY, NPZ, PICKLE
 
 _COUNT = re.compile(r"\d+(x\d+)*", re.IGNORECASE)
+_TIERS = {format.name: tier for tier, format in enumerate(FORMATS)}
 
 
 class Group(NamedTuple):
@@ -40,7 +41,7 @@ def group(listing: Listing, everything: bool = False) -> list[Group]:
         likely += [found for found in whole if found not in likely]
     shelves: dict[tuple[tuple[str, ...], int], list[Found]] = {}
     for found in likely:
-        shelves.setdefault((found.place, FORMATS.index(found.format)), []).append(found)
+        shelves.setdefault((found.place, _TIERS[found.format.name]), []).append(found)
     groups = [
         Group(place, tier, members[0].name.words, members)
         for (place, tier), shelf in shelves.items()
@@ -98,6 +99,8 @@ def _without_counts(files: list[Found]) -> list[Found]:
 
     They stay where they are all that tells two files apart.
     """
+    if not any(found.name.words for found in files):
+        return files
     bare = [
         tuple(word for word in found.name.words if not _COUNT.fullmatch(word)) for found in files
     ]
@@ -118,6 +121,8 @@ def _without_counts(files: list[Found]) -> list[Found]:
 def _host_of(found: Found, files: list[Found]) -> Found | None:
     """The images that a side file belongs to. It is named like them, with a word of its own."""
     name = found.name
+    if name.role and not name.words:
+        return None
     is_table = found.is_narrow_table and found.entry.name.lower().endswith((".csv", ".tsv"))
     if name.role == "images" or not (
         (found.rank and name.words) or (is_table and not name.is_byproduct)

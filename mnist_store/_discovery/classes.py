@@ -1,14 +1,14 @@
 """Where class names come from when the file of labels has none."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mnist_store._discovery import catalog
 from mnist_store._discovery.plan import Offer
 from mnist_store._discovery.selection import Selection
 from mnist_store._formats import idx, names, pickled, sidecar
 from mnist_store._formats.contents import Asked
-from mnist_store._formats.registry import CIFAR, IDX, PICKLE
+from mnist_store._formats.registry import CIFAR, PICKLE
 from mnist_store._rows.base import Rows
 from mnist_store._rows.mapped import MappedRows
 
@@ -66,10 +66,10 @@ def inside(lists: Mapping[Offer, Rows], labels: Offer, rows: Rows) -> dict[int, 
     )
 
 
-def official(selection: Selection, labels: list[Rows]) -> dict[int, str] | None:
+def official(labels: Sequence[Rows]) -> dict[int, str] | None:
     """If every file of labels is an official one. The shortest mostly settles it."""
     classes = None
-    for rows in sorted(labels, key=len) if selection.files[0].format is IDX else ():
+    for rows in sorted(labels, key=len):
         if not (
             isinstance(rows, MappedRows)
             and rows.array is not None

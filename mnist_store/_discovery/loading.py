@@ -1,6 +1,5 @@
 """Carrying out the plan: from offers to a table for each split."""
 
-import copy
 import math
 import os
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._base.text import listed, option
-from mnist_store._discovery import classes, joining, reading
+from mnist_store._discovery import classes, classic, joining, reading
 from mnist_store._discovery.account import Account, Passed, Use
 from mnist_store._discovery.plan import Offer, Plan, Rival, check_shapes, likely_labels, make_plan
 from mnist_store._discovery.reading import Read
@@ -23,7 +22,7 @@ from mnist_store._rows.base import Rows, same_values
 from mnist_store._rows.composing import subset
 from mnist_store._rows.views import transformed
 from mnist_store._storage import containers
-from mnist_store._storage.paths import PathLike
+from mnist_store._storage.paths import PathLike, absolute, is_url
 from mnist_store._table import images
 from mnist_store._table.labels import with_labels
 from mnist_store._table.splitting import numbered
@@ -45,12 +44,14 @@ class LabelsOnlyError(DatasetNotFoundError):
 
 
 def open_source(source: PathLike, asked: Asked) -> Opened:
+    if asked == Asked() and not is_url(source) and (found := classic.open_folder(absolute(source))):
+        return Opened(*found)
     with containers.kept_open():
         return load(select(source, asked), asked)
 
 
 def load(selection: Selection, asked: Asked) -> Opened:
-    account = Account(**{name: copy.copy(own) for name, own in vars(selection.account).items()})
+    account = Account(twins=[*selection.account.twins], passed=[*selection.account.passed])
     loader = _Loader(selection, asked, account)
     splits: dict[str, Table] = {}
     for split in loader.plan.splits:
@@ -139,7 +140,7 @@ class _Loader:
         return (
             classes.beside(self._selection, title)
             or (inside[0] if inside and all(inside) else None)
-            or classes.official(self._selection, [self._rows(own) for own in labels])
+            or classes.official([self._rows(own) for own in labels])
         )
 
     def tables(self, split: str) -> dict[str, Table]:

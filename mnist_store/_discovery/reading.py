@@ -14,6 +14,7 @@ from mnist_store._formats.contents import FIELD, Asked, Contents
 from mnist_store._formats.names import Name
 from mnist_store._formats.registry import CLASS_FILES, PICTURES, ZARR
 from mnist_store._rows.composing import joined
+from mnist_store._rows.mapped import FileRows
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import LABELS
 
@@ -33,7 +34,7 @@ def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]
                 wholes.pictures(selection, asked, account),
             )
         ]
-    before, files = _versions(selection), []
+    files = []
     for found in selection.files:
         try:
             files.append(Read(found, read_one(found, selection, asked)))
@@ -44,7 +45,7 @@ def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]
                 Passed(str(found.entry), str(error).replace(str(found.entry), "It", 1))
             )
     # Had the folder been replaced halfway, these would be old images with new labels.
-    if len(files) > 1 and _versions(selection) != before:
+    if len(files) > 1 and any(map(_has_changed, files)):
         raise changed_error(selection.path)
     archives = [
         own.found for own in files if own.found.format is ZARR and own.contents.is_as_written
@@ -71,7 +72,8 @@ def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]
             )
         ]
     is_one_file = selection.path in account.sources
-    return files if is_one_file else _with_parts_joined(files, account)
+    has_parts = any(own.found.name.part is not None for own in files)
+    return files if is_one_file or not has_parts else _with_parts_joined(files, account)
 
 
 def read_one(found: Found, selection: Selection, asked: Asked) -> Contents:
@@ -82,14 +84,13 @@ def read_one(found: Found, selection: Selection, asked: Asked) -> Contents:
 
         return reader.contents_of(selection.tree or reader.locate(found.entry.path))
     if found.name.role == LABELS or found.field is not None:
-        asked = asked._replace(is_side_table=True, shape=None, channels=None)
+        asked = Asked(labels=asked.labels, is_side_table=True)
     return found.format.read(found.entry, found.packed, asked)
 
 
-def _versions(selection: Selection) -> list[str]:
-    if len(selection.files) < 2:
-        return []
-    return [found.entry.version() for found in selection.files if found.problem is None]
+def _has_changed(file: Read) -> bool:
+    rows = next(iter(file.contents.arrays.values()), None)
+    return isinstance(rows, FileRows) and rows.opened_version != file.found.entry.version()
 
 
 def _with_parts_joined(files: list[Read], account: Account) -> list[Read]:

@@ -252,7 +252,8 @@ class _Scanner:
         found = Found(entry, format, name, spot.place, head, packed)
         if format is CIFAR and name.part is not None and not name.split:
             found = found._replace(name=name._replace(split="train"))
-        self._add(found._replace(evidence=_evidence(found)))
+        evidence = _evidence(found)
+        self._add(found if evidence is found.evidence else found._replace(evidence=evidence))
 
     def _note_unreadable(self, found: Found, file_name: str) -> None:
         assert found.problem is not None
@@ -289,11 +290,13 @@ def _evidence(found: Found) -> Evidence:
         if name.is_byproduct:
             return Evidence.NONE
         return Evidence.NAMED_RARE_FORMAT if is_telling or format.is_table else Evidence.RARE_FORMAT
+    if is_telling:
+        return Evidence.SURE
     keys = members(found.entry.path) if format is NPZ and not found.problem else []
     is_meant = format in (CIFAR, ZARR) or (
         format is IDX and _meant_format(found.entry.name.lower(), name)
     )
-    if is_telling or is_meant or any(names.parse(key).role for key in keys):
+    if is_meant or any(names.parse(key).role for key in keys):
         return Evidence.SURE
     return Evidence.NONE if name.is_byproduct else Evidence.FORMAT
 

@@ -106,6 +106,7 @@ def tokens(text: str) -> Iterable[str]:
             yield word
 
 
+@lru_cache(maxsize=1024)
 def without_split(key: str) -> str:
     """An array's name as it is in every split: `masks_train` and `train/masks` are `masks`."""
     own = key.rpartition("/")[2]
@@ -124,7 +125,7 @@ def is_plain_role(text: str) -> bool:
 
 def squashed(words: Iterable[str]) -> str:
     """Words as they compare: `Fashion-MNIST` and `FashionMNIST` are the same."""
-    return re.sub(r"[\W_]", "", "".join(words).lower())
+    return "".join(filter(str.isalnum, "".join(words).lower()))
 
 
 def is_within(words: Iterable[str], others: Iterable[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -61,9 +62,13 @@ class MappedRows(FileRows, ArrayRows):
         self.path, self.offset, self.stored_dtype = str(file.name), offset, dtype
         status = os.fstat(file.fileno())
         self.opened_version = stamp(status)
-        self._bulk = None
-        if self._stored.size and not fortran:
-            self._bulk = bulk.BulkReader(self.path, status, offset, self._stored)
+        self._status = status
+
+    @cached_property
+    def _bulk(self) -> bulk.BulkReader | None:
+        if not (self._stored.size and self._stored.flags.c_contiguous):
+            return None
+        return bulk.BulkReader(self.path, self._status, self.offset, self._stored)
 
     def version(self) -> str:
         """A user's own file can change under the mapping, which a copy in the cache cannot."""

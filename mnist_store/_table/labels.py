@@ -1,5 +1,6 @@
 """A table's labels: their names, their numbering, and views of them."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mnist_store._base.checks import integer
+from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
 from mnist_store._ops import user
 from mnist_store._ops.labels import Column, OneHot, Renumber, narrowest, widened
@@ -36,6 +38,7 @@ def with_labels(table: Table, labels: Rows | None, classes: dict[int, str] | Non
             classes, is_ours = table.classes, table.is_numbered_by_us
         if classes is None:
             classes, is_ours = dict(enumerate(names)), True
+            _check_spellings(names)
         labels = _numbered(labels, names, classes)
     return table.with_columns(
         {LABELS: labels},
@@ -43,6 +46,19 @@ def with_labels(table: Table, labels: Rows | None, classes: dict[int, str] | Non
         store_labels=() if labels is None else (labels,),
         is_numbered_by_us=is_ours,
     )
+
+
+def _check_spellings(names: list[str]) -> None:
+    """`Cat` beside `cat` is mostly one class typed twice, but `A` beside `a` is two."""
+    spellings: dict[str, list[str]] = {}
+    for name in names:
+        plain = " ".join(unicodedata.normalize("NFKC", name).split()).rstrip(".")
+        spellings.setdefault(plain.casefold() if len(plain) > 2 else plain or name, []).append(name)
+    if alike := next((own for own in spellings.values() if len(own) > 1), None):
+        warn(
+            f"The labels {listed(alike)} look alike, but are numbered as different classes. If "
+            "they are one, spell them alike and pass them to with_labels()."
+        )
 
 
 def _numbered(texts: Rows, names: list[str], classes: dict[int, str]) -> Rows:

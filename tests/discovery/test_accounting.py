@@ -16,6 +16,8 @@ from hypothesis import strategies as st
 
 import mnist_store
 from mnist_store import DataWarning, MnistStoreError
+from mnist_store._discovery import classic
+from mnist_store._discovery.loading import open_source
 from mnist_store._discovery.plan import Offer, make_plan
 from mnist_store._formats import names
 from mnist_store._formats.contents import Asked
@@ -145,3 +147,15 @@ def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
     with pytest.raises(OSError, match="cannot read"):
         mnist_store.open(url)
     assert not list(cache.rglob("a.npz"))
+
+
+def test_the_short_way_for_the_classic_folder_agrees_with_the_plan(folder):
+    (short, short_account), (planned, account) = (
+        classic.open_folder(str(folder)),
+        open_source(folder, Asked(format="idx")),
+    )
+    assert short_account == account
+    for split, table in planned.items():
+        assert_holds(
+            mnist_store.Store(short)[split], *(rows.array for rows in table.columns.values())
+        )

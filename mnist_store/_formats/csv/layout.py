@@ -61,6 +61,13 @@ def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
     first = _first_data_row(rows, width, asked)
     if first < len(rows) and _numbers_the_columns(rows[first:], lines[first].number, where):
         first += 1
+    above = rows[first - 2] if first > 1 else []
+    if (
+        len(above) >= width
+        and (columns.are_pixels(above[2:-2]) or _names_columns(above))
+        and len(above) > 2
+    ):
+        first -= 1  # a second row under the header, such as units, is named as a fault
     data = rows[first:]
     if not data:
         raise FormatError(

@@ -19,7 +19,7 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """What a spreadsheet would run. It is written after an apostrophe, which reading takes off."""
 _INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
 _CODE = re.compile(r"0\d+|\d{19,}", re.ASCII)
-_MISSING = re.compile(r"|\?|n/?a|#n/a|nan|null", re.IGNORECASE)
+_MISSING = re.compile(r"|\?|n/?a|#n/a|nan|null|-?inf", re.IGNORECASE)
 _MOST_WORDS = 4096
 
 
@@ -82,4 +82,6 @@ def _unescaped(text: str) -> str:
 
 
 def _as_float(text: str) -> Any:
-    return float(text.replace(",", ".")) if is_number(text) else np.nan
+    return (
+        float(text.replace(",", ".")) if is_number(text) or text.lower().endswith("inf") else np.nan
+    )
