@@ -5,12 +5,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import archives, cold, report, scaling, tools, warm
+from benchmarks import archives, cold, recipes, report, scaling, tools, warm
 from benchmarks.data import Data
 
 DOCS = Path(__file__).parent.parent / "docs"
 GROUPS = {
     "warm": warm.results,
+    "recipes": recipes.results,
     "zarr": archives.results,
     "tools": tools.results,
     "cold": cold.results,

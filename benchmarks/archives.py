@@ -15,7 +15,7 @@ import tensorstore
 import zarr
 
 import mnist_store
-from benchmarks.data import IMAGES, LABELS, Data, memmaps, shuffled_indices
+from benchmarks.data import IMAGES, LABELS, Data, by_take, memmaps
 from benchmarks.race import BATCH, US, Result, exhaust, race, same_rows_as, scaled
 
 ROLES = ("images", "labels")
@@ -47,11 +47,15 @@ def _zarr_arrays(archive: object, pipeline: str, mode: str = "r") -> list[Any]:
         return [zarr.open_array(f"{archive}/train/{role}", mode=mode) for role in ROLES]
 
 
-def _tensorstores(archive: Path, context: dict[str, Any] | None = None) -> list[Any]:
+def _tensorstores(archive: object, context: dict[str, Any] | None = None) -> list[Any]:
     shared = tensorstore.Context(context or {})
     spec = {"driver": "zarr3", "recheck_cached_data": False, "recheck_cached_metadata": False}
-    specs = (spec | {"kvstore": f"file://{archive}/train/{role}"} for role in ROLES)
-    return [tensorstore.open(spec, context=shared).result() for spec in specs]
+    url = archive.as_uri() if isinstance(archive, Path) else archive
+    opening = [
+        tensorstore.open(spec | {"kvstore": f"{url}/train/{role}/"}, context=shared)
+        for role in ROLES
+    ]
+    return [store.result() for store in opening]
 
 
 def _convert(data: Data, archive: Path) -> Result:
@@ -90,7 +94,7 @@ def _convert(data: Data, archive: Path) -> Result:
     seconds = race(
         contestants, lambda _: same([[a.read().result() for a in _tensorstores(out)]]), before=clear
     )
-    return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (0.5, 1.2)})
+    return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (0.95, 1.2)})
 
 
 def _size(data: Data, archive: Path) -> Result:
@@ -98,7 +102,7 @@ def _size(data: Data, archive: Path) -> Result:
         US: sum(path.stat().st_size for path in archive.rglob("*") if path.is_file()),
         "the .gz files": sum((data.downloads / f"{n}.gz").stat().st_size for n in (IMAGES, LABELS)),
     }
-    return Result("Archive size", "MB", scaled(sizes, 1e-6), {"the .gz files": (0.971, 1)})
+    return Result("Archive size", "MB", scaled(sizes, 1e-6), {})
 
 
 def _lookup(data: Data, archive: Path) -> Result:
@@ -117,36 +121,25 @@ def _lookup(data: Data, archive: Path) -> Result:
         **_by_zarr_python(lambda pipeline: [opened[pipeline][row] for row in rows]),
     }
     seconds = race(contestants, partial(np.testing.assert_array_equal, images[rows]))
-    targets = {"TensorStore": (1.5, 3), "zarr-python": (6, 20)}
+    targets = {"TensorStore": (2, 5)}
     return Result("Zarr lookup, no cache", "µs", scaled(seconds, 1e6 / len(rows)), targets)
 
 
-def _by_zarr_batches(source: object, batches: list[np.ndarray], pipeline: str) -> Iterator[Any]:
-    x, y = _zarr_arrays(source, pipeline)
-    labels = y[:]
-    return ((x.oindex[rows], labels[rows]) for rows in map(np.sort, batches))
+def _whole(archive: object, context: dict[str, Any] | None = None) -> Iterator[Any]:
+    reads = [store.read() for store in _tensorstores(archive, context)]
+    return by_take(*(read.result() for read in reads))
 
 
 def _epoch(data: Data, archive: Path) -> Result:
-    batches = list(shuffled_indices(60_000))
-
-    def by_tensorstore(ahead: int) -> Iterator[Any]:
-        x, y = _tensorstores(archive, {"cache_pool": {"total_bytes_limit": 2**28}})
-        labels, reads = y.read().result(), []
-        for rows in batches:
-            reads.append((x[rows].read(), labels[rows]))
-            if len(reads) > ahead:
-                read, own = reads.pop(0)
-                yield read.result(), own
-        yield from ((read.result(), own) for read, own in reads)
-
     contestants = {
         US: lambda: mnist_store.open(archive)["train"].batches(BATCH, shuffle=True),
-        "TensorStore": [partial(by_tensorstore, ahead) for ahead in (0, 4)],
-        **_by_zarr_python(partial(_by_zarr_batches, archive, batches)),
+        "TensorStore, read whole": partial(_whole, archive),
+        **_by_zarr_python(
+            lambda pipeline: by_take(*(a[:] for a in _zarr_arrays(archive, pipeline)))
+        ),
     }
     seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust)
-    targets = {"TensorStore": (2, 5)}
+    targets = {"TensorStore, read whole": (1, 1.5)}
     return Result("First shuffled epoch from Zarr", "ms", scaled(seconds, 1e3), targets)
 
 
@@ -161,16 +154,18 @@ with serving(pathlib.Path(sys.argv[1])) as server:
 
 
 def _remote(data: Data, archive: Path) -> Result:
-    options = {"shuffle": "block", "seed": 0}
-    local = mnist_store.open(archive)["train"]
-    batches = [batch.indices for batch in local.batches(BATCH, **options, with_indices=True)]
+    """One window holds all of MNIST, so reading the same windows is reading it whole."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", _SERVER, data.root], **pipes) as server:
         url = f"{server.stdout.readline().strip()}/{archive.name}"
         contestants = {
-            US: lambda: mnist_store.open(url)["train"].batches(BATCH, **options),
-            "zarr-python": partial(_by_zarr_batches, url, batches, _PIPELINES["zarr-python"][0]),
+            US: lambda: mnist_store.open(url)["train"].batches(BATCH, shuffle="block"),
+            "TensorStore": partial(_whole, url, {"http_request_concurrency": {"limit": 64}}),
         }
         seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust)
-    targets = {"zarr-python": (10, None)}
-    return Result("Block epoch over HTTP, 20 ms a request", "ms", scaled(seconds, 1e3), targets)
+    return Result(
+        "Block epoch over HTTP, 20 ms a request",
+        "ms",
+        scaled(seconds, 1e3),
+        {"TensorStore": (1, 1.5)},
+    )

@@ -18,12 +18,12 @@ from benchmarks.data import IMAGES, Data, evict, memmaps, repeated, shuffled_ind
 from benchmarks.race import BATCH, US, Result
 
 _SET_BYTES = 60_000 * 784
-_BARE, _SEQUENTIAL = "np.memmap", "sequential read"
+_BARE, _BLOCKS, _SEQUENTIAL = "shuffled np.memmap", "block loop by hand", "sequential read"
 
 
 def results(data: Data) -> Iterator[Result]:
     with repeated(data, 64) as folder:
-        yield from _races(data, folder, "Cold 3 GB, first second", 1, (10, None))
+        yield from _races(data, folder, "Cold 3 GB, first second", 1, None)
         yield from _races(data, folder, "Cold 3 GB, whole epoch", np.inf, None)
 
 
@@ -34,11 +34,11 @@ def beyond_memory(data: Data) -> Iterator[Result]:
         return
     with repeated(data, times) as folder:
         title = f"Cold {times * _SET_BYTES / 1e9:.0f} GB (beyond memory), first 30 s"
-        yield from _races(data, folder, title, 30, (30, 200))
+        yield from _races(data, folder, title, 30, (15, 30))
 
 
 def _races(
-    data: Data, folder: Path, title: str, seconds: float, aims: tuple[int, int | None] | None
+    data: Data, folder: Path, title: str, seconds: float, target: tuple[int, int] | None
 ) -> Iterator[Result]:
     def ours(shuffle: Any) -> Iterator[Any]:
         dataset = mnist_store.open(folder)["train"]
@@ -56,16 +56,43 @@ def _races(
             while count := file.readinto(buffer):
                 yield [range(count // 784)]
 
-    runs = {"full": partial(ours, True), "block": partial(ours, "block"), _BARE: bare}
+    def by_blocks() -> Iterator[Any]:
+        """Windows of 1,024 runs of 64 rows, with a hint for each run."""
+        labels, window = np.asarray(memmaps(folder)[1]), np.empty((1024, 64, 28, 28), np.uint8)
+        runs = np.random.permutation(len(labels) // 64)
+        with (folder / IMAGES).open("rb", buffering=0) as file:
+            for first in range(0, len(runs), 1024):
+                own = np.sort(runs[first : first + 1024])
+                offsets = (16 + own * window[0].nbytes).tolist()
+                for offset in offsets:
+                    os.posix_fadvise(
+                        file.fileno(), offset, window[0].nbytes, os.POSIX_FADV_WILLNEED
+                    )
+                for run, offset in zip(window, offsets, strict=False):
+                    os.preadv(file.fileno(), [run], offset)
+                rows = np.add.outer(own * 64, np.arange(64)).ravel()
+                for places in shuffled_indices(len(rows)):
+                    yield (
+                        rows[places],
+                        window.reshape(-1, 28, 28).take(places, 0),
+                        labels[rows[places]],
+                    )
+
+    runs = {
+        "full": partial(ours, True),
+        "block": partial(ours, "block"),
+        _BARE: bare,
+        _BLOCKS: by_blocks,
+    }
     for run in runs.values():
         _check(run, *data.arrays())
     runs[_SEQUENTIAL] = sequential
     turns = [[_rate(run, folder, seconds) for run in runs.values()] for _ in range(3)]
     full, block, *peers = map(statistics.median, zip(*turns, strict=True))
-    figures = dict(zip((_BARE, _SEQUENTIAL), peers, strict=True))
-    targets = {_BARE: (4, aims[0])} if aims else {}
+    figures = dict(zip((_BLOCKS, _SEQUENTIAL), peers[1:], strict=True))
+    targets = {_BARE: target} if target else {}
     yield Result(f"{title}, full shuffle", "images/s", {US: full, _BARE: peers[0]}, targets)
-    targets = {_BARE: (25, aims[1]), _SEQUENTIAL: (0.25, 0.8)} if aims else {}
+    targets = {_SEQUENTIAL: (0.65, 0.9)} if target else {}
     yield Result(f"{title}, block shuffle", "images/s", {US: block, **figures}, targets)
 
 

@@ -43,6 +43,16 @@ def memmaps(folder: Path) -> tuple[np.memmap, np.memmap]:
     return images, np.memmap(folder / LABELS, np.uint8, "r", 8)
 
 
+def plain_maps(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Without the memmap subclass, which makes every index several times slower."""
+    images, labels = memmaps(folder)
+    return np.asarray(images), np.asarray(labels)
+
+
+def by_take(images: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return ((images.take(rows, 0), labels.take(rows)) for rows in shuffled_indices(len(labels)))
+
+
 def shuffled_indices(count: int) -> Iterator[np.ndarray]:
     order = np.random.default_rng().permutation(count)
     return (order[start : start + BATCH] for start in range(0, count, BATCH))

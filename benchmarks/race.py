@@ -22,6 +22,10 @@ class Result(NamedTuple):
     targets: dict[str, tuple[float, float | None]]
     """The floor and the aim against a peer."""
 
+    def against_best(self, peers: Iterable[str], floor: float, aim: float | None) -> "Result":
+        """With a target against whichever of these peers is the fastest."""
+        return self._replace(targets=self.targets | {min(peers, key=self.ratio): (floor, aim)})
+
     def ratio(self, peer: str) -> float:
         """Above 1, we win."""
         ratio = self.figures[peer] / self.figures[US]

@@ -8,7 +8,10 @@ from pathlib import Path
 
 from benchmarks.race import US, Result
 
-_PEERS = "numpy torch torchvision idx2numpy tensordict datasets grain zarr zarrs tensorstore"
+_PEERS = (
+    "numpy torch torchvision idx2numpy tensordict datasets grain zarr zarrs tensorstore mlx-data "
+    "opencv-python-headless pylance"
+)
 
 
 def _number(value: float) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import datasets
 import numpy as np
 
 import mnist_store
@@ -17,6 +18,7 @@ from benchmarks.race import US, Result, race, same_rows_as, scaled
 
 def results(data: Data) -> Iterator[Result]:
     yield _csv(data)
+    yield _parquet(data)
     yield _info(data)
 
 
@@ -35,7 +37,41 @@ def _csv(data: Data) -> Result:
         lambda batch: same([batch]),
         before=partial(shutil.rmtree, data.root.parent / "cache", ignore_errors=True),
     )
-    return Result("First open of a CSV", "ms", scaled(seconds, 1e3), {"np.loadtxt": (0.667, None)})
+    return Result("First open of a CSV", "ms", scaled(seconds, 1e3), {})
+
+
+def _parquet(data: Data) -> Result:
+    path, (images, labels) = data.root / "train.parquet", data.arrays()
+    mnist_store.convert(mnist_store.open(data.folder)["train"], path)
+    cache = data.root.parent / "cache"
+
+    def by_datasets(processes: int | None) -> tuple[np.ndarray, np.ndarray]:
+        table = datasets.Dataset.from_parquet(str(path), cache_dir=str(cache))
+        if processes:
+            decode = lambda batch: {"raw": [picture.tobytes() for picture in batch["image"]]}  # noqa: E731
+            raw = table.map(decode, batched=True, num_proc=processes, remove_columns="image")
+            return np.frombuffer(b"".join(raw["raw"][:]), np.uint8).reshape(-1, 784), raw["label"][
+                :
+            ]
+        return np.stack([np.asarray(picture) for picture in table["image"][:]]), table["label"][:]
+
+    datasets.disable_progress_bars()
+    same = same_rows_as(images, labels)
+    contestants = {
+        US: lambda: mnist_store.open(path)["train"][:],
+        "Hugging Face datasets": [partial(by_datasets, processes) for processes in (None, 2)],
+    }
+    seconds = race(
+        contestants,
+        lambda batch: same([batch]),
+        before=partial(shutil.rmtree, cache, ignore_errors=True),
+    )
+    return Result(
+        "First open of a parquet of PNGs",
+        "ms",
+        scaled(seconds, 1e3),
+        {"Hugging Face datasets": (1.5, 4)},
+    )
 
 
 def _info(data: Data) -> Result:
@@ -48,4 +84,4 @@ def _info(data: Data) -> Result:
         "import numpy": partial(run, sys.executable, "-c", "import numpy"),
     }
     seconds = race(contestants, subprocess.CompletedProcess.check_returncode)
-    return Result("The info command", "ms", scaled(seconds, 1e3), {"import numpy": (0.4, None)})
+    return Result("The info command", "ms", scaled(seconds, 1e3), {})

@@ -11,12 +11,21 @@ import numpy as np
 import torch
 import torchvision
 from tensordict import TensorDict
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 import mnist_store
-from benchmarks.data import IMAGES, LABELS, Data, memmaps, shuffled_indices
+from benchmarks.data import (
+    IMAGES,
+    LABELS,
+    Data,
+    by_take,
+    memmaps,
+    plain_maps,
+    repeated,
+    shuffled_indices,
+)
 from benchmarks.race import BATCH, US, Result, exhaust, race, same_rows_as, scaled
-from mnist_store.torch import TorchDataset
+from mnist_store.torch import MNIST, TorchDataset
 
 HUGGING_FACE = "Hugging Face datasets"
 
@@ -29,7 +38,17 @@ def results(data: Data) -> Iterator[Result]:
     datasets.disable_progress_bars()
     columns = {"x": [image.tobytes() for image in images], "y": labels}
     datasets.Dataset.from_dict(columns).save_to_disk(data.root / "arrow")
-    for job in (partial(_open, 10), partial(_open, 1), _lookup, _epoch, _data_loader):
+    for job in (
+        partial(_open, 10),
+        partial(_open, 1),
+        _lookup,
+        _view_lookup,
+        _scaled_lookup,
+        _epoch,
+        _large_epoch,
+        _data_loader,
+        _drop_in,
+    ):
         yield job(data, images, labels)
 
 
@@ -69,14 +88,14 @@ def _open(calls: int, data: Data, images: np.ndarray, labels: np.ndarray) -> Res
 def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
     rows = np.random.default_rng(0).integers(len(labels), size=10_000).tolist()
     ours, (x, y) = mnist_store.open(data.folder)["train"], memmaps(data.folder)
-    vision = torchvision.datasets.MNIST(data.root)
+    vision, (plain_x, plain_y) = torchvision.datasets.MNIST(data.root), plain_maps(data.folder)
     mapped_x, mapped_y = _pair(TensorDict.load_memmap(data.root / "tensordict"))
     arrow = datasets.load_from_disk(data.root / "arrow")
     source = grain.MapDataset.source(_GrainSource(images, labels))
     contestants = {
         US: lambda: (ours[row] for row in rows),
         "two np.memmaps": lambda: ((x[row], y[row]) for row in rows),
-        "two arrays in memory": lambda: ((images[row], labels[row]) for row in rows),
+        "np.asarray(memmap)": lambda: ((plain_x[row], plain_y[row]) for row in rows),
         "torchvision": lambda: (vision[row] for row in rows),
         "tensordict": lambda: ((mapped_x[row], mapped_y[row]) for row in rows),
         HUGGING_FACE: lambda: (_from_arrow(arrow[row]) for row in rows),
@@ -88,7 +107,42 @@ def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         lambda pairs: same(([np.asarray(image)], [int(label)]) for image, label in pairs),
         finish=exhaust,
     )
-    return Result("Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"two np.memmaps": (3, 6)})
+    return Result(
+        "Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"np.asarray(memmap)": (0.8, 1)}
+    )
+
+
+def _lookups(job: str, ours: Any, by_hand: Any, rows: list[int]) -> Result:
+    same = same_rows_as(*map(np.array, zip(*by_hand(), strict=True)))
+    seconds = race(
+        {US: lambda: (ours[row] for row in rows), "by hand": by_hand},
+        lambda pairs: same(([image], [int(label)]) for image, label in pairs),
+        finish=exhaust,
+    )
+    return Result(job, "µs", scaled(seconds, 1e6 / len(rows)), {"by hand": (0.6, 1)})
+
+
+def _view_lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    numbered = mnist_store.open(data.folder)["train"].with_fields(row=np.arange(len(labels)))
+    ours, (x, y) = numbered.split(0.9, shuffle=True)[0], plain_maps(data.folder)
+    chosen, rows = (
+        ours.fields["row"][:],
+        np.random.default_rng(0).integers(len(ours), size=10_000).tolist(),
+    )
+    return _lookups(
+        "Lookup after a shuffled split",
+        ours,
+        lambda: ((x[n := chosen[row]], y[n]) for row in rows),
+        rows,
+    )
+
+
+def _scaled_lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    ours, (x, y) = mnist_store.open(data.folder)["train"].normalize(), plain_maps(data.folder)
+    rows, top = np.random.default_rng(0).integers(len(ours), size=10_000).tolist(), np.float32(255)
+    return _lookups(
+        "Lookup after normalize", ours, lambda: ((x[row] / top, y[row]) for row in rows), rows
+    )
 
 
 class _GrainSource:
@@ -109,13 +163,13 @@ def _to_float(images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
-    count, (x, y) = len(labels), memmaps(data.folder)
+    count, (x, y) = len(labels), plain_maps(data.folder)
     vision = torchvision.datasets.MNIST(data.root, transform=torchvision.transforms.ToTensor())
     mapped = TensorDict.load_memmap(data.root / "tensordict")
     arrow = datasets.load_from_disk(data.root / "arrow").with_format("arrow")
 
     def gather(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _to_float(x[rows], y[rows])
+        return _to_float(x.take(rows, 0), y.take(rows))
 
     def by_tensordict() -> Iterator[Any]:
         for rows in torch.randperm(count).split(BATCH):
@@ -136,7 +190,7 @@ def _epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         .normalize()
         .batches(BATCH, shuffle=True)
         .__iter__,
-        "np.memmap loop": lambda: map(gather, shuffled_indices(count)),
+        "NumPy take loop": lambda: map(gather, shuffled_indices(count)),
         "torchvision": [
             DataLoader(vision, BATCH, shuffle=True, num_workers=workers).__iter__
             for workers in (0, 2)
@@ -152,8 +206,48 @@ def _epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
     seconds = race(
         contestants, lambda epoch: same((a.reshape(-1, 784), b) for a, b in epoch), finish=exhaust
     )
-    targets = {"np.memmap loop": (0.9, 1.5), "torchvision": (100, 250)}
+    targets = {"NumPy take loop": (1.5, 3)}
     return Result("Shuffled float32 epoch", "ms", scaled(seconds, 1e3), targets)
+
+
+def _large_epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    with repeated(data, 10) as folder:
+        ours, (x, y) = mnist_store.open(folder)["train"], plain_maps(folder)
+        contestants = {
+            US: ours.batches(BATCH, shuffle=True).__iter__,
+            "NumPy take loop": partial(by_take, x, y),
+        }
+        seconds = race(contestants, same_rows_as(x, y), finish=exhaust)
+    return Result(
+        "Shuffled epoch of bytes, warm 470 MB",
+        "ms",
+        scaled(seconds, 1e3),
+        {"NumPy take loop": (0.9, 1.5)},
+    )
+
+
+def _drop_in(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
+    steps = torchvision.transforms
+    transform = steps.Compose([steps.ToTensor(), steps.Normalize((0.1307,), (0.3081,))])
+
+    def epochs(kind: Any, worker_counts: tuple[int, ...]) -> list[Any]:
+        dataset = kind(data.root, transform=transform)
+        return [
+            DataLoader(dataset, 64, shuffle=True, num_workers=n).__iter__ for n in worker_counts
+        ]
+
+    expected = torch.from_numpy(images).float().div(255).sub(0.1307).div(0.3081).numpy()
+    contestants = {
+        US: epochs(MNIST, (0,)),
+        "torchvision": epochs(torchvision.datasets.MNIST, (0, 2)),
+    }
+    seconds = race(contestants, same_rows_as(expected, labels), finish=exhaust)
+    return Result(
+        "A torchvision script's epoch, batches of 64",
+        "ms",
+        scaled(seconds, 1e3),
+        {"torchvision": (30, 100)},
+    )
 
 
 def _data_loader(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
@@ -161,11 +255,13 @@ def _data_loader(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         return DataLoader(dataset, BATCH, shuffle=True, **options).__iter__
 
     in_memory = TensorDataset(torch.from_numpy(images), torch.from_numpy(labels).long())
+    sampler = BatchSampler(RandomSampler(in_memory), BATCH, drop_last=False)
     contestants = {
         US: epoch(TorchDataset(mnist_store.open(data.folder)["train"])),
-        "TensorDataset in memory": epoch(in_memory),
+        "TensorDataset, BatchSampler": DataLoader(in_memory, None, sampler=sampler).__iter__,
+        "TensorDataset": epoch(in_memory),
         "tensordict": epoch(TensorDict.load_memmap(data.root / "tensordict"), collate_fn=_pair),
     }
     seconds = race(contestants, same_rows_as(images, labels), finish=exhaust)
-    targets = {"TensorDataset in memory": (3.5, 8)}
+    targets = {"TensorDataset, BatchSampler": (1.2, 2)}
     return Result("Epoch under a stock DataLoader", "ms", scaled(seconds, 1e3), targets)

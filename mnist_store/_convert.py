@@ -12,6 +12,7 @@ from mnist_store._dataset.store import Store
 from mnist_store._discovery import loading
 from mnist_store._formats import exports
 from mnist_store._formats.contents import Asked
+from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._inspect import reopening
 from mnist_store._open import Source, StorageOptions, as_splits
 from mnist_store._rows.base import origins
@@ -97,6 +98,13 @@ def write(
         raise ValueError(f"chunk_rows, codec and executor apply to Zarr, not to {to}.")
     check_split_names(splits)
     sources = origins(*all_columns(splits))
+    if executor is None:  # whose workers may not see our temporary files
+        splits = {
+            name: table.with_columns(
+                {key: without_repeated_decoding(rows) for key, rows in table.columns.items()}
+            )
+            for name, table in splits.items()
+        }
     total = sum(rows.nbytes for rows in all_columns(splits))
 
     with progress_bar(

@@ -6,9 +6,19 @@ import mnist_store
 from tests.support import processes
 from tests.support.files import REPOSITORY
 
-LAYERS = ["_base", "_storage", "_rows", "_ops", "_table", "_loader", "_archive", "_formats"]
+LAYERS = [
+    "_base",
+    "_kernel",
+    "_storage",
+    "_rows",
+    "_ops",
+    "_table",
+    "_loader",
+    "_archive",
+    "_formats",
+]
 LAYERS += ["_discovery", "_inspect", "_dataset", "_fetch", "_open", "_convert", "_verify"]
-LAYERS += ["compat", "torch", "__init__", "_cli", "__main__"]
+LAYERS += ["augment", "compat", "torch", "__init__", "_cli", "__main__"]
 PACKAGE = REPOSITORY / "mnist_store"
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
 
@@ -21,7 +31,12 @@ def imports_of(path):
             for alias in node.names:
                 top, *parts = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
                 if top == "mnist_store":
-                    candidates = (tuple(parts), tuple(parts[:-1]), ("__init__",))
+                    candidates = (
+                        tuple(parts),
+                        (*parts, "__init__"),
+                        tuple(parts[:-1]),
+                        ("__init__",),
+                    )
                     yield next(filter(MODULES.__contains__, candidates))
 
 
@@ -48,7 +63,7 @@ def test_reading_idx_imports_numpy_and_nothing_else_outside_the_standard_library
 
 def test_the_package_shows_only_its_public_names():
     shown = {name for name in vars(mnist_store) if not name.startswith("_")}
-    assert shown - {"compat", "torch"} == set(mnist_store.__all__)
+    assert shown - {"augment", "compat", "torch"} == set(mnist_store.__all__)
 
 
 def test_only_its_own_package_reaches_into_a_dataset():

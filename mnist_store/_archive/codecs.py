@@ -1,6 +1,8 @@
 """How a chunk's bytes are compressed, and how Zarr's metadata says so."""
 
+import threading
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 
@@ -17,18 +19,30 @@ NAMES = ("zstd", "lz4", "none")
 _ZSTD_LEVEL = 1
 
 
+@cache
 def codec(name: str) -> Codec:
     if name == "none":
         return Codec([], bytes, bytes, len)
     if name == "zstd":
-        from numcodecs import zstd
+        import zstandard
 
-        return Codec(
-            [{"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}],
-            lambda raw: zstd.compress(raw, _ZSTD_LEVEL, False),
-            zstd.decompress,
-            _zstd_content_size,
-        )
+        contexts = threading.local()  # making one costs a fifth of what a chunk does
+
+        def compress(raw: Any) -> bytes:
+            if not hasattr(contexts, "compress"):
+                contexts.compress = zstandard.ZstdCompressor(_ZSTD_LEVEL).compress
+            return bytes(contexts.compress(raw))
+
+        def decompress(frame: bytes) -> bytes:
+            if not hasattr(contexts, "decompress"):
+                contexts.decompress = zstandard.ZstdDecompressor().decompress
+            try:
+                return bytes(contexts.decompress(frame))
+            except zstandard.ZstdError as error:
+                raise ValueError(error) from error
+
+        metadata = {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}
+        return Codec([metadata], compress, decompress, _zstd_content_size)
     from numcodecs import blosc
 
     settings = {"cname": "lz4", "clevel": 5, "shuffle": "noshuffle", "typesize": 1, "blocksize": 0}

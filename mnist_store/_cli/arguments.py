@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn, TypeAlias
 
 import mnist_store
+from mnist_store import _kernel
 from mnist_store._base.text import printable
 from mnist_store._cli import commands
 from mnist_store._convert import TARGETS
@@ -27,7 +28,9 @@ def parse(words: list[str]) -> tuple[Command, Namespace]:
         top = _parser("", about + "\n".join(summaries), "show catalog:sample 0:4")
         top.usage = "%(prog)s [-h] [--version] COMMAND ..."
         top.add_argument(
-            "--version", action="version", version=f"%(prog)s {mnist_store.__version__}"
+            "--version",
+            action="version",
+            version=f"%(prog)s {mnist_store.__version__} ({_kernel.description()})",
         )
         top.parse_known_args(words[:1] or ["--help"])
         top.error(f"there is no command {words[0]!r}. Choose one of {', '.join(_COMMANDS)}.")

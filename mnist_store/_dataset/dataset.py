@@ -9,9 +9,9 @@ import numpy as np
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._dataset.lookup import lookups
 from mnist_store._loader.batch import Batch
-from mnist_store._loader.epoch import Augment
 from mnist_store._loader.loader import Loader
 from mnist_store._ops.labels import widened
+from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import Array
 from mnist_store._rows.views import read_range
 from mnist_store._table import images as image_views
@@ -159,7 +159,7 @@ class Dataset:
         drop_last: bool = False,
         rank: int = 0,
         world_size: int = 1,
-        augment: Augment | None = None,
+        augment: "Augment | None" = None,
         with_indices: bool = False,
         block_rows: int | None = None,
         window_blocks: int | None = None,
@@ -176,7 +176,8 @@ class Dataset:
             drop_last: Leave out a last batch that would be short.
             rank: Which of the `world_size` processes this is.
             world_size: How many processes share each epoch. They need the same `seed`.
-            augment: A function `(images, rng)`.
+            augment: A step of `mnist_store.augment`, or a list of them. A function `(images, rng)`
+                may stand alone or end the list, and gets the finished batch.
             with_indices: Give each batch the member `indices`, its rows' numbers.
             block_rows: For `"block"`, the rows in a run.
             window_blocks: For `"block"`, the runs that are mixed together.

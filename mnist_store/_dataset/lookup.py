@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._ops.labels import widened
-from mnist_store._rows.base import Rows
-from mnist_store._rows.views import Picked
+from mnist_store._ops.views import Normalize
+from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.views import Picked, Transformed
 from mnist_store._table.indexing import row_number
 from mnist_store._table.table import Table
 
@@ -20,14 +21,30 @@ class Lookups(NamedTuple):
 
 
 def lookups(table: Table) -> Lookups:
-    images, labels, rows = table.images, table.labels, None
+    images, labels, rows, scaling = table.images, table.labels, None, None
+    if isinstance(images, Transformed) and isinstance(images.function, Normalize):
+        scaling, images = images.function, images.source
     if isinstance(images, Picked) and labels is None:
         rows, images = images.chosen.data, images.source
     elif (
         isinstance(images, Picked) and isinstance(labels, Picked) and labels.chosen is images.chosen
     ):
         rows, images, labels = images.chosen.data, images.source, labels.source
-    return Lookups(rows, _ByRow(images) if images.array is None else images.array, _labels(labels))
+    if scaling is None:
+        return Lookups(
+            rows, _ByRow(images) if images.array is None else images.array, _labels(labels)
+        )
+    if images.array is None or len(images.shape) == 1:
+        return Lookups(None, _ByRow(table.images), _labels(table.labels))
+    return Lookups(rows, _Scaled(images.array, scaling), _labels(labels))
+
+
+class _Scaled:
+    def __init__(self, array: Array, scaling: Normalize) -> None:
+        self._array, self._scale = array, scaling.__call__
+
+    def __getitem__(self, index: int) -> Array:
+        return self._scale(self._array[index])
 
 
 class _ByRow:

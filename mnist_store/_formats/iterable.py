@@ -1,53 +1,17 @@
 """Streaming any images to temporary files, and mapping them from there."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from mnist_store._base.errors import CorruptDataError
-from mnist_store._formats.spool import Spool, read_spool
+from mnist_store._formats.spool import Spool
+from mnist_store._formats.temporary import temporary
 from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
-from mnist_store._rows.mapped import FileRows
-from mnist_store._storage import cache
 from mnist_store._table.labels import with_labels
 from mnist_store._table.table import IMAGES, LABELS, Table
 
 _MOST_PIECE_ROWS = 4096
-
-
-def temporary(fill: Callable[[Spool], None]) -> dict[str, FileRows]:
-    """The arrays that `fill` spools. Their files are removed when the last of them goes."""
-    folder = cache.Temporary()
-    try:
-        with Spool("the data", folder.path) as spool:
-            fill(spool)
-    except BaseException:
-        folder.remove()
-        raise
-    arrays = _map(folder.path)
-    for rows in arrays.values():
-        rows.keeper = folder
-    return arrays
-
-
-def _map(folder: Path) -> dict[str, FileRows]:
-    if not folder.exists():
-        raise CorruptDataError(
-            f"{folder} is gone: a dataset from from_iterable() lasts only while its process keeps "
-            "it. To store one, convert() it."
-        )
-    arrays, _ = read_spool(folder, "")
-    for name, rows in arrays.items():
-        rows.origin, rows.opened_version = str(folder), folder.name
-        rows.reopen = partial(_reopen, folder, name)
-    return arrays
-
-
-def _reopen(folder: Path, name: str) -> FileRows:
-    return _map(folder)[name]
 
 
 def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:

@@ -1,14 +1,16 @@
 """One pass over the data: an order and a schedule joined to rows, with read-ahead."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mnist_store._base.threads import ahead
 from mnist_store._loader.batch import batch_of
 from mnist_store._loader.order import Order
+from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
 from mnist_store._ops.labels import widened
 from mnist_store._ops.shuffling import derive
@@ -17,9 +19,10 @@ from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import IMAGES, LABELS, Table
 
-Augment: TypeAlias = Callable[[Array, "np.random.Generator"], Any]
-
 _STAGE_BYTES = 4 * 2**20
+_MOST_STAGE_BYTES = 48 * 2**20
+_MOST_STAGE_ROWS = 2**16
+_STEPS_AT_ONCE = 4096
 # Two stages are held while reading ahead. Above this size that would cost too much memory.
 _AHEAD_BYTES = 128 * 2**20
 # Rows up to this size, as labels are, cost less to take once a stage than once a batch.
@@ -32,6 +35,12 @@ class _Stage(NamedTuple):
     positions: Indices
     indices: Indices
     columns: dict[str, Rows]
+
+    @property
+    def labels(self) -> Array | None:
+        """All of them as batches give them, if they are already one array."""
+        labels = self.columns[LABELS].array if LABELS in self.columns else None
+        return labels if labels is None or widened(labels[:0]).dtype == labels.dtype else None
 
     def copied(self, start: int, stop: int) -> "_Stage":
         columns: dict[str, Rows] = {
@@ -54,40 +63,51 @@ def _joined(parts: list[_Stage]) -> _Stage:
 @dataclass(frozen=True)
 class Epoch:
     table: Table
+    """With the recipe's pictures as its images."""
+    recipe: Recipe
     order: Order
     schedule: Schedule
     seed: int
     number: int
-    augment: Augment | None
     with_indices: bool
     fields: tuple[str, ...] | None
 
     def batches(self, worker: int = 0, workers: int = 1) -> Iterator[Any]:
         """The batch of every step, or of every `workers`-th step."""
         steps = range(worker, self.schedule.steps, workers)
-        waiting = iter(steps)
-        step = next(waiting, None)
-        parts: list[_Stage] = []
+        parts: list[_Stage] = []  # of a step that lies across the edge of a stage
         for stage in self._stages(steps):
             start, count = 0, len(stage.indices)
-            while step is not None and start < count:
-                stop = start + self.schedule.size(step) - sum(len(part.indices) for part in parts)
-                if parts or stop > count:  # the step lies across the edge of a stage
-                    parts.append(stage.copied(start, min(stop, count)))
-                    if stop > count:
-                        break
-                    whole, parts = _joined(parts), []
-                    yield self._batch(step, whole, 0, len(whole.indices))
-                else:
-                    yield self._batch(step, stage, start, stop)
-                start, step = stop, next(waiting, None)
+            if parts:
+                missing = self.schedule.size(steps[0]) - sum(len(part.indices) for part in parts)
+                parts.append(stage.copied(0, start := min(missing, count)))
+                if missing > count:
+                    continue
+                yield from self._batches(
+                    steps[:1], _joined(parts), [0, self.schedule.size(steps[0])]
+                )
+                steps, parts = steps[1:], []
+            while edges := self.schedule.edges(steps[:_STEPS_AT_ONCE], start, count):
+                yield from self._batches(steps, stage, edges)
+                steps, start = steps[len(edges) - 1 :], edges[-1]
+            if start < count:
+                parts.append(stage.copied(start, count))
             del stage  # or it would stay in memory while the one after next is read
 
     def _stages(self, steps: range) -> Iterator[_Stage]:
         row_bytes = max(32, *(rows.row_bytes for rows in stored(*self.table.columns.values())))
-        steps_per_stage = max(1, _STAGE_BYTES // (row_bytes * self.schedule.batch_size))
-        wanted = steps_per_stage * steps.step * self.schedule.stride
-        plans = self._plans(steps, wanted)
+        step_bytes = row_bytes * self.schedule.batch_size
+        # Rows that are not copied cost nothing to stage. Otherwise the first batch should come
+        # soon.
+        first = _MOST_STAGE_BYTES if self.table.images.is_at_hand() else _STAGE_BYTES
+        most = _MOST_STAGE_BYTES if self.order.is_scattered else first
+        first, most = (
+            max(1, min(nbytes // step_bytes, _MOST_STAGE_ROWS // self.schedule.batch_size))
+            * steps.step
+            * self.schedule.stride
+            for nbytes in (first, most)
+        )
+        plans = self._plans(steps, first, most)
 
         def while_far() -> Iterator[Indices]:
             """Once the images are at hand, as a small archive's soon are, a thread only slows."""
@@ -95,19 +115,19 @@ class Epoch:
                 yield plan
 
         if steps:
-            longest = len(self.order.stretch(0, wanted)) // (self.schedule.world_size * steps.step)
+            longest = len(self.order.stretch(0, first)) // (self.schedule.world_size * steps.step)
             if longest * row_bytes <= _AHEAD_BYTES:
                 yield from ahead(self._stage, while_far())
         yield from map(self._stage, plans)
 
-    def _plans(self, steps: range, wanted: int) -> Iterator[Indices]:
+    def _plans(self, steps: range, wanted: int, most: int) -> Iterator[Indices]:
         """The positions of each stage."""
         start = self.schedule.start
         while start < self.schedule.edge(self.schedule.steps):
             stretch = self.order.stretch(start, wanted)
             if len(positions := self.schedule.positions(steps, stretch)):
                 yield positions
-            start = stretch.stop
+            start, wanted = stretch.stop, min(2 * wanted, most)
 
     def _stage(self, positions: Indices) -> _Stage:
         indices = self.order.rows(positions)
@@ -116,22 +136,31 @@ class Epoch:
             is_near = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
             staged = subset(rows, indices) if is_near else rows.stage(indices)
             if name != IMAGES and rows.widest_row_bytes <= _SMALL_ROW_BYTES:
-                staged = ArrayRows(staged.span(0, len(indices)))
+                values = staged.span(0, len(indices))
+                staged = ArrayRows(widened(values) if name == LABELS else values)
             columns[name] = staged
         return _Stage(positions, indices, columns)
 
-    def _batch(self, step: int, stage: _Stage, start: int, stop: int) -> Any:
-        images, labels = owned(stage.columns[IMAGES].span(start, stop)), None
-        if LABELS in stage.columns:
-            labels = owned(widened(stage.columns[LABELS].span(start, stop)))
-        if self.augment is not None:
-            key = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
-            images = _checked(self.augment(images, np.random.default_rng(key)), images)
-        indices = stage.indices[start:stop].copy() if self.with_indices else None
-        fields = None
-        if self.fields is not None:
-            fields = {name: owned(stage.columns[name].span(start, stop)) for name in self.fields}
-        return batch_of(images, labels, indices, fields)
+    def _batches(self, steps: range, stage: _Stage, edges: list[int]) -> Iterator[Any]:
+        key, columns, recipe = derive(self.seed, self.number, "augment"), stage.columns, self.recipe
+        made = recipe.images(columns[IMAGES], stage.positions, edges, key)
+        all_labels = stage.labels
+        for step, images, (start, stop) in zip(steps, made, pairwise(edges), strict=False):
+            labels = indices = fields = None
+            if all_labels is not None:
+                labels = all_labels[start:stop].copy()
+            elif LABELS in columns:
+                labels = owned(widened(columns[LABELS].span(start, stop)))
+            if recipe.mixers:
+                images, labels = recipe.mixed(images, labels, stage.positions[start:stop], key)
+            if recipe.function is not None:
+                own = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
+                images = _checked(recipe.function(images, np.random.default_rng(own)), images)
+            if self.with_indices:
+                indices = stage.indices[start:stop].copy()
+            if self.fields is not None:
+                fields = {name: owned(columns[name].span(start, stop)) for name in self.fields}
+            yield batch_of(images, labels, indices, fields)
 
 
 def _checked(augmented: Any, given: Array) -> Array:

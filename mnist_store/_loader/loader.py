@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from mnist_store._base.checks import integer
+from mnist_store._base.errors import warn
 from mnist_store._loader import order
-from mnist_store._loader.epoch import Augment, Epoch
+from mnist_store._loader.epoch import Epoch
+from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
 from mnist_store._loader.state import Settings, read_state, write_state
 from mnist_store._ops.shuffling import derive
+from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import stored
-from mnist_store._table.table import Table
+from mnist_store._rows.chunked import ChunkedRows
+from mnist_store._table.table import IMAGES, Table
 
 T = TypeVar("T")
 
@@ -31,18 +35,19 @@ class Loader:
         drop_last: bool,
         rank: int,
         world_size: int,
-        augment: Augment | None,
+        augment: "Augment | None",
         with_indices: bool,
         block_rows: int | None,
         window_blocks: int | None,
         fields: Sequence[str] | None,
     ) -> None:
         self._fields = None if fields is None else _field_names(table, fields)
-        self._table = table.only(self._fields or ())
+        self._recipe = Recipe(table, augment)
+        self._table = table.only(self._fields or ()).with_columns({IMAGES: self._recipe.pictures})
         self._batch_size = integer("batch_size", batch_size, 1)
         self._world_size = integer("world_size", world_size, 1)
         self._rank = integer("rank", rank, 0)
-        self._drop_last, self._augment, self._with_indices = drop_last, augment, with_indices
+        self._drop_last, self._with_indices = drop_last, with_indices
         if self._rank >= self._world_size:
             raise ValueError(f"rank must be below world_size ({world_size}), not {rank}.")
         if shuffle not in (False, True, "block"):
@@ -56,6 +61,7 @@ class Loader:
             )
             if block_rows is None:
                 block_rows = order.rows_per_block(row_size)
+                _check_chunks(table, block_rows)
             block_rows = integer("block_rows", block_rows, 1)
             if window_blocks is None:
                 window_blocks = order.blocks_per_window(row_size, block_rows)
@@ -111,7 +117,9 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue from `state`, with any batch size or number of ranks."""
-        seed_matters = bool(self._settings.shuffle or self._augment) and not self._seed_was_drawn
+        seed_matters = (
+            bool(self._settings.shuffle or self._recipe.is_random) and not self._seed_was_drawn
+        )
         self._settings, epoch, position = read_state(state, self._settings, seed_matters)
         self._move_to(epoch, position)
 
@@ -142,11 +150,11 @@ class Loader:
         self._next = (number + 1, 0)
         self._running = Epoch(
             self._table,
+            self._recipe,
             self._order(number),
             self._schedule(start),
             self.seed,
             number,
-            self._augment,
             self._with_indices,
             self._fields,
         )
@@ -168,3 +176,19 @@ def _field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
     for name in (names := tuple(fields)):
         table.field(name)
     return names
+
+
+def _check_chunks(table: Table, block_rows: int) -> None:
+    """The order cannot follow the chunks by itself, as it must be the same from every source."""
+    for rows in stored(table.images):
+        if (
+            isinstance(rows, ChunkedRows)
+            and rows.chunk_rows > 2 * block_rows
+            and not rows.fits_cache
+        ):
+            warn(
+                f'shuffle="block" takes runs of {block_rows:,} rows, but the data has '
+                f"chunks of {rows.chunk_rows:,}, so each is decoded many times an epoch. Pass "
+                f"block_rows={rows.chunk_rows}."
+            )
+            return

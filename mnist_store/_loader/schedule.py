@@ -72,6 +72,16 @@ class Schedule:
     def size(self, step: int) -> int:
         return self.batch_size if step < self.steps - 2 else len(self.share(step))
 
+    def edges(self, steps: range, start: int, stop: int) -> list[int]:
+        """Where as many of these steps as fit from `start` to `stop` begin and end, if any does."""
+        regular = min(bisect_left(steps, self.steps - 2), (stop - start) // self.batch_size)
+        edges = list(range(start, start + regular * self.batch_size + 1, self.batch_size))
+        for step in steps[regular:]:
+            if (edge := edges[-1] + self.size(step)) > stop:
+                break
+            edges.append(edge)
+        return edges if len(edges) > 1 else []
+
 
 def _as_array(numbers: range) -> Indices:
     return np.arange(numbers.start, numbers.stop, numbers.step)

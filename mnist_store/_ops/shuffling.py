@@ -10,7 +10,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from mnist_store._rows.base import Indices
+from mnist_store import _kernel
+from mnist_store._rows.base import Array, Indices
 
 _TABLE_BITS = 17
 _FEISTEL_ROUNDS = 3
@@ -33,11 +34,21 @@ def hashed(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
     return mixed
 
 
+def uniform(positions: Indices, count: int, key: int) -> Array:
+    """`count` rows of numbers from 0 to below 1. Each column depends only on its position."""
+    counters = np.arange(count, dtype=np.uint64)[:, np.newaxis] + positions.astype(
+        np.uint64
+    ) * np.uint64(count)
+    bits = hashed(counters, key)
+    bits >>= np.uint64(11)
+    return bits.view(np.int64) * 2.0**-53
+
+
 class Permutation:
     """A keyed shuffle of `range(length)` in constant memory."""
 
     def __init__(self, length: int, key: int) -> None:
-        self._length, self._key = length, key
+        self._length = length
         self._table: Indices | None = None
         # A Feistel network mixes small ranges poorly, and for those a sort is faster anyway.
         if length <= 2**_TABLE_BITS:
@@ -46,13 +57,23 @@ class Permutation:
             tagged = hashed(numbers, key)
             tagged &= ~low
             tagged |= numbers
-            tagged.sort()
+            sort = np.ndarray.sort if _kernel.native is None else _kernel.native.sort
+            sort(tagged)
             tagged &= low
             self._table = tagged.view(np.int64)
+        else:
+            self._side = math.isqrt(length - 1) + 1
+            self._turn_keys = np.array(
+                [derive(key, turn) for turn in range(2 * _FEISTEL_ROUNDS)], np.uint64
+            )
 
     def rows(self, positions: Indices) -> Indices:
         if self._table is not None:
             return self._table[positions]
+        if _kernel.native is not None:
+            shuffled = positions.astype(np.int64)
+            _kernel.native.shuffle(shuffled, self._length, self._side, self._turn_keys)
+            return shuffled
         rows = self._feistel(positions.astype(np.uint64))
         # The network's grid is a little larger than the range: walk on until back inside.
         while len(outside := np.flatnonzero(rows >= self._length)):
@@ -67,12 +88,10 @@ class Permutation:
         return rows
 
     def _feistel(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        side = np.uint64(math.isqrt(self._length - 1) + 1)
+        side = np.uint64(self._side)
         left, right = np.divmod(values, side)
-        for turn in range(2 * _FEISTEL_ROUNDS):
-            left += (hashed(right, derive(self._key, turn)) >> np.uint64(32)) * side >> np.uint64(
-                32
-            )
+        for key in self._turn_keys.tolist():
+            left += (hashed(right, key) >> np.uint64(32)) * side >> np.uint64(32)
             # Both terms are below `side`, so this is the sum modulo `side`, without a division.
             left, right = right, np.minimum(left, left - side)
         return left * side + right

@@ -1,14 +1,27 @@
 """What the views do to a batch. Each is plain data, so it pickles, compares and can be fused."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mnist_store._rows.base import Array
 
+_TOP = np.array(255, np.float32)
+
 
 @dataclass(frozen=True)
-class Normalize:
+class Closing:
+    """A view that augmentation comes before, if nothing else follows it."""
+
+    channel_axis: int | None
+    """Of one image that it is given."""
+
+
+@dataclass(frozen=True)
+class Normalize(Closing):
     mean: tuple[float, ...]
     std: tuple[float, ...]
     """One value, or one for each channel."""
@@ -16,24 +29,53 @@ class Normalize:
     """How many axes of an image follow that of the channels."""
 
     def __call__(self, batch: Array) -> Array:
+        """It takes a single image too."""
         # One allocation, then in place: a second temporary makes the allocator fault pages again.
         result = batch.astype(np.float32, order="C")
         if batch.dtype.kind != "f":
-            result /= np.float32(255)
-        if any(self.mean):
-            result -= self._shaped(self.mean)
-        if set(self.std) != {1}:
-            result /= self._shaped(self.std)
+            result /= _TOP
+        mean, std = self._arrays
+        if mean is not None:
+            result -= mean
+        if std is not None:
+            result /= std
         return result
 
     def undo(self, batch: Array) -> Array:
         """Back to the scale from 0 to 1."""
-        restored: Array = batch * self._shaped(self.std) + self._shaped(self.mean)
+        mean, std = self._arrays
+        restored: Array = batch * (1 if std is None else std) + (0 if mean is None else mean)
         return restored
 
-    def _shaped(self, values: tuple[float, ...]) -> Array:
-        shape = (-1, *[1] * self.later_axes) if len(values) > 1 else ()
-        return np.array(values, np.float32).reshape(shape)
+    @cached_property
+    def _arrays(self) -> list[Array | None]:
+        """Shaped to broadcast, or `None` for what changes nothing."""
+        return [
+            None
+            if set(values) == {neutral}
+            else np.array(values, np.float32).reshape(
+                (-1, *[1] * self.later_axes) if values[1:] else ()
+            )
+            for values, neutral in ((self.mean, 0), (self.std, 1))
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Equal views pickle alike, which a resumed conversion relies on."""
+        return {name: value for name, value in vars(self).items() if name != "_arrays"}
+
+
+@dataclass(frozen=True)
+class ChannelsFirst(Closing):
+    def __call__(self, batch: Array) -> Array:
+        if self.channel_axis is None:
+            return batch[:, np.newaxis]
+        return np.moveaxis(batch, self.channel_axis + 1, 1)
+
+
+@dataclass(frozen=True)
+class Flatten(Closing):
+    def __call__(self, batch: Array) -> Array:
+        return batch.reshape(len(batch), math.prod(batch.shape[1:]))
 
 
 @dataclass(frozen=True)

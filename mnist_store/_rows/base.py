@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mnist_store import _kernel
+
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 
@@ -52,6 +54,10 @@ class Rows(ABC):
     def is_at_hand(self) -> bool:
         """Whether reading waits for nothing, so that reading ahead would only add a copy."""
         return all(source.is_at_hand() for source in self.inputs)
+
+    def sources(self) -> Any:
+        """For the compiled path: a handle on all rows, if they lie in memory as they are read."""
+        return handle((self.array,), self) if self.array is not None else None
 
     def version(self) -> str | None:
         """Of a source: text that changes whenever its data does, or `None` if nothing tells."""
@@ -107,6 +113,13 @@ class Rows(ABC):
         for first in range(0, len(indices), step):
             rows[first : first + step] = self.gather(indices[first : first + step])
         return rows
+
+
+def handle(arrays: tuple[Array | None, ...], rows: Rows) -> Any:
+    """On the arrays that `rows` consists of, or `None` if they cannot be read in place."""
+    fit = (own is not None and own.flags.c_contiguous and own.dtype == rows.dtype for own in arrays)
+    is_usable = _kernel.native is not None and rows.row_bytes and not rows.is_text and all(fit)
+    return _kernel.native.sources(arrays, rows.row_bytes) if is_usable else None
 
 
 def stored(*views: Rows) -> list[Rows]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mnist_store._rows import chunk_cache
-from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.base import Array, Indices, Rows, handle
 from mnist_store._rows.chunk_cache import CACHE
 from mnist_store._rows.joined import groups
 from mnist_store._rows.memory import ArrayRows
@@ -34,7 +34,7 @@ class ChunkedRows(Rows):
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
         self._key = object()
-        self._may_mirror = 0 < self.nbytes <= self._capacity // 2 and not self.is_text
+        self._may_mirror = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
 
     @abstractmethod
     def load_chunk(self, number: int) -> Array:
@@ -43,6 +43,10 @@ class ChunkedRows(Rows):
     @abstractmethod
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         """Hand each of these chunks to `deliver`, from any thread. `numbers` rise."""
+
+    @property
+    def fits_cache(self) -> bool:
+        return self.nbytes <= self._capacity
 
     def is_at_hand(self) -> bool:
         mirror = CACHE.get(self._key)
@@ -63,20 +67,36 @@ class ChunkedRows(Rows):
             chunk = self._keep(number, self.load_chunk(number))
         return chunk[offset].copy()
 
+    def sources(self) -> Any:
+        mirror = CACHE.get(self._key)
+        return None if mirror is None or not mirror.filled.all() else handle((mirror.rows,), self)
+
     def take(self, indices: Indices) -> Array:
-        mirror = self._mirror()
+        return self._take(self._mirror(), indices)
+
+    def stage(self, indices: Indices) -> Rows:
+        """A pass in order reads each chunk once, so it keeps only an array that is small."""
+        is_small = self.nbytes <= self._capacity // 2
+        return ArrayRows(self._take(self._mirror() if is_small else CACHE.get(self._key), indices))
+
+    def warm(self, indices: Indices) -> bool:
+        if (mirror := self._mirror()) is not None:
+            self._complete(mirror, indices)
+        return mirror is not None
+
+    def _take(self, mirror: _Mirror | None, indices: Indices) -> Array:
         if mirror is None:
             return self._take_by_chunk(indices)
+        self._complete(mirror, indices)
+        return mirror.rows.take(indices, 0)
+
+    def _complete(self, mirror: _Mirror, indices: Indices) -> None:
         numbers = indices // self.chunk_rows
         missing = numbers[~mirror.filled[numbers]]
         if len(missing):
             # Not `np.unique`: its first call imports a module, and a fork meanwhile would hang.
             distinct = np.flatnonzero(np.bincount(missing)).tolist()
             self.load_chunks(distinct, partial(self._fill, mirror))
-        return mirror.rows.take(indices, 0)
-
-    def stage(self, indices: Indices) -> Rows:
-        return ArrayRows(self.take(indices))
 
     def _mirror(self) -> _Mirror | None:
         mirror: _Mirror | None = CACHE.get(self._key)

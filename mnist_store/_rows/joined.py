@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store import _kernel
 from mnist_store._rows import mapped
-from mnist_store._rows.base import Array, Indices, Rows, stored
+from mnist_store._rows.base import Array, Indices, Rows, handle, stored
 from mnist_store._rows.views import Picked
 
 
@@ -43,6 +44,13 @@ class Joined(Rows):
         """The parts that may or may not be at hand, from one moment to the next."""
         return [rows for rows in self.inputs if rows.array is None or not rows.is_at_hand()]
 
+    def sources(self) -> Any:
+        return self._sources
+
+    @cached_property
+    def _sources(self) -> Any:
+        return handle(tuple(rows.array for rows in self.inputs), self)
+
     def row(self, index: int) -> Any:
         owner = int(self.starts.searchsorted(index, "right")) - 1
         own = index - int(self.starts[owner])
@@ -50,6 +58,10 @@ class Joined(Rows):
 
     def take(self, indices: Indices) -> Array:
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        if self.sources() is not None and self.is_at_hand():
+            as_bytes = (1, self.row_bytes, 1), (False, False), (), b"", b""
+            _kernel.native.run(self.sources(), np.ascontiguousarray(indices), (rows,), *as_bytes)
+            return rows
         for source, own, places in self._shares(indices):
             rows[places] = source.take(own)
         return rows

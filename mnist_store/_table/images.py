@@ -1,6 +1,5 @@
 """Views of a table's images."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +22,7 @@ def normalize(table: Table, mean: Any, std: Any) -> Table:
         axis, channels = len(shape) - 1, "last"  # a value for each says that they are channels
     count = 1 if axis is None else shape[axis]
     step = views.Normalize(
+        axis,
         _per_channel("mean", mean, count, shape),
         _per_channel("std", std, count, shape),
         0 if axis is None else len(shape) - 1 - axis,
@@ -56,16 +56,14 @@ def reshape(table: Table, shape: tuple[int, ...]) -> Table:
 
 
 def flatten(table: Table) -> Table:
-    return reshape(table, (math.prod(table.image_shape),))
+    return table if len(table.image_shape) == 1 else apply(table, views.Flatten(table.channel_axis))
 
 
 def channels_first(table: Table) -> Table:
     height_axis(table, "channels_first")
-    if table.channel_axis is None:
-        return apply(table, views.Reshape((1, *table.image_shape)), channels="first")
     if table.channel_axis == 0:
         return table.with_columns({}, channels="first")
-    return apply(table, views.MoveAxis(table.channel_axis + 1, 1), channels="first")
+    return apply(table, views.ChannelsFirst(table.channel_axis), channels="first")
 
 
 def transpose(table: Table) -> Table:

@@ -1,0 +1,235 @@
+/* Making batches: each image goes through all its steps in the CPU's cache, on several threads.
+ *
+ * Threads start and end within one call, so forks and abandoned loops leave none behind. They are
+ * Python's own, which exist on every system, and they never touch the interpreter. */
+
+#include <Python.h>
+#include <stdlib.h>
+
+#include "pixels.h"
+
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
+#define MAY_HAVE_AVX2
+#endif
+#if defined(__GNUC__)
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#else
+#define PREFETCH(address) ((void)(address))
+#endif
+
+#define MOST_STEPS 32
+#define MOST_CHANNELS 64
+#define MOST_THREADS 16
+#define TILE 32 /* pixels, over which the means of interleaved channels are laid out */
+#define CLAIM_BYTES (1 << 16)
+#define ROWS_AHEAD 4
+
+typedef struct {
+    int kind, mode;
+    Size size; /* of its result */
+    Py_buffer draws, fill;
+    Py_ssize_t draws_each;
+} Step;
+
+/* Image `n` is read from `rows[n]` and written to `targets[n]`. */
+typedef struct {
+    const uint8_t **rows;
+    char **targets;
+    Py_ssize_t count, channels, step_count;
+    Size size, largest;
+    int reads_planes, writes_planes, writes_floats, is_only_scaled, may_use_avx2;
+    Step steps[MOST_STEPS];
+    float means[TILE * MOST_CHANNELS], stds[TILE * MOST_CHANNELS];
+    PyThread_type_lock claiming;
+    Py_ssize_t claimed;
+} Job;
+
+/* One thread's scratch memory. */
+typedef struct {
+    Job *job;
+    uint8_t *first, *second, *framed;
+    uint32_t *quad;
+    int32_t *xs, *ys, *along;
+    PyThread_type_lock running;
+} Worker;
+
+/* Fetching a row into the second-level cache a few rows early hides the gather. */
+INLINE void prefetch(const uint8_t *row, ptrdiff_t nbytes)
+{
+    for (ptrdiff_t offset = 0; offset < nbytes && offset < 4096; offset += 64)
+        PREFETCH(row + offset);
+    PREFETCH(row + (nbytes - 1));
+}
+
+/* With the usual count as a constant, the compiler can turn these into vector shuffles. */
+INLINE void relay(const uint8_t *in, uint8_t *out, ptrdiff_t area, ptrdiff_t channels, int planes)
+{
+    if (planes && channels == 3)
+        to_planes(in, out, area, 3);
+    else if (planes)
+        to_planes(in, out, area, channels);
+    else if (channels == 3)
+        from_planes(in, out, area, 3);
+    else
+        from_planes(in, out, area, channels);
+}
+
+INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, const uint8_t *in,
+                  Size from, uint8_t *out)
+{
+    const ptrdiff_t area = from.height * from.width, channels = own->job->channels;
+    const uint8_t *fill = step->fill.buf;
+    if (step->kind == WARP) {
+        const int64_t *shifts = step->draws_each > 6 ? draw + 6 : NULL;
+        coordinates(own->xs, own->along, from, from.width, draw, shifts);
+        coordinates(own->ys, own->along, from, from.height, draw + 3, shifts ? shifts + area : 0);
+    } else if (step->kind != WINDOW && in != out) {
+        memcpy(out, in, (size_t)(channels * area));
+    }
+    if (step->kind == JITTER)
+        jitter(out, area, channels, draw);
+    for (ptrdiff_t c = 0; c < channels; c++) {
+        uint8_t *plane = out + c * step->size.height * step->size.width;
+        if (step->kind == WINDOW) {
+            window(in + c * area, from, plane, step->size, draw, step->mode, fill[c]);
+        } else if (step->kind == WARP) {
+            quads(in + c * area, from, fill[c], own->framed, own->quad);
+            sample(own->quad, own->xs, own->ys, plane, from, step->mode);
+        } else if (step->kind == ERASE) {
+            erase(plane, from, draw, fill[c], step->draws_each > 4 ? draw + 4 + c * area : NULL);
+        }
+    }
+}
+
+INLINE void write_floats(const Job *job, const uint8_t *image, float *out, ptrdiff_t area)
+{
+    const ptrdiff_t values = area * job->channels, tile = TILE * job->channels;
+    if (job->is_only_scaled)
+        scale(image, out, values);
+    else if (job->writes_planes || job->channels == 1)
+        for (ptrdiff_t c = 0; c < job->channels; c++)
+            standardize(image + c * area, out + c * area, area, job->means + c, job->stds + c, 0);
+    else
+        for (ptrdiff_t i = 0; i < values; i += tile)
+            standardize(image + i, out + i, clamp(values - i, 0, tile), job->means, job->stds, 1);
+}
+
+INLINE void make_image(const Worker *own, Py_ssize_t n)
+{
+    const Job *job = own->job;
+    const ptrdiff_t channels = job->channels;
+    const uint8_t *image = job->rows[n];
+    Size size = job->size;
+    int has_planes = job->reads_planes;
+    if (n + ROWS_AHEAD < job->count)
+        prefetch(job->rows[n + ROWS_AHEAD], channels * size.height * size.width);
+    if (job->step_count && !has_planes && channels > 1) {
+        relay(image, own->first, size.height * size.width, channels, has_planes = 1);
+        image = own->first;
+    }
+    for (const Step *step = job->steps; step < job->steps + job->step_count; step++) {
+        const int64_t *draw = (const int64_t *)step->draws.buf + n * step->draws_each;
+        const int works_in_place = step->kind == ERASE || step->kind == JITTER;
+        uint8_t *out = (image == own->first) == works_in_place ? own->first : own->second;
+        if (step->kind == WINDOW && is_whole_window(size, step->size, draw))
+            continue;
+        apply(own, step, draw, image, size, out);
+        image = out, size = step->size;
+    }
+    const ptrdiff_t area = size.height * size.width;
+    if (has_planes != job->writes_planes && channels > 1) {
+        uint8_t *out = image == own->first ? own->second : own->first;
+        relay(image, out, area, channels, job->writes_planes);
+        image = out;
+    }
+    if (job->writes_floats)
+        write_floats(job, image, (float *)(void *)job->targets[n], area);
+    else
+        memcpy(job->targets[n], image, (size_t)(area * channels));
+}
+
+/* Threads claim a few images at a time, so one that starts late or shares its CPU holds up none. */
+INLINE void make_images(const Worker *own)
+{
+    Job *job = own->job;
+    const Py_ssize_t share = 1 + CLAIM_BYTES / (job->channels * job->size.height * job->size.width);
+    for (;;) {
+        PyThread_acquire_lock(job->claiming, WAIT_LOCK);
+        const Py_ssize_t first = job->claimed;
+        const Py_ssize_t stop = job->claimed = (Py_ssize_t)clamp(first + share, 0, job->count);
+        PyThread_release_lock(job->claiming);
+        if (first == stop)
+            return;
+        for (Py_ssize_t n = first; n < stop; n++)
+            make_image(own, n);
+    }
+}
+
+#ifdef MAY_HAVE_AVX2
+static int has_avx2(void) { return __builtin_cpu_supports("avx2"); }
+__attribute__((target("avx2"))) static void with_avx2(const Worker *own) { make_images(own); }
+#else
+static int has_avx2(void) { return 0; }
+static void with_avx2(const Worker *own) { (void)own; }
+#endif
+
+static void work(void *worker)
+{
+    const Worker *own = worker;
+    if (own->job->may_use_avx2 && has_avx2())
+        with_avx2(own);
+    else
+        make_images(own);
+    PyThread_release_lock(own->running);
+}
+
+static int equip(Worker *own, Job *job)
+{
+    const Size most = job->largest;
+    const int needs_planes = job->step_count || job->channels > 1;
+    const size_t planes = needs_planes ? (size_t)(most.height * most.width) * job->channels : 1;
+    size_t frame = 1;
+    for (Py_ssize_t n = 0; n < job->step_count; n++)
+        if (job->steps[n].kind == WARP)
+            frame = (size_t)(most.height + 4) * (size_t)(most.width + 3);
+    *own = (Worker){job, malloc(planes), malloc(planes), malloc(frame), malloc(4 * frame),
+                    malloc(4 * frame), malloc(4 * frame), malloc(4 * frame),
+                    PyThread_allocate_lock()};
+    return own->first && own->second && own->framed && own->quad && own->xs && own->ys &&
+           own->along && own->running && PyThread_acquire_lock(own->running, WAIT_LOCK);
+}
+
+static void dismiss(Worker *own)
+{
+    free(own->first), free(own->second), free(own->framed);
+    free(own->quad), free(own->xs), free(own->ys), free(own->along);
+    if (own->running)
+        PyThread_free_lock(own->running);
+}
+
+/* Called with the interpreter's lock, which it lets go of. Returns 0 if memory ran out. */
+static int make_batches(Job *job, int threads)
+{
+    Worker workers[MOST_THREADS];
+    int started = 1;
+    if (!(job->claiming = PyThread_allocate_lock()))
+        return 0;
+    const int is_equipped = equip(&workers[0], job);
+    for (; is_equipped && started < threads && started < MOST_THREADS; started++)
+        if (!equip(&workers[started], job) ||
+            PyThread_start_new_thread(work, &workers[started]) == (unsigned long)-1) {
+            dismiss(&workers[started]);
+            break;
+        }
+    if (is_equipped) {
+        Py_BEGIN_ALLOW_THREADS
+        work(&workers[0]);
+        for (int n = 1; n < started; n++)
+            PyThread_acquire_lock(workers[n].running, WAIT_LOCK);
+        Py_END_ALLOW_THREADS
+    }
+    for (int n = 0; n < started; n++)
+        dismiss(&workers[n]);
+    PyThread_free_lock(job->claiming);
+    return is_equipped;
+}

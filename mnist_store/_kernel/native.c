@@ -1,0 +1,304 @@
+/* The border between Python and the compiled path. It checks every size and index.
+ * Nothing behind it keeps any state or draws a random number. */
+
+#define PY_SSIZE_T_CLEAN
+#include "batches.h"
+
+#define SOURCES "mnist_store sources"
+
+/* Arrays end to end. Part `n` has the rows from `starts[n]` to `starts[n + 1]`. */
+typedef struct {
+    Py_ssize_t count, row_bytes;
+    Py_buffer *parts;
+    int64_t *starts;
+} Sources;
+
+static PyObject *refuse(const char *reason)
+{
+    PyErr_SetString(PyExc_ValueError, reason);
+    return NULL;
+}
+
+static int is_aligned(const Py_buffer *buffer, size_t size)
+{
+    return !buffer->len || ((uintptr_t)buffer->buf % size == 0 && (size_t)buffer->len % size == 0);
+}
+
+/* sources(arrays, row_bytes) */
+
+static void free_sources(PyObject *capsule)
+{
+    Sources *sources = PyCapsule_GetPointer(capsule, SOURCES);
+    for (Py_ssize_t n = 0; n < sources->count; n++)
+        PyBuffer_Release(&sources->parts[n]);
+    free(sources->parts), free(sources->starts), free(sources);
+}
+
+static PyObject *make_sources(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *arrays;
+    Py_ssize_t row_bytes;
+    if (!PyArg_ParseTuple(arguments, "O!n", &PyTuple_Type, &arrays, &row_bytes))
+        return NULL;
+    if (row_bytes < 1)
+        return refuse("rows must have a size");
+    const Py_ssize_t count = PyTuple_Size(arrays);
+    Sources *sources = calloc(1, sizeof *sources);
+    PyObject *capsule = sources ? PyCapsule_New(sources, SOURCES, free_sources) : PyErr_NoMemory();
+    if (!capsule) {
+        free(sources);
+        return NULL;
+    }
+    sources->row_bytes = row_bytes;
+    sources->parts = calloc((size_t)count + 1, sizeof *sources->parts);
+    sources->starts = calloc((size_t)count + 1, sizeof *sources->starts);
+    if (!sources->parts || !sources->starts)
+        PyErr_NoMemory();
+    for (Py_ssize_t n = 0; n < count && !PyErr_Occurred(); n++) {
+        if (PyObject_GetBuffer(PyTuple_GetItem(arrays, n), &sources->parts[n], PyBUF_SIMPLE))
+            break;
+        sources->count++;
+        sources->starts[n + 1] = sources->starts[n] + sources->parts[n].len / row_bytes;
+        if (sources->parts[n].len % row_bytes)
+            refuse("an array does not divide into rows");
+    }
+    if (PyErr_Occurred())
+        Py_CLEAR(capsule);
+    return capsule;
+}
+
+/* run(sources, rows, batches, (height, width, channels), (reads_planes, writes_planes), steps,
+ *     mean, std, threads, may_use_avx2): fills the batches, in turn. No mean gives bytes. */
+
+static int find_rows(Job *job, const Sources *sources, const int64_t *rows)
+{
+    for (Py_ssize_t n = 0; n < job->count; n++) {
+        const int64_t row = rows[n];
+        if (row < 0 || row >= sources->starts[sources->count]) {
+            PyErr_SetString(PyExc_IndexError, "a row is out of range");
+            return 0;
+        }
+        Py_ssize_t part = 0;
+        for (Py_ssize_t left = sources->count; left > 1; left -= left / 2)
+            part += sources->starts[part + left / 2] <= row ? left / 2 : 0;
+        job->rows[n] = (const uint8_t *)sources->parts[part].buf +
+                       (row - sources->starts[part]) * sources->row_bytes;
+    }
+    return 1;
+}
+
+static int is_picture(Size size)
+{
+    return 0 < size.height && size.height <= MOST_SIDE && 0 < size.width && size.width <= MOST_SIDE;
+}
+
+static int step_fits(Step *step, const Job *job, Size from)
+{
+    if (!is_picture(from) || !is_picture(step->size) || !is_aligned(&step->draws, 8) ||
+        step->fill.len != job->channels || step->mode < 0 || step->mode > SYMMETRIC)
+        return 0;
+    if (step->kind != WINDOW && (step->size.height != from.height || step->size.width != from.width))
+        return 0;
+    const int64_t area = from.height * from.width, each = step->draws.len / 8 / job->count;
+    step->draws_each = (Py_ssize_t)each;
+    if (each * 8 * job->count != step->draws.len)
+        return 0;
+    return step->kind == WINDOW  ? each == 4
+           : step->kind == WARP  ? each == 6 || each == 6 + 2 * area
+           : step->kind == ERASE ? each == 4 || each == 4 + job->channels * area
+                                 : step->kind == JITTER && each == 6;
+}
+
+/* Reads the steps, and returns the size of the last one's result. */
+static Size read_steps(Job *job, PyObject *steps)
+{
+    Size size = job->largest = job->size;
+    while (job->step_count < PyTuple_Size(steps)) {
+        Step *step = &job->steps[job->step_count];
+        Py_ssize_t height, width;
+        if (!PyArg_Parse(PyTuple_GetItem(steps, job->step_count), "(ii(nn)y*y*)", &step->kind,
+                         &step->mode, &height, &width, &step->draws, &step->fill))
+            break;
+        job->step_count++;
+        step->size = (Size){height, width};
+        if (!step_fits(step, job, size)) {
+            refuse("a step does not fit its images");
+            break;
+        }
+        size = step->size;
+        job->largest.height = size.height > job->largest.height ? size.height : job->largest.height;
+        job->largest.width = size.width > job->largest.width ? size.width : job->largest.width;
+    }
+    return size;
+}
+
+static int read_scaling(Job *job, const Py_buffer *mean, const Py_buffer *std)
+{
+    if (std->len != mean->len || (mean->len && mean->len != 4 * job->channels) ||
+        !is_aligned(mean, 4) || !is_aligned(std, 4))
+        return !!refuse("the means do not match the channels");
+    job->writes_floats = job->is_only_scaled = mean->len > 0;
+    for (Py_ssize_t i = 0; job->writes_floats && i < TILE * job->channels; i++) {
+        job->means[i] = ((const float *)mean->buf)[i % job->channels];
+        job->stds[i] = ((const float *)std->buf)[i % job->channels];
+        job->is_only_scaled &= job->means[i] == 0 && job->stds[i] == 1;
+    }
+    return 1;
+}
+
+static int find_targets(Job *job, Size size, PyObject *batches, Py_buffer *buffers)
+{
+    const size_t value_bytes = job->writes_floats ? 4 : 1;
+    const int64_t each = (int64_t)size.height * size.width * job->channels * (int64_t)value_bytes;
+    Py_ssize_t n = 0;
+    for (Py_ssize_t batch = 0; batch < PyTuple_Size(batches); batch++) {
+        Py_buffer *own = &buffers[batch];
+        if (PyObject_GetBuffer(PyTuple_GetItem(batches, batch), own, PyBUF_WRITABLE))
+            return 0;
+        if (!is_aligned(own, value_bytes) || own->len % each || own->len / each > job->count - n)
+            return !!refuse("a batch does not match the rows");
+        for (Py_ssize_t offset = 0; offset < own->len; offset += (Py_ssize_t)each)
+            job->targets[n++] = (char *)own->buf + offset;
+    }
+    return n == job->count || refuse("the batches do not hold all the rows");
+}
+
+static int matches_rows(const Job *job, const Sources *sources)
+{
+    const Py_ssize_t channels = job->channels, height = job->size.height, all = sources->row_bytes;
+    return (0 < channels && channels <= MOST_CHANNELS && 0 < height && all % channels == 0 &&
+            all / channels % height == 0 && all / channels / height == job->size.width) ||
+           refuse("the shape does not match the rows");
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Job job = {.may_use_avx2 = 1};
+    PyObject *capsule, *batches, *steps;
+    Py_buffer rows, mean, std;
+    Py_ssize_t height, width;
+    int threads = 1;
+    if (!PyArg_ParseTuple(arguments, "Oy*O!(nnn)(pp)O!y*y*|ip", &capsule, &rows, &PyTuple_Type,
+                          &batches, &height, &width, &job.channels, &job.reads_planes,
+                          &job.writes_planes, &PyTuple_Type, &steps, &mean, &std, &threads,
+                          &job.may_use_avx2))
+        return NULL;
+    job.size = (Size){height, width};
+    job.count = rows.len / 8;
+    job.rows = calloc((size_t)job.count + 1, sizeof *job.rows);
+    job.targets = calloc((size_t)job.count + 1, sizeof *job.targets);
+    Py_buffer *buffers = calloc((size_t)PyTuple_Size(batches) + 1, sizeof *buffers);
+    const Sources *sources = PyCapsule_GetPointer(capsule, SOURCES);
+
+    if (!job.rows || !job.targets || !buffers)
+        PyErr_NoMemory();
+    else if (!is_aligned(&rows, 8) || PyTuple_Size(steps) > MOST_STEPS)
+        refuse("the rows are not int64, or there are too many steps");
+    if (!PyErr_Occurred() && job.count && matches_rows(&job, sources) &&
+        read_scaling(&job, &mean, &std) && find_rows(&job, sources, rows.buf)) {
+        const Size size = read_steps(&job, steps);
+        if (!PyErr_Occurred() && find_targets(&job, size, batches, buffers) &&
+            !make_batches(&job, threads))
+            PyErr_NoMemory();
+    }
+
+    for (Py_ssize_t n = 0; n < job.step_count; n++)
+        PyBuffer_Release(&job.steps[n].draws), PyBuffer_Release(&job.steps[n].fill);
+    for (Py_ssize_t n = 0; buffers && n < PyTuple_Size(batches); n++)
+        PyBuffer_Release(&buffers[n]);
+    PyBuffer_Release(&rows), PyBuffer_Release(&mean), PyBuffer_Release(&std);
+    free((void *)job.rows), free(job.targets), free(buffers);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+/* shuffle(values, length, side, keys): the twin of `Permutation` in _ops/shuffling.py */
+
+INLINE uint64_t feistel(uint64_t value, uint64_t side, const uint64_t *keys, Py_ssize_t turns)
+{
+    uint64_t left = value / side, right = value % side;
+    for (Py_ssize_t turn = 0; turn < turns; turn++) {
+        uint64_t mixed = right * 0x9E3779B97F4A7C15u + keys[turn];
+        mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9u;
+        mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EBu;
+        const uint64_t sum = left + (((mixed ^ mixed >> 31) >> 32) * side >> 32);
+        left = right, right = sum < side ? sum : sum - side;
+    }
+    return left * side + right;
+}
+
+static PyObject *shuffle(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_buffer values, keys;
+    unsigned long long length, side;
+    if (!PyArg_ParseTuple(arguments, "w*KKy*", &values, &length, &side, &keys))
+        return NULL;
+    if (!is_aligned(&values, 8) || !is_aligned(&keys, 8) || side >> 32 || side * side < length)
+        refuse("the grid does not cover the range");
+    uint64_t *value = values.buf;
+    const Py_ssize_t count = PyErr_Occurred() ? 0 : values.len / 8;
+    for (Py_ssize_t n = 0; n < count; n++) {
+        if (value[n] >= length) {
+            refuse("a position is out of range");
+            break;
+        }
+        do
+            value[n] = feistel(value[n], side, keys.buf, keys.len / 8);
+        while (value[n] >= length);
+    }
+    PyBuffer_Release(&values), PyBuffer_Release(&keys);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+/* sort(values): for hashes, which spread so evenly that their top bits nearly sort them */
+
+static PyObject *sort(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_buffer values;
+    if (!PyArg_ParseTuple(arguments, "w*", &values))
+        return NULL;
+    const size_t count = (size_t)values.len / 8;
+    int bits = 1;
+    while ((size_t)1 << bits < count)
+        bits++;
+    uint64_t *value = values.buf, *copy = malloc(8 * count + 8);
+    uint32_t *starts = calloc(((size_t)1 << bits) + 1, sizeof *starts);
+    if (!is_aligned(&values, 8) || count >> 24) {
+        refuse("there are too many values, or they are not uint64");
+    } else if (!copy || !starts) {
+        PyErr_NoMemory();
+    } else {
+        for (size_t n = 0; n < count; n++)
+            starts[((copy[n] = value[n]) >> (64 - bits)) + 1]++;
+        for (size_t bucket = 0; bucket < (size_t)1 << bits; bucket++)
+            starts[bucket + 1] += starts[bucket];
+        for (size_t n = 0; n < count; n++)
+            value[starts[copy[n] >> (64 - bits)]++] = copy[n];
+        for (size_t n = 1, place; n < count; n++) {
+            const uint64_t own = value[n];
+            for (place = n; place && value[place - 1] > own; place--)
+                value[place] = value[place - 1];
+            value[place] = own;
+        }
+    }
+    free(copy), free(starts), PyBuffer_Release(&values);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *uses_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyBool_FromLong(has_avx2());
+}
+
+static PyMethodDef functions[] = {
+    {"sources", make_sources, METH_VARARGS, "Hold arrays, end to end, to read rows from."},
+    {"run", run, METH_VARARGS, "Gather, augment, convert and lay out batches."},
+    {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
+    {"sort", sort, METH_VARARGS, "Sort hashes, in place."},
+    {"uses_avx2", uses_avx2, METH_NOARGS, "Whether this CPU gets the AVX2 code."},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT, .m_name = "native", .m_methods = functions};
+
+PyMODINIT_FUNC PyInit_native(void) { return PyModuleDef_Init(&definition); }

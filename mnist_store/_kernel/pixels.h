@@ -1,0 +1,293 @@
+/* What is done to one image. Each function has a NumPy twin in _ops/primitives.py, which is its
+ * specification: the two give the same bytes.
+ *
+ * Steps work on planes of bytes that fit the CPU's cache. Their draws may hold any numbers at all:
+ * each is clamped before it is used, so that no index and no sum can leave its range. */
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__GNUC__)
+/* Inlined into the AVX2 entry point, these loops are compiled for AVX2 too. */
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static __inline
+#endif
+
+enum { WINDOW, WARP, ERASE, JITTER };
+enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
+enum { NEAREST, BILINEAR };
+enum { BRIGHTNESS, CONTRAST, SATURATION };
+
+#define MOST_SIDE (1 << 14)
+#define PLACE_BITS 14  /* of a pixel, in a coordinate */
+#define WEIGHT_BITS 11 /* of a pixel, in a bilinear weight */
+#define ONE (1 << 16)  /* as a colour factor */
+
+typedef struct {
+    ptrdiff_t height, width;
+} Size;
+
+INLINE int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+INLINE int32_t clamp32(int32_t value, int32_t low, int32_t high)
+{
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
+/* Layout and type */
+
+INLINE void to_planes(const uint8_t *__restrict in, uint8_t *__restrict out, ptrdiff_t area,
+                      ptrdiff_t channels)
+{
+    for (ptrdiff_t i = 0; i < area; i++)
+        for (ptrdiff_t c = 0; c < channels; c++)
+            out[c * area + i] = in[i * channels + c];
+}
+
+INLINE void from_planes(const uint8_t *__restrict in, uint8_t *__restrict out, ptrdiff_t area,
+                        ptrdiff_t channels)
+{
+    for (ptrdiff_t i = 0; i < area; i++)
+        for (ptrdiff_t c = 0; c < channels; c++)
+            out[i * channels + c] = in[c * area + i];
+}
+
+/* For every byte this is exactly `value / 255.0f`, fused or not: the first product is exact, and
+ * the second adds what is left of 1/255. */
+INLINE float over_255(uint8_t value)
+{
+    return value * (257.0f / 65536) + value * (1.0f / 255 / 65536);
+}
+
+INLINE void scale(const uint8_t *__restrict in, float *__restrict out, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 0; i < count; i++)
+        out[i] = over_255(in[i]);
+}
+
+/* `stride` is 0 for one mean and deviation, or 1 for one of each a value. */
+INLINE void standardize(const uint8_t *__restrict in, float *__restrict out, ptrdiff_t count,
+                        const float *__restrict mean, const float *__restrict std, int stride)
+{
+    for (ptrdiff_t i = 0; i < count; i++)
+        out[i] = (over_255(in[i]) - mean[i * stride]) / std[i * stride];
+}
+
+/* WINDOW: crops, padding and flips. Draws: top, left, and the direction of y and of x. */
+
+/* Where a place outside `length` pixels is read from, or -1 for the fill. */
+INLINE ptrdiff_t folded(ptrdiff_t place, ptrdiff_t length, int mode)
+{
+    if (0 <= place && place < length)
+        return place;
+    if (mode == CONSTANT)
+        return -1;
+    if (mode == EDGE || length == 1)
+        return place < 0 ? 0 : length - 1;
+    ptrdiff_t period = mode == REFLECT ? 2 * length - 2 : 2 * length;
+    ptrdiff_t turn = (place % period + period) % period;
+    return turn < length ? turn : period - turn - (mode == SYMMETRIC);
+}
+
+/* Rows are so short that a call to memcpy would cost more than the copy. */
+INLINE void copy_row(const uint8_t *__restrict in, uint8_t *__restrict out, ptrdiff_t count)
+{
+    if (count < 16) {
+        for (ptrdiff_t i = 0; i < count; i++)
+            out[i] = in[i];
+        return;
+    }
+    memcpy(out + count - 16, in + count - 16, 16);
+    memcpy(out, in, 16);
+    if (count > 32)
+        memcpy(out + 16, in + 16, (size_t)count - 32);
+}
+
+INLINE void mirror_16(const uint8_t *__restrict last, uint8_t *__restrict out)
+{
+    for (int i = 0; i < 16; i++)
+        out[i] = last[-i];
+}
+
+INLINE void mirror_row(const uint8_t *__restrict last, uint8_t *__restrict out, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 0; count < 16 && i < count; i++)
+        out[i] = last[-i];
+    for (ptrdiff_t i = 0; i + 16 < count; i += 16)
+        mirror_16(last - i, out + i);
+    if (count >= 16)
+        mirror_16(last - (count - 16), out + (count - 16));
+}
+
+INLINE int is_whole_window(Size from, Size to, const int64_t *draw)
+{
+    return from.height == to.height && from.width == to.width && !draw[0] && !draw[1] &&
+           draw[2] >= 0 && draw[3] >= 0;
+}
+
+INLINE void window(const uint8_t *in, Size from, uint8_t *out, Size to, const int64_t *draw,
+                   int mode, uint8_t fill)
+{
+    ptrdiff_t top = (ptrdiff_t)clamp(draw[0], -(1 << 24), 1 << 24);
+    ptrdiff_t left = (ptrdiff_t)clamp(draw[1], -(1 << 24), 1 << 24);
+    ptrdiff_t down = draw[2] < 0 ? -1 : 1, across = draw[3] < 0 ? -1 : 1;
+    /* The columns from `first` to `stop` lie inside the picture. */
+    ptrdiff_t first = (ptrdiff_t)clamp(across > 0 ? -left : left - from.width + 1, 0, to.width);
+    ptrdiff_t stop = (ptrdiff_t)clamp(across > 0 ? from.width - left : left + 1, first, to.width);
+    if (mode == CONSTANT)
+        memset(out, fill, (size_t)(to.height * to.width));
+    for (ptrdiff_t y = 0; y < to.height; y++, out += to.width) {
+        ptrdiff_t source = folded(top + y * down, from.height, mode);
+        if (source < 0)
+            continue;
+        const uint8_t *row = in + source * from.width;
+        if (first < stop && across > 0)
+            copy_row(row + (left + first), out + first, stop - first);
+        else if (first < stop)
+            mirror_row(row + (left - first), out + first, stop - first);
+        if (mode == CONSTANT)
+            continue;
+        for (ptrdiff_t x = 0; x < first; x++)
+            out[x] = row[folded(left + x * across, from.width, mode)];
+        for (ptrdiff_t x = stop; x < to.width; x++)
+            out[x] = row[folded(left + x * across, from.width, mode)];
+    }
+}
+
+/* WARP. Draws: for x and then y, its change along a row, down a column, and its value at the
+ * origin, in 2^-32 of a pixel. They may be followed by a shift of x and of y for every pixel. */
+
+INLINE int32_t term(int64_t slope, ptrdiff_t place, int64_t offset)
+{
+    const int64_t most = (int64_t)1 << 47;
+    int64_t exact = clamp(slope, -most, most) * place + clamp(offset, -most * 256, most * 256);
+    return (int32_t)clamp((exact + (1 << 17)) >> (32 - PLACE_BITS), -(1 << 29), 1 << 29);
+}
+
+/* One coordinate of every pixel, on a picture with a border of one pixel. */
+INLINE void coordinates(int32_t *__restrict out, int32_t *__restrict along, Size size,
+                        ptrdiff_t length, const int64_t *draw, const int64_t *shifts)
+{
+    const int32_t most = (int32_t)(length + 1) << PLACE_BITS;
+    for (ptrdiff_t x = 0; x < size.width; x++)
+        along[x] = term(draw[0], x, 0) + (1 << PLACE_BITS);
+    for (ptrdiff_t y = 0; y < size.height; y++) {
+        int32_t start = term(draw[1], y, draw[2]);
+        for (ptrdiff_t x = 0; x < size.width; x++)
+            out[y * size.width + x] = start + along[x];
+    }
+    for (ptrdiff_t i = 0; shifts && i < size.height * size.width; i++)
+        out[i] += (int32_t)clamp(shifts[i], -(1 << 28), 1 << 28);
+    for (ptrdiff_t i = 0; i < size.height * size.width; i++)
+        out[i] = clamp32(out[i], 0, most);
+}
+
+/* Each pixel with its three neighbours in one word, so that one load fetches all four. */
+INLINE void quads(const uint8_t *in, Size size, uint8_t fill, uint8_t *__restrict framed,
+                  uint32_t *__restrict out)
+{
+    const ptrdiff_t pitch = size.width + 3;
+    memset(framed, fill, (size_t)((size.height + 4) * pitch));
+    for (ptrdiff_t y = 0; y < size.height; y++)
+        copy_row(in + y * size.width, framed + (y + 1) * pitch + 1, size.width);
+    for (ptrdiff_t i = 0; i < (size.height + 2) * pitch; i++)
+        out[i] = framed[i] | (uint32_t)framed[i + 1] << 8 | (uint32_t)framed[i + pitch] << 16 |
+                 (uint32_t)framed[i + pitch + 1] << 24;
+}
+
+/* Halves go to the even pixel of the picture, which is an odd one of the frame. */
+INLINE int32_t nearest(int32_t place)
+{
+    return (place + (1 << (PLACE_BITS - 1)) - ((place >> PLACE_BITS) & 1)) >> PLACE_BITS;
+}
+
+INLINE void sample(const uint32_t *__restrict quad, const int32_t *__restrict xs,
+                   const int32_t *__restrict ys, uint8_t *__restrict out, Size size, int mode)
+{
+    const int32_t pitch = (int32_t)size.width + 3, part = (1 << WEIGHT_BITS) - 1;
+    const ptrdiff_t area = size.height * size.width;
+    if (mode == NEAREST) {
+        for (ptrdiff_t i = 0; i < area; i++)
+            out[i] = (uint8_t)quad[nearest(ys[i]) * pitch + nearest(xs[i])];
+        return;
+    }
+    for (ptrdiff_t i = 0; i < area; i++) {
+        uint32_t four = quad[(ys[i] >> PLACE_BITS) * pitch + (xs[i] >> PLACE_BITS)];
+        int32_t a = four & 255, b = four >> 8 & 255, c = four >> 16 & 255, d = four >> 24;
+        int32_t right = xs[i] >> (PLACE_BITS - WEIGHT_BITS) & part;
+        int32_t low = ys[i] >> (PLACE_BITS - WEIGHT_BITS) & part;
+        int32_t upper = (a << WEIGHT_BITS) + (b - a) * right;
+        int32_t lower = (c << WEIGHT_BITS) + (d - c) * right;
+        int32_t value = (upper << WEIGHT_BITS) + (lower - upper) * low;
+        out[i] = (uint8_t)((value + (1 << (2 * WEIGHT_BITS - 1))) >> 2 * WEIGHT_BITS);
+    }
+}
+
+/* ERASE. Draws: top, left, height and width. `noise`, if any, has a value for every pixel. */
+
+INLINE void erase(uint8_t *plane, Size size, const int64_t *draw, uint8_t fill,
+                  const int64_t *noise)
+{
+    ptrdiff_t top = (ptrdiff_t)clamp(draw[0], 0, size.height);
+    ptrdiff_t left = (ptrdiff_t)clamp(draw[1], 0, size.width);
+    ptrdiff_t bottom = top + (ptrdiff_t)clamp(draw[2], 0, size.height - top);
+    ptrdiff_t width = (ptrdiff_t)clamp(draw[3], 0, size.width - left);
+    for (ptrdiff_t i = top * size.width + left; top < bottom; top++, i += size.width) {
+        memset(plane + i, fill, (size_t)width);
+        for (ptrdiff_t x = 0; noise && x < width; x++)
+            plane[i + x] = (uint8_t)noise[i + x];
+    }
+}
+
+/* JITTER. Draws: three pairs of a kind of change and its factor. */
+
+INLINE int32_t grey(int32_t red, int32_t green, int32_t blue)
+{
+    return (19589 * red + 38470 * green + 7471 * blue) >> 16;
+}
+
+INLINE uint8_t blend(int32_t value, int32_t factor, int32_t rest)
+{
+    return (uint8_t)clamp32((value * factor + rest) >> 16, 0, 255);
+}
+
+INLINE void saturate(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue,
+                     ptrdiff_t area, int32_t factor)
+{
+    for (ptrdiff_t i = 0; i < area; i++) {
+        int32_t rest = grey(red[i], green[i], blue[i]) * (ONE - factor);
+        red[i] = blend(red[i], factor, rest);
+        green[i] = blend(green[i], factor, rest);
+        blue[i] = blend(blue[i], factor, rest);
+    }
+}
+
+INLINE void jitter(uint8_t *planes, ptrdiff_t area, ptrdiff_t channels, const int64_t *draw)
+{
+    for (int turn = 0; turn < 3; turn++) {
+        int64_t kind = draw[2 * turn], total = 0;
+        int32_t factor = (int32_t)clamp(draw[2 * turn + 1], 0, 64 * ONE);
+        if (factor == ONE)
+            continue;
+        if (kind == SATURATION) {
+            if (channels == 3)
+                saturate(planes, planes + area, planes + 2 * area, area, factor);
+            continue;
+        }
+        if (kind == CONTRAST && channels == 3)
+            for (ptrdiff_t i = 0; i < area; i++)
+                total += grey(planes[i], planes[area + i], planes[2 * area + i]);
+        else if (kind == CONTRAST)
+            for (ptrdiff_t i = 0; i < area; i++)
+                total += planes[i];
+        int32_t rest = (int32_t)(total * ONE / area - total * factor / area);
+        for (ptrdiff_t i = 0; i < channels * area; i++)
+            planes[i] = blend(planes[i], factor, rest);
+    }
+}

@@ -1,0 +1,109 @@
+"""What `augment=` asks for, joined to a table's closing views."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mnist_store._ops.labels import OneHot
+from mnist_store._ops.pipeline import Pipeline, opened, runs
+from mnist_store._ops.shuffling import derive
+from mnist_store._ops.steps import Augment, Function, Mixer, Step
+from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._table.labels import class_count
+from mnist_store._table.table import Table
+
+# Draws cost less for many images at once, but some steps draw for every pixel.
+_DRAWS_AT_ONCE = 2**18
+_IMAGES_AT_ONCE = 2**14
+
+
+class Recipe:
+    """A pipeline up to the first mixer, and one more after each."""
+
+    def __init__(self, table: Table, augment: "Augment | None") -> None:
+        items = (
+            list(augment) if isinstance(augment, Sequence) else [] if augment is None else [augment]
+        )
+        self.is_random = bool(items)
+        self.function: Function | None = items.pop() if items and _is_function(items[-1]) else None  # type: ignore[assignment]
+        for item in items:
+            if not isinstance(item, Step | Mixer):
+                raise TypeError(
+                    f"augment takes steps from mnist_store.augment, and may end with one function "
+                    f"(images, rng). {item!r} is neither, or is not last."
+                )
+        self.pictures, axis, closing = opened(table.images, table.channel_axis)
+        self._height_axis = 2 if axis == 0 else 1
+        self._places: list[list[int]] = [[]]
+        self.mixers: list[tuple[int, Mixer]] = []
+        for place, item in enumerate(items):
+            if isinstance(item, Mixer):
+                self.mixers.append((place, item))
+                self._places.append([])
+            else:
+                self._places[-1].append(place)
+        self._pipelines, shape = [], self.pictures.shape[1:]
+        for places in self._places:
+            steps: list[Any] = [items[place] for place in places]
+            views = closing if places is self._places[-1] else []
+            self._pipelines.append(Pipeline(shape, self.pictures.dtype, axis, steps, views))
+            shape = self._pipelines[-1].picture_shape
+        self._one_hot = self._check_mixers(table, axis)
+
+    def images(
+        self, rows: Rows, positions: Indices, edges: Sequence[int], key: int
+    ) -> Iterator[Array]:
+        """The first pipeline's result for each batch between the edges."""
+        pipeline = self._pipelines[0]
+        most_rows = min(_IMAGES_AT_ONCE, _DRAWS_AT_ONCE // max(1, pipeline.draws_each))
+        for span in runs(edges, most_rows):
+            primitives = pipeline.draw(positions[span[0] : span[-1]], self._keys(0, key))
+            yield from pipeline.batches(rows, span, primitives)
+
+    def mixed(
+        self, images: Array, labels: Array | None, positions: Indices, key: int
+    ) -> tuple[Array, Array | None]:
+        """The rest of the recipe's steps on one batch."""
+        for number, (place, mixer) in enumerate(self.mixers, 1):
+            rng = np.random.default_rng(derive(key, place, int(positions[0])))
+            images, share = mixer._mix(images, self._height_axis, rng)
+            if labels is not None:
+                soft = (
+                    self._one_hot(labels)
+                    if self._one_hot and number == 1
+                    else labels.astype(np.float32)
+                )
+                labels = soft * np.float32(share) + np.roll(soft, 1, 0) * np.float32(1 - share)
+            pipeline = self._pipelines[number]
+            images = pipeline.run(
+                ArrayRows(images), pipeline.draw(positions, self._keys(number, key))
+            )
+        return images, labels
+
+    def _keys(self, pipeline: int, key: int) -> list[int]:
+        return [derive(key, place) for place in self._places[pipeline]]
+
+    def _check_mixers(self, table: Table, axis: int | None) -> OneHot | None:
+        """Says now what cannot work. Returns what makes the labels soft, unless they are."""
+        if not self.mixers:
+            return None
+        for (_, mixer), pipeline in zip(self.mixers, self._pipelines, strict=False):
+            if mixer._needs_pictures and len(pipeline.picture_shape) != (2 if axis is None else 3):
+                raise ValueError(
+                    f"{mixer} needs pictures with a height and a width. Open flat rows with shape=."
+                )
+            mixer._mix(
+                np.zeros((1, *pipeline.picture_shape), np.uint8),
+                self._height_axis,
+                np.random.default_rng(0),
+            )
+        if table.labels is None or table.labels.shape[1:] not in ((), (1,)):
+            return None
+        return OneHot(self.mixers[0][1].num_classes or class_count(table))
+
+
+def _is_function(item: object) -> bool:
+    is_theirs = type(item).__module__.startswith("torchvision")
+    return callable(item) and not isinstance(item, type) and not is_theirs

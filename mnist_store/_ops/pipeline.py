@@ -1,0 +1,189 @@
+"""From stored rows to a batch in one pass: gather, augment, convert and lay out."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mnist_store import _kernel
+from mnist_store._base.threads import cores
+from mnist_store._ops.primitives import Primitive
+from mnist_store._ops.recycler import Recycler
+from mnist_store._ops.shuffling import uniform
+from mnist_store._ops.steps import Pictures, Step
+from mnist_store._ops.views import ChannelsFirst, Closing, Normalize
+from mnist_store._rows.base import Array, Indices, Rows, owned
+from mnist_store._rows.views import Subset, Transformed
+
+_NOTHING = b""
+# Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
+_LEAST_BYTES_A_THREAD = 2**22
+_GROUP_BYTES_A_THREAD = 6 * 2**20
+
+
+def opened(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
+    """The pictures under the closing views, the axis of their channels, and those views."""
+    closing: list[Any] = []
+    while isinstance(images, Transformed) and isinstance(images.function, Closing):
+        closing.insert(0, images.function)
+        images, channel_axis = images.source, images.function.channel_axis
+    return images, channel_axis, closing
+
+
+class Pipeline:
+    """Steps and then closing views, for pictures of one shape and type. Threads may share it."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        channel_axis: int | None,
+        steps: Sequence[Step],
+        closing: Sequence[Any],
+    ) -> None:
+        self.steps, self._closing, self._axis = steps, closing, channel_axis
+        channels = 1 if channel_axis is None else shape[channel_axis]
+        sides = tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
+        if steps and (len(sides) != 2 or not math.prod(shape)):
+            raise ValueError(
+                f"{steps[0]} needs pictures with a height and a width, and these rows have shape "
+                f"{shape}. Open flat rows with shape=."
+            )
+        height, width = sides if steps else (1, math.prod(sides))
+        self._given = Pictures(height, width, channels, dtype)
+        primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))  # says now what cannot work
+        self.draws_each = sum(own.draws.shape[1] for own in primitives)
+        self.picture_shape = self._shaped(primitives[-1].size) if steps else shape
+        empty = self._closed(np.empty((0, *self.picture_shape), dtype))
+        self.row_shape, self.dtype = empty.shape[1:], empty.dtype
+        self.row_bytes = math.prod(self.row_shape) * self.dtype.itemsize
+
+        scalings = [view for view in closing if isinstance(view, Normalize)]
+        sizes = [self._given.size, *(own.size for own in primitives)] if steps else [(1, 1)]
+        self.is_compiled = bool(
+            _kernel.native is not None
+            and dtype == np.uint8
+            and len(scalings) <= 1
+            and 0 < channels <= _kernel.MOST_CHANNELS
+            and len(steps) <= _kernel.MOST_STEPS
+            and max(map(max, sizes)) <= _kernel.MOST_SIDE
+            and math.prod(shape)
+        )
+        is_moved = any(isinstance(view, ChannelsFirst) for view in closing)
+        self._planes = (channel_axis == 0, channel_axis == 0 or is_moved)
+        self._scaling: list[Any] = [_NOTHING] * 2
+        for view in scalings:
+            self._scaling = [
+                np.resize(np.array(own, np.float32), channels) for own in (view.mean, view.std)
+            ]
+        self._memory = Recycler()
+
+    def draw(self, positions: Indices, keys: Sequence[int]) -> list[Primitive]:
+        """Each step's draws for the images at these positions."""
+        primitives, given = [], self._given
+        for step, key in zip(self.steps, keys, strict=True):
+            primitives.append(step._draw(partial(uniform, positions, key=key), given))
+            given = Pictures(*primitives[-1].size, given.channels, given.dtype)
+        return primitives
+
+    def batches(
+        self, rows: Rows, edges: Sequence[int], primitives: Sequence[Primitive]
+    ) -> Iterator[Array]:
+        """Batch `n` has the rows from `edges[n]` to the next edge. The draws are for all of them."""
+        if not self.is_compiled:
+            for start, stop in pairwise(edges):
+                yield self.run_plain(rows.span(start, stop), primitives, start - edges[0])
+            return
+        threads = cores()
+        for group in runs(edges, threads * _GROUP_BYTES_A_THREAD // self.row_bytes):
+            made = self._compiled(
+                *_located(rows, group[0], group[-1]),
+                group,
+                primitives,
+                group[0] - edges[0],
+                threads,
+            )
+            made.reverse()
+            while made:
+                yield made.pop()
+
+    def _compiled(
+        self,
+        sources: Any,
+        indices: Indices,
+        edges: Sequence[int],
+        primitives: Sequence[Primitive],
+        first: int,
+        threads: int,
+    ) -> list[Array]:
+        """Threads end before any batch is handed out, so none competes with a model."""
+        made = [
+            self._memory.array((stop - start, *self.row_shape), self.dtype)
+            for start, stop in pairwise(edges)
+        ]
+        steps = tuple(
+            (*own[:3], own.draws[first : first + len(indices)], own.fill) for own in primitives
+        )
+        threads = min(
+            threads, 1 + len(indices) * self.row_bytes * (1 + len(steps)) // _LEAST_BYTES_A_THREAD
+        )
+        _kernel.native.run(
+            sources,
+            indices,
+            tuple(made),
+            self._given[:3],
+            self._planes,
+            steps,
+            *self._scaling,
+            threads,
+        )
+        return made
+
+    def run_plain(self, batch: Array, primitives: Sequence[Primitive], first: int = 0) -> Array:
+        if primitives and len(batch):
+            planes = ChannelsFirst(self._axis)(batch)
+            for own in primitives:
+                planes = own._replace(draws=own.draws[first : first + len(batch)])(planes)
+            batch = planes[:, 0] if self._axis is None else np.moveaxis(planes, 1, self._axis + 1)
+        elif primitives:
+            batch = np.empty((0, *self.picture_shape), batch.dtype)
+        return owned(self._closed(batch))
+
+    def run(self, rows: Rows, primitives: Sequence[Primitive]) -> Array:
+        """All the rows as one batch."""
+        return next(self.batches(rows, (0, len(rows)), primitives))
+
+    def _shaped(self, size: tuple[int, int]) -> tuple[int, ...]:
+        channels = self._given.channels
+        return (
+            size
+            if self._axis is None
+            else (channels, *size)
+            if self._axis == 0
+            else (*size, channels)
+        )
+
+    def _closed(self, batch: Array) -> Array:
+        for view in self._closing:
+            batch = view(batch)
+        return batch
+
+
+def runs(edges: Sequence[int], most_rows: int) -> Iterator[Sequence[int]]:
+    """The edges in runs of whole batches: at least one, and else up to about so many rows."""
+    count = max(1, most_rows // max(1, edges[1] - edges[0]))
+    return (edges[first : first + count + 1] for first in range(0, len(edges) - 1, count))
+
+
+def _located(rows: Rows, start: int, stop: int) -> tuple[Any, Indices]:
+    """Where the compiled path finds these rows: in place if it can, or else in a copy."""
+    whole, indices = rows, np.arange(start, stop)
+    if isinstance(rows, Subset):
+        whole, indices = rows.source, rows.resolve(indices)
+    if (sources := whole.sources()) is not None:
+        return sources, indices
+    copy = np.ascontiguousarray(rows.span(start, stop))
+    return _kernel.native.sources((copy,), rows.row_bytes), np.arange(stop - start)

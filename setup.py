@@ -1,0 +1,16 @@
+"""The compiled path, which is left out where it cannot be built. The rest is in pyproject.toml."""
+
+import sys
+
+from setuptools import Extension, setup
+
+kernel = Extension(
+    "mnist_store._kernel.native",
+    ["mnist_store/_kernel/native.c"],
+    depends=["mnist_store/_kernel/batches.h", "mnist_store/_kernel/pixels.h"],
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-Wall", "-Wextra"],
+    py_limited_api=True,
+    optional=True,
+)
+setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})
