@@ -35,7 +35,7 @@ def results(data: Data) -> Iterator[Result]:
 
 
 def _rates(job: str, contestants: dict[str, Any], count: int) -> Result:
-    """Draws differ, so the check is that all give the same form, brightness and amount of change."""
+    """Draws differ, so the check is of the batches' form, brightness and variety."""
     moments: list[np.ndarray] = []
 
     def check(epoch: Iterator[Any]) -> None:

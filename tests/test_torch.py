@@ -2,12 +2,13 @@ import itertools
 import json
 import multiprocessing
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store import Dataset
+from mnist_store import Dataset, augment
 from tests.support import processes
 from tests.support.files import assert_same
 
@@ -144,3 +145,79 @@ def test_a_collate_function_may_change_its_list(train):
         == ordered + ordered[:1]
     )
     assert dataset[torch.tensor(3)][1] == dataset.labels[torch.tensor(3)] == train[1][3]
+
+
+def torch_noise(images, rng):
+    return torch.rand(len(images)).numpy()
+
+
+def test_ranks_with_workers_draw_different_torch_numbers(train):
+    def draws(rank):
+        loader = Dataset.from_arrays(*train).batches(
+            75, seed=0, rank=rank, world_size=2, augment=torch_noise
+        )
+        return {images[0].item() for images, _ in TorchLoader(loader, num_workers=2)}
+
+    assert len(draws(0) | draws(1)) == 4
+
+
+def test_our_steps_and_fields_are_the_same_with_workers(train):
+    def loader():
+        dataset = Dataset.from_arrays(*train, fields={"name": list(map(str, range(300)))})
+        return dataset.batches(
+            64, shuffle=True, seed=0, augment=augment.RandomAffine(30), fields=["name"]
+        )
+
+    for found, expected in zip(TorchLoader(loader(), num_workers=2), loader(), strict=True):
+        assert_same(found.images, expected.images)
+        assert list(found.fields["name"]) == expected.fields["name"].tolist()
+
+
+def test_a_lambda_that_cannot_reach_spawned_workers_is_explained(train):
+    dataset = TorchDataset(Dataset.from_arrays(*train).map(lambda x: x // 2))
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(pickle.PicklingError, match="defined with def"),
+    ):
+        iter(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("saved_by", [{"every_n_train_steps": 1}, {"every_n_epochs": 1}])
+def test_lightning_resumes_from_any_checkpoint_to_the_same_rows(tmp_path, saved_by):
+    lightning = pytest.importorskip("lightning")
+
+    class Recorder(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.seen = torch.nn.Parameter(torch.zeros(1)), []
+
+        def training_step(self, batch, number):
+            self.seen.append((self.current_epoch, batch.labels.tolist()))
+            return self.weight.sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    def fit(callbacks=(), **options):
+        quiet = dict.fromkeys(("logger", "enable_progress_bar", "enable_model_summary"), False)
+        trainer = lightning.Trainer(
+            max_epochs=3,
+            accelerator="cpu",
+            callbacks=list(callbacks),
+            enable_checkpointing=bool(callbacks),
+            **quiet,
+        )
+        loader = Dataset.from_arrays(np.zeros((11, 1)), np.arange(11)).batches(
+            4, shuffle=True, seed=0
+        )
+        trainer.fit(model := Recorder(), TorchLoader(loader), **options)
+        return model.seen
+
+    unbroken = fit(
+        [lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **saved_by)]
+    )
+    assert len({str(rows) for _, rows in unbroken}) == 9
+    resumed = {int(path.stem[5:]): fit(ckpt_path=path) for path in tmp_path.glob("*.ckpt")}
+    assert len(resumed) >= 3
+    assert resumed == {step: unbroken[step:] for step in resumed}

@@ -164,6 +164,8 @@ class Dataset:
         block_rows: int | None = None,
         window_blocks: int | None = None,
         fields: Sequence[str] | None = None,
+        weights: Any = None,
+        epoch_size: int | None = None,
     ) -> Loader:
         """A loader of fresh, writable batches, in bounded memory. Each pass is the next epoch.
 
@@ -182,6 +184,9 @@ class Dataset:
             block_rows: For `"block"`, the rows in a run.
             window_blocks: For `"block"`, the runs that are mixed together.
             fields: Give each batch a last member, `fields`: a dict with these fields' values.
+            weights: `"balanced"`, or a weight for each row. Rows are then drawn with replacement,
+                which needs `shuffle=True`.
+            epoch_size: How many rows are drawn in an epoch. By default as many as there are.
 
         Raises:
             ValueError: The settings cannot be met, such as more ranks than rows.
@@ -204,6 +209,8 @@ class Dataset:
             block_rows=block_rows,
             window_blocks=window_blocks,
             fields=fields,
+            weights=weights,
+            epoch_size=epoch_size,
         )
 
     def select(self, rows: slice | Sequence[int] | Array) -> "Dataset":
@@ -219,7 +226,13 @@ class Dataset:
         return Dataset(self._table.select(self._chosen(rows)))
 
     def split(
-        self, at: int | float, *, shuffle: bool = False, stratify: bool = False, seed: int = 0
+        self,
+        at: int | float,
+        *,
+        shuffle: bool = False,
+        stratify: bool = False,
+        seed: int = 0,
+        groups: Any = None,
     ) -> tuple["Dataset", "Dataset"]:
         """Two subsets that share no row, each in file order.
 
@@ -228,13 +241,37 @@ class Dataset:
             shuffle: Choose the rows at random, instead of taking the first ones.
             stratify: Keep each class in proportion.
             seed: Fixes the choice that `shuffle` makes.
+            groups: A field's name, or a value for each row. No group lies on both sides, so the
+                sizes come only as near as whole groups allow.
 
         >>> train, validation = mnist_store.fetch("sample")["train"].split(0.9, shuffle=True)
         >>> len(train), len(validation)
         (900, 100)
         """
-        first, second = splitting.split(self._table, at, shuffle, stratify, seed)
+        first, second = splitting.split(self._table, at, shuffle, stratify, seed, groups)
         return Dataset(first), Dataset(second)
+
+    def folds(
+        self,
+        k: int,
+        *,
+        shuffle: bool = False,
+        stratify: bool = False,
+        groups: Any = None,
+        seed: int = 0,
+    ) -> list[tuple["Dataset", "Dataset"]]:
+        """Pairs `(train, validation)` for cross-validation. Each row validates exactly once.
+
+        Args:
+            k: How many pairs, 2 or more.
+            shuffle, stratify, groups, seed: As for `split`.
+
+        >>> folds = mnist_store.fetch("sample")["train"].folds(5, shuffle=True, stratify=True)
+        >>> [len(validation) for train, validation in folds]
+        [200, 200, 200, 200, 200]
+        """
+        pairs = splitting.folds(self._table, k, shuffle, stratify, seed, groups)
+        return [(Dataset(train), Dataset(validation)) for train, validation in pairs]
 
     def with_labels(self, labels: Any, *, classes: ClassNames = None) -> "Dataset":
         """The same images and fields with other labels.

@@ -11,7 +11,7 @@ from mnist_store._formats import names, sidecar
 from mnist_store._formats.names import Name, is_within, squashed
 from mnist_store._formats.registry import CLASS_FILES, FORMATS, IDX, NPY, NPZ, PICKLE
 
-_COUNT = re.compile(r"\d+(x\d+)*", re.IGNORECASE)
+_COUNT = re.compile(r"\d+(x\d+)*|small|large|full|mini|subset", re.IGNORECASE)
 _TIERS = {format.name: tier for tier, format in enumerate(FORMATS)}
 
 
@@ -125,7 +125,7 @@ def _host_of(found: Found, files: list[Found]) -> Found | None:
         return None
     is_table = found.is_narrow_table and found.entry.name.lower().endswith((".csv", ".tsv"))
     if name.role == "images" or not (
-        (found.rank and name.words) or (is_table and not name.is_byproduct)
+        (found.rank and name.words) or (is_table and not name.is_result)
     ):
         return None
     near = [

@@ -35,5 +35,6 @@ def open_folder(path: str) -> tuple[dict[str, Table], Account] | None:
             splits = {
                 split: Table({IMAGES: x, LABELS: y}, names) for split, (x, y) in pairs.items()
             }
-            return splits, Account([use.file for use in uses], uses)
+            files = [use.file for use in sorted(uses, key=lambda use: use.column)]
+            return splits, Account(files, uses)
     return None

@@ -18,7 +18,7 @@ from mnist_store._formats.contents import ROW_NUMBER, SPLIT, Asked
 from mnist_store._formats.registry import PICTURES
 from mnist_store._ops.labels import Column
 from mnist_store._ops.views import MoveAxis
-from mnist_store._rows.base import Rows, same_values
+from mnist_store._rows.base import Rows, origins, same_values
 from mnist_store._rows.composing import subset
 from mnist_store._rows.views import transformed
 from mnist_store._storage import containers
@@ -29,6 +29,10 @@ from mnist_store._table.splitting import numbered
 from mnist_store._table.table import IMAGES, LABELS, Table
 
 _MOST_SPLITS = 16
+_UNREAD_LABELS = (
+    "Labels in this form are not read. Give them to with_labels() (for pictures, in the order of "
+    f"fields['path']), or pass {option(LABELS, False)}."
+)
 
 
 class Opened(NamedTuple):
@@ -162,19 +166,16 @@ class _Loader:
         except ValueError as error:
             raise FormatError(f"{offers[LABELS].where}: {error}") from None
         table = as_asked(table, self._asked, found.format is PICTURES, offers[IMAGES].where)
-        self._account.uses += (
-            Use(
-                offers[name].file,
-                offers[name].key,
-                self._files[offers[name].file].found.format.name,
-                split,
-                name,
-            )
-            for name in table.columns
-        )
+        self._account.uses += (self._use(offers[name], split, name) for name in table.columns)
         by_column = [name for name in table.fields if offers[name].name.role == SPLIT]
         tables = _by_split_column(table, by_column[0]) if by_column and not found.name.split else {}
         return tables or {split: table}
+
+    def _use(self, offer: Offer, split: str, column: str) -> Use:
+        format = self._files[offer.file].found.format
+        if format is PICTURES and (tables := set(origins(self._rows(offer))) - {offer.file}):
+            return Use(min(tables), "", "table", split, column)
+        return Use(offer.file, offer.key, format.name, split, column)
 
     def _columns(self, split: str) -> dict[str, Rows]:
         """With the rows of other files matched to the images by their ids."""
@@ -215,10 +216,23 @@ class _Loader:
             account.passed.append(Passed(own.where, account.lost_splits[-1]))
         unused = {own.where for own in account.passed}
         account.sources = [where for where in account.sources if where not in unused]
+        known = {*unused, *account.sources}
         if self._asked.labels is not None or any(
             table.labels is not None for table in splits.values()
         ):
             return
+        listing = self._selection.listing
+        stems = {os.path.splitext(own.entry.name)[0] for own in listing.pictures}
+        for entry in (
+            *listing.unread,
+            *(own.entry for own in listing.files if own.is_narrow_table),
+        ):
+            name = names.parse(str(entry).removeprefix(self._selection.path))
+            may_hold_labels = name.role == LABELS or "annotation" in "".join(name.words).lower()
+            if (may_hold_labels or os.path.splitext(entry.name)[0] in stems) and str(
+                entry
+            ) not in known:
+                account.passed.append(Passed(str(entry), _UNREAD_LABELS))
         for split, offers in self.plan.splits.items():
             is_ours = self._files[offers[IMAGES].file].contents.is_as_written
             if not is_ours and (likely := likely_labels(offers.items())):

@@ -13,13 +13,13 @@ from mnist_store._discovery.account import Account, Passed
 from mnist_store._discovery.scan import Found
 from mnist_store._formats import columns, names
 from mnist_store._formats.contents import ROW_NUMBER, SPLIT, Asked
-from mnist_store._formats.csv import reader as csv
 from mnist_store._formats.pictures.decoding import SUFFIXES
 from mnist_store._formats.pictures.folders import Picture, Placed
 from mnist_store._formats.registry import CSV
 from mnist_store._rows.base import Rows
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import absolute
+from mnist_store._table.splitting import numbered
 from mnist_store._table.table import IMAGES, LABELS
 
 BY_FOLDER = "folder"
@@ -49,7 +49,7 @@ def read_tables(
     named, column = _asked_table(path, files, asked.labels)
     for found in dict.fromkeys([*named, *files]):
         is_named = found in named
-        if found.name.is_byproduct and not is_named and found.name.words != ("meta",):
+        if found.name.is_result and not is_named:
             continue
         near = [
             own.picture
@@ -64,7 +64,7 @@ def read_tables(
         except MnistStoreError as error:
             if is_named:
                 raise
-            if found.entry.name.lower().endswith((".csv", ".tsv")) or found.name.role:
+            if found.entry.name.lower().endswith((".csv", ".tsv", ".parquet")):
                 account.passed.append(
                     Passed(str(found.entry), str(error).replace(str(found.entry), "It", 1))
                 )
@@ -99,7 +99,10 @@ def _asked_table(
 def _read(
     found: Found, path: str, pictures: list[Picture], column: Any, is_named: bool, account: Account
 ) -> SideTable:
-    contents = csv.read(found.entry, found.packed, Asked(labels=column, is_side_table=True))
+    assert found.format.read is not None
+    contents = found.format.read(
+        found.entry, found.packed, Asked(labels=column, is_side_table=True)
+    )
     if IMAGES in contents.arrays:
         raise FormatError(f"{found.entry} holds pixels of its own. Open it by its path.")
     own = {contents.names.get(key, key): rows for key, rows in contents.arrays.items()}
@@ -112,6 +115,16 @@ def _read(
     key, rows = _key_column(
         {name: own[name] for name in own if name != label}, contents.roles, pictures, found
     )
+    if (
+        label
+        and not (is_named or found.name.split == "train")
+        and len(rows) > 2
+        and len(numbered(own[label])[1]) == 1
+    ):
+        raise FormatError(
+            f"{found.entry} gives every picture the same label, as a blank answer sheet does. To "
+            f"use it, pass {option(LABELS, found.entry.name)}."
+        )
     missing = sorted(set(range(len(own[key]))) - set(rows.values()))
     if missing:
         absent = own[key].take(np.array(missing[:100])).tolist()

@@ -80,6 +80,18 @@ def make_plan(offers: list[Offer], asked: Asked, answered: Collection[str] = ())
                 a.name.role == LABELS != b.name.role for a, b in zip(before, offers, strict=True)
             )
             plan.has_other_labels |= is_displaced
+    counts = {own.shape[0] for own in offers if own.name.role != LABELS}
+    # A `labels.txt` of words that has not one for each image lists the classes.
+    plan.class_lists = [
+        own
+        for own in offers
+        if own.file.endswith(".txt")
+        and own.is_text
+        and own.name.role == LABELS
+        and counts
+        and own.shape[0] not in counts
+    ]
+    offers = [own for own in offers if own not in plan.class_lists]
     files: dict[str, list[Offer]] = {}
     for offer in offers:
         files.setdefault(offer.file, []).append(offer)
@@ -147,11 +159,13 @@ def _by_rank(offers: list[Offer], wants_no_labels: bool) -> list[Offer]:
 
 def _unfamiliar_error(offers: list[Offer], unnamed: list[Offer]) -> FormatError:
     images = max(unnamed or offers, key=lambda own: len(own.shape))
-    labels = [own for own in offers if own.shape[0] == images.shape[0] and own is not images]
+    labels = [own for own in offers if own.shape == images.shape[:1] and own is not images]
     options = [option(IMAGES, images.title), *(option(LABELS, own.title) for own in labels[:1])]
     return FormatError(
         f"{images.file} has arrays whose names do not say which are images and which labels: it "
         f"has {listed((own.key for own in offers), 30)}. Name them, as in {' and '.join(options)}."
+        + f" If each is one class, pass {option('format', 'class-files')}."
+        * (len(unnamed) > 2)
     )
 
 
@@ -277,6 +291,8 @@ def check_counts(images: Offer, labels: Offer) -> None:
             f"{images.where} has {counted(images.shape[0], 'image')} but {labels.where} has "
             f"{counted(labels.shape[0], 'label')}. They are not from the same split or dataset; "
             "get the matching file."
+            + " If its first line names the column, name it 'label'."
+            * (labels.key == LABELS and labels.shape[0] == images.shape[0] + 1)
         )
 
 

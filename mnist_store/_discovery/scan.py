@@ -15,12 +15,23 @@ from mnist_store._formats.csv import reader as csv
 from mnist_store._formats.names import ZARR_MARKERS, Name
 from mnist_store._formats.pictures.decoding import SUFFIXES
 from mnist_store._formats.pictures.folders import Picture
-from mnist_store._formats.registry import CIFAR, CONTAINER, CSV, IDX, NPY, NPZ, PICKLE, ZARR, Format
+from mnist_store._formats.registry import (
+    CIFAR,
+    CONTAINER,
+    CSV,
+    IDX,
+    NPY,
+    NPZ,
+    PARQUET,
+    PICKLE,
+    ZARR,
+    Format,
+)
 from mnist_store._storage.containers import members
 from mnist_store._storage.entry import Entry
 
 _NEVER_DATA = (
-    *(".md", ".rst", ".pdf", ".html", ".json", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc"),
+    *(".md", ".rst", ".pdf", ".html", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc"),
     *(".ipynb", ".sh", ".md5", ".sha256", ".part", ".crdownload", ".tmp", ".bak", ".pt", ".pth"),
     *(".m", ".r", ".svg", ".ckpt", ".keras", ".onnx", ".safetensors", ".whl", ".docx", ".pptx"),
 )
@@ -61,6 +72,8 @@ class Found(NamedTuple):
 
     @property
     def is_narrow_table(self) -> bool:
+        if self.format is PARQUET:
+            return self.name.words == ("metadata",) or self.name.role == "labels"
         return self.format is CSV and self.problem is None and not csv.is_wide(self.head)
 
     @property
@@ -90,6 +103,8 @@ class Listing:
     twins: list[tuple[str, str]] = field(default_factory=list)
     """Each zip or tar that is also there unpacked, and where that is."""
     passed: list[Passed] = field(default_factory=list)
+    unread: list[Entry] = field(default_factory=list)
+    """Text files of no format that we read, which matter only if they may hold the labels."""
     errors: list[Exception] = field(default_factory=list)
     """Why files cannot be read, in case nothing else is found."""
 
@@ -114,7 +129,7 @@ def kind_of_zip(path: str) -> Format:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _NEVER_SEARCHED
+    return name.startswith(".") or name.endswith("~") or name in _NEVER_SEARCHED
 
 
 class _Scanner:
@@ -220,6 +235,8 @@ class _Scanner:
             self.listing.class_lists.append(
                 Found(entry, CSV if lower.endswith(".txt") else PICKLE, words, spot.place)
             )
+        elif lower.endswith((".json", ".cls", ".xml")):
+            self.listing.unread.append(entry)
         elif not lower.endswith(_NEVER_DATA):
             self._examined += not self._is_below_a_dataset(spot)
             if self._examined > MAX_DATA_FILES:
@@ -264,7 +281,7 @@ class _Scanner:
                 found._replace(format=meant, evidence=_evidence(found._replace(format=meant)))
             )
         elif name.is_byproduct or file_name.endswith(".txt"):
-            return
+            self.listing.unread.append(found.entry)
         elif (
             meant
             or file_name.endswith((".zip", ".gz", ".bin"))
@@ -283,7 +300,7 @@ def _evidence(found: Found) -> Evidence:
     """Models and statistics are saved in most of these formats too."""
     format, name = found.format, found.name
     is_telling = bool(name.role or name.split)
-    if format is CSV:
+    if format is CSV or found.is_narrow_table:
         is_sure = not found.is_narrow_table or name.role == "labels"
         return Evidence.SURE if is_sure else Evidence.NONE
     if format not in (IDX, NPY, NPZ, CIFAR, PICKLE, ZARR):

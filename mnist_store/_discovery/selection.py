@@ -319,8 +319,18 @@ def _account_for_the_rest(
     account.twins += listing.twins
     account.passed += (own._replace(is_by_choice=name is not None) for own in listing.passed)
     hint = choose.class_files_hint(rest) if rest else ""
-    unplaced = None
+    unplaced, used = None, {found.entry.name: found for found in selection.files}
     for found in rest:
+        alike = used.get(found.entry.name)
+        if (
+            alike
+            and found.format.is_table
+            and alike.entry.size() == found.entry.size()
+            and not _difference(alike, found)
+        ):
+            selection.twins.append((alike, found))
+            account.twins.append((str(found.entry), str(alike.entry)))
+            continue
         if (remedy := _remedy(found, selection, groups)) is None:
             example = option("name", _relative(found, selection.path))
             remedy = unplaced = (
@@ -343,7 +353,7 @@ def _account_for_the_rest(
 def _could_be_data(found: Found) -> bool:
     if found.is_narrow_table and not found.name.role:
         header = re.split(r"[,;|\t]", found.head.partition(b"\n")[0].decode(errors="replace"))
-        return not found.name.is_byproduct and any(map(columns.is_label, header))
+        return not found.name.is_result and any(map(columns.is_label, header))
     return not found.name.is_byproduct or (
         found.evidence is Evidence.SURE and found.format is not registry.NPY
     )
@@ -352,6 +362,8 @@ def _could_be_data(found: Found) -> bool:
 def _remedy(found: Found, selection: Selection, groups: list[Group]) -> str | None:
     if found.problem is not None:
         return str(found.problem).replace(str(found.entry), "It", 1)
+    if found.is_narrow_table and not found.name.role:
+        return "It has labels, but for no split here. Give them to with_labels()."
     for own in groups:
         if any(f.entry == found.entry for f in own.files):
             title = own.title(selection.path)

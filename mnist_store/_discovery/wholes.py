@@ -61,6 +61,13 @@ def pictures(selection: Selection, asked: Asked, account: Account) -> Contents:
     numbers, classes = folders.number_classes(
         sorted({str(r.folder) for rows in by_folder.values() for r in rows})
     )
+    if asked.labels is None and (
+        named := [name for name in numbers if names.is_plain_role(name) and len(name) > 2]
+    ):
+        account.doubts.append(
+            f"The folders {listed(numbers)} are read as classes, but {named[0]!r} does not sound "
+            f"like one. Open that folder by its path, or confirm with {option(LABELS, BY_FOLDER)}."
+        )
     for split, rows in splits.items():
         if split not in by_folder and any(row.table for row in rows):
             splits[split] = rows = _with_a_row(rows, asked, account)
@@ -203,10 +210,16 @@ def _add_columns(own: dict[str, Rows], rows: list[_Row], asked: Asked, account: 
         (table.columns.keys(), table.label) != (first.columns.keys(), first.label)
         for table in tables
     ):
-        raise FormatError(
+        problem = (
             f"{listed(table.title for table in tables)} describe one split with different columns. "
             f"Name each for its split, or pick one, as in {option(LABELS, first.title)}."
         )
+        if LABELS not in own:
+            raise FormatError(problem)
+        account.doubts.append(
+            f"{problem} The folders give the labels, and the tables are left out."
+        )
+        return
     starts, count = {}, 0
     for table in tables:
         starts[id(table)], count = count, count + max(map(len, table.columns.values()), default=0)

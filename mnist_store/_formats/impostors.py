@@ -47,7 +47,7 @@ _BY_START = {
 }
 _BY_NAME = {
     r"\.tfrecords?\b": f"is a TFRecord file, {_LOAD_IT}",
-    r"\.(jsonl|ndjson|json)\b": "is JSON, which is not read. Save it as CSV or parquet",
+    r"\.(jsonl|ndjson|json)\b": "is JSON, which is not read. Save it as CSV",
 }
 _BY_MEMBER = {
     r"xl/workbook\..*|content\.xml": f"is {_SAVE_AS_CSV}",

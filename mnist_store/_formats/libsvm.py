@@ -94,9 +94,11 @@ def _width(used: int, shape: tuple[int, ...] | None, spool: Spool) -> int:
     if shape is not None and used <= math.prod(shape):
         return math.prod(shape)
     side = math.isqrt(max(1, used) - 1) + 1
-    if 0 < side * side - used < side:
-        spool.contents.doubts.append(
-            f"{spool.source} uses {used:,} pixels, counted from 1, and is read as {side}x{side}. "
-            f"Confirm that with {option('shape', (side, side))}, or give another shape."
-        )
-    return side * side if side * side - used < side else max(1, used)
+    if used in (side * side, 3 * math.isqrt(used // 3) ** 2):
+        return max(1, used)
+    spool.contents.doubts.append(
+        f"{spool.source} uses {used:,} pixels, and is read as {side}x{side}. Confirm that with "
+        f"{option('shape', (side, side))}, or give another shape. Indices count from 1 unless one "
+        "is 0, so scikit-learn must write such a file with zero_based=False."
+    )
+    return side * side

@@ -11,7 +11,7 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("t10k", "test", "testing"), "test"),
 }
-RARER_SPLITS = ("extra", "eval", "dev", "holdout")
+RARER_SPLITS = ("extra", "eval", "dev", "holdout", "unlabeled", "unlabelled")
 """These count as splits only beside a usual one."""
 _ROLES = {
     **dict.fromkeys(
@@ -43,9 +43,10 @@ _GLUED = re.compile(
 _BYPRODUCT = re.compile(
     r"(?i)readme|licen[cs]e|notes?|(sample)?submissions?|pred(iction)?s?|models?|weights|params"
     r"|checkpoints?|ckpt|logs?|loss(es)?|history|metrics|results?|stats|statistics|mean|std"
-    r"|config|meta|version|mapping|plots?|figs?|figures?|docs?|assets|screenshots?|runs"
+    r"|cnn|mlp|lenet|resnet\d*|classifier|names|config|meta|version|mapping|plots?|figs?|figures?|docs?|assets|screenshots?|runs"
 )
-_CLASS_LIST = re.compile(r"(?i)class(es|names)|names")
+_RESULT = re.compile(r"(?i)samples?|sub|outputs?|benchmark")
+_CLASS_LIST = re.compile(r"(?i)(list|fine|coarse|class|category)?(classes|names)")
 
 
 class Name(NamedTuple):
@@ -68,7 +69,12 @@ class Name(NamedTuple):
 
     @property
     def is_class_list(self) -> bool:
-        return any(map(_CLASS_LIST.fullmatch, self.words))
+        return _CLASS_LIST.fullmatch("".join(self.words)) is not None
+
+    @property
+    def is_result(self) -> bool:
+        """For a table of ids and labels: whether it is named as a model's answers."""
+        return self.is_byproduct or any(map(_RESULT.fullmatch, self.words))
 
 
 @lru_cache(maxsize=1024)
@@ -88,6 +94,8 @@ def parse(text: str) -> Name:
             roles.add(_ROLES[lower])
         elif not _FILLER.fullmatch(lower):
             words.append(word)
+    if not splits and (unlabelled := re.search(r"(?i)(?<![a-z])unlabell?ed", text)):
+        words.append(unlabelled[0])  # a split of its own, where it has no other
     split = "-".join(splits.values()) if len(splits) > 1 else next(iter(splits), None)
     # In `image_labels` the labels are meant.
     return Name(tuple(words), split, max(roles, default=None), part, parts or None)

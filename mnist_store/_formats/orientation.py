@@ -75,22 +75,26 @@ def row_axis(
     if _is_vector(shape):
         return shape.index(max(shape, key=lambda size: size != 1)), True
     ends = (0, len(shape) - 1)
+    if image is not None:
+        fitting = [axis for axis in ends if math.prod(_without(shape, axis)) == math.prod(image)]
+        if fitting:
+            return min(fitting, key=lambda axis: _without(shape, axis) != image), True
     near = {
         other: own
         for other, own in shapes.items()
         if other != key and names.parse(other).split == name.split
     }
-    vectors = {math.prod(own) for own in near.values() if _is_vector(own)}
-    labelled = {max(own) for other, own in near.items() if names.parse(other).role == "labels"}
-    shared = {size for own in near.values() if not _is_vector(own) for size in (own[0], own[-1])}
-    for lengths in (labelled, vectors, shared):
-        fitting = [axis for axis in ends if shape[axis] in lengths]
-        if len(fitting) == 1:
-            return fitting[0], True
-    if image is not None:
-        fitting = [axis for axis in ends if math.prod(_without(shape, axis)) == math.prod(image)]
-        if fitting:
-            return min(fitting, key=lambda axis: _without(shape, axis) != image), True
+    if name.role == "labels":
+        lengths = {
+            own[end]
+            for other, own in near.items()
+            if not names.parse(other).is_byproduct
+            for end in (0, -1)
+        }
+    else:
+        lengths = {max(own) for other, own in near.items() if names.parse(other).role == "labels"}
+    if len(fitting := [axis for axis in ends if shape[axis] in lengths]) == 1:
+        return fitting[0], True
     first, last = (_looks_like_an_image(_without(shape, axis)) for axis in ends)
     if last and not first:
         return ends[1], is_matlab

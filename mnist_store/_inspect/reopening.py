@@ -34,8 +34,8 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
         except MnistStoreError as error:
             reason = str(error).replace(str(written), written.name)
             raise ValueError(
-                f"{written.name} is not written, as it would not open again: {reason} Or write "
-                "Zarr."
+                f"{written.name} is not written, as it would not open again: {reason} If a field "
+                "is the cause, rename it with with_fields(). Zarr holds anything."
             ) from None
         if export.holds_one_split and len(reopened) == 1:
             reopened = dict.fromkeys(splits, *reopened.values())

@@ -155,18 +155,9 @@ class Epoch:
                 images, labels = recipe.mixed(images, labels, stage.positions[start:stop], key)
             if recipe.function is not None:
                 own = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
-                images = _checked(recipe.function(images, np.random.default_rng(own)), images)
+                images = recipe.finished(images, own)
             if self.with_indices:
                 indices = stage.indices[start:stop].copy()
             if self.fields is not None:
                 fields = {name: owned(columns[name].span(start, stop)) for name in self.fields}
             yield batch_of(images, labels, indices, fields)
-
-
-def _checked(augmented: Any, given: Array) -> Array:
-    images, count = np.asarray(augmented), len(given)
-    if images.shape[:1] != (count,):
-        found = "None" if augmented is None else f"shape {images.shape}"
-        raise ValueError(f"augment must return the batch's {count} images, but returned {found}.")
-    # Anything but the batch itself may be a buffer that the function fills again.
-    return images if images is given else images.astype(images.dtype.newbyteorder("="), order="C")

@@ -12,6 +12,7 @@ from mnist_store._loader.epoch import Epoch
 from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
 from mnist_store._loader.state import Settings, read_state, write_state
+from mnist_store._loader.weights import digest, running_totals
 from mnist_store._ops.shuffling import derive
 from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import stored
@@ -22,7 +23,12 @@ T = TypeVar("T")
 
 
 class Loader:
-    """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch."""
+    """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch.
+
+    >>> loader = mnist_store.fetch("sample")["train"].batches(256, shuffle=True, seed=0)
+    >>> len(loader), sum(len(labels) for images, labels in loader)
+    (4, 1000)
+    """
 
     def __init__(
         self,
@@ -40,6 +46,8 @@ class Loader:
         block_rows: int | None,
         window_blocks: int | None,
         fields: Sequence[str] | None,
+        weights: Any,
+        epoch_size: int | None,
     ) -> None:
         self._fields = None if fields is None else _field_names(table, fields)
         self._recipe = Recipe(table, augment)
@@ -74,6 +82,13 @@ class Loader:
         seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
         kind = shuffle if shuffle == "block" else bool(shuffle)
         self._settings = Settings(len(table), kind, seed, block_rows, window_blocks)
+        self._totals = None
+        if weights is not None or epoch_size is not None:
+            if kind is not True:
+                raise ValueError("weights and epoch_size draw rows at random. Pass shuffle=True.")
+            self._totals = running_totals(table, weights)
+            draws = len(table) if epoch_size is None else integer("epoch_size", epoch_size, 1)
+            self._settings = self._settings._replace(weights=digest(self._totals), epoch_size=draws)
         self._move_to(integer("epoch", epoch, 0), 0)
         len(self)  # says now if the ranks cannot be evened out
 
@@ -100,23 +115,57 @@ class Loader:
         )
 
     def repeat(self) -> Iterator[Any]:
-        """The batches of epoch after epoch, without end."""
+        """The batches of epoch after epoch, without end.
+
+        >>> batches = mnist_store.fetch("sample")["train"].batches(600).repeat()
+        >>> [len(next(batches).labels) for _ in range(3)]
+        [600, 400, 600]
+        """
         if not len(self):
             raise ValueError("this loader has no batches to repeat. Use a smaller batch_size.")
         while True:
             yield from self
 
     def set_epoch(self, epoch: int) -> None:
-        """Pick the epoch of the next pass. A position just loaded in that epoch is kept."""
+        """Pick the epoch of the next pass. A position just loaded in that epoch is kept.
+
+        Args:
+            epoch: Counted from 0.
+
+        >>> loader = mnist_store.fetch("sample")["train"].batches(256, shuffle=True)
+        >>> loader.set_epoch(7)
+        >>> loader.state_dict()["epoch"]
+        7
+        """
         epoch = integer("epoch", epoch, 0)
         self._move_to(epoch, self._next[1] if epoch == self._next[0] else 0)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch handed out, as a few JSON values."""
+        """The position after the last batch handed out, as a few JSON values.
+
+        >>> loader = mnist_store.fetch("sample")["train"].batches(256, shuffle=True)
+        >>> batch = next(iter(loader))
+        >>> loader.state_dict()["position"]
+        256
+        """
         return write_state(self._settings, *self._reached)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass continue from `state`, with any batch size or number of ranks."""
+        """Make the next pass continue from `state`, with any batch size or number of ranks.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            FormatError: It is from a loader with another order.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> first, second = train.batches(900), train.batches(900)
+        >>> batch = next(iter(first))
+        >>> second.load_state_dict(first.state_dict())
+        >>> [len(labels) for images, labels in second]
+        [100]
+        """
         seed_matters = (
             bool(self._settings.shuffle or self._recipe.is_random) and not self._seed_was_drawn
         )
@@ -129,7 +178,7 @@ class Loader:
 
     def _schedule(self, start: int) -> Schedule:
         return Schedule(
-            self._settings.length,
+            self._settings.positions,
             start,
             self._batch_size,
             self._rank,
@@ -139,8 +188,10 @@ class Loader:
         )
 
     def _order(self, epoch: int) -> order.Order:
-        length, shuffle, seed, block_rows, window_blocks = self._settings
+        length, shuffle, seed, block_rows, window_blocks, *_ = self._settings
         key = derive(seed, epoch)
+        if self._totals is not None:
+            return order.WeightedDraws(self._totals, key)
         if block_rows and window_blocks:
             return order.BlockOrder(length, key, block_rows, window_blocks)
         return order.FullShuffle(length, key) if shuffle else order.FileOrder()

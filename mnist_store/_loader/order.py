@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from mnist_store._ops.shuffling import Permutation, derive, hashed
-from mnist_store._rows.base import Indices
+from mnist_store._ops.shuffling import Permutation, derive, hashed, uniform
+from mnist_store._rows.base import Array, Indices
 
 LANES = 16
 
@@ -38,6 +38,22 @@ class FileOrder:
 
 class FullShuffle(Permutation, FileOrder):
     is_scattered = True
+
+
+class WeightedDraws(FileOrder):
+    """Each position draws a row by itself, so rows come up again."""
+
+    is_scattered = True
+
+    def __init__(self, totals: Array, key: int) -> None:
+        """`totals` are the running sums of the rows' weights."""
+        self._totals, self._key = totals, key
+
+    def rows(self, positions: Indices) -> Indices:
+        whole = self._totals[-1]
+        draws = (uniform(positions, 1, self._key)[0] * whole).clip(max=np.nextafter(whole, 0))
+        rows: Indices = self._totals.searchsorted(draws, "right")
+        return rows
 
 
 class _Deal:

@@ -62,6 +62,31 @@ class Recipe:
             primitives = pipeline.draw(positions[span[0] : span[-1]], self._keys(0, key))
             yield from pipeline.batches(rows, span, primitives)
 
+    def batch(self, rows: Rows, labels: Array | None, key: int) -> tuple[Array, Array | None]:
+        """All of `rows` as one batch, outside any epoch."""
+        positions, first = np.arange(len(rows)), self._pipelines[0]
+        images = first.run(rows, first.draw(positions, self._keys(0, key)))
+        images, labels = self.mixed(images, labels, positions, key)
+        return self.finished(images, key), labels
+
+    def finished(self, images: Array, key: int) -> Array:
+        """After the user's own function, if there is one."""
+        if self.function is None:
+            return images
+        result = self.function(images, np.random.default_rng(key))
+        checked = np.asarray(result)
+        if checked.shape[:1] != (len(images),):
+            found = "None" if result is None else f"shape {checked.shape}"
+            raise ValueError(
+                f"augment must return the batch's {len(images)} images, but returned {found}."
+            )
+        # Anything but the batch itself may be a buffer that the function fills again.
+        return (
+            images
+            if checked is images
+            else checked.astype(checked.dtype.newbyteorder("="), order="C")
+        )
+
     def mixed(
         self, images: Array, labels: Array | None, positions: Indices, key: int
     ) -> tuple[Array, Array | None]:

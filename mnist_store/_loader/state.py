@@ -1,11 +1,14 @@
-"""A loader's saved state, format 1: the settings that fix the order, an epoch and a position."""
+"""A loader's saved state: the settings that fix the order, an epoch and a position.
+
+Format 2 adds `weights` and `epoch_size`. A loader without them still writes format 1.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mnist_store._base.errors import FormatError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Settings(NamedTuple):
@@ -14,10 +17,22 @@ class Settings(NamedTuple):
     seed: int
     block_rows: int | None
     window_blocks: int | None
+    weights: str | None = None
+    """Their digest."""
+    epoch_size: int | None = None
+
+    @property
+    def positions(self) -> int:
+        return self.length if self.epoch_size is None else self.epoch_size
 
 
 def write_state(settings: Settings, epoch: int, position: int) -> dict[str, Any]:
-    return {"format": FORMAT, **settings._asdict(), "epoch": epoch, "position": position}
+    state = {"format": FORMAT, **settings._asdict(), "epoch": epoch, "position": position}
+    if settings.weights is None:
+        return {
+            name: value for name, value in state.items() if name not in Settings._field_defaults
+        } | {"format": 1}
+    return state
 
 
 def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settings, int, int]:
@@ -31,6 +46,7 @@ def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settin
             "Upgrade mnist-store."
         )
     seed, epoch, position = (_integer(state, name) for name in ("seed", "epoch", "position"))
+    state = {**Settings._field_defaults, **state}
     expected = own if seed_matters else own._replace(seed=seed)
     for name, value in expected._asdict().items():
         if name not in state:
@@ -40,7 +56,7 @@ def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settin
                 f"this state was saved with {name}={state[name]!r}, but the loader has "
                 f"{name}={value!r}, so its order differs. Make the loader as it was made then."
             )
-    if version < 1 or epoch < 0 or not 0 <= position <= own.length:
+    if version < 1 or epoch < 0 or not 0 <= position <= own.positions:
         raise _not_a_state(f"format {version}, epoch {epoch}, position {position} cannot occur")
     return expected, epoch, position
 

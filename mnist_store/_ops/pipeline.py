@@ -92,12 +92,14 @@ class Pipeline:
     def batches(
         self, rows: Rows, edges: Sequence[int], primitives: Sequence[Primitive]
     ) -> Iterator[Array]:
-        """Batch `n` has the rows from `edges[n]` to the next edge. The draws are for all of them."""
+        """A batch between each edge and the next. The draws are for all of their rows."""
         if not self.is_compiled:
             for start, stop in pairwise(edges):
                 yield self.run_plain(rows.span(start, stop), primitives, start - edges[0])
             return
-        threads = cores()
+        threads = (
+            cores() if (edges[-1] - edges[0]) * self.row_bytes > _LEAST_BYTES_A_THREAD // 8 else 1
+        )
         for group in runs(edges, threads * _GROUP_BYTES_A_THREAD // self.row_bytes):
             made = self._compiled(
                 *_located(rows, group[0], group[-1]),

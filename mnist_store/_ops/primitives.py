@@ -74,7 +74,7 @@ def _at(batch: Array, places: Array) -> Array:
     """Each image's pixels at its own places, which count along its rows."""
     count, channels, height, width = batch.shape
     planes = np.arange(count * channels).reshape(count, channels, 1, 1) * (height * width)
-    return np.take(batch, planes + places[:, np.newaxis])
+    return np.asarray(batch.take(planes + places[:, np.newaxis]))
 
 
 def _warp(batch: Array, step: Primitive) -> Array:

@@ -1,4 +1,4 @@
-"""Choosing the rows of the two halves of `Dataset.split`."""
+"""Choosing the rows of `Dataset.split` and `Dataset.folds`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,10 +8,11 @@ import numpy as np
 
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
-from mnist_store._base.text import listed
+from mnist_store._base.text import counted, listed
 from mnist_store._ops.shuffling import Permutation, derive
+from mnist_store._rows import joined
 from mnist_store._rows.base import Array, Indices, Rows
-from mnist_store._rows.joined import groups
+from mnist_store._table.lazy import as_rows
 from mnist_store._table.table import Table
 
 _PIECE_ROWS = 2**18
@@ -20,18 +21,101 @@ _TELLING_ROWS = 8
 _MOST_CLASSES = 10_000
 
 
-def split(table: Table, at: Any, shuffle: bool, stratify: bool, seed: int) -> tuple[Table, Table]:
-    count = _first_count(at, len(table))
-    if seed != 0 and not shuffle:
-        warn("split() ignores seed= without shuffle=True, so every seed gives the same rows.")
-    if not (shuffle or stratify):
-        halves = table.select(range(count)), table.select(range(count, len(table)))
-        _check_classes(*halves)
-        return halves
+def split(
+    table: Table, at: Any, shuffle: bool, stratify: bool, seed: int, groups: Any
+) -> tuple[Table, Table]:
+    count, key = _first_count(at, len(table)), _key("split", shuffle, seed)
     labels = table.class_labels("stratify") if stratify else None
-    key = derive(integer("seed", seed), "split") if shuffle else None
-    mask = _first_mask(count, len(table), key, labels)
+    if groups is not None and 0 < count < len(table):
+        halves = _parted(
+            table, _by_group(table, groups, [count, len(table) - count], key, labels) == 0
+        )
+    elif shuffle or stratify:
+        return _parted(table, _first_mask(count, len(table), key, labels))
+    else:
+        halves = table.select(range(count)), table.select(range(count, len(table)))
+    if not (shuffle or stratify):
+        _check_classes("split", *halves)
+    return halves
+
+
+def folds(
+    table: Table, k: int, shuffle: bool, stratify: bool, seed: int, groups: Any
+) -> list[tuple[Table, Table]]:
+    length, key = len(table), _key("folds", shuffle, seed)
+    if integer("k", k, 2) > length:
+        raise ValueError(f"cannot make {k:,} folds of {length:,} rows.")
+    labels = table.class_labels("stratify") if stratify else None
+    if groups is not None:
+        sides = _by_group(table, groups, [1] * k, key, labels)
+    else:
+        order, sides = (
+            np.concatenate(list(_candidates(length, key))),
+            np.empty(length, np.min_scalar_type(k)),
+        )
+        if labels is None:
+            sides[order] = np.repeat(
+                np.arange(k, dtype=sides.dtype), length // k + (np.arange(k) < length % k)
+            )
+        else:  # dealt out in turn, class by class
+            sides[order[np.argsort(numbered(labels)[0][order], kind="stable")]] = np.resize(
+                np.arange(k, dtype=sides.dtype), length
+            )
+    pairs = [_parted(table, sides != fold) for fold in range(k)]
+    if not (shuffle or stratify):
+        _check_classes("folds", *pairs[0])
+    return pairs
+
+
+def _key(verb: str, shuffle: bool, seed: int) -> int | None:
+    if seed != 0 and not shuffle:
+        warn(f"{verb}() ignores seed= without shuffle=True, so every seed gives the same rows.")
+    return derive(integer("seed", seed), "split") if shuffle else None
+
+
+def _parted(table: Table, mask: Array) -> tuple[Table, Table]:
     return table.select(np.flatnonzero(mask)), table.select(np.flatnonzero(~mask))
+
+
+def _by_group(
+    table: Table, groups: Any, shares: list[int], key: int | None, labels: Rows | None
+) -> Array:
+    """Each row's side. Each group in turn goes where the most is still missing of its classes."""
+    values = (
+        table.field(groups) if isinstance(groups, str) else as_rows("groups", groups, text=True)
+    )
+    if values.shape not in ((len(table),), (len(table), 1)):
+        raise ValueError(
+            f"groups has shape {values.shape}, and there are {len(table):,} rows. Give each one "
+            "value."
+        )
+    codes, sizes = numbered(values)
+    if len(sizes) < len(shares):
+        raise ValueError(
+            f"cannot part {counted(len(sizes), 'group')} {len(shares)} ways. Use smaller groups."
+        )
+    kinds, totals = (
+        numbered(labels) if labels else (np.zeros(len(table), np.uint8), sizes.sum(keepdims=True))
+    )
+    cells, counts = np.unique(codes.astype(np.int64) * len(totals) + kinds, return_counts=True)
+    edges = cells.searchsorted(np.arange(len(sizes) + 1) * len(totals))
+    due, placed = (
+        np.outer(np.divide(shares, sum(shares)), totals),
+        np.zeros((len(shares), len(totals))),
+    )
+    order = (
+        np.argsort(-sizes, kind="stable") if key is None else Permutation(len(sizes), key).table()
+    )
+    sides = np.empty(len(sizes), np.min_scalar_type(len(shares)))
+    unused = set(range(len(shares)))
+    for left, group in zip(range(len(order), 0, -1), order.tolist(), strict=True):
+        own = slice(edges[group], edges[group + 1])
+        classes, added = cells[own] % len(totals), counts[own]
+        side = int((((placed[:, classes] + added / 2) / due[:, classes]) @ added).argmin())
+        sides[group] = side = min(unused) if left == len(unused) and side not in unused else side
+        placed[side, classes] += added
+        unused.discard(side)
+    return np.asarray(sides[codes])
 
 
 def _first_count(at: Any, length: int) -> int:
@@ -61,7 +145,7 @@ def _first_mask(count: int, length: int, key: int | None, labels: Rows | None) -
     quotas[np.argsort(-remainders, kind="stable")[: count - quotas.sum()]] += 1
     mask = np.zeros(length, bool)
     for rows in _candidates(length, key):
-        for code, places in groups(codes[rows]):
+        for code, places in joined.groups(codes[rows]):
             taken = places[: quotas[code]]
             mask[rows[taken]] = True
             quotas[code] -= len(taken)
@@ -88,7 +172,7 @@ def numbered(values: Rows) -> tuple[Array, Indices]:
     return codes, sizes
 
 
-def _check_classes(first: Table, second: Table) -> None:
+def _check_classes(verb: str, first: Table, second: Table) -> None:
     """Warn of a class that lies on one side only, where chance would not have left it so."""
     counts = [_class_counts(first), _class_counts(second)]
     if not all(counts):
@@ -101,7 +185,7 @@ def _check_classes(first: Table, second: Table) -> None:
     ]
     if lopsided:
         warn(
-            f"split() leaves the classes {listed(sorted(lopsided))} wholly on one side, because "
+            f"{verb}() leaves the classes {listed(sorted(lopsided))} wholly on one side, because "
             "the rows are ordered by class. Pass shuffle=True or stratify=True."
         )
 

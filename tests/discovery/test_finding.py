@@ -214,4 +214,4 @@ def test_a_folder_that_is_replaced_while_it_is_listed_is_not_half_opened(
 
     with monkeypatch.context() as patch, pytest.raises(FormatError, match="has changed"):
         patch.setattr(os, "scandir", overtaken)
-        mnist_store.open(folder)
+        mnist_store.open(folder, format="idx")

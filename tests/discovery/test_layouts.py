@@ -342,3 +342,63 @@ def test_a_known_kind_that_is_not_read_is_called_by_its_name(tmp_path, train, na
     assert not {"truncated", "whole", "again"} & set(str(refusal.value).split())
     with pytest.warns(DataWarning, match=kind):
         mnist_store.open(put_classic(tmp_path, train))
+
+
+def test_a_stray_array_does_not_turn_hdf5_images_around(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["images"], file["mean"] = X, X.mean(axis=0)
+    assert_holds(mnist_store.open(tmp_path)["train"], X, None)
+
+
+def test_answer_sheets_are_never_the_test_labels(tmp_path):
+    pictures(tmp_path, [f"{split}/{split}{n}.png" for split in ("train", "test") for n in range(3)])
+    table(tmp_path / "train.csv", id_code=[f"train{n}" for n in range(3)], label=Y[:3])
+    table(tmp_path / "test.csv", id_code=[f"test{n}" for n in range(3)])
+    table(tmp_path / "sample_sub.csv", id=[f"test{n}" for n in range(3)], label=0)
+    assert_holds(mnist_store.open(tmp_path)["test"], X[3:6], None)
+    (tmp_path / "sample_sub.csv").rename(tmp_path / "entry.csv")
+    (tmp_path / "test.csv").unlink()
+    with pytest.warns(DataWarning, match="the same label"):
+        assert_holds(mnist_store.open(tmp_path)["test"], X[3:6], None)
+
+
+def test_text_files_give_labels_class_names_and_splits(tmp_path):
+    np.save(tmp_path / "images", X)
+    np.savetxt(tmp_path / "labels.txt", Y)
+    assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+    np.save(tmp_path / "labels", Y)
+    put(tmp_path / "labels.txt", "\n".join("abcdefghij").encode())
+    with pytest.warns(DataWarning, match="Passed over .*labels.txt"):
+        assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+    pictures(tmp_path / "food", ["pie/1.png", "pie/2.png", "soup/1.png"])
+    (
+        put(tmp_path / "food/train.txt", b"pie/1\nsoup/1\n"),
+        put(tmp_path / "food/test.txt", b"pie/2\n"),
+    )
+    assert_holds(mnist_store.open(tmp_path / "food")["test"], X[1:2], np.uint8([0]))
+
+
+@pytest.mark.parametrize("name", ["labels.json", "1.cls"])
+def test_labels_in_a_form_that_is_not_read_are_named(tmp_path, name):
+    pictures(tmp_path, ["1.png", "2.png"])
+    put(tmp_path / name, b"7")
+    with pytest.warns(DataWarning, match=f"{name}. Labels in this form"):
+        mnist_store.open(tmp_path)
+
+
+def test_size_words_copies_and_an_unlabelled_split(tmp_path):
+    for name in (
+        "mnist_train_small.csv",
+        "mnist_test.csv",
+        "mnist_test/mnist_test.csv",
+        "mnist_unlabeled.csv",
+    ):
+        put(
+            tmp_path / name, pd.DataFrame(np.c_[Y, FLAT]).to_csv(index=False, header=False).encode()
+        )
+    assert list(mnist_store.open(tmp_path)) == ["train", "test", "unlabeled"]
+
+
+def test_names_of_features_are_not_names_of_classes(tmp_path):
+    np.savez(tmp_path / "a.npz", data=FLAT, target=Y, feature_names=np.arange(784).astype(str))
+    assert mnist_store.open(tmp_path)["train"].classes is None

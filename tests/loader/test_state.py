@@ -87,7 +87,7 @@ def test_resuming_at_row_one_billion_reads_nothing_before_it(shuffle):
         ({"block_rows": 8}, "saved with block_rows=8"),
         ({"position": 11}, "cannot occur"),
         ({"epoch": "1"}, "no integer 'epoch'"),
-        ({"format": 2}, "Upgrade mnist-store"),
+        ({"format": 3}, "Upgrade mnist-store"),
     ],
 )
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(change, message):

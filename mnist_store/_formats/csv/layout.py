@@ -18,6 +18,7 @@ from mnist_store._table.table import IMAGES, LABELS
 
 # In this order, because a comma may be a decimal mark and a space may be padding.
 _SEPARATORS = "\t;|,"
+_COLUMN_WORD = re.compile(r"(?i)^(id|image|img|file)([_ ]?[a-z]+)?$")
 _WIDEST_SIDE_TABLE = 48
 _SAY_WHICH = (
     f"Say which column is the label, as in {option(LABELS, 0)} or {option(LABELS, -1)}, or that "
@@ -150,7 +151,9 @@ def _first_data_row(rows: list[list[str]], width: int, asked: Asked) -> int:
 
 def _names_columns(row: list[str]) -> bool:
     is_known = any(
-        columns.is_label(cell) or columns.is_identifier(cell) for cell in row if len(cell) > 1
+        columns.is_label(cell) or columns.is_identifier(cell) or _COLUMN_WORD.search(cell)
+        for cell in row
+        if len(cell) > 1
     )
     return is_known and not any(map(_is_value, row))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import option
-from mnist_store._formats import columns
+from mnist_store._formats import columns, names
 from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.csv import layout as layouts
 from mnist_store._formats.csv import lines, parsing
@@ -26,7 +26,7 @@ SAMPLE_LINES = 100
 _TABLE = re.compile(
     rb'\d"? *[,;|\t ] *"?[-+.\d]'  # two numbers in a row
     rb'|(\d *"? *[,;|\t ] *"? *[A-Za-z_.]{1,30} ?\d*){16}'  # a header too long to see past
-    rb"|(\d\r?\n){2}|\n\d+\r?\n"  # a single column
+    rb"|(\d\r?\n){2}|\n[-+]?\d[-+.\deE]*\r?\n"  # a single column
     rb"|(?i:\.(png|jpe?g)\"?[,;|\t ][^\n]{1,99}\n[^\n]{1,199}\.(png|jpe?g))"  # a list of pictures
 )
 _NUMBERS = re.compile(rb"(?:(?<![A-Za-z])\d[^,;|\t \r\n]*[,;|\t ]+[\"\[ ]*[-+.]?){15}\d")
@@ -34,14 +34,21 @@ _NUMBERS = re.compile(rb"(?:(?<![A-Za-z])\d[^,;|\t \r\n]*[,;|\t ]+[\"\[ ]*[-+.]?
 
 def recognises(head: bytes, entry: Entry) -> bool:
     is_named = re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name) is not None and head.strip() != b""
+    name = names.parse(entry.name)
+    is_named |= (
+        entry.name.lower().endswith(".txt")
+        and bool(name.role or name.split)
+        and not name.words
+        and head.strip() != b""
+    )
     return b"\0" not in head and (is_named or _TABLE.search(head) is not None)
 
 
 def is_wide(head: bytes) -> bool:
     """Whether it has enough numbers in a row to be images, unlike a log or a submission."""
     longest = max(head.splitlines(), key=len)
-    names = Counter(re.findall(rb"([A-Za-z_]{1,30}) ?\d", longest))
-    return max(names.values(), default=0) >= columns.WIDE or _NUMBERS.search(longest) is not None
+    forms = Counter(re.findall(rb"([A-Za-z_]{1,30}) ?\d", longest))
+    return max(forms.values(), default=0) >= columns.WIDE or _NUMBERS.search(longest) is not None
 
 
 def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
@@ -61,10 +68,10 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     values = {place: ValueColumn(place, layout, spool) for place in layout.others}
     labels = layout.columns.labels
     places = [place for place in values if place not in labels]
-    names = [
+    header = [
         name[1:] if name.startswith("'") and FORMULA.match(name) else name for name in layout.header
     ]
-    fields = columns.field_roles(names, places, spool.source)
+    fields = columns.field_roles(header, places, spool.source)
     ends, dtype = _Ends(), None
     for block in blocks:
         parsed = parsing.parse_fast(block, layout) or parsing.parse_plain(
@@ -94,6 +101,12 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
 
 
 def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
+    if all(
+        piece.dtype.kind == "T" and set(piece.tolist()) <= {"True", "False"} for piece in pieces
+    ):
+        pieces = tuple(
+            (piece == "True").astype(np.uint8) for piece in pieces
+        )  # as pandas writes one-hot
     if any(piece.dtype.kind == "T" for piece in pieces):
         raise FormatError(
             f"{where} has several label columns with text. Pick one with labels= (--labels)."

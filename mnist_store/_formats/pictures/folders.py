@@ -31,6 +31,20 @@ def by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str | 
     tops = {own.folders[0] for own in placed if own.folders}
     shallow = {own.folders[0] for own in placed if len(own.folders) == 1}
     named = _split_names(tops, known)
+    if len(named) > 1:  # beside splits, such a folder is no class
+        placed = [
+            own
+            for own in placed
+            if not (
+                own.folders
+                and own.folders[0] not in named
+                and names.parse(own.folders[0]).is_byproduct
+            )
+        ]
+        tops, shallow = (
+            {top for top in own if top in named or not names.parse(top).is_byproduct}
+            for own in (tops, shallow)
+        )
     classes = sorted(shallow - named.keys())
     # "train" can be a class, beside "car" and "plane".
     if not named or (shallow == tops and len(classes) > 1):

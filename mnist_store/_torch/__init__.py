@@ -1,0 +1,1 @@
+"""What `mnist_store.torch` offers. Nothing here imports torchvision."""

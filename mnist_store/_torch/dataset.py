@@ -1,0 +1,160 @@
+"""A dataset for PyTorch's own `DataLoader`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from mnist_store._dataset.dataset import Dataset, table_of
+from mnist_store._loader.recipe import Recipe
+from mnist_store._ops.labels import widened
+from mnist_store._ops.steps import Augment
+from mnist_store._rows.base import Array, Indices, Rows, owned
+from mnist_store._rows.composing import subset
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._table import images as image_views
+from mnist_store._table.indexing import is_integer, row_numbers
+from mnist_store._torch import workers
+from mnist_store._torch.matching import Matcher, random_key
+from mnist_store._torch.samples import Samples
+
+
+class TorchDataset(data.Dataset[Any]):
+    """A map-style dataset of tensors. Under a stock `DataLoader` it reads whole batches at once.
+
+    An item is `(image, label)`, or the image alone if there are no labels.
+
+    Args:
+        ds: One split.
+        transform: Applied to each image. A torchvision `Compose` of common steps runs on whole
+            batches instead.
+        target_transform: Applied to each label.
+        pil: Hand `transform` a Pillow image and give plain numbers as labels, as torchvision does.
+        augment: Steps of `mnist_store.augment`, drawn from PyTorch's generator. They come before
+            `transform`.
+
+    >>> from mnist_store.torch import TorchDataset
+    >>> image, label = TorchDataset(mnist_store.fetch("sample")["train"].channels_first())[0]
+    >>> image.shape, label
+    (torch.Size([1, 28, 28]), tensor(5))
+    """
+
+    def __init__(
+        self,
+        ds: Dataset,
+        transform: Callable[[Any], Any] | None = None,
+        *,
+        target_transform: Callable[[Any], Any] | None = None,
+        pil: bool = False,
+        augment: "Augment | None" = None,
+    ) -> None:
+        if not isinstance(ds, Dataset):
+            raise TypeError(f"TorchDataset takes one split, such as store['train'], not {ds!r}.")
+        self._dataset, self._columns = ds, table_of(ds)
+        self._transform, self._target_transform, self._pil = transform, target_transform, pil
+        self._recipe, self._matcher = Recipe(self._columns, augment), Matcher()
+        table = self._columns
+        self._is_bytes = table.images.dtype == np.uint8 and image_views.is_pictures(table)
+        if pil and not (
+            self._is_bytes
+            and table.image_shape[2:] in ((), (1,), (3,), (4,))
+            and table.channel_axis != 0
+        ):
+            raise ValueError(
+                f"pil=True needs grey or colour bytes with their channels last, and this has "
+                f"{table.summary()}. Leave normalize() and channels_first() to the transform."
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        workers.check_functions(
+            self._columns, self._recipe.function, self._transform, self._target_transform
+        )
+        return vars(self)
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = index.tolist() if isinstance(index, torch.Tensor) else index
+        if not is_integer(index):
+            rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+            batch = data.default_collate(self._samples(row_numbers(rows, len(self))))
+            return batch if self._columns.labels is None else tuple(batch)
+        if self._recipe.is_random:
+            return self._items(*self._read(row_numbers([index], len(self))))[0]
+        image, label = self._dataset[index]
+        if label is not None:
+            stored = self._columns.columns["labels"].dtype
+            label = np.asarray(label, np.int64 if stored.kind in "iu" else stored)
+        return self._item(image, label)
+
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
+        # The fast way would bypass a subclass's own `__getitem__`.
+        if type(self).__getitem__ is not TorchDataset.__getitem__:
+            return [self[index] for index in indices]
+        samples: Sequence[Any] = self._samples(row_numbers(np.array(indices), len(self)))
+        return samples
+
+    def _samples(self, rows: Indices) -> Any:
+        pictures, labels = self._read(rows)
+        images = None
+        if self._transform is None and not self._pil:
+            images = torch.from_numpy(owned(pictures.span(0, len(rows))))
+        elif self._is_bytes and (self._pil or self._columns.channel_axis == 0):
+            form: Any = "picture" if self._pil else "bytes"
+            images = self._matcher.run(self._transform, form, pictures, self._columns.channel_axis)
+        if images is None:
+            return self._items(pictures, labels)
+        if labels is None:
+            return list(images.unbind())
+        if self._target_transform is not None:
+            return Samples.of(images, [self._label(label) for label in labels])
+        return Samples.of(images, torch.from_numpy(owned(labels)), self._pil and labels.ndim == 1)
+
+    def _read(self, rows: Indices) -> tuple[Rows, Array | None]:
+        table, recipe = self._columns, self._recipe
+        labels = None if table.labels is None else widened(table.labels.take(rows))
+        if recipe.pictures is table.images and not recipe.is_random:
+            return subset(table.images, rows), labels
+        key = random_key() if recipe.is_random else 0
+        images, labels = recipe.batch(subset(recipe.pictures, rows), labels, key)
+        return _Fresh(images), labels
+
+    def _items(self, pictures: Rows, labels: Array | None) -> list[Any]:
+        images = pictures.span(0, len(pictures))
+        return [
+            self._item(image, None if labels is None else labels[n])
+            for n, image in enumerate(images)
+        ]
+
+    def _item(self, pixels: Array, label: Any) -> Any:
+        image = as_picture(pixels) if self._pil else torch.from_numpy(owned(np.asarray(pixels)))
+        try:
+            image = image if self._transform is None else self._transform(image)
+        except TypeError as error:
+            if self._pil or "PIL" not in str(error):
+                raise
+            raise TypeError(
+                f"the transform wants a Pillow image ({error}). Pass pil=True to TorchDataset."
+            ) from error
+        return image if label is None else (image, self._label(label))
+
+    def _label(self, value: Any) -> Any:
+        label = value.item() if self._pil and not value.ndim else torch.from_numpy(np.array(value))
+        return label if self._target_transform is None else self._target_transform(label)
+
+
+class _Fresh(ArrayRows):
+    """A batch that nobody else holds, so that it need not be copied again."""
+
+    def __init__(self, images: Array) -> None:
+        super().__init__(images)
+        self._stored = images
+
+
+def as_picture(pixels: Array) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)

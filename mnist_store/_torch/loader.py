@@ -1,0 +1,97 @@
+"""A `Loader`'s batches as tensors."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from mnist_store._base.checks import integer
+from mnist_store._loader.epoch import Epoch
+from mnist_store._loader.loader import Loader
+from mnist_store._ops.shuffling import derive
+from mnist_store._torch import workers
+
+
+class TorchLoader:
+    """A `Loader`'s batches as tensors, in the loader's order with any number of workers.
+
+    Args:
+        loader: What `Dataset.batches` returned.
+        num_workers: Processes that make the batches. They pay only for a costly function.
+        pin_memory: As for `DataLoader`.
+
+    >>> from mnist_store.torch import TorchLoader
+    >>> images, labels = next(iter(TorchLoader(mnist_store.fetch("sample")["train"].batches(3))))
+    >>> labels
+    tensor([5, 0, 4])
+    """
+
+    def __init__(self, loader: Loader, *, num_workers: int = 0, pin_memory: bool = False) -> None:
+        if not isinstance(loader, Loader):
+            raise TypeError(f"TorchLoader takes a loader, such as ds.batches(256), not {loader!r}.")
+        self._loader, self._pin_memory = loader, pin_memory
+        self._num_workers = integer("num_workers", num_workers, 0)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch = self._loader._begin()
+        batches: Any = _TensorBatches(epoch)
+        if self._num_workers or self._pin_memory:
+            rank = epoch.schedule.rank
+            parts = (epoch.seed, epoch.number, rank) if rank else (epoch.seed, epoch.number)
+            batches = data.DataLoader(
+                batches,
+                batch_size=None,
+                num_workers=self._num_workers,
+                pin_memory=self._pin_memory,
+                # Otherwise it draws from the global generator, and a resumed run would drift.
+                generator=torch.Generator().manual_seed(derive(*parts)),
+            )
+        # Workers run ahead, so the position is counted here, where batches are delivered.
+        yield from self._loader._counted(epoch, batches)
+
+    @property
+    def sampler(self) -> "TorchLoader":
+        """Itself, for trainers such as Lightning that call `loader.sampler.set_epoch`."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """As `Loader.set_epoch`."""
+        self._loader.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """As `Loader.state_dict`."""
+        return self._loader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """As `Loader.load_state_dict`."""
+        self._loader.load_state_dict(state)
+
+
+class _TensorBatches(data.IterableDataset[Any]):
+    """Workers take the steps in turn, which is the order in which `DataLoader` collects them."""
+
+    def __init__(self, epoch: Epoch) -> None:
+        self._epoch = epoch
+
+    def __iter__(self) -> Iterator[Any]:
+        worker = data.get_worker_info()
+        for batch in self._epoch.batches(*((worker.id, worker.num_workers) if worker else ())):
+            yield batch._make(map(_as_tensors, batch))
+
+    def __getstate__(self) -> dict[str, Any]:
+        workers.check_functions(self._epoch.table, self._epoch.recipe.function)
+        return vars(self)
+
+
+def _as_tensors(member: Any) -> Any:
+    """Texts become a list, as `default_collate` leaves them."""
+    if isinstance(member, dict):
+        return {name: _as_tensors(values) for name, values in member.items()}
+    if not isinstance(member, np.ndarray):
+        return member
+    return member.tolist() if member.dtype.kind == "T" else torch.from_numpy(member)
