@@ -17,6 +17,7 @@ from mnist_store._convert import convert
 from mnist_store._dataset.concat import concat
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._dataset.store import Store
+from mnist_store._edit import edit
 from mnist_store._fetch import fetch
 from mnist_store._formats.idx_writer import IdxWriter, write_idx
 from mnist_store._inspect.report import Report
@@ -41,6 +42,7 @@ __all__ = [
     "Store",
     "concat",
     "convert",
+    "edit",
     "fetch",
     "open",
     "open_idx",

@@ -82,6 +82,16 @@ def check_split_names(splits: Splits) -> None:
         raise ValueError(f"splits need distinct names, and these are {listed(splits) or 'none'}.")
 
 
+def read_once(splits: Splits) -> Splits:
+    """The same splits, in a form that writing them in order decodes only once."""
+    return {
+        name: table.with_columns(
+            {key: without_repeated_decoding(rows) for key, rows in table.columns.items()}
+        )
+        for name, table in splits.items()
+    }
+
+
 def write(
     splits: Splits,
     location: str,
@@ -99,12 +109,7 @@ def write(
     check_split_names(splits)
     sources = origins(*all_columns(splits))
     if executor is None:  # whose workers may not see our temporary files
-        splits = {
-            name: table.with_columns(
-                {key: without_repeated_decoding(rows) for key, rows in table.columns.items()}
-            )
-            for name, table in splits.items()
-        }
+        splits = read_once(splits)
     total = sum(rows.nbytes for rows in all_columns(splits))
 
     with progress_bar(
@@ -115,11 +120,11 @@ def write(
             return
 
         from mnist_store._archive import publishing
-        from mnist_store._archive.writer import Conversion
+        from mnist_store._archive.writer import Conversion, planned
         from mnist_store._storage.remote import Remote
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
-        job = Conversion(splits, codec, chunk_rows, executor)
+        job = Conversion(splits, planned(splits, codec, chunk_rows), executor)
         if is_url(location):
             publishing.to_remote(
                 job, Remote(location, storage_options), overwrite, sources, advance

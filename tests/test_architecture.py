@@ -18,7 +18,8 @@ LAYERS = [
     "_formats",
 ]
 LAYERS += ["_discovery", "_inspect", "_dataset", "_fetch", "_open", "_convert", "_verify"]
-LAYERS += ["augment", "compat", "torch", "__init__", "_cli", "__main__"]
+LAYERS += ["_edit", "_audit", "_viewer", "_browse"]
+LAYERS += ["augment", "compat", "_torch", "torch", "__init__", "_cli", "__main__"]
 PACKAGE = REPOSITORY / "mnist_store"
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
 

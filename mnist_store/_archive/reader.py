@@ -38,7 +38,7 @@ class ArchiveRows(ChunkedRows):
     def __init__(self, storage: Storage, sharding: Sharding, seals: list[Seal]) -> None:
         super().__init__(sharding.shape, as_read(sharding.stored_dtype), sharding.chunk_rows)
         self.storage, self.sharding, self.seals = storage, sharding, seals
-        self.origin = storage.origin
+        self.origin, self.zarr_place = storage.origin, (storage, sharding.key)
         self._codec = codecs.codec(sharding.codec)
         self._chunk_bytes, self._stored_dtype = sharding.chunk_bytes, sharding.stored_dtype
 
@@ -64,6 +64,20 @@ class ArchiveRows(ChunkedRows):
             deliver(number, self.decode(which, slot, index, stored))
 
         self.fetch(numbers, decode)
+
+    def stored_chunks(self, numbers: list[int]) -> list[bytes]:
+        """These chunks, checked but still compressed."""
+        found = {}
+
+        def keep(which: int, slot: int, index: Index, stored: bytes | None) -> None:
+            try:
+                body = shard.checked(stored or b"", index.checksums.item(slot))
+            except Damage as damage:
+                raise self._error(which, self.rows_of(which, slot), damage) from None
+            found[which * self.sharding.chunks_per_shard + slot] = body
+
+        self.fetch(sorted(set(numbers)), keep)
+        return [found[number] for number in numbers]
 
     def fetch(self, numbers: Iterable[int], use: _Use) -> None:
         """Hand each of these chunks to `use` as it is stored, on all cores."""

@@ -1,15 +1,15 @@
 """Writing an archive's files: one task for each shard, and the root last."""
 
-import json
 import os
 import pickle
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mnist_store._archive import codecs, shard
+from mnist_store._archive import attributes, codecs, shard
 from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
@@ -35,32 +35,34 @@ _RESUMABLE_SHARDS = 8
 _TASKS_IN_FLIGHT = 1024
 _LONGEST_NAME = 200
 
+WriteShard: TypeAlias = Callable[[Target, Sharding, int, Rows, Advance], Seal]
+
 
 class _Task(NamedTuple):
     sharding: Sharding
     shard: int
 
 
+def planned(splits: Splits, codec: str, chunk_rows: int | None) -> dict[Sharding, Rows]:
+    if codec not in codecs.NAMES:
+        raise ValueError(f"there is no codec {codec!r}. Choose one of {', '.join(codecs.NAMES)}.")
+    return {
+        plan(split, column, rows, codec, chunk_rows if column == IMAGES else None): rows
+        for split, table in splits.items()
+        for column, rows in table.columns.items()
+    }
+
+
 class Conversion:
     def __init__(
-        self, splits: Splits, codec: str, chunk_rows: int | None, executor: "Executor | None"
+        self, splits: Splits, sources: dict[Sharding, Rows], executor: "Executor | None" = None
     ) -> None:
-        self._splits, self._executor = splits, executor
-        if codec not in codecs.NAMES:
-            raise ValueError(
-                f"there is no codec {codec!r}. Choose one of {', '.join(codecs.NAMES)}."
-            )
-        self._sources = {
-            plan(split, column, rows, codec, chunk_rows if column == IMAGES else None): rows
-            for split, table in splits.items()
-            for column, rows in table.columns.items()
-        }
+        self._splits, self._sources, self._executor = splits, sources, executor
         _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
             _Task(sharding, n) for sharding in self._sources for n in range(sharding.shard_count)
         ]
         self._versions = self._source_versions()
-        self._plan = self._fingerprint()
 
     @property
     def is_resumable(self) -> bool:
@@ -69,7 +71,8 @@ class Conversion:
     def _source_versions(self) -> dict[Rows, str | None]:
         return {rows: rows.version() for rows in dict.fromkeys(stored(*self._sources.values()))}
 
-    def _fingerprint(self) -> bytes | None:
+    @cached_property
+    def _plan(self) -> bytes | None:
         """Equal for two runs only if they write the same bytes. A user's function may change."""
         views = (rows for source in self._sources.values() for rows in source.walk())
         if (
@@ -86,11 +89,22 @@ class Conversion:
     def write(self, target: Target, advance: Advance) -> None:
         seals = self._resume(target)
         advance(sum(self._nbytes(task) for task in seals))
+        self.finish(target, seals, write_shard, attributes.inherited(self._sources), advance)
+
+    def finish(
+        self,
+        target: Target,
+        seals: dict[_Task, Seal],
+        write_one: WriteShard,
+        added: attributes.Attributes,
+        advance: Advance,
+    ) -> None:
+        """Write the shards that have no seal yet, and then the metadata."""
         tasks = [task for task in self._tasks if task not in seals]
         if self._executor is None:
 
             def run(task: _Task) -> None:
-                seals[task] = write_shard(target, *task, self._rows(task), advance)
+                seals[task] = write_one(target, *task, self._rows(task), advance)
 
             # One more thread than cores keeps them busy while a shard is flushed to disk.
             each(run, sorted(tasks, key=self._nbytes, reverse=True), cores() + 1)
@@ -111,9 +125,13 @@ class Conversion:
             },
         )
         inner = root.inner_metadata()
-        each(lambda key: target.write(key, _as_json(inner[key])), list(inner), 8)
+        each(
+            lambda key: target.write(key, attributes.encoded(key, inner[key], added)),
+            list(inner),
+            8,
+        )
         self._check_and_sweep(target, seals)
-        target.write(METADATA, _as_json(root.root()))
+        target.write(METADATA, attributes.encoded(METADATA, root.root(), added))
 
     def _resume(self, target: Target) -> dict[_Task, Seal]:
         """The shards that an interrupted run of this same job finished. All else is removed."""
@@ -246,7 +264,3 @@ def _text_chunks(sharding: Sharding, piece: Array) -> Iterator[bytes]:
                 f"{byte_size(MAX_CHUNK_BYTES)}. Shorten them, or remove the field."
             )
         yield chunk
-
-
-def _as_json(document: dict[str, Any]) -> bytes:
-    return json.dumps(document, separators=(",", ":")).encode()

@@ -24,7 +24,7 @@ class _Parser(ArgumentParser):
 def parse(words: list[str]) -> tuple[Command, Namespace]:
     if not words or words[0] not in _COMMANDS:
         summaries = (f"  {name:<10}{run.__doc__}" for name, (run, _, _) in _COMMANDS.items())
-        about = "Inspect, draw, convert and verify MNIST-style datasets.\n\ncommands:\n"
+        about = "Look at, convert, edit and check MNIST-style datasets.\n\ncommands:\n"
         top = _parser("", about + "\n".join(summaries), "show catalog:sample 0:4")
         top.usage = "%(prog)s [-h] [--version] COMMAND ..."
         top.add_argument(
@@ -92,6 +92,13 @@ def _convert(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an earlier result")
 
 
+def _append(parser: ArgumentParser) -> None:
+    parser.add_argument("archive", metavar="ARCHIVE", help="a Zarr folder that convert wrote")
+    _source(parser)
+    about = "add to this split only (default: each split of SOURCE to its namesake)"
+    parser.add_argument("--split", metavar="NAME", help=about)
+
+
 def _verify(parser: ArgumentParser) -> None:
     _source(parser)
     parser.add_argument("--against", metavar="OTHER", help="compare every value with this source")
@@ -111,6 +118,7 @@ _COMMANDS: dict[str, tuple[Command, Callable[[ArgumentParser], None], str]] = {
     "info": (commands.info, _info, "catalog:sample --stats"),
     "show": (commands.show, _show, "catalog:sample 0:40 --label 7 -o sevens.png"),
     "convert": (commands.convert, _convert, "catalog:sample sample.zarr"),
+    "append": (commands.append, _append, "sample.zarr new-pictures --split train"),
     "verify": (commands.verify, _verify, "sample.zarr --against catalog:sample"),
     "fetch": (commands.fetch, _fetch, "fashion-mnist"),
     "cache": (commands.show_cache, _cache, "--clear"),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.text import listed
+from mnist_store._dataset.dataset import Dataset
 from mnist_store._dataset.store import Store, account_of
 from mnist_store._formats.names import SPLITS
 from mnist_store._inspect.drawing import classes_of
@@ -36,6 +37,16 @@ def pick_split(store: Mapping[str, object], split: str) -> str:
     if name not in store:
         raise ValueError(f"there is no split {split!r}. Choose one of {listed(store)}.")
     return name
+
+
+def pick_additions(
+    store: Store, archive: Mapping[str, object], split: str | None
+) -> dict[str, Dataset]:
+    """What `append` adds to which split of the archive."""
+    if split is None:
+        return dict(store)
+    name = split if split in archive or split in store else SPLITS.get(split.lower(), split)
+    return {name: store[next(iter(store)) if len(store) == 1 else pick_split(store, split)]}
 
 
 def pick_rows(table: Table, chosen: slice | list[int], label: str | None) -> Sequence[int]:

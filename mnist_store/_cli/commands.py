@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store import _convert, _fetch, _open, _verify
+from mnist_store import _convert, _edit, _fetch, _open, _verify
 from mnist_store._base.errors import DataWarning
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._cli import choosing, describing
-from mnist_store._dataset.dataset import table_of
+from mnist_store._dataset.dataset import Dataset, table_of
 from mnist_store._dataset.store import account_of
 from mnist_store._discovery import catalog, downloads
 from mnist_store._discovery.account import Account
@@ -22,6 +22,7 @@ from mnist_store._inspect import drawing
 from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache
 from mnist_store._storage.paths import is_url, redacted
+from mnist_store._table import replacing
 
 _MOST_SHOWN = 2500
 
@@ -92,6 +93,18 @@ def convert(arguments: Namespace) -> None:
     )
     counts = ", ".join(f"{key} {len(dataset):,}" for key, dataset in splits.items())
     _say(f"Wrote {_shown(arguments.destination)} ({counts})")
+
+
+def append(arguments: Namespace) -> None:
+    """Add a dataset's rows to an archive, in place."""
+    store = choosing.pick_store(arguments)
+    with _edit.edit(arguments.archive) as splits:
+        added = choosing.pick_additions(store, splits, arguments.split)
+        for name, dataset in added.items():
+            tables = {key: table_of(own) for key, own in splits.items()}
+            splits[name] = Dataset(replacing.appended(name, table_of(dataset), tables))
+        counts = [f"{len(own):,} to {key} (now {len(splits[key]):,})" for key, own in added.items()]
+    _say(f"Added {', '.join(counts)} in {arguments.archive}")
 
 
 def verify(arguments: Namespace) -> None:

@@ -64,6 +64,10 @@ def claimed(destination: Path) -> Iterator[Path]:
             except (FileNotFoundError, FileExistsError):
                 if work.is_file() or work.is_symlink() or not os.access(work.parent, os.W_OK):
                     raise
+            except RuntimeError as error:  # filelock saw that this thread would wait for itself
+                raise FileExistsError(
+                    f"{destination} is already being written by this thread. End that edit first."
+                ) from error
         if (work / "old").exists() and not destination.exists():
             (work / "old").rename(destination)
         remove(work / "old")
@@ -100,8 +104,9 @@ def discard(path: Path) -> None:
 def publish(new: Path, destination: Path) -> None:
     """Flush `new` to disk and put it in the destination's place."""
     for folder, _, names in os.walk(new):
-        for name in names:
-            flush(os.path.join(folder, name))
+        for path in (os.path.join(folder, name) for name in names):
+            if os.lstat(path).st_nlink == 1 and not os.path.islink(path):  # else long since there
+                flush(path)
         flush(folder)
     if not new.is_dir():
         flush(new)
@@ -142,20 +147,35 @@ def staged(destination: Path, check: Callable[[], None], *, resume: bool = False
     """
     check()
     destination = Path(os.path.realpath(destination))
-    try:
-        with claimed(destination) as new:
+    with remedies(destination), claimed(destination) as new:
+        check()
+        remove(new.with_name("scratch"))
+        if not resume:
+            remove(new)
+        try:
+            yield new
             check()
-            remove(new.with_name("scratch"))
-            if not resume:
+            publish(new, destination)
+        except BaseException as error:
+            if not resume or isinstance(error, ValueError):
                 remove(new)
-            try:
-                yield new
-                check()
-                publish(new, destination)
-            except BaseException as error:
-                if not resume or isinstance(error, ValueError):
-                    remove(new)
-                raise
+            raise
+
+
+def link(source: str, destination: Path) -> None:
+    """A second name for a file that never changes, or a copy where there can be none."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination, follow_symlinks=False)
+
+
+@contextmanager
+def remedies(destination: Path) -> Iterator[None]:
+    """Add what to do to the system's errors about writing."""
+    try:
+        yield
     except OSError as error:
         if error.errno not in REMEDIES:
             raise

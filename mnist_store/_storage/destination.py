@@ -26,7 +26,8 @@ def check_not_source(destination: str, sources: Iterable[str]) -> None:
 def exists_error(destination: object) -> FileExistsError:
     return FileExistsError(
         f"{destination} already exists. Choose another destination, or replace it with "
-        "overwrite=True (--overwrite)."
+        "overwrite=True (--overwrite), which removes all that it holds, in every split. To add to "
+        "a Zarr archive on disk or to correct it, use edit() or `mnist-store append`."
     )
 
 
@@ -35,6 +36,10 @@ def foreign_error(destination: object, name: str) -> FileExistsError:
         f"{destination} holds {name!r}, which this conversion would not write, so it is not "
         "replaced. Choose another destination."
     )
+
+
+def is_swappable(folder: Path) -> bool:
+    return not (contains(str(folder), os.getcwd()) or os.path.ismount(folder))
 
 
 def check_destination(
@@ -54,7 +59,7 @@ def check_destination(
             raise exists_error(destination)
         return
 
-    if contains(str(destination), os.getcwd()) or os.path.ismount(destination):
+    if not is_swappable(destination):
         raise FileExistsError(
             f"{destination} is the current folder or a mount point, and cannot be swapped for a "
             "new one. Name a new folder inside it."

@@ -11,16 +11,16 @@ from mnist_store._table.table import IMAGES, LABELS, PATH, Table
 
 
 def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
-    if not all(PATH in table.columns for table in tables):
-        # `path` arrives unasked, so it must not keep pictures from joining other data.
-        tables = [table.with_columns({PATH: None}) for table in tables]
     first = tables[0]
     for table in tables[1:]:
         _check_alike(first, table)
-    classes = _merged_by_name(tables) if by_name else _merged_by_number(tables)
+    classes = merged_by_name(tables) if by_name else _merged_by_number(tables)
     if by_name and classes:
         tables = [renumbered(table, classes) for table in tables]
     shared = _shared_fields(tables)
+    left_out = {name for table in tables for name in (*table.fields, *table.left_out)} - shared
+    if classes is None and _clashes(tables):
+        left_out.add(LABELS)
     names = [name for name in first.columns if name in (IMAGES, LABELS) or name in shared]
     return Table(
         {name: joined([table.columns[name] for table in tables]) for name in names},
@@ -28,6 +28,7 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         first.channels,
         tuple(dict.fromkeys(rows for table in tables for rows in table.store_labels)),
         all(table.is_numbered_by_us for table in tables) and not by_name,
+        frozenset(left_out),
     )
 
 
@@ -46,9 +47,9 @@ def _check_alike(first: Table, other: Table) -> None:
 def _shared_fields(tables: Sequence[Table]) -> set[str]:
     names = {name for table in tables for name in table.fields}
     shared = {name for name in names if all(name in table.columns for table in tables)}
-    if names - shared:
+    if lost := names - shared - {PATH}:  # which arrives unasked
         warn(
-            f"concat leaves out the fields {listed(sorted(names - shared))}, which only some of "
+            f"concat leaves out the fields {listed(sorted(lost))}, which only some of "
             "the datasets have. Add or remove them with with_fields()."
         )
     for name in shared:
@@ -64,31 +65,38 @@ def _kind(rows: Rows) -> tuple[object, ...]:
     return rows.shape[1:], rows.is_text
 
 
+def _clashes(tables: Sequence[Table]) -> dict[int, set[str]]:
+    """The labels that have several names."""
+    names: dict[int, set[str]] = {}
+    for number, name in (pair for table in tables for pair in (table.classes or {}).items()):
+        names.setdefault(number, set()).add(name)
+    return {number: found for number, found in names.items() if len(found) > 1}
+
+
 def _merged_by_number(tables: Sequence[Table]) -> dict[int, str] | None:
     numbers: dict[str, set[int]] = {}
-    names: dict[int, set[str]] = {}
     for table in tables:
         own: dict[str, set[int]] = {}
         for number, name in (table.classes or {}).items():
             own.setdefault(name, set()).add(number)
-            names.setdefault(number, set()).add(name)
         for name, found in own.items():
             if numbers.setdefault(name, found).isdisjoint(found) and table.labels is not None:
                 raise ValueError(
                     f"the class {name!r} is {min(numbers[name])} in one dataset and {min(found)} "
                     "in another. Pass by_name=True to match the classes by their names."
                 )
-    if clashes := [number for number, found in names.items() if len(found) > 1]:
+    for number, names in _clashes(tables).items():
         warn(
-            f"Label {clashes[0]} means {listed(sorted(names[clashes[0]]))} in different datasets, "
-            "so concat gives no class names. Pass by_name=True to keep the classes apart."
+            f"Label {number} means {listed(sorted(names))} in different datasets, so concat gives "
+            "no class names. Pass by_name=True to keep the classes apart."
         )
-    if clashes or not all(table.classes for table in tables):
         return None
-    return {number: min(names[number]) for number in sorted(names)}
+    if not all(table.classes for table in tables):
+        return None
+    return dict(sorted(pair for table in tables for pair in (table.classes or {}).items()))
 
 
-def _merged_by_name(tables: Sequence[Table]) -> dict[int, str]:
+def merged_by_name(tables: Sequence[Table]) -> dict[int, str]:
     if not all(table.classes for table in tables):
         raise ValueError(
             "by_name=True needs class names in every dataset. Give them with "

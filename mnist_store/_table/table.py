@@ -27,6 +27,8 @@ class Table:
     """The labels of the whole store, so that splits and subsets agree on a one-hot width."""
     is_numbered_by_us: bool = False
     """Whether the labels were text, so that their numbers mean nothing of themselves."""
+    left_out: frozenset[str] = frozenset()
+    """The fields that a join lost, and `labels` if it lost the class names to a clash."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -82,7 +84,8 @@ class Table:
                 )
         merged = {IMAGES: None, LABELS: None, **self.columns, **changes}
         columns = {name: rows for name, rows in merged.items() if rows is not None}
-        return replace(self, columns=columns, **traits)
+        settled = changes.keys() - ({LABELS} if traits.get("classes") is None else set())
+        return replace(self, columns=columns, left_out=self.left_out - settled, **traits)
 
     def only(self, names: Iterable[str]) -> "Table":
         """With the images, any labels, and just these fields."""

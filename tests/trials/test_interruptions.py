@@ -19,14 +19,16 @@ from tests.support.files import digits, put, put_classic, tree
 pytestmark = processes.needs_linux
 
 VERSIONS = [digits(3000, seed=seed) for seed in (0, 1)]
+for old, new in zip(*VERSIONS, strict=True):
+    new[:1000] = old[:1000]  # so that an edit has shards to keep
 # Each job writes version `n` of the data, and is then asked what is there.
 JOBS = """
 import os, pathlib, pickle, shutil
-from mnist_store._archive import layout
+from mnist_store._archive import sharding
 from mnist_store._discovery import catalog
 
 def write(job, root, n):
-    layout._SHARD_BYTES = 2**18
+    sharding._SHARD_BYTES = 2**18
     source, out = root / f"v{n}", root / "work/out"
     if job == "convert":
         mnist_store.convert(source, out, overwrite=True)
@@ -34,6 +36,12 @@ def write(job, root, n):
         shutil.rmtree(root / "spent")
     elif job in ("zarr", "idx"):
         mnist_store.convert(source, out, to=job, overwrite=True)
+    elif job == "edit":
+        if not out.exists():
+            mnist_store.convert(source, out)
+        with mnist_store.edit(out) as splits:
+            tail = mnist_store.open(source)["train"].select(slice(KEPT, None))
+            splits["train"] = mnist_store.concat([splits["train"].select(slice(KEPT)), tail])
     elif job == "write_idx":
         mnist_store.write_idx(out, mnist_store.open(source)["train"].images, overwrite=True)
     elif job == "unpack":
@@ -45,9 +53,10 @@ def write(job, root, n):
             path.unlink()
         mnist_store.fetch("mnist")
 
+KEPT = 1000
 job, root = sys.argv[1], pathlib.Path(sys.argv[2])
 """
-NAMES = ["convert", "zarr", "idx", "write_idx", "unpack", "download"]
+NAMES = ["convert", "zarr", "idx", "edit", "write_idx", "unpack", "download"]
 
 
 @pytest.fixture
@@ -96,7 +105,8 @@ input()
 for n in range(1000):
     write(job, root, n % 2)
 """
-    for seed in rounds(3, 41 if blow == "SIGKILL" else 11):
+    kills = 200 if job == "edit" else 41
+    for seed in rounds(3, kills if blow == "SIGKILL" else 11):
         with processes.start(code, job, root) as child:
             try:
                 assert child.stdout.readline() == "ready\n", child.stderr.read()

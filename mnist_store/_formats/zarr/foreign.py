@@ -79,7 +79,7 @@ class _ForeignRows(SliceableRows):
             slots = math.prod(shards or chunks) // math.prod(chunks)
             check_chunk_size(f"the shard index of {node}", 16 * slots)
         super().__init__(array, chunks[0])
-        self.origin = node.storage.origin
+        self.origin, self.zarr_place = node.storage.origin, node
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._node, self.opened_version, self.shape)

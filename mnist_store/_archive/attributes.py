@@ -1,0 +1,52 @@
+"""The attributes that users add to Zarr, such as a licence, and where they go in a new archive."""
+
+import json
+from typing import Any, TypeAlias
+
+from mnist_store._archive.manifest import METADATA, load_json
+from mnist_store._archive.sharding import MARK, Sharding
+from mnist_store._rows.base import Rows, stored
+from mnist_store._storage.keyed import Storage
+from mnist_store._table.table import IMAGES
+
+Attributes: TypeAlias = dict[str, dict[str, Any]]
+"""By the key of a group or an array. The root's key is empty."""
+
+# These say how the old array was encoded, which is not true of the new one.
+_OF_THE_ENCODING = (MARK, "_ARRAY_DIMENSIONS", "_FillValue", "add_offset", "scale_factor")
+
+
+def read(storage: Storage, keys: list[str]) -> Attributes:
+    files = [f"{key}/{name}".lstrip("/") for key in keys for name in (METADATA, ".zattrs")]
+    documents = [
+        load_json(data, storage.where(file)) if data else {}
+        for file, data in zip(files, storage.read_metadata(files), strict=True)
+    ]
+    found = {}
+    for key, newer, older in zip(keys, documents[::2], documents[1::2], strict=True):
+        own = newer.get("attributes") or older
+        found[key] = {name: value for name, value in own.items() if name not in _OF_THE_ENCODING}
+    return found
+
+
+def inherited(sources: dict[Sharding, Rows]) -> Attributes:
+    """Each new node takes the attributes of the node that its first rows come from."""
+    heirs: dict[Storage, dict[str, str]] = {}
+    for sharding, rows in sources.items():
+        if place := getattr(stored(rows)[0], "zarr_place", None):
+            storage, key = place
+            keys = heirs.setdefault(storage, {})
+            keys[sharding.key] = key
+            if sharding.column == IMAGES:
+                keys |= {"": "", sharding.split: key.rpartition("/")[0]}
+    found: Attributes = {}
+    for storage, keys in reversed(heirs.items()):
+        old = read(storage, sorted(set(keys.values())))
+        found |= {new: old[key] for new, key in keys.items() if old[key] and (key or not new)}
+    return found
+
+
+def encoded(key: str, document: dict[str, Any], added: Attributes) -> bytes:
+    """The metadata file at `key`, with the users' attributes beside ours."""
+    attributes = added.get(key.removesuffix(METADATA).rstrip("/"), {}) | document["attributes"]
+    return json.dumps(document | {"attributes": attributes}, separators=(",", ":")).encode()

@@ -1,0 +1,105 @@
+"""A table that takes a split's place in an archive: what it keeps, and what is refused."""
+
+from collections.abc import Set
+
+import numpy as np
+
+from mnist_store._base.text import listed
+from mnist_store._rows.base import TEXT, Rows, stored
+from mnist_store._rows.joined import Joined
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._rows.views import Transformed
+from mnist_store._table.concat import concat, merged_by_name
+from mnist_store._table.labels import renumbered
+from mnist_store._table.table import LABELS, PATH, Splits, Table
+
+
+def appended(name: str, added: Table, splits: Splits) -> Table:
+    """The split with more rows, or a new one. Classes are matched by name where both have any."""
+    named = [table for table in splits.values() if table.classes]
+    old = splits.get(name)
+    if old is not None and old.classes:
+        named.insert(0, old)
+    if added.classes and named and added.labels is not None:
+        if not added.classes.items() <= (named[0].classes or {}).items():
+            added = renumbered(added, merged_by_name([*named, added]))
+    elif added.is_numbered_by_us and old is not None:
+        raise ValueError(
+            f"the added labels are names, and {name!r} has only numbers. Name its classes first, "
+            "with edit() and with_labels(classes=)."
+        )
+    if old is None:
+        return added
+    if PATH in old.columns and PATH not in added.columns:
+        added = added.with_columns({PATH: ArrayRows(np.full(len(added), "", TEXT))})
+    _check_fields(name, (old.fields.keys() ^ added.fields.keys()) - {PATH})
+    return concat([old, added])
+
+
+def _check_fields(split: str, lost: Set[str]) -> None:
+    if lost:
+        raise ValueError(
+            f"only some of the rows joined for {split!r} have the fields {listed(sorted(lost))}. "
+            "Give them to the others with with_fields(), or remove them with it."
+        )
+
+
+def fitted(name: str, table: Table, before: Splits) -> Table:
+    """`concat` may lose something with a warning, but an archive is often the only copy."""
+    old = before.get(name)
+    if LABELS in table.left_out:
+        raise ValueError(
+            f"the rows joined for {name!r} have different class names for one label. Join them "
+            "with concat(..., by_name=True)."
+        )
+    has_paths = old is not None and PATH in old.columns
+    _check_fields(name, table.left_out if has_paths else table.left_out - {PATH})
+    if old is not None:
+        grown = {
+            key: _in_type_of(old.columns[key], rows, f"{name} {key}")
+            for key, rows in table.columns.items()
+            if key in old.columns and _is_made_of(rows, old.columns[key])
+        }
+        classes = table.classes or (old.classes if LABELS in grown else None)
+        table = table.with_columns(grown, classes=classes)
+    named = [own for own in before.values() if own.classes]
+    if table.is_numbered_by_us and named:
+        table = renumbered(table, merged_by_name([*named, table]))
+    return table.with_columns({}, is_numbered_by_us=False)
+
+
+def _is_made_of(rows: Rows, old: Rows) -> bool:
+    return not isinstance(rows, Transformed) and stored(old)[0] in stored(rows)
+
+
+def _in_type_of(old: Rows, rows: Rows, title: str) -> Rows:
+    """Whole numbers keep the stored type if they fit it, and widen it if they do not."""
+    if rows.dtype == old.dtype:
+        return rows
+    if not {rows.dtype.kind, old.dtype.kind} <= set("iu"):
+        raise ValueError(
+            f"the {title} are {old.dtype}, and the added rows would make them {rows.dtype}. "
+            "Change the type of the added rows first."
+        )
+    if not isinstance(rows, Joined):
+        return rows
+    limits = np.iinfo(old.dtype)
+    added = (piece for part in rows.inputs if part.dtype != old.dtype for piece in part.pieces())
+    do_fit = all(limits.min <= piece.min() and piece.max() <= limits.max for piece in added)
+    return Joined(rows.inputs, old.dtype) if do_fit else rows
+
+
+def check_classes_agree(splits: Splits, before: Splits) -> None:
+    """Refuse a class that the edit gives one number in one split and another in the next."""
+    for name, table in splits.items():
+        if name in before and before[name].classes == table.classes:
+            continue
+        own = table.classes or {}
+        for other, classes in ((key, t.classes or {}) for key, t in splits.items()):
+            for title in set(own.values()) & set(classes.values()):
+                if all(classes.get(label) != title for label in own if own[label] == title):
+                    raise ValueError(
+                        f"the class {title!r} has one number in {name!r} and another in "
+                        f"{other!r}. Renumber it with concat([splits[{other!r}].select([]), new], "
+                        "by_name=True)."
+                    )

@@ -1,0 +1,109 @@
+"""Servers as people really run them, and others' Zarr behind a URL."""
+
+import shutil
+import socket
+import traceback
+
+import numpy as np
+import pytest
+import xarray
+import zarr
+
+import mnist_store
+from mnist_store import DatasetNotFoundError, FormatError
+from mnist_store._storage.remote import Remote
+from tests.support import processes
+from tests.support.files import assert_holds, assert_same
+
+pytest.importorskip("aiohttp")
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("mnist_store._storage.connection._FIRST_PAUSE", 0)
+
+
+@pytest.fixture
+def theirs(tmp_path, web, train, held_out):
+    root = zarr.open_group(tmp_path / "theirs.zarr", mode="w")
+    for split, (images, labels) in {"train": train, "test": held_out}.items():
+        root.create_array(f"{split}/images", data=images, chunks=(50, 28, 28))
+        root.create_array(f"{split}/labels", data=labels)
+    return f"{web.url}/theirs.zarr"
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 500])
+@pytest.mark.parametrize("name", ["digits.zarr", "theirs.zarr"])
+def test_no_error_shows_a_secret(archive, theirs, web, name, status):
+    options = {"headers": {"Authorization": "Bearer " + "hush"[::-1]}}
+    url = f"{web.url}/{name}?signature={'terces'[::-1]}"
+    store = mnist_store.open(url, storage_options=options)
+    web.fault = lambda path: status
+    with pytest.raises((OSError, FormatError)) as caught:
+        store["train"][0]
+    said = "".join(traceback.format_exception(caught.value)) + repr(store) + repr(store.sources)
+    assert "hsuh" not in said and "secret" not in said
+
+
+def test_info_shows_no_password(archive, web):
+    url = f"{web.url}/digits.zarr?signature=sealed".replace("//", "//me:hidden@")
+    said = processes.command("info", url, "--json").stdout
+    assert "digits.zarr" in said and "hidden" not in said and "sealed" not in said
+
+
+@pytest.mark.parametrize("url", ["s3://bucket", "http://127.0.0.1:1"])
+def test_the_spare_stays_in_the_bucket_or_on_the_host(url):
+    assert Remote(url, None).spare().location == f"{url}/.partial"
+
+
+def test_a_server_without_ranges_sends_each_shard_once(archive, web, train, monkeypatch):
+    monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "0")
+    web.fault = lambda path: "no ranges"
+    dataset = mnist_store.open(f"{web.url}/digits.zarr")["train"]
+    for batch in dataset.batches(16, shuffle=True, with_indices=True):
+        assert_same(batch.images, train[0][batch.indices])
+    sent = [served.path for served in web.log if "/c/" in served.path and served.nbytes]
+    assert len(sent) == len(set(sent)) == 4
+
+
+def test_their_zarr_opens_whole_where_missing_keys_are_refused(theirs, web, tmp_path, held_out):
+    web.fault = lambda path: None if (tmp_path / path.lstrip("/")).is_file() else 403
+    assert_holds(mnist_store.open(theirs)["test"], *held_out)
+
+
+def test_their_zarr_is_retried_and_never_becomes_zeros(theirs, web, tmp_path, train):
+    dataset = mnist_store.open(theirs)["train"]
+    faults = iter([503, "cut"])
+    web.fault = lambda path: next(faults, None)
+    assert_same(dataset.images[0], train[0][0])
+    shutil.rmtree(tmp_path / "theirs.zarr")
+    with pytest.raises(FormatError, match="has changed"):
+        dataset.images[299]
+
+
+def test_a_chained_url_is_read_but_not_written(archive, web, train, tmp_path):
+    url = f"simplecache::{web.url}/digits.zarr"
+    options = {"simplecache": {"cache_storage": str(tmp_path / "kept")}}
+    assert_holds(mnist_store.open(url, storage_options=options)["train"], *train)
+    with pytest.raises(ValueError, match="chained URL"):
+        mnist_store.convert(archive, url)
+
+
+def test_a_silent_server_is_given_up_on(monkeypatch):
+    monkeypatch.setattr("mnist_store._storage.connection.TIMEOUT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        with pytest.raises(OSError, match=r"no answer in 0\.2 seconds") as caught:
+            mnist_store.open(f"http://127.0.0.1:{silent.getsockname()[1]}/a.zarr")
+        assert not isinstance(caught.value, DatasetNotFoundError)
+
+
+@pytest.mark.filterwarnings("ignore:saving variable")
+def test_packed_floats_are_unpacked_as_xarray_does(tmp_path):
+    images = np.arange(48).reshape(3, 4, 4) / 10 + 5
+    packing = {"images": {"dtype": "uint8", "scale_factor": 0.1, "add_offset": 5.0}}
+    data = xarray.Dataset({"images": (("sample", "y", "x"), images)})
+    data.to_zarr(tmp_path / "a.zarr", encoding=packing, consolidated=False)
+    copy = mnist_store.convert(tmp_path / "a.zarr", tmp_path / "b.zarr")["train"]
+    again = xarray.open_zarr(tmp_path / "b.zarr", group="train", consolidated=False, chunks=None)
+    for found in (copy.images[:], again["images"].values):
+        np.testing.assert_allclose(found, images, rtol=1e-6)
