@@ -6,6 +6,7 @@ for images, labels in store["train"].normalize().batches(256, shuffle=True): ...
 mnist_store.convert(store, "mnist.zarr")
 """
 
+from mnist_store._audit import audit
 from mnist_store._base.errors import (
     CorruptDataError,
     DatasetNotFoundError,
@@ -13,6 +14,7 @@ from mnist_store._base.errors import (
     FormatError,
     MnistStoreError,
 )
+from mnist_store._browse import Viewer, browse
 from mnist_store._convert import convert
 from mnist_store._dataset.concat import concat
 from mnist_store._dataset.dataset import Dataset
@@ -20,26 +22,39 @@ from mnist_store._dataset.store import Store
 from mnist_store._edit import edit
 from mnist_store._fetch import fetch
 from mnist_store._formats.idx_writer import IdxWriter, write_idx
-from mnist_store._inspect.report import Report
-from mnist_store._loader.batch import Batch
+from mnist_store._inspect.auditing import Audit
+from mnist_store._inspect.report import Problem, Report
+from mnist_store._inspect.statistics import Stats
+from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._loader.loader import Loader
 from mnist_store._open import open, open_idx, open_pair
+from mnist_store._table.lazy import LazyArray
 from mnist_store._verify import verify
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audit",
     "Batch",
     "CorruptDataError",
     "DataWarning",
     "Dataset",
     "DatasetNotFoundError",
+    "FieldBatch",
     "FormatError",
     "IdxWriter",
+    "IndexedBatch",
+    "IndexedFieldBatch",
+    "LazyArray",
     "Loader",
     "MnistStoreError",
+    "Problem",
     "Report",
+    "Stats",
     "Store",
+    "Viewer",
+    "audit",
+    "browse",
     "concat",
     "convert",
     "edit",

@@ -77,7 +77,18 @@ def _show(parser: ArgumentParser) -> None:
     add("rows", nargs="?", type=_rows, metavar="ROWS", help="7, 0:64 or 3,1,4")
     add("--split", metavar="NAME", help="the split to draw from (default: the first)")
     add("--label", metavar="L", help="only this label or class; ROWS count within it")
+    add("--random", type=_count, metavar="N", help="N rows drawn at random, from ROWS if given")
     add("-o", "--output", type=_png, metavar="FILE.png", help="write a sheet instead")
+
+
+def _browse(parser: ArgumentParser) -> None:
+    _source(parser)
+    parser.add_argument("--port", type=_count, metavar="N", help="default: any free port")
+
+
+def _audit(parser: ArgumentParser) -> None:
+    _source(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, with every finding")
 
 
 def _convert(parser: ArgumentParser) -> None:
@@ -117,6 +128,8 @@ def _cache(parser: ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[Command, Callable[[ArgumentParser], None], str]] = {
     "info": (commands.info, _info, "catalog:sample --stats"),
     "show": (commands.show, _show, "catalog:sample 0:40 --label 7 -o sevens.png"),
+    "browse": (commands.browse, _browse, "catalog:sample"),
+    "audit": (commands.audit, _audit, "catalog:sample"),
     "convert": (commands.convert, _convert, "catalog:sample sample.zarr"),
     "append": (commands.append, _append, "sample.zarr new-pictures --split train"),
     "verify": (commands.verify, _verify, "sample.zarr --against catalog:sample"),
@@ -136,6 +149,12 @@ def _rows(text: str) -> slice | list[int]:
     except (TypeError, ValueError):
         raise ArgumentTypeError(f"{text!r} does not name rows. Write 7, 0:64 or 3,1,4.") from None
     return chosen
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,17}", text.strip()):
+        raise ArgumentTypeError(f"{text!r} is not a whole number, 1 or more.")
+    return int(text)
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from mnist_store._base.text import listed
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._dataset.store import Store, account_of
 from mnist_store._formats.names import SPLITS
-from mnist_store._inspect.drawing import classes_of
+from mnist_store._inspect.classes import Classes
 from mnist_store._open import as_asked, opened
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import Table
@@ -64,7 +64,10 @@ def _rows_labelled(table: Table, label: str) -> Any:
     loosely = {name.casefold(): value for name, value in named.items()}
     is_number = re.fullmatch(r"-?\d+", label)
     value = int(label) if is_number else named.get(label, loosely.get(label.casefold()))
-    rows = np.flatnonzero(classes_of(table.labels.span(0, len(table))) == value)
+    classes = Classes(table.labels, table.classes)
+    rows = np.flatnonzero(
+        [] if value is None else classes.holds(table.labels.span(0, len(table)), value)
+    )
     if not len(rows):
         raise ValueError(f"no row has the label {label!r}. `info --stats` lists the labels.")
     return rows

@@ -1,14 +1,17 @@
 """The commands. Each docstring is its line of help."""
 
 import json
+import random
 import sys
+import time
 import warnings
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from mnist_store import _convert, _edit, _fetch, _open, _verify
+from mnist_store import _audit, _browse, _convert, _edit, _fetch, _open, _verify
 from mnist_store._base.errors import DataWarning
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._cli import choosing, describing
@@ -18,13 +21,10 @@ from mnist_store._discovery import catalog, downloads
 from mnist_store._discovery.account import Account
 from mnist_store._discovery.loading import LabelsOnlyError
 from mnist_store._fetch import CATALOG
-from mnist_store._inspect import drawing
 from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache
 from mnist_store._storage.paths import is_url, redacted
 from mnist_store._table import replacing
-
-_MOST_SHOWN = 2500
 
 
 def info(arguments: Namespace) -> None:
@@ -55,27 +55,47 @@ def info(arguments: Namespace) -> None:
 def show(arguments: Namespace) -> None:
     """Draw images in the terminal, or as a labelled PNG sheet."""
     from mnist_store._cli import pictures
+    from mnist_store._inspect import drawing, sheet
 
     store = choosing.pick_store(arguments)
-    dataset = store[choosing.pick_split(store, arguments.split or next(iter(store)))]
-    chosen = arguments.rows or slice(40 if arguments.output else 4)
-    numbers = choosing.pick_rows(table_of(dataset), chosen, arguments.label)
-    if not 0 < len(numbers) <= _MOST_SHOWN:
-        raise ValueError(
-            f"that names {counted(len(numbers), 'row')} of {len(dataset):,}, and show draws from 1 "
-            f"to {_MOST_SHOWN:,}. Choose other rows."
-        )
-    images, labels = dataset[np.asarray(numbers)]
-    pixels = [drawing.as_pixels(np.asarray(image), table_of(dataset)) for image in images]
-    captions = [
-        f"#{row}" if labels is None else f"#{row}: {drawing.caption(labels[n], table_of(dataset))}"
-        for n, row in enumerate(numbers)
-    ]
+    table = table_of(store[choosing.pick_split(store, arguments.split or next(iter(store)))])
+    usual = slice(None if arguments.random else sheet.USUALLY_SHOWN if arguments.output else 4)
+    numbers = choosing.pick_rows(table, arguments.rows or usual, arguments.label)
+    if arguments.random:
+        sheet.check_count(count := min(arguments.random, len(numbers)), len(table))
+        numbers = [numbers[n] for n in sorted(random.sample(range(len(numbers)), count))]
+    sheet.check_count(len(numbers), len(table))
+    rows = np.asarray(numbers, np.int64)
     if arguments.output is None:
-        pictures.print_images(pixels, captions)
+        pictures.print_images(drawing.Pictures(table), rows, sheet.captions(table, rows))
+        return
+    with atomic.staged(arguments.output, lambda: None) as new:
+        sheet.sheet(table, rows).save(new, "PNG")
+    _say(f"Wrote {counted(len(rows), 'image')} to {arguments.output}")
+
+
+def browse(arguments: Namespace) -> None:
+    """Look through a dataset in a web browser."""
+    store = choosing.pick_store(arguments)
+    with _browse.serve(_open.as_splits(store), _shown(arguments.source), arguments.port) as viewer:
+        _say(f"Browse {_shown(arguments.source)} at {viewer.url}", "Press Ctrl-C to stop.")
+        sys.stdout.flush()
+        with suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(1)
+
+
+def audit(arguments: Namespace) -> None:
+    """Find duplicates, leaks, conflicting labels and blanks. Exits 1 on leaks or conflicts."""
+    from mnist_store._cli import findings
+
+    found = _audit.audit(choosing.pick_store(arguments), progress=True)
+    if arguments.json:
+        print(_json(findings.as_json(found)))
     else:
-        pictures.save_sheet(pixels, captions, arguments.output)
-        _say(f"Wrote {counted(len(pixels), 'image')} to {arguments.output}")
+        _say(*findings.as_text(found))
+    if not found.ok:
+        sys.exit(1)
 
 
 def convert(arguments: Namespace) -> None:

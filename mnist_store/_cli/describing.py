@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,35 +11,38 @@ from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
 from mnist_store._discovery.account import Account, some_of
 from mnist_store._formats import idx
-from mnist_store._inspect.drawing import classes_of
+from mnist_store._inspect import statistics
+from mnist_store._inspect.classes import Classes
 from mnist_store._rows.base import Rows, stored
 from mnist_store._rows.mapped import MappedRows
 from mnist_store._table.table import Table
 
 _FIRST_LABELS = 10
-_MOST_CLASSES = 1000
+_MOST_CLASSES = 1000  # that are listed as text
 _BAR_WIDTH = 30
 
 
 def describe(table: Table, stats: bool) -> dict[str, Any]:
-    facts: dict[str, Any] = describe_labels(table.labels, stats) | {
+    facts: dict[str, Any] = describe_labels(table.labels, stats, table.classes) | {
         "rows": len(table),
         "images": _array_facts(table.images),
         "fields": {name: _array_facts(rows) for name, rows in table.fields.items()},
         "classes": table.classes,
     }
-    if stats and len(table):
-        facts["stats"] = _pixel_stats(table.images) | facts["stats"]
+    if stats and table.images.nbytes:
+        facts["stats"] = _pixel_stats(table) | facts["stats"]
     return facts
 
 
-def describe_labels(labels: Rows | None, stats: bool) -> dict[str, Any]:
+def describe_labels(
+    labels: Rows | None, stats: bool, names: dict[int, str] | None = None
+) -> dict[str, Any]:
     facts: dict[str, Any] = dict.fromkeys(("rows", "images", "labels", "first_labels", "classes"))
     if labels is not None:
         first = labels.span(0, min(_FIRST_LABELS, len(labels))).tolist()
         facts |= {"rows": len(labels), "labels": _array_facts(labels), "first_labels": first}
     if stats:
-        facts["stats"] = _label_stats(labels) if labels else {}
+        facts["stats"] = _label_stats(Classes(labels, names)) if labels else {}
     return facts | {"fields": {}}
 
 
@@ -69,48 +71,41 @@ def _array_facts(rows: Rows) -> dict[str, Any]:
     return facts
 
 
-def _pixel_stats(images: Rows) -> dict[str, Any]:
+def _pixel_stats(table: Table) -> dict[str, Any]:
     """On the scale of `normalize`, so that the figures can be passed to it."""
-    count, mean, squares = 0, 0.0, 0.0
-    with progress_bar("Reading", images.nbytes, wanted=True) as advance:
-        for piece in images.pieces(images.rows_in(2**20)):
-            if not piece.size:
-                return {}
-            with np.errstate(all="ignore"):
-                values = piece.astype(np.float64).ravel()
-                own_mean = float(values.mean())
-                values -= own_mean
-                # Merging centred sums keeps its precision over billions of values.
-                shift, total = own_mean - mean, count + len(values)
-                squares += float(values @ values) + shift * shift * count * len(values) / total
-            mean, count = mean + shift * len(values) / total, total
-            advance(piece.nbytes)
-    scale = 1 if images.dtype.kind == "f" else 255
-    return {"mean": mean / scale, "std": math.sqrt(squares / count) / scale, "scale": scale}
+    with progress_bar("Reading", table.images.nbytes, wanted=True) as advance:
+        means, stds = statistics.moments(table, advance)
+    with np.errstate(all="ignore"):
+        std = np.sqrt(np.mean(np.square(stds)) + np.var(means))
+    overall = {"mean": float(np.mean(means)), "std": float(std)}
+    return overall | {
+        "scale": statistics.scale_of(table),
+        "channel_mean": means,
+        "channel_std": stds,
+    }
 
 
-def _label_stats(labels: Rows) -> dict[str, Any]:
-    if not labels.row_bytes:
+def _label_stats(classes: Classes) -> dict[str, Any]:
+    counts = classes.counts()
+    if not counts:
         return {}
-    counts: Counter[Any] = Counter()
+    order = _order(classes, sum(map(bool, counts.values()))) if classes.has_one_a_row else "mixed"
+    return {"class_counts": counts, "label_order": order, "label_kind": classes.kind}
+
+
+def _order(classes: Classes, count: int) -> str:
     successors: set[tuple[Any, Any]] = set()
     last, is_sorted = None, True
-    for piece in labels.pieces():
-        values = classes_of(piece)
-        kinds, sizes = np.unique(values, return_counts=True)
-        counts.update(dict(zip(kinds.tolist(), sizes.tolist(), strict=True)))
-        if len(counts) > _MOST_CLASSES:
-            return {}
+    for values in map(classes.of, classes.labels.pieces(2**16)):
         values = values if last is None else np.append(last, values)
         is_sorted = is_sorted and bool((values[:-1] <= values[1:]).all())
-        if len(successors) <= _MOST_CLASSES:
+        if len(successors) <= count:
             successors.update(zip(values[:-1].tolist(), values[1:].tolist(), strict=True))
         last = values[-1]
-    is_cyclic = len(successors) == len(counts) == len(dict(successors)) and all(
+    is_cyclic = len(successors) == count == len(dict(successors)) and all(
         a != b for a, b in successors
     )
-    order = "sorted" if is_sorted else "cyclic" if is_cyclic else "mixed"
-    return {"class_counts": dict(sorted(counts.items())), "label_order": order}
+    return "sorted" if is_sorted else "cyclic" if is_cyclic else "mixed"
 
 
 def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
@@ -134,7 +129,7 @@ def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
     found += filter(None, (_flat_hint(shape[0], files) for shape in widths if len(shape) == 1))
     for name, facts in splits.items():
         order = facts.get("stats", {}).get("label_order", "mixed")
-        if order != "mixed" and len(facts["stats"]["class_counts"]) > 1:
+        if order != "mixed" and sum(map(bool, facts["stats"]["class_counts"].values())) > 1:
             found.append(f"The {name} labels are {order}. Shuffle before you split or train.")
     return found
 
@@ -222,11 +217,18 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "mean" in stats:
         scale = " (of pixels / 255)" * (stats["scale"] != 1)
         yield "pixels", f"mean {stats['mean']:.6f}, std {stats['std']:.6f}{scale}"
-    if counts := stats.get("class_counts"):
-        yield "order", stats["label_order"]
-        most = max(counts.values())
+    if len(stats.get("channel_mean", ())) > 1:
+        for name in ("mean", "std"):
+            values = ", ".join(f"{value:.6f}" for value in stats[f"channel_{name}"])
+            yield "", f"{name} of each channel: {values}"
+    if 0 < len(counts := stats.get("class_counts", {})) <= _MOST_CLASSES:
+        if stats["label_kind"] == "multi-label":
+            yield "kind", "multi-label: each count is of the rows with a 1 in that column"
+        else:
+            yield "order", stats["label_order"]
+        most = max(1, *counts.values())
         digits = len(f"{most:,}")
         for number, (label, count) in enumerate(counts.items()):
-            bar = "#" * max(1, round(_BAR_WIDTH * count / most))
+            bar = "#" * max(bool(count), round(_BAR_WIDTH * count / most))
             line = f"{label:>3} {count:>{digits},} {bar:<{_BAR_WIDTH}} {named.get(label, '')}"
             yield "counts" * (number == 0), line.rstrip()

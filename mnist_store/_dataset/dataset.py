@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._dataset.lookup import lookups
+from mnist_store._inspect import statistics
 from mnist_store._loader.batch import Batch
 from mnist_store._loader.loader import Loader
 from mnist_store._ops.labels import widened
@@ -20,6 +21,9 @@ from mnist_store._table import labels as label_views
 from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray, as_rows
 from mnist_store._table.table import IMAGES, Table, check_field_name
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class Dataset:
@@ -420,6 +424,36 @@ class Dataset:
         """
         table = self._table if images is None else image_views.mapped(self._table, images)
         return Dataset(table if labels is None else label_views.mapped(table, labels))
+
+    def show(self, rows: Any = None, *, predictions: Any = None) -> "Image":
+        """A labelled contact sheet. Normalized images are drawn as they looked before.
+
+        Args:
+            rows: A row, or rows as for `select`: at most 2,500. By default the first 40.
+            predictions: A class, its name, or a score for each class, for every row of the
+                dataset or else for every row shown; or a field's name. Wrong ones are marked.
+
+        Raises:
+            ValueError: There are no rows or too many, or the predictions do not fit.
+
+        >>> mnist_store.fetch("sample")["test"].show([0, 1], predictions=[7, 3]).save("two.png")
+        """
+        from mnist_store._inspect import sheet
+
+        rows = slice(sheet.USUALLY_SHOWN) if rows is None else rows
+        chosen = self._chosen([rows] if indexing.is_integer(rows) else rows)
+        sheet.check_count(len(chosen), len(self))
+        return sheet.sheet(self._table, np.asarray(chosen), predictions)
+
+    def stats(self) -> statistics.Stats:
+        """Read everything once, for `count`, `class_counts`, and each channel's `mean` and `std`.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> stats = train.stats()
+        >>> round(train.normalize(stats.mean, stats.std).stats().std[0], 4)
+        1.0
+        """
+        return statistics.stats(self._table)
 
     def to_dask(self) -> tuple[Any, Any]:
         """Lazy Dask arrays of the images and the labels, cut on the source's chunk boundaries.

@@ -1,14 +1,12 @@
 """How a dataset looks in a notebook: a summary and a strip of its first images."""
 
-import base64
 import html
-import io
 
 import numpy as np
-from PIL import Image
 
 from mnist_store._base.text import printable
-from mnist_store._inspect.drawing import as_pixels, caption
+from mnist_store._inspect.classes import Classes
+from mnist_store._inspect.drawing import Pictures, as_png_url
 from mnist_store._table.table import Table
 
 _COUNT = 10
@@ -16,21 +14,17 @@ _SIDE = 56
 
 
 def as_html(title: str, table: Table) -> str:
-    images, labels = table.images, table.labels
-    count = min(_COUNT, len(images))
-    shown_labels = [None] * count if labels is None else list(labels.span(0, count))
-    figures = []
-    for image, label in zip(images.span(0, count), shown_labels, strict=True):
-        picture = Image.fromarray(as_pixels(np.asarray(image), table))
-        picture.thumbnail((2 * _SIDE, 2 * _SIDE))
-        png = io.BytesIO()
-        picture.save(png, "PNG")
-        figures.append(
-            '<figure style="display:inline-block;margin:6px;text-align:center;font-size:80%">'
-            f'<img width="{_SIDE}" style="image-rendering:pixelated" '
-            f'src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
-            f"<figcaption>{_as_text(caption(label, table))}</figcaption></figure>"
-        )
+    first = table.select(range(min(_COUNT, len(table))))  # so that nothing else is read
+    rows = np.arange(len(first))
+    captions = [""] * len(rows)
+    if first.labels is not None:
+        captions = Classes(first.labels, first.classes).captions(rows)
+    figures = [
+        '<figure style="display:inline-block;margin:6px;text-align:center;font-size:80%">'
+        f'<img width="{_SIDE}" style="image-rendering:pixelated" src="{as_png_url(pixels)}">'
+        f"<figcaption>{_as_text(caption)}</figcaption></figure>"
+        for pixels, caption in zip(Pictures(first).read(rows, 2 * _SIDE), captions, strict=True)
+    ]
     # The class keeps MathJax from reading `$` in a name as markup.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><b>{_as_text(title)}</b>: '

@@ -9,6 +9,14 @@ from mnist_store._base.errors import MnistStoreError, unreadable_error
 
 
 class Problem(NamedTuple):
+    """One fault that `verify` found: the file's `path`, the `rows` that it affects, a `message`.
+
+    >>> np.save("cut.npy", np.zeros((4, 8, 8)))
+    >>> os.truncate("cut.npy", 200)
+    >>> [problem.rows for problem in mnist_store.verify("cut.npy").problems]
+    [None]
+    """
+
     path: str
     rows: range | None
     """The rows of its split that are affected, if it is not the whole file."""
@@ -17,13 +25,19 @@ class Problem(NamedTuple):
 
 @dataclass
 class Report:
-    """What `verify` found. `notes` say what the checks do and do not prove."""
+    """What `verify` found. `notes` say what the checks do and do not prove.
+
+    >>> report = mnist_store.verify("catalog:sample")
+    >>> report.ok, report.problems
+    (True, [])
+    """
 
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
+        """Whether there is no problem. The report itself is true then, too."""
         return not self.problems
 
     def __bool__(self) -> bool:

@@ -31,12 +31,26 @@ class IndexedBatch(NamedTuple):
 
 
 class FieldBatch(NamedTuple):
+    """A batch with a dict of fields, as `batches(fields=[...])` gives it.
+
+    >>> train = mnist_store.fetch("sample")["train"].with_fields(writer=np.arange(1000))
+    >>> next(iter(train.batches(3, fields=["writer"]))).fields
+    {'writer': array([0, 1, 2])}
+    """
+
     images: Array
     labels: Any
     fields: dict[str, Array]
 
 
 class IndexedFieldBatch(NamedTuple):
+    """A batch with both its rows' numbers and a dict of fields.
+
+    >>> train = mnist_store.fetch("sample")["train"]
+    >>> next(iter(train.batches(3, with_indices=True, fields=[])))._fields
+    ('images', 'labels', 'indices', 'fields')
+    """
+
     images: Array
     labels: Any
     indices: Array

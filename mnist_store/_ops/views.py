@@ -41,12 +41,6 @@ class Normalize(Closing):
             result /= std
         return result
 
-    def undo(self, batch: Array) -> Array:
-        """Back to the scale from 0 to 1."""
-        mean, std = self._arrays
-        restored: Array = batch * (1 if std is None else std) + (0 if mean is None else mean)
-        return restored
-
     @cached_property
     def _arrays(self) -> list[Array | None]:
         """Shaped to broadcast, or `None` for what changes nothing."""

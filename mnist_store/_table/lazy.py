@@ -21,7 +21,12 @@ _ARRAY_METHODS = {
 
 
 class LazyArray(NDArrayOperatorsMixin):
-    """A read-only array. Indexing reads the rows named; operators and NumPy functions read all."""
+    """A read-only array. Indexing reads the rows named; operators and NumPy functions read all.
+
+    >>> images = mnist_store.fetch("sample")["train"].images
+    >>> images, images[2:4, :14].shape
+    (<LazyArray: uint8 (1000, 28, 28)>, (2, 14, 28))
+    """
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows

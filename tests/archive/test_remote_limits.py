@@ -16,6 +16,8 @@ from tests.support import processes
 from tests.support.files import assert_holds, assert_same
 
 pytest.importorskip("aiohttp")
+pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be listed")
+TOKEN, SIGNATURE = "k7Qz9w", "p3Xv8r"
 
 
 @pytest.fixture(autouse=True)
@@ -35,14 +37,14 @@ def theirs(tmp_path, web, train, held_out):
 @pytest.mark.parametrize("status", [401, 403, 404, 500])
 @pytest.mark.parametrize("name", ["digits.zarr", "theirs.zarr"])
 def test_no_error_shows_a_secret(archive, theirs, web, name, status):
-    options = {"headers": {"Authorization": "Bearer " + "hush"[::-1]}}
-    url = f"{web.url}/{name}?signature={'terces'[::-1]}"
+    options = {"headers": {"Authorization": f"Bearer {TOKEN}"}}
+    url = f"{web.url}/{name}?signature={SIGNATURE}"
     store = mnist_store.open(url, storage_options=options)
     web.fault = lambda path: status
     with pytest.raises((OSError, FormatError)) as caught:
         store["train"][0]
     said = "".join(traceback.format_exception(caught.value)) + repr(store) + repr(store.sources)
-    assert "hsuh" not in said and "secret" not in said
+    assert TOKEN not in said and SIGNATURE not in said
 
 
 def test_info_shows_no_password(archive, web):
@@ -68,7 +70,8 @@ def test_a_server_without_ranges_sends_each_shard_once(archive, web, train, monk
 
 def test_their_zarr_opens_whole_where_missing_keys_are_refused(theirs, web, tmp_path, held_out):
     web.fault = lambda path: None if (tmp_path / path.lstrip("/")).is_file() else 403
-    assert_holds(mnist_store.open(theirs)["test"], *held_out)
+    with pytest.warns(mnist_store.DataWarning, match="only arrays with the usual names"):
+        assert_holds(mnist_store.open(theirs)["test"], *held_out)
 
 
 def test_their_zarr_is_retried_and_never_becomes_zeros(theirs, web, tmp_path, train):

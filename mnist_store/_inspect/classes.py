@@ -1,0 +1,102 @@
+"""What a table's labels say of each row's class, decided once for the whole array."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from mnist_store._base.text import counted
+from mnist_store._rows.base import Array, Indices, Rows
+
+# Labels with more values than this are measurements, not classes.
+_MOST_CLASSES = 2**16
+_MOST_IN_CAPTION = 10
+
+
+class Classes:
+    def __init__(self, labels: Rows, names: dict[int, str] | None) -> None:
+        self.labels, self.names = labels, names or {}
+        self._width = math.prod(labels.shape[1:])
+
+    @cached_property
+    def kind(self) -> Literal["single", "one-hot", "multi-label", "columns", "values"]:
+        """Of whole-numbered `columns` the first is the class, as in QMNIST. `values` have none."""
+        if self._width < 2:
+            return "single" if self._width else "values"
+        is_one_hot = True
+        for piece in self._pieces():
+            if not ((piece == 0) | (piece == 1)).all():
+                return "values" if piece.dtype.kind == "f" else "columns"
+            is_one_hot = is_one_hot and bool((piece.sum(axis=1) == 1).all())
+        return "one-hot" if is_one_hot else "multi-label"
+
+    @property
+    def has_one_a_row(self) -> bool:
+        return self.kind in ("single", "one-hot", "columns")
+
+    def of(self, labels: Array) -> Array:
+        """Each row's class, where it has one. Otherwise, all its values."""
+        flat = labels.reshape(len(labels), self._width)
+        if not self.has_one_a_row:
+            return flat
+        return flat.argmax(axis=1) if self.kind == "one-hot" else flat[:, 0]
+
+    def counts(self) -> dict[Any, int]:
+        """The rows in each class, with 0 for a named class that has none."""
+        if self.kind == "values":
+            return {}
+        counts = Counter[Any](dict.fromkeys(self.names, 0))
+        for piece in self._pieces():
+            if self.has_one_a_row:
+                values, sizes = np.unique(self.of(piece), return_counts=True)
+            else:
+                values, sizes = np.arange(self._width), np.count_nonzero(piece, axis=0)
+            counts.update(dict(zip(values.tolist(), sizes.tolist(), strict=True)))
+            if len(counts) > _MOST_CLASSES:
+                return {}
+        return dict(sorted(counts.items()))
+
+    def holds(self, labels: Array, value: Any) -> Array:
+        """Which of these rows are in a class."""
+        own = self.of(labels)
+        if self.has_one_a_row:
+            return np.asarray(own == value)
+        is_column = self.kind == "multi-label" and value in range(self._width)
+        return own[:, int(value)] != 0 if is_column else np.zeros(len(own), bool)
+
+    def title(self, value: Any) -> str:
+        """A class's number, with its name if that adds anything."""
+        name, number = self.names.get(value), f"{value:g}" if type(value) is float else str(value)
+        return number if name in (None, number) else f"{number} {name}"
+
+    def captions(self, rows: Indices) -> list[str]:
+        own = self.of(self.labels.take(rows))
+        if self.has_one_a_row:
+            return [self.title(value) for value in own.tolist()]
+        if self.kind == "multi-label":
+            present = (np.flatnonzero(row).tolist() for row in own)
+            return [", ".join(self.names.get(n, str(n)) for n in row) or "none" for row in present]
+        more = " ..." * (self._width > _MOST_IN_CAPTION)
+        return [" ".join(f"{v:g}" for v in row) + more for row in own[:, :_MOST_IN_CAPTION]]
+
+    def predicted(self, predictions: Array) -> Array:
+        """Classes from a model's answers: classes, their names, or a score for each class."""
+        if not self.has_one_a_row:
+            raise ValueError("predictions need one class a row. Pick one with label_column().")
+        if predictions.dtype.kind != "T":
+            flat = predictions.reshape(len(predictions), math.prod(predictions.shape[1:]))
+            return flat[:, 0] if flat.shape[1] == 1 else flat.argmax(axis=1)
+        numbers = {name: number for number, name in self.names.items()}
+        if unknown := sorted(set(predictions.tolist()) - numbers.keys()):
+            raise ValueError(
+                f"the prediction {unknown[0]!r} is not among the "
+                f"{counted(len(numbers), 'class name')}. Give numbers, or name the classes with "
+                "with_labels()."
+            )
+        return np.array([numbers[name] for name in predictions.tolist()], np.int64)
+
+    def _pieces(self) -> Iterator[Array]:
+        return (piece.reshape(len(piece), self._width) for piece in self.labels.pieces())

@@ -1,0 +1,91 @@
+"""A contact sheet: pictures in rows, each with a caption."""
+
+import math
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from mnist_store._base.text import counted, printable
+from mnist_store._inspect.classes import Classes
+from mnist_store._inspect.drawing import Pictures
+from mnist_store._rows.base import Indices
+from mnist_store._table.lazy import as_rows
+from mnist_store._table.table import Table
+
+MOST_SHOWN = 2500
+USUALLY_SHOWN = 40
+_TILE = 84
+_SHEET_SIDE = 50 * _TILE
+_LINE = 16
+_MARGIN = 8
+_LONGEST_CAPTION = 32
+_WRONG = (200, 30, 30)
+
+
+def check_count(count: int, total: int) -> None:
+    if not 0 < count <= MOST_SHOWN:
+        raise ValueError(
+            f"that names {counted(count, 'row')} of {total:,}, and show draws from 1 to "
+            f"{MOST_SHOWN:,}. Choose other rows."
+        )
+
+
+def captions(table: Table, rows: Indices) -> list[str]:
+    if table.labels is None:
+        return [f"#{row}" for row in rows]
+    labels = Classes(table.labels, table.classes).captions(rows)
+    return [f"#{row}: {label}" for row, label in zip(rows, labels, strict=True)]
+
+
+def sheet(table: Table, rows: Indices, predictions: Any = None) -> Image.Image:
+    count = len(rows)
+    across = min(count, max(10, math.isqrt(count)))
+    across = next((n for n in range(across, across * 3 // 4, -1) if count % n == 0), across)
+    pictures = Pictures(table).read(rows, min(3 * _TILE, _SHEET_SIDE // across))
+    zoom = max(1, _TILE // max(pictures.shape[1:3]))
+    height, width = (zoom * side for side in pictures.shape[1:3])
+
+    answers, are_wrong = _answers(table, rows, predictions)
+    texts = [
+        [printable(line)[:_LONGEST_CAPTION] for line in lines if line]
+        for lines in zip(captions(table, rows), answers, strict=True)
+    ]
+    font = ImageFont.load_default(12)
+    step_x = max(width, *(math.ceil(font.getlength(n)) for own in texts for n in own)) + _MARGIN
+    step_y = height + _LINE * max(map(len, texts)) + _MARGIN
+    size = across * step_x + _MARGIN, math.ceil(count / across) * step_y + _MARGIN
+    result = Image.new("RGB", size, "white")
+    draw = ImageDraw.Draw(result)
+    for number, (pixels, lines, is_wrong) in enumerate(
+        zip(pictures, texts, are_wrong, strict=True)
+    ):
+        x, y = number % across * step_x + _MARGIN, number // across * step_y + _MARGIN
+        if is_wrong:
+            draw.rectangle((x - 3, y - 3, x + width + 2, y + height + 2), _WRONG)
+        result.paste(Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1)), (x, y))
+        for place, line in enumerate(lines):
+            draw.text((x, y + height + 3 + place * _LINE), line, _WRONG if place else "black", font)
+    return result
+
+
+def _answers(table: Table, rows: Indices, predictions: Any) -> tuple[list[str], list[bool]]:
+    """What to say under each wrong prediction, and which those are."""
+    if predictions is None:
+        return [""] * len(rows), [False] * len(rows)
+    if table.labels is None:
+        raise ValueError("predictions are checked against labels, and this dataset has none.")
+    if isinstance(predictions, str):
+        given = table.field(predictions)
+    else:
+        given = as_rows("predictions", predictions, text=True)
+    if len(given) not in (len(table), len(rows)):
+        raise ValueError(
+            f"there are {counted(len(given), 'prediction')}. Pass one for each of the dataset's "
+            f"{len(table):,} rows, or for each of the {len(rows):,} that are shown."
+        )
+    classes = Classes(table.labels, table.classes)
+    said = classes.predicted(given.take(rows if len(given) == len(table) else np.arange(len(rows))))
+    are_wrong = (said != classes.of(table.labels.take(rows))).tolist()
+    pairs = zip(said.tolist(), are_wrong, strict=True)
+    return [f"predicted {classes.title(value)}" * is_wrong for value, is_wrong in pairs], are_wrong

@@ -1,0 +1,1 @@
+"""The page that `browse` serves, and what answers it."""

@@ -1,0 +1,77 @@
+"""The addresses that the page may ask for. All only read."""
+
+import bisect
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import resources
+from typing import Any, TypeAlias
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from mnist_store._base.errors import MnistStoreError
+from mnist_store._base.text import printable
+from mnist_store._viewer.findings import BackgroundAudit
+from mnist_store._viewer.shelf import Filter, Shelf
+
+Query: TypeAlias = Mapping[str, str]
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # the next viewer on this port shows other data
+}
+
+
+def application(title: str, shelves: dict[str, Shelf], audit: BackgroundAudit) -> Starlette:
+    def shelf(query: Query) -> Shelf:
+        return shelves[query["split"]]
+
+    def wanted(query: Query) -> Filter:
+        return Filter(*(query.get(name, "") for name in Filter._fields))
+
+    def numbers(query: Query, *names: str) -> list[int]:
+        return [max(0, int(query.get(name, 0))) for name in names]
+
+    answers: dict[str, Callable[[Query], Any]] = {
+        "source": lambda _: {
+            "title": printable(title),
+            "splits": [{"name": name, **own.facts()} for name, own in shelves.items()],
+        },
+        "classes": lambda query: shelf(query).classes(),
+        "count": lambda query: len(shelf(query).matching(wanted(query))),
+        "position": lambda query: bisect.bisect_left(
+            shelf(query).matching(wanted(query)), *numbers(query, "row")
+        ),
+        "sheet": lambda query: shelf(query).sheet(wanted(query), *numbers(query, "number")),
+        "row": lambda query: shelf(query).row(*numbers(query, "row")),
+        "pixel": lambda query: shelf(query).pixel(*numbers(query, "row", "y", "x")),
+        "audit": lambda query: audit.page(query["kind"], *numbers(query, "first")),
+    }
+    routes = [Route(f"/api/{name}", partial(_answer, own)) for name, own in answers.items()]
+    for file in (resources.files(__package__) / "page").iterdir():
+        if kind := _TYPES.get(file.name.rpartition(".")[2]):
+            path = "/" + file.name.removesuffix("index.html")
+            routes.append(Route(path, partial(_file, file.read_bytes(), kind)))
+    # A site that points its own name at this machine must not be able to read the data.
+    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+    return Starlette(routes=routes, middleware=[hosts])
+
+
+def _file(content: bytes, kind: str, _: Request) -> Response:
+    return Response(content, headers=_HEADERS, media_type=kind)
+
+
+def _answer(answer: Callable[[Query], Any], request: Request) -> Response:
+    try:
+        return JSONResponse(answer(request.query_params), headers=_HEADERS)
+    except (LookupError, OverflowError) as error:
+        problem = f"the address names something that is not here: {error}"
+    except (MnistStoreError, OSError, ValueError) as error:
+        problem = str(error)
+    return JSONResponse({"problem": printable(problem)}, 400, _HEADERS)

@@ -1,0 +1,211 @@
+// The scrolling grid: one canvas as large as the window, drawn again at each move.
+// Lengths are in the screen's own pixels, so that an image's pixels stay whole and sharp.
+
+import { find, part, spelled } from "./dom.js";
+import * as view from "./view.js";
+
+// Browsers cap an element's height, Firefox at 17.9 million. Past this the scroll bar is scaled.
+const MOST_HEIGHT = 4_000_000;
+const USUAL_SIDE = 32;
+
+const scroller = part("grid");
+const canvas = find("canvas", HTMLCanvasElement);
+const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+
+/** @type {import("./sheets.js").Sheets | undefined} */
+let sheets;
+let layout = { width: 1, height: 1, stepX: 1, stepY: 1, columns: 1, margin: 0, caption: 0, end: 0 };
+let zoom = 2;
+let offset = 0;
+let cursor = 0;
+let expectedTop = 0;
+let frame = 0;
+let noting = 0;
+
+/**
+ * @param {import("./sheets.js").Sheets} shown
+ * @param {number} newZoom
+ * @param {number} at The position to put at the top.
+ */
+export function show(shown, newZoom, at) {
+  const isInPlace = shown === sheets && newZoom === zoom && at === top();
+  if (shown !== sheets) cursor = Math.min(at, shown.count - 1);
+  [sheets, zoom] = [shown, newZoom];
+  if (!isInPlace) arrange(at);
+}
+
+/** The position of the first image in sight. */
+export const top = () => Math.floor(offset / layout.stepY) * layout.columns;
+
+export function redraw() {
+  frame ||= requestAnimationFrame(draw);
+}
+
+/**
+ * Put the cursor on an image, and bring that into sight.
+ * @param {number} position
+ */
+export function point(position) {
+  cursor = Math.max(0, Math.min(position, (sheets?.count ?? 0) - 1));
+  const y = Math.floor(cursor / layout.columns) * layout.stepY;
+  moveTo(Math.min(y, Math.max(offset, y + layout.stepY + layout.margin - canvas.height)));
+}
+
+/** @param {number} at */
+function arrange(at) {
+  if (!sheets) return;
+  const ratio = devicePixelRatio;
+  const longest = Math.max(...sheets.split.tile);
+  const usual = longest > USUAL_SIDE ? USUAL_SIDE / longest : Math.floor(USUAL_SIDE / longest);
+  const exact = zoom * usual * ratio;
+  const scale = exact < 1 ? exact : Math.round(exact);
+  const [height, width] = sheets.split.tile.map((side) => Math.ceil(side * scale));
+  const gap = Math.round((zoom > 1 ? 6 : 2) * ratio);
+  const caption = zoom > 1 ? Math.round(15 * ratio) : 0;
+  const margin = Math.round(12 * ratio);
+  canvas.width = Math.round(scroller.clientWidth * ratio);
+  canvas.height = Math.round(scroller.clientHeight * ratio);
+  canvas.style.width = `${scroller.clientWidth}px`;
+  canvas.style.height = `${scroller.clientHeight}px`;
+  const [stepX, stepY] = [Math.max(width, 2 * caption) + gap, height + caption + gap];
+  const columns = Math.max(1, Math.floor((canvas.width - 2 * margin + gap) / stepX));
+  const whole = Math.ceil(sheets.count / columns) * stepY + 2 * margin;
+  const end = Math.max(0, whole - canvas.height);
+  layout = { width, height, stepX, stepY, columns, margin, caption, end };
+  part("spacer").style.height = `${Math.min(MOST_HEIGHT, end / ratio) + scroller.clientHeight}px`;
+  moveTo(Math.floor(at / columns) * stepY);
+}
+
+const scrollRange = () => Math.max(1, scroller.scrollHeight - scroller.clientHeight);
+
+/** @param {number} wanted */
+function moveTo(wanted, isFromScrollBar = false) {
+  offset = Math.round(Math.max(0, Math.min(wanted, layout.end)));
+  if (!isFromScrollBar) scroller.scrollTop = (offset / (layout.end || 1)) * scrollRange();
+  expectedTop = scroller.scrollTop;
+  clearTimeout(noting);
+  noting = setTimeout(() => view.note({ at: `${top()}` }), 150);
+  redraw();
+}
+
+function draw() {
+  frame = 0;
+  context.clearRect(0, 0, canvas.width, canvas.height);
+  if (!sheets) return;
+  const { columns, stepX, stepY, margin } = layout;
+  const style = getComputedStyle(canvas);
+  const names = ["--quiet", "--wrong", "--line", "--accent"];
+  const [quiet, wrong, line, accent] = names.map((name) => style.getPropertyValue(name));
+  context.font = `${11 * devicePixelRatio}px system-ui, sans-serif`;
+  context.imageSmoothingEnabled = layout.width < sheets.split.tile[1];
+  context.imageSmoothingQuality = "high";
+
+  const first = Math.max(0, top() - columns);
+  const stop = Math.min(sheets.count, Math.ceil((offset + canvas.height) / stepY) * columns);
+  let isComplete = true;
+  for (let position = first; position < stop; position++) {
+    const x = margin + (position % columns) * stepX;
+    const y = margin + Math.floor(position / columns) * stepY - offset;
+    const sheet = sheets.peek(position);
+    const place = position % sheets.split.sheetRows;
+    const caption = sheet ? sheet.captions[place] : sheet;
+    isComplete &&= sheet !== undefined;
+    if (sheet && caption !== null) {
+      const [height, width] = sheets.split.tile;
+      const drawn = /** @type {const} */ ([x, y, layout.width, layout.height]);
+      context.drawImage(sheet.image, 0, place * height, width, height, ...drawn);
+    } else {
+      context.fillStyle = line;
+      context.fillRect(x, y, layout.width, layout.height);
+    }
+    const isWrong = caption === null || sheet?.mistakes[place];
+    if (isWrong) outline(x, y, wrong, 1);
+    if (position === cursor && document.activeElement === scroller) outline(x, y, accent, 2);
+    if (caption !== undefined) write(caption ?? "unread", x, y, isWrong ? wrong : quiet);
+  }
+  if (stop < sheets.count) sheets.peek(Math.min(sheets.count - 1, 2 * stop - first));
+  scroller.ariaBusy = `${!isComplete}`;
+  Object.assign(canvas.dataset, { ...layout, offset });
+  describeCursor();
+}
+
+/** @type {(x: number, y: number, colour: string, weight: number) => void} */
+function outline(x, y, colour, weight) {
+  const width = Math.round(weight * devicePixelRatio);
+  Object.assign(context, { strokeStyle: colour, lineWidth: width });
+  context.strokeRect(x - width / 2, y - width / 2, layout.width + width, layout.height + width);
+}
+
+/** @type {(text: string, x: number, y: number, colour: string) => void} */
+function write(text, x, y, colour) {
+  if (!layout.caption) return;
+  const room = layout.stepX - 4 * devicePixelRatio;
+  let letters = [...text].slice(0, 60);
+  while (letters.length > 2 && context.measureText(letters.join("")).width > room) {
+    letters = [...letters.slice(0, -2), "…"];
+  }
+  context.fillStyle = colour;
+  context.fillText(letters.join(""), x, y + layout.height + 0.85 * layout.caption);
+}
+
+function describeCursor() {
+  const sheet = document.activeElement === scroller && sheets?.count && sheets.peek(cursor);
+  const place = cursor % (sheets?.split.sheetRows ?? 1);
+  const words = sheet ? [`row ${spelled(sheet.rows[place])}`, sheet.captions[place]] : [];
+  const text = words.filter(Boolean).join(": ");
+  if (part("cursor").textContent !== text) part("cursor").textContent = text;
+}
+
+async function openCursor() {
+  const row = await sheets?.rowAt(cursor);
+  if (row !== undefined) view.go({ row: `${row}`, at: `${top()}` });
+}
+
+scroller.addEventListener("scroll", () => {
+  if (scroller.scrollTop === expectedTop) return;
+  moveTo((scroller.scrollTop / scrollRange()) * layout.end, true);
+});
+
+// Under a scaled scroll bar, the wheel would skip whole screens.
+scroller.addEventListener(
+  "wheel",
+  (event) => {
+    if (event.ctrlKey || layout.end <= MOST_HEIGHT * devicePixelRatio) return;
+    event.preventDefault();
+    const unit = [devicePixelRatio, layout.stepY / 3, canvas.height][event.deltaMode];
+    moveTo(offset + event.deltaY * unit);
+  },
+  { passive: false },
+);
+
+scroller.addEventListener("keydown", (event) => {
+  if (event.altKey || event.metaKey) return;
+  const page = layout.columns * Math.max(1, Math.floor(canvas.height / layout.stepY));
+  const across = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+  const down = { ArrowUp: -layout.columns, ArrowDown: layout.columns, PageUp: -page, PageDown: page };
+  const move = new Map(Object.entries({ ...across, ...down })).get(event.key);
+  if (move) point(cursor + move);
+  else if (event.key === "Enter" || event.key === " ") openCursor();
+  else return;
+  event.preventDefault();
+});
+
+scroller.addEventListener("focus", () => {
+  const y = Math.floor(cursor / layout.columns) * layout.stepY - offset;
+  if (y < -layout.stepY || y > canvas.height) cursor = top();
+  redraw();
+});
+scroller.addEventListener("blur", redraw);
+
+canvas.addEventListener("click", (event) => {
+  const column = Math.floor((event.offsetX * devicePixelRatio - layout.margin) / layout.stepX);
+  const line = Math.floor((event.offsetY * devicePixelRatio + offset - layout.margin) / layout.stepY);
+  const position = line * layout.columns + column;
+  if (Math.min(column, line) < 0 || column >= layout.columns) return;
+  if (position >= (sheets?.count ?? 0)) return;
+  cursor = position;
+  openCursor();
+});
+
+new ResizeObserver(() => arrange(top())).observe(scroller);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

@@ -1,0 +1,64 @@
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+import requests
+
+import mnist_store
+from tests.support import processes
+
+pytest.importorskip("uvicorn")
+
+
+@pytest.fixture
+def viewer(folder):
+    with mnist_store.browse(folder) as viewer:
+        yield viewer
+
+
+def test_it_serves_only_its_own_paths_to_its_own_names(viewer):
+    assert "default-src 'self'" in requests.get(viewer.url).headers["Content-Security-Policy"]
+    assert requests.get(viewer.url, headers={"Host": "example.org"}).status_code == 400
+    assert requests.post(f"{viewer.url}api/source").status_code == 405
+    for path in ("app.py", "..%2fapp.py", "page/main.js"):
+        assert requests.get(viewer.url + path).status_code == 404
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "row?split=nope",
+        "row?split=train&row=300",
+        "sheet?split=train&number=x",
+        "count?split=train&field=nope&value=1",
+        f"pixel?split=train&y={10**30}",
+    ],
+)
+def test_a_bad_request_gets_a_message(viewer, query):
+    reply = requests.get(f"{viewer.url}api/{query}")
+    assert reply.status_code == 400 and reply.json()["problem"]
+
+
+def test_a_busy_port_is_named_and_a_closed_one_is_free(viewer, folder):
+    port = int(viewer.url.rstrip("/").rpartition(":")[2])
+    assert viewer.url in viewer._repr_html_()
+    said = processes.command("browse", folder, "--port", port, exit_code=1).stderr
+    assert f"port {port} is in use" in said
+    viewer.close()
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+@processes.needs_linux
+def test_ctrl_c_ends_the_command_cleanly(folder):
+    with subprocess.Popen(
+        [sys.executable, "-m", "mnist_store", "browse", folder],
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        assert requests.get(child.stdout.readline().split()[-1]).ok
+        child.send_signal(signal.SIGINT)
+        processes.finish(child)
