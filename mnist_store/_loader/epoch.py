@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnist_store._base.threads import ahead
+from mnist_store._base.threads import ahead, each
 from mnist_store._loader.batch import batch_of
 from mnist_store._loader.order import Order
 from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
 from mnist_store._ops.labels import widened
 from mnist_store._ops.shuffling import derive
-from mnist_store._rows.base import Array, Indices, Rows, owned, stored
+from mnist_store._rows.base import Array, Indices, Rows, origins, owned, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
+from mnist_store._storage.paths import is_url
 from mnist_store._table.table import IMAGES, LABELS, Table
 
 _STAGE_BYTES = 4 * 2**20
@@ -129,16 +131,24 @@ class Epoch:
                 yield positions
             start, wanted = stretch.stop, min(2 * wanted, most)
 
+    @cached_property
+    def _is_remote(self) -> bool:
+        return any(map(is_url, origins(self.table.images)))
+
     def _stage(self, positions: Indices) -> _Stage:
         indices = self.order.rows(positions)
-        columns = {}
-        for name, rows in self.table.columns.items():
+        columns = dict(self.table.columns)
+
+        def stage(name: str) -> None:
+            rows = columns[name]
             is_near = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
-            staged = subset(rows, indices) if is_near else rows.stage(indices)
+            columns[name] = subset(rows, indices) if is_near else rows.stage(indices)
+
+        each(stage, list(columns), len(columns) if self._is_remote else 1)  # to wait only once
+        for name, rows in self.table.columns.items():
             if name != IMAGES and rows.widest_row_bytes <= _SMALL_ROW_BYTES:
-                values = staged.span(0, len(indices))
-                staged = ArrayRows(widened(values) if name == LABELS else values)
-            columns[name] = staged
+                values = columns[name].span(0, len(indices))
+                columns[name] = ArrayRows(widened(values) if name == LABELS else values)
         return _Stage(positions, indices, columns)
 
     def _batches(self, steps: range, stage: _Stage, edges: list[int]) -> Iterator[Any]:

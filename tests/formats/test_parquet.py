@@ -11,7 +11,7 @@ from PIL import Image
 
 import mnist_store
 from mnist_store import CorruptDataError, Dataset, DataWarning, FormatError, convert
-from mnist_store._formats.pictures.decoding import plain_png
+from mnist_store._formats.pictures.plain_png import decode_all
 from tests.support.files import assert_holds, assert_same, digits
 
 NAMES = [f"kind {n}" for n in range(10)]
@@ -134,7 +134,7 @@ def test_datasets_reads_what_is_written(tmp_path, train, datasets):
 def test_the_fast_png_decoder_agrees_with_pillow_or_stands_aside(height, width, channels, place):
     image = digits(1, (height, width, *channels))[0][0]
     data = bytearray(png(image))
-    assert_same(plain_png(bytes(data)), image)
-    assert plain_png(png(image, transparency=(0, 0, 0) if channels else 0)) is None
+    assert_same(decode_all([bytes(data)])[0], image)
+    assert decode_all([png(image, transparency=(0, 0, 0) if channels else 0)]) is None
     data[place % (len(data) - 12)] ^= 4
-    assert plain_png(bytes(data)) is None
+    assert decode_all([bytes(data)]) is None

@@ -1,3 +1,4 @@
+import io
 import shutil
 import struct
 
@@ -7,6 +8,7 @@ from PIL import Image
 
 import mnist_store
 from mnist_store import FormatError
+from mnist_store._formats.pictures import plain_png
 from tests.support.files import assert_holds, assert_same, digits, put
 
 GREY = digits(6, (4, 6))[0]
@@ -136,3 +138,16 @@ def test_deep_grey_follows_its_bits_its_polarity_and_its_transparency(tmp_path):
     save(tmp_path, ["a/3.png"], [wide], transparency=0)
     expected = np.uint8([GREY[0], GREY[0], np.where(GREY[0], GREY[0], 255)])
     assert_same(mnist_store.open(tmp_path)["train"].images, expected)
+
+
+@pytest.mark.parametrize("shape", [(9, 7), (9, 7, 3)])
+def test_plain_pngs_decoded_together_equal_pillows(shape):
+    rng = np.random.default_rng(0)
+    # Slopes make the encoder use the filters that look at the line above.
+    images = rng.integers(0, 9, (40, *shape)).cumsum(1).cumsum(2).astype(np.uint8)
+    files = [io.BytesIO() for _ in images]
+    for image, file in zip(images, files, strict=True):
+        Image.fromarray(image).save(file, "PNG")
+    pictures = [file.getvalue() for file in files]
+    assert_same(plain_png.decode_all(pictures), images)
+    assert plain_png.decode_all([*pictures, pictures[0][:-20]]) is None

@@ -42,7 +42,7 @@ def _lines(file: io.TextIOWrapper, where: str) -> Iterator[Line]:
     number = blanks = 0
     while text := file.readline(MAX_LINE_CHARS):
         number = first = number + 1
-        while text.count('"') % 2 and _OPEN_QUOTE.fullmatch(text):  # a cell of several lines
+        while _ends_inside_a_cell(text):
             more = file.readline(max(0, MAX_LINE_CHARS - len(text)))
             if not more or number - first == _MOST_CELL_LINES:
                 raise FormatError(
@@ -55,6 +55,11 @@ def _lines(file: io.TextIOWrapper, where: str) -> Iterator[Line]:
             raise FormatError(f"{where} runs to {found} at line {number:,}. Save one image a line.")
         if not blanks:
             yield Line(first, text)
+
+
+def _ends_inside_a_cell(text: str) -> bool:
+    # Searching is many times faster than counting, and most lines have no quote.
+    return '"' in text and text.count('"') % 2 == 1 and _OPEN_QUOTE.fullmatch(text) is not None
 
 
 def blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:

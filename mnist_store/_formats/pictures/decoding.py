@@ -1,8 +1,7 @@
 """From encoded pictures to an array of one shape, on all cores."""
 
 import io
-import struct
-import zlib
+import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +11,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_PICTURE_PIXELS
 from mnist_store._base.text import dimensions
 from mnist_store._base.threads import each
+from mnist_store._formats.pictures import plain_png
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
 from mnist_store._storage.containers import LINK
@@ -24,11 +24,11 @@ SUFFIXES = (
     *(".pbm", ".pgm", ".pnm", ".ppm"),
 )
 _DECODERS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
-_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-_PNG_MODES = {b"\x08\0\0\0\0": "L", b"\x08\x02\0\0\0": "RGB"}
 _BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262
 _MOST_AT_ONCE = 2048
 _MOST_LISTED = 100
+_LARGE = 128 * 128
+_SMALL_AT_ONCE = 128
 
 
 class Encoded(NamedTuple):
@@ -75,7 +75,7 @@ class Decoder:
         nbytes = 0
         for picture in pictures:
             group.append(picture)
-            nbytes += max(len(picture.data), int(np.prod(self._first[1])) if self._first else 2**31)
+            nbytes += max(len(picture.data), math.prod(self._first[1]) if self._first else 2**31)
             if nbytes >= 2 * PIECE_BYTES or len(group) == _MOST_AT_ONCE:
                 yield group
                 group, nbytes = [], 0
@@ -85,10 +85,19 @@ class Decoder:
     def _decode_all(self, group: list[Encoded]) -> list[Array]:
         results: dict[int, Array | str] = {}
 
-        def decode(place: int) -> None:
-            results[place] = self._decode(group[place])
+        def decode(places: range) -> None:
+            plain = None if self._size else plain_png.decode_all([group[n].data for n in places])
+            if plain is not None and (plain.ndim == 3 or self._channels != 1):
+                results.update(zip(places, plain, strict=True))
+            else:
+                results.update((place, self._decode(group[place])) for place in places)
 
-        each(decode, range(len(group)))
+        pixels_each = math.prod(self._first[1]) if self._first and not self._size else _LARGE
+        # Threads would only fight over the interpreter for small pictures.
+        is_small = pixels_each < _LARGE
+        step = _SMALL_AT_ONCE if is_small else 1
+        places = range(len(group))
+        each(decode, [places[n : n + step] for n in places[::step]], 1 if is_small else None)
         decoded = []
         for place, (where, _) in enumerate(group):
             if isinstance(pixels := results[place], str):
@@ -111,7 +120,8 @@ class Decoder:
         if encoded.data in (b"", LINK):
             return "it is a link, and links are not followed" if encoded.data else "it is empty"
         try:
-            picture = plain_png(encoded.data) or any_picture(encoded.data)
+            plain = plain_png.decode_all([encoded.data])
+            picture = any_picture(encoded.data) if plain is None else Image.fromarray(plain[0])
         except UnidentifiedImageError:
             return "its format is unknown"
         except Exception as error:
@@ -131,25 +141,6 @@ class Decoder:
 
 def _as_colour(grey: Array) -> Array:
     return grey[..., np.newaxis].repeat(3, -1)
-
-
-def plain_png(data: bytes) -> "Image.Image | None":
-    """An 8-bit PNG with nothing but pixels, without Pillow's parsing: most of its cost."""
-    from PIL import Image
-
-    mode = _PNG_MODES.get(data[24:29])
-    if mode is None or not data.startswith(_PNG_START) or data[37:41] != b"IDAT":
-        return None
-    width, height = struct.unpack_from(">II", data, 16)
-    end = 41 + int.from_bytes(data[33:37])
-    if (
-        data[end + 8 : end + 12] != b"IEND"
-        or not 0 < width * height <= MAX_PICTURE_PIXELS
-        or zlib.crc32(data[12:29]) != int.from_bytes(data[29:33])
-        or zlib.crc32(data[37:end]) != int.from_bytes(data[end : end + 4])
-    ):
-        return None
-    return Image.frombytes(mode, (width, height), data[41:end], "zip", mode)
 
 
 def any_picture(data: bytes) -> "Image.Image":
