@@ -26,12 +26,34 @@ _VALIDATION_ROWS = 10_000
 
 
 def read_images(path: PathLike) -> Array:
-    """An IDX file of images as uint8 of shape `(N, rows, columns)`."""
+    """An IDX file of images as uint8 of shape `(N, rows, columns)`.
+
+    Args:
+        path: The file, plain or compressed.
+
+    Raises:
+        FormatError: It holds something else, such as labels.
+
+    >>> mnist_store.write_idx("images", np.zeros((5, 28, 28), "uint8"))
+    >>> compat.read_images("images").shape
+    (5, 28, 28)
+    """
     return _read_bytes(path, "images", 3)
 
 
 def read_labels(path: PathLike) -> Array:
-    """An IDX file of labels as uint8 of shape `(N,)`."""
+    """An IDX file of labels as uint8 of shape `(N,)`.
+
+    Args:
+        path: The file, plain or compressed.
+
+    Raises:
+        FormatError: It holds something else, such as images.
+
+    >>> mnist_store.write_idx("labels", [3, 1, 4])
+    >>> compat.read_labels("labels").tolist()
+    [3, 1, 4]
+    """
     return _read_bytes(path, "labels", 1)
 
 
@@ -55,7 +77,18 @@ def load_mnist(
 ) -> tuple[_Pair, _Pair]:
     """`(x_train, y_train), (x_test, y_test)`, with flat images.
 
-    x is float32 divided by 255, or uint8. y is float64 one-hot rows, at least 10 wide, or uint8.
+    Args:
+        train_image_path, train_label_path, test_image_path, test_label_path: The four IDX files.
+        normalize: Give x as float32 divided by 255, instead of uint8.
+        one_hot: Give y as float64 one-hot rows, at least 10 wide, instead of uint8.
+
+    Raises:
+        FormatError: A file is damaged, or images and labels do not belong together.
+
+    >>> compat.write_mnist((np.zeros((2, 784)), [3, 1]), 28, 28, "x", "y")
+    >>> (x_train, y_train), (x_test, y_test) = compat.load_mnist("x", "y", "x", "y")
+    >>> x_train.shape, y_train.shape
+    ((2, 784), (2, 10))
     """
     paths = ((train_image_path, train_label_path), (test_image_path, test_label_path))
     splits = [_open.open_pair(images, labels).flatten() for images, labels in paths]
@@ -70,9 +103,18 @@ def load_mnist(
 def write_mnist(
     data: tuple[Any, Any], rows: int, cols: int, path_images: PathLike, path_labels: PathLike
 ) -> None:
-    """Write `data = (images, labels)`. Images are flat or 2-D, and bytes or floats from 0 to 1.
+    """Write two IDX files. If either is refused, neither is written.
 
-    Existing files are not replaced, and if either file is refused then neither is written.
+    Args:
+        data: `(images, labels)`. Images are flat or 2-D, and bytes or floats from 0 to 1.
+        rows, cols: One image's height and width.
+        path_images, path_labels: Where to write.
+
+    Raises:
+        FileExistsError: One of the files is there already.
+        ValueError: The images have another size, or the labels are not one number each.
+
+    >>> compat.write_mnist((np.zeros((2, 784)), [3, 1]), 28, 28, "images", "labels")
     """
     dataset = Dataset.from_arrays(*data).to_uint8()
     shape = dataset.images.shape[1:]
@@ -94,7 +136,18 @@ def write_mnist(
 def load_data(source: PathLike) -> tuple[_Pair, _Pair, _Pair]:
     """Training, validation and test pairs as in `mnist.pkl.gz`: float32 / 256, and int64.
 
-    Where the source has no validation split, it is the last 10,000 training rows.
+    Args:
+        source: What `open` takes. If it has no validation split, that is the last 10,000
+            training rows.
+
+    Raises:
+        ValueError: There are too few rows to set aside, or no labels.
+
+    >>> few = mnist_store.fetch("sample")["test"]
+    >>> _ = mnist_store.convert({"train": few, "validation": few, "test": few}, "few.zarr")
+    >>> training, validation, test = compat.load_data("few.zarr")
+    >>> training[0].shape
+    (200, 784)
     """
     store = _open.open(source)
     if "validation" in store:
@@ -120,7 +173,17 @@ def _over_256(split: Dataset) -> _Pair:
 
 
 def load_data_wrapper(source: PathLike) -> tuple[list[_Pair], list[Any], list[Any]]:
-    """`load_data` as lists of `(x, y)`, with x a column. Training y is a one-hot column."""
+    """`load_data` as lists of `(x, y)`, with x a column. Training y is a one-hot column.
+
+    Args:
+        source: As for `load_data`.
+
+    >>> few = mnist_store.fetch("sample")["test"]
+    >>> _ = mnist_store.convert({"train": few, "validation": few, "test": few}, "few.zarr")
+    >>> x, y = compat.load_data_wrapper("few.zarr")[0][0]
+    >>> x.shape, y.shape
+    ((784, 1), (10, 1))
+    """
     (images, labels), *others = load_data(source)
     identity = np.eye(max(10, int(labels.max(initial=0)) + 1))
     training = list(zip(images[..., np.newaxis], identity[labels][..., np.newaxis], strict=True))

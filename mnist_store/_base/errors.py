@@ -13,23 +13,51 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class MnistStoreError(Exception):
-    """The base of this library's own errors."""
+    """The base of this library's own errors.
+
+    >>> issubclass(mnist_store.FormatError, mnist_store.MnistStoreError)
+    True
+    """
 
 
 class FormatError(MnistStoreError, ValueError):
-    """A file does not hold what it should, or holds more than the limits allow."""
+    """A file does not hold what it should, or holds more than the limits allow.
+
+    >>> np.save("a.npy", [1, 2])
+    >>> mnist_store.open_idx("a.npy")
+    Traceback (most recent call last):
+    mnist_store.FormatError: ...a.npy is not an IDX file but npy. Open it with open().
+    """
 
 
 class CorruptDataError(FormatError):
-    """Data fails its checksum, is partly missing, or changed while it was in use."""
+    """Data fails its checksum, is partly missing, or changed while it was in use.
+
+    >>> train = mnist_store.convert("catalog:sample", "a.zarr")["train"]
+    >>> os.remove("a.zarr/train/images/c/0/0/0")
+    >>> train[0]
+    Traceback (most recent call last):
+    mnist_store.CorruptDataError: ... cannot give rows 0 to 999: it is missing. ...
+    """
 
 
 class DatasetNotFoundError(MnistStoreError, FileNotFoundError):
-    """There is no dataset at the given place."""
+    """There is no dataset at the given place.
+
+    >>> mnist_store.open("nowhere")
+    Traceback (most recent call last):
+    mnist_store.DatasetNotFoundError: ...
+    """
 
 
 class DataWarning(UserWarning):
-    """Something in the data was passed over, dropped or guessed."""
+    """Something in the data was passed over, dropped or guessed.
+
+    To make each one an error:
+
+    >>> import warnings
+    >>> warnings.simplefilter("error", mnist_store.DataWarning)
+    """
 
 
 def warn(message: str) -> None:

@@ -60,15 +60,40 @@ class TorchLoader:
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        """As `Loader.set_epoch`."""
+        """Pick the epoch of the next pass.
+
+        Args:
+            epoch: As for `Loader.set_epoch`.
+
+        >>> from mnist_store.torch import TorchLoader
+        >>> loader = TorchLoader(mnist_store.fetch("sample")["train"].batches(64))
+        >>> loader.set_epoch(3)
+        """
         self._loader.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """As `Loader.state_dict`."""
+        """The position after the last batch that was handed out, as JSON values.
+
+        >>> from mnist_store.torch import TorchLoader
+        >>> loader = TorchLoader(mnist_store.fetch("sample")["train"].batches(64))
+        >>> loader.state_dict()["position"]
+        0
+        """
         return self._loader.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """As `Loader.load_state_dict`."""
+        """Go on from a saved position at the next pass.
+
+        Args:
+            state: What `state_dict` gave.
+
+        Raises:
+            FormatError: The state is of another dataset's length, seed or shuffle.
+
+        >>> from mnist_store.torch import TorchLoader
+        >>> loader = TorchLoader(mnist_store.fetch("sample")["train"].batches(64))
+        >>> loader.load_state_dict(loader.state_dict())
+        """
         self._loader.load_state_dict(state)
 
 
