@@ -8,6 +8,7 @@ project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
 for requirement in (
     *project["dependencies"],
+    *extras["browse"],
     *extras["dask"],
     *extras["formats"],
     *extras["remote"],

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import archives, cold, recipes, report, scaling, tools, warm
+from benchmarks import archives, cold, editing, looking, recipes, report, scaling, tools, warm
 from benchmarks.data import Data
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -13,6 +13,8 @@ GROUPS = {
     "warm": warm.results,
     "recipes": recipes.results,
     "zarr": archives.results,
+    "editing": editing.results,
+    "looking": looking.results,
     "tools": tools.results,
     "cold": cold.results,
     "beyond-memory": cold.beyond_memory,

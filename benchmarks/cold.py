@@ -33,8 +33,8 @@ def beyond_memory(data: Data) -> Iterator[Result]:
         print("Skipped: the disk has no room for a file larger than memory.")
         return
     with repeated(data, times) as folder:
-        title = f"Cold {times * _SET_BYTES / 1e9:.0f} GB (beyond memory), first 30 s"
-        yield from _races(data, folder, title, 30, (15, 30))
+        title = f"Cold {times * _SET_BYTES / 1e9:.0f} GB (beyond memory), first 10 s"
+        yield from _races(data, folder, title, 10, (15, 30))
 
 
 def _races(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.data import Data, repeated
+from benchmarks.looking import first_images
 
 SIZES = (1, 10, 135)
 _EPOCH = "assert all(mnist_store.open({})['train'].batches(256, shuffle={!r}))"
@@ -18,6 +19,10 @@ _JOBS = {
     "Block-shuffled epoch from Zarr": _EPOCH.format("archive", "block"),
     "Verify Zarr": "assert mnist_store.verify(archive).ok",
     "Verify IDX": "assert mnist_store.verify(idx).ok",
+    "Stats": "mnist_store.open(idx)['train'].stats()",
+    "Audit, where every image has copies": "mnist_store.audit(idx)",
+    "Append 1,000 rows": """with mnist_store.edit(archive) as splits:
+    splits['train'] = mnist_store.concat([splits['train'], splits['train'].select(slice(1000))])""",
     "First open of .gz": "mnist_store.open(packed)",
 }
 _PROGRAM = """
@@ -44,12 +49,11 @@ def table(data: Data) -> Iterator[str]:
     columns = []
     for times in SIZES:
         with repeated(data, times) as idx, repeated(data, times, ".gz") as packed:
-            columns.append(
-                [_measure(job, idx, packed, packed / ".a.zarr") for job in _JOBS.values()]
-            )
+            cells = [_measure(job, idx, packed, packed / ".a.zarr") for job in _JOBS.values()]
+            columns.append([*cells, f"{first_images(idx):.2f} s"])
     yield "| Job | " + " | ".join(f"{times}x ({times * 60_000:,} images)" for times in SIZES) + " |"
     yield "|---" * (1 + len(SIZES)) + "|"
-    for title, *cells in zip(_JOBS, *columns, strict=True):
+    for title, *cells in zip([*_JOBS, "The browser's first images"], *columns, strict=True):
         yield f"| {title} | {' | '.join(cells)} |"
 
 

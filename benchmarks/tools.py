@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import datasets
 import numpy as np
@@ -45,14 +46,15 @@ def _parquet(data: Data) -> Result:
     mnist_store.convert(mnist_store.open(data.folder)["train"], path)
     cache = data.root.parent / "cache"
 
+    def decode(batch: dict[str, list[Any]]) -> dict[str, list[bytes]]:
+        return {"raw": [picture.tobytes() for picture in batch["image"]]}
+
     def by_datasets(processes: int | None) -> tuple[np.ndarray, np.ndarray]:
         table = datasets.Dataset.from_parquet(str(path), cache_dir=str(cache))
         if processes:
-            decode = lambda batch: {"raw": [picture.tobytes() for picture in batch["image"]]}  # noqa: E731
             raw = table.map(decode, batched=True, num_proc=processes, remove_columns="image")
-            return np.frombuffer(b"".join(raw["raw"][:]), np.uint8).reshape(-1, 784), raw["label"][
-                :
-            ]
+            pixels = np.frombuffer(b"".join(raw["raw"][:]), np.uint8)
+            return pixels.reshape(-1, 784), raw["label"][:]
         return np.stack([np.asarray(picture) for picture in table["image"][:]]), table["label"][:]
 
     datasets.disable_progress_bars()

@@ -1,5 +1,8 @@
 """The three main jobs, on the sample or on the source that is given."""
 
+import os
+import shlex
+import subprocess
 import sys
 import tempfile
 import time
@@ -8,8 +11,10 @@ from pathlib import Path
 import mnist_store
 
 source = sys.argv[1] if sys.argv[1:] else "catalog:sample"
-name = source.removeprefix("catalog:")
-store = mnist_store.open(source) if name == source else mnist_store.fetch(name)
+print("1. The data", flush=True)
+if subprocess.run([sys.executable, "-m", "mnist_store", "show", source, "0:2"]).returncode:
+    sys.exit(1)
+store = mnist_store.open(source)
 split, dataset = next(iter(store.items()))
 print(store)
 
@@ -29,3 +34,8 @@ with tempfile.TemporaryDirectory() as folder:
     if not mnist_store.verify(path, against=store).ok:
         sys.exit("The archive differs from the source.")
     print("Every value equals the source's.")
+
+
+join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+print("\n4. To look through it in your browser, run:")
+print(join([sys.executable, "-m", "mnist_store", "browse", source]))

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import mnist_store
+from mnist_store import augment
 from mnist_store.torch import TorchLoader
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -19,7 +20,8 @@ arguments = parser.parse_args()
 
 store = mnist_store.open(arguments.source) if arguments.source else mnist_store.fetch("sample")
 train, test = (store[name].normalize(0.1307, 0.3081).channels_first() for name in ("train", "test"))
-loader = TorchLoader(train.batches(64, shuffle=True, seed=0))
+recipe = augment.RandomAffine(10, translate=(0.05, 0.05), interpolation="bilinear")
+loader = TorchLoader(train.batches(64, shuffle=True, seed=0, augment=recipe))
 
 torch.manual_seed(0)
 model = nn.Sequential(

@@ -18,7 +18,8 @@ def accuracy(output):
 
 
 def test_the_demo():
-    assert "1,000 images in 4 float32 batches" in output_of("demo.py")
+    said = output_of("demo.py")
+    assert "1,000 images in 4 float32 batches" in said and said.endswith("browse catalog:sample\n")
 
 
 def test_numpy_learns_the_sample():

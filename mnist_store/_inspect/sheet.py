@@ -18,7 +18,7 @@ USUALLY_SHOWN = 40
 _TILE = 84
 _SHEET_SIDE = 50 * _TILE
 _LINE = 16
-_MARGIN = 8
+_MARGIN = 6
 _LONGEST_CAPTION = 32
 _WRONG = (200, 30, 30)
 
@@ -62,7 +62,7 @@ def sheet(table: Table, rows: Indices, predictions: Any = None) -> Image.Image:
     ):
         x, y = number % across * step_x + _MARGIN, number // across * step_y + _MARGIN
         if is_wrong:
-            draw.rectangle((x - 3, y - 3, x + width + 2, y + height + 2), _WRONG)
+            draw.rectangle((x - 2, y - 2, x + width + 1, y + height + 1), _WRONG)
         result.paste(Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1)), (x, y))
         for place, line in enumerate(lines):
             draw.text((x, y + height + 3 + place * _LINE), line, _WRONG if place else "black", font)

@@ -119,9 +119,10 @@ class Shelf:
         if self._has_predictions and classes.has_one_a_row:
             with suppress(ValueError):  # the filter says what is wrong with such a field
                 said = classes.predicted(self.table.field(PREDICTION).take(rows))
-                are_wrong = (said != classes.of(classes.labels.take(rows))).tolist()
+                labels = classes.of(classes.labels.take(rows))
+                are_wrong = (said != labels).tolist()
                 for n in np.flatnonzero(are_wrong):
-                    captions[n] += f" \N{RIGHTWARDS ARROW} {classes.title(said[n].item())}"
+                    captions[n] = f"{labels[n]} \N{RIGHTWARDS ARROW} {said[n]}"
         return [printable(caption) for caption in captions], are_wrong
 
     def row(self, row: int, side: int = _LARGE_SIDE) -> dict[str, Any]:

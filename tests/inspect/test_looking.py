@@ -58,7 +58,7 @@ def test_info_lists_empty_classes_and_multi_label_columns(tmp_path):
 
 def test_a_sheet_shows_the_pixels(train):
     sheet = np.asarray(Dataset.from_arrays(*train).show(7))
-    np.testing.assert_array_equal(sheet[8:92:3, 8:92:3, 1], train[0][7])
+    np.testing.assert_array_equal(sheet[6:90:3, 6:90:3, 1], train[0][7])
 
 
 @pytest.mark.parametrize(
