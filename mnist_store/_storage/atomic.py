@@ -38,7 +38,8 @@ def flush(path: str | Path) -> None:
     is_folder = os.path.isdir(path)
     if is_folder and os.name == "nt":
         return
-    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    # In text mode, Windows would cut a last byte of 26 (Ctrl-Z) off the file.
+    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR | getattr(os, "O_BINARY", 0))
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -88,8 +89,20 @@ def beside(new: Path) -> Iterator[Path]:
     folder.mkdir()
     try:
         yield folder
+    except BaseException as error:
+        _let_go(error)
+        raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _let_go(error: BaseException | None) -> None:
+    """A traceback keeps its frames' files mapped, and Windows cannot remove a mapped file."""
+    import traceback
+
+    while error is not None and os.name == "nt":
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def discard(path: Path) -> None:
@@ -111,6 +124,7 @@ def publish(new: Path, destination: Path) -> None:
     if not new.is_dir():
         flush(new)
     if destination.exists():
+        _check_not_in_use(destination)
         shutil.copymode(destination, new)  # what was private stays private
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
@@ -125,6 +139,17 @@ def publish(new: Path, destination: Path) -> None:
         old.rename(new)
     flush(destination.parent)
     remove(new)
+
+
+def _check_not_in_use(destination: Path) -> None:
+    """Windows cannot replace an open or mapped file. Find that out before anything has moved."""
+    if os.name != "nt":
+        return
+    for path in filter(Path.is_file, (destination, *destination.rglob("*"))):
+        try:
+            path.rename(path)
+        except PermissionError as error:
+            raise OSError(errno.EBUSY, f"{path.name} is in use") from error
 
 
 def _exchange(first: Path, second: Path) -> bool:
@@ -186,4 +211,5 @@ def remedies(destination: Path) -> Iterator[None]:
 REMEDIES: dict[int | None, str] = {
     **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
     **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
+    errno.EBUSY: "Delete the datasets and arrays that were opened from it, in every program.",
 }

@@ -7,6 +7,8 @@ from typing import TypeAlias
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _URL = re.compile(r"([a-z]+::)*[A-Za-z][A-Za-z0-9+.-]+://")
+# On Windows, file:///C:/data is C:/data.
+_LOCAL = re.compile("^(file|local)://" + ("(/(?=[A-Za-z]:))?" if os.name == "nt" else ""))
 _PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY = re.compile(r"(https?://[^?#\s]*)[?#][^\s'\"]*", re.IGNORECASE)
 
@@ -29,7 +31,7 @@ def absolute(path: PathLike) -> str:
 
 def contains(outer: str, inner: str) -> bool:
     """Whether `inner` is `outer` or lies under it, through any links."""
-    outer, inner = (re.sub("^(file|local)://", "", redacted(place)) for place in (outer, inner))
+    outer, inner = (_LOCAL.sub("", redacted(place)) for place in (outer, inner))
     if not is_url(outer):
         outer, inner = os.path.realpath(outer), os.path.realpath(inner)
     return (inner.replace(os.sep, "/") + "/").startswith(
@@ -40,7 +42,8 @@ def contains(outer: str, inner: str) -> bool:
 def stamp(status: os.stat_result) -> str:
     """What tells one version of a file from the next.
 
-    Tools put an old modification time back, but none can set the change time.
+    Tools put an old modification time back, but none can set the change time. Windows gives the
+    time of creation in its place.
     """
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
