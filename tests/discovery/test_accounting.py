@@ -53,7 +53,12 @@ def write(path, role, seed):
 @settings(max_examples=300)
 @given(st.dictionaries(FILES, st.integers(0, 1), min_size=1, max_size=6))
 def test_each_file_of_a_random_folder_is_used_or_a_twin_or_named(files):
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as said:
+    with tempfile.TemporaryDirectory() as folder:
+        assert_accounted_for(folder, files)  # which unmaps them, so that Windows can remove them
+
+
+def assert_accounted_for(folder, files):
+    with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         arrays = {
             (path := Path(folder, "".join(own))): write(path, own[3], seed)

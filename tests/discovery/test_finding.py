@@ -201,6 +201,7 @@ def test_archives_are_opened_one_at_a_time_and_by_path(tmp_path, folder):
         mnist_store.open(tmp_path / "own/train.zarr", name="other")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot rename a folder that is being listed")
 def test_a_folder_that_is_replaced_while_it_is_listed_is_not_half_opened(
     folder, train, monkeypatch
 ):

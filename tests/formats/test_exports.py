@@ -55,6 +55,7 @@ def test_every_format_keeps_values_splits_and_class_names(tmp_path, to, shape):
     assert_holds(store["train"], images, labels)
     assert_holds(store["Extra set"], images[:3], None)
     assert store["train"].classes == classes
+    del store  # Windows cannot replace a mapped file
     convert(splits, tmp_path / "out", to=to, overwrite=True)
     assert mnist_store.verify(tmp_path / "out", against=splits).problems == []
 

@@ -11,6 +11,7 @@ import pytest
 
 import mnist_store
 from mnist_store import CorruptDataError, DatasetNotFoundError, FormatError, open_idx, open_pair
+from tests.support import processes
 from tests.support.files import (
     TYPE_CODES,
     assert_holds,
@@ -56,6 +57,7 @@ def test_a_plain_file_named_gz_opens(tmp_path):
     assert_same(open_idx(put(tmp_path / "file.gz", GOOD)), digits(5)[0])
 
 
+@processes.needs_change_time
 def test_a_compressed_file_is_unpacked_once_and_again_when_it_changes(tmp_path, cache):
     path = put(tmp_path / "file.gz", np.uint8([1, 2]))
     first = os.stat(open_idx(path).filename)
@@ -117,6 +119,10 @@ def test_missing_files_are_explained(tmp_path):
         mnist_store.open(tmp_path / "nothing")
     with pytest.raises(DatasetNotFoundError, match="it is empty"):
         mnist_store.open(tmp_path)
+
+
+@processes.needs_posix
+def test_a_dangling_link_is_explained(tmp_path):
     (tmp_path / "train-images-idx3-ubyte").symlink_to("gone")
     with pytest.raises(DatasetNotFoundError, match="dangling link"):
         mnist_store.open(tmp_path)

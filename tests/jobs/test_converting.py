@@ -25,6 +25,7 @@ def test_an_existing_destination_is_replaced_only_on_request(tmp_path, few, name
         with pytest.raises(FileExistsError, match="the source"):
             convert(source, tmp_path / name, to=to, overwrite=True)
     assert tree(tmp_path) == before
+    del written, source  # Windows cannot replace a mapped file
     assert len(convert(few.select([0]), tmp_path / name, to=to, overwrite=True)["train"]) == 1
 
 

@@ -1,6 +1,7 @@
 import gzip
 import lzma
 import pickle
+import re
 import shutil
 import zipfile
 
@@ -64,7 +65,8 @@ def test_failing_mirrors_are_tried_in_turn_and_only_once(offer, tmp_path, web, t
 def test_offline_it_says_where_to_put_the_files(offer, tmp_path, web, cache, train):
     offer("mnist")
     web.fault = lambda path: 503
-    with pytest.raises(DatasetNotFoundError, match=f"put them in {cache}/downloads/mnist"):
+    advice = f"put them in {cache / 'downloads/mnist'}"
+    with pytest.raises(DatasetNotFoundError, match=re.escape(advice)):
         fetch("mnist")
     assert not any(tree(cache).values())
     shutil.copytree(tmp_path / "good", cache / "downloads/mnist", dirs_exist_ok=True)

@@ -89,6 +89,7 @@ def test_any_dataset_in_any_format(name, dataset):
         assert {warning.category for warning in said} <= {DataWarning}
         assert not said or name not in ("a.zarr", "a.zip", "a.npz", "a.parquet")
         assert said or values_of(written["train"]) == values_of(dataset)
+        del written  # Windows cannot remove a mapped file
 
 
 def test_a_csv_that_would_not_open_does_not_replace_one_that_does(tmp_path, train):
@@ -141,6 +142,7 @@ def interrupt(source, path, **options):
         convert(source, path, executor=executor, **options)
 
 
+@processes.needs_change_time
 @pytest.mark.parametrize("kind", ["idx", "foreign"])
 def test_a_source_rewritten_with_its_old_size_and_date_is_not_resumed(tmp_path, small_shards, kind):
     source = tmp_path / "source"

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ def test_every_problem_in_an_archive_is_named_with_its_file_and_rows(archive):
     flip_bit(archive / "test/labels/c/0", -1)
     with (archive / "train/labels/c/0").open("ab") as file:
         file.write(b"\0")
-    assert [(os.path.relpath(p.path, archive), p.rows) for p in verify(archive).problems] == [
+    problems = verify(archive).problems
+    assert [(Path(p.path).relative_to(archive).as_posix(), p.rows) for p in problems] == [
         ("train/images/c/0/0/0", range(64)),
         ("train/images/c/2/0/0", range(256, 300)),
         ("train/labels/c/0", range(300)),

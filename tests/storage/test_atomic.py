@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 import mnist_store
 from mnist_store._storage import atomic
 from tests.support.files import assert_holds, put, tree
+from tests.support.processes import needs_posix
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
@@ -33,6 +36,7 @@ def test_data_caught_between_two_renames_opens_and_is_put_back(tmp_path, archive
     assert sorted(path.name for path in tmp_path.iterdir()) == ["digits.zarr", "idx"]
 
 
+@needs_posix
 def test_a_link_is_written_through(tmp_path):
     (tmp_path / "link").symlink_to(put(tmp_path / "real", b"old"))
     with atomic.staged(tmp_path / "link", lambda: None) as new:
@@ -41,7 +45,26 @@ def test_a_link_is_written_through(tmp_path):
     assert (tmp_path / "real").read_bytes() == b"new"
 
 
+@needs_posix
 def test_what_was_private_stays_private(tmp_path):
     put(tmp_path / "file", b"old").chmod(0o600)
     mnist_store.write_idx(tmp_path / "file", [1], overwrite=True)
     assert (tmp_path / "file").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace a mapped file")
+def test_what_is_in_use_is_left_whole_and_named(tmp_path, train):
+    source = mnist_store.Dataset.from_arrays(*train)
+    opened = mnist_store.convert(source, tmp_path / "out", to="idx")
+    before = tree(tmp_path)
+    with pytest.raises(OSError, match=r"ubyte is in use\. Delete the datasets"):
+        mnist_store.convert(source.select([0]), tmp_path / "out", to="idx", overwrite=True)
+    assert tree(tmp_path) == before
+    del opened
+    mnist_store.convert(source.select([0]), tmp_path / "out", to="idx", overwrite=True)
+
+
+def test_a_last_byte_that_ends_a_text_on_windows_is_kept(tmp_path):
+    with atomic.staged(tmp_path / "file", lambda: None) as new:
+        new.write_bytes(b"\x19\x1a")
+    assert tree(tmp_path) == {"file": b"\x19\x1a"}

@@ -8,6 +8,8 @@ import textwrap
 import pytest
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links or permissions")
+needs_change_time = pytest.mark.skipif(os.name == "nt", reason="stat has no change time here")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
