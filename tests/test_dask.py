@@ -23,7 +23,7 @@ def client():
 
 
 def test_to_dask_is_lazy_and_cut_on_chunks(archive, train, monkeypatch):
-    monkeypatch.setattr("mnist_store._dataset.dask_arrays._BLOCK_BYTES", 150 * 784)
+    monkeypatch.setattr("mnist_store._table.dask_arrays._BLOCK_BYTES", 150 * 784)
     (archive / "train/images/c/2/0/0").unlink()
     images, labels = mnist_store.open(archive)["train"].to_dask()
     assert images.chunks[0] == labels.chunks[0] == (128, 128, 44)

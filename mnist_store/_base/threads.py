@@ -68,6 +68,8 @@ class _Call(Generic[T, R]):
             name="mnist-store",
             daemon=True,
         )
+
+    def start(self) -> None:
         self._thread.start()
 
     def _run(self) -> None:
@@ -77,8 +79,13 @@ class _Call(Generic[T, R]):
             self._errors.append(error)
 
     def wait(self) -> None:
-        if self._thread is not threading.current_thread():
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join()
+
+    def close(self) -> None:
+        """Wait, and drop any error: its traceback would keep the data alive in a cycle."""
+        self.wait()
+        self._errors.clear()
 
     def result(self) -> R:
         self.wait()
@@ -109,12 +116,13 @@ def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             if call is not None:
                 ready.append(call.result())
             call = _Call(in_background, item)
+            call.start()
             yield ready.pop()
         yield from ready if call is None else [call.result()]
     finally:
         abandoned.set()
         if call is not None:
-            call.wait()
+            call.close()
 
 
 def each(function: Callable[[T], object], items: Sequence[T], threads: int | None = None) -> None:
@@ -138,9 +146,12 @@ def each(function: Callable[[T], object], items: Sequence[T], threads: int | Non
     )
     helpers = [_Call(drain, None) for _ in range(count - 1)]
     try:
-        drain()
-    finally:
         for helper in helpers:
-            helper.wait()
-    for helper in helpers:
-        helper.result()
+            helper.start()
+        drain()
+        for helper in helpers:
+            helper.result()
+    finally:
+        waiting.clear()  # also after a Ctrl-C while a helper was starting
+        for helper in helpers:
+            helper.close()

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,6 +48,7 @@ class Remote(Target):
         self._ignores_ranges: bool | None = None if self.is_http else False
         self._is_readable = False
         self._copies: cache.Temporary | None = None
+        self._copies_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Remote, (self._url + self._query, self._options)
@@ -139,8 +141,9 @@ class Remote(Target):
 
     def _read_copies(self, requests: list[Request]) -> list[bytes | None]:
         """From a server without ranges each file is fetched once, into a temporary folder."""
-        if self._copies is None or not self._copies.path.exists():
-            self._copies = cache.Temporary()
+        with self._copies_lock:
+            if self._copies is None or not self._copies.path.exists():
+                self._copies = cache.Temporary()
         paths = {key: self._copies.path / cache.digest(key) for key, _, _ in requests}
         each(lambda key: self._copy_once(key, paths[key]), list(paths), _DOWNLOADS_AT_ONCE)
         return [read_range(str(paths[key]), start, stop) for key, start, stop in requests]

@@ -68,7 +68,8 @@ def test_png_folder_names(tmp_path, named):
 
 
 def test_csv_cells_are_only_numbers_and_column_names(tmp_path, named):
-    mnist_store.convert(named, tmp_path / "a.csv")
+    with pytest.warns(mnist_store.DataWarning, match="class names are left out"):
+        mnist_store.convert(named, tmp_path / "a.csv")
     assert all(
         cell.isalnum() for cell in (tmp_path / "a.csv").read_text().replace(",", " ").split()
     )

@@ -1,6 +1,7 @@
 """A block of lines as an array of pixels, and the other cells as text."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,9 @@ def _numbers(texts: list[str], separator: str | None) -> Array | None:
         if dtype is np.float64 and separator != ",":
             texts = [text.replace(",", ".") for text in texts]
         try:
-            values = np.loadtxt(texts, dtype, None, separator, ndmin=2)
+            # Before 2.3, NumPy only warns as it cuts 0.5 or 256 down to fit an integer type.
+            with warnings.catch_warnings(action="error", category=DeprecationWarning):
+                values = np.loadtxt(texts, dtype, None, separator, ndmin=2)
         except ValueError:
             continue
         return values if np.isfinite(values).all() else None
