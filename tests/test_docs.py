@@ -1,8 +1,6 @@
-"""The manual's code blocks run, its links lead somewhere, and its signatures are the real ones."""
+"""The manual's code blocks run, its links lead somewhere, and its reference is up to date."""
 
-import ast
 import gzip
-import inspect
 import pickle
 import re
 import shlex
@@ -11,6 +9,7 @@ import shutil
 import pytest
 
 import mnist_store
+from tests.support import public, reference
 from tests.support.files import REPOSITORY, put, sample
 from tests.support.processes import command
 
@@ -30,6 +29,7 @@ def readers_folder(tmp_path, monkeypatch):
     shutil.copytree(REPOSITORY / "mnist_store/_data/sample", "data/MNIST")
     mnist_store.convert(store, "kaggle", to="csv")
     mnist_store.convert(store["test"].select(slice(20)), "pictures", to="png")
+    shutil.copytree("data/MNIST", "torchvision/MNIST/raw")
     pair = sample()[0].reshape(-1, 784) / 256, sample()[1]
     put(tmp_path / "mnist.pkl.gz", gzip.compress(pickle.dumps((pair, pair, pair)), 1))
 
@@ -48,6 +48,7 @@ CASES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:keras")
 @pytest.mark.parametrize("blocks", CASES)
 def test_code_blocks_run(blocks, readers_folder, request):
     names = {}
@@ -57,12 +58,14 @@ def test_code_blocks_run(blocks, readers_folder, request):
         if "s3://" in code:
             names["options"] = request.getfixturevalue("s3_options")
         if language == "python":
+            code = code.replace('fetch("mnist")', 'fetch("sample")')  # tests download nothing
             exec(code, names)
             continue
         for line in code.splitlines():
             program, *arguments = shlex.split(line, comments=True)
             assert program == "mnist-store"
-            assert command(*arguments).stdout
+            # `browse` would run until it is stopped.
+            assert command(*arguments, *["--help"] * (arguments[0] == "browse")).stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -72,19 +75,8 @@ def test_links_lead_somewhere(page):
         assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in target
 
 
-def test_the_reference_gives_the_real_signatures():
-    text = (REPOSITORY / "docs/reference.md").read_text(encoding="utf-8")
-    assert all(f"`{name}" in text for name in mnist_store.__all__)
-    from mnist_store import compat
-
-    owners = (mnist_store, mnist_store.Dataset, mnist_store.Loader, compat)
-    documented = dict(re.findall(r"^\| `(?:Dataset\.)?(\w+)\((.*?)\)`", text, re.M))
-    for name, listed in documented.items():
-        owner = next((owner for owner in owners if hasattr(owner, name)), None)
-        if owner is not None:
-            real = inspect.signature(getattr(owner, name)).parameters.values()
-            arguments = ast.parse(f"def f({listed}): ...").body[0].args
-            assert [a.arg for a in (*arguments.args, *arguments.kwonlyargs)] == [
-                p.name for p in real if p.name not in ("self", "storage_options")
-            ]
-    assert len(documented) > 25
+def test_the_reference_is_what_the_code_says():
+    written = reference.PAGE.read_text(encoding="utf-8")
+    if ".torch" not in public.MODULES:
+        written = re.sub(r"(?s)\n## `mnist_store.torch`.*?(\n## )", r"\1", written)
+    assert written == reference.text(), "run: python -m tests.support.reference"

@@ -15,6 +15,7 @@ from tests.support import cifar, processes
 from tests.support.catalog import redirect
 from tests.support.files import (
     CLASSIC_NAMES,
+    REPOSITORY,
     assert_same,
     idx_bytes,
     put,
@@ -219,3 +220,25 @@ def test_torch_dataset_draws_our_steps_from_torchs_generator():
 
 def test_torchvision_is_never_imported():
     assert processes.run("import mnist_store.torch; print('torchvision' in sys.modules)") == "False"
+
+
+def test_a_training_script_gives_the_same_model_with_either_import(tmp_path):
+    shutil.copytree(REPOSITORY / "mnist_store/_data/sample", tmp_path / "MNIST/raw")
+
+    def trained(mnist):
+        torch.manual_seed(0)
+        steps = v1.Compose([v1.ToTensor(), v1.Normalize((0.13,), (0.31,))])
+        train, test = (mnist(tmp_path, train=own, transform=steps) for own in (True, False))
+        model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10))
+        optimizer = torch.optim.SGD(model.parameters(), 0.05)
+        for _ in range(3):
+            for images, labels in DataLoader(train, 64, shuffle=True):
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(model(images), labels).backward()
+                optimizer.step()
+        correct = sum((model(x).argmax(1) == y).sum().item() for x, y in DataLoader(test, 100))
+        return correct / len(test), model.state_dict()
+
+    expected, found = trained(torchvision.datasets.MNIST), trained(ours.MNIST)
+    assert found[0] == expected[0] > 0.75
+    torch.testing.assert_close(found[1], expected[1])

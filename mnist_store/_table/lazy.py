@@ -33,18 +33,22 @@ class LazyArray(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of rows, and then one row's shape."""
         return self._rows.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
         return self._rows.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return math.prod(self.shape)
 
     def __len__(self) -> int:
