@@ -22,7 +22,7 @@ def _as_arrow(images: np.ndarray, labels: np.ndarray, first: int) -> arrow.Table
 
 
 def results(data: Data) -> Iterator[Result]:
-    """Each turn changes the same archives further. Unlike Lance, we flush to disk."""
+    """Each turn changes the same archives further."""
     images, labels = data.arrays()
     whole = mnist_store.concat([mnist_store.open(data.folder)["train"]] * 10)
     ours, again, theirs = (data.root / name for name in ("edited.zarr", "again.zarr", "a.lance"))
