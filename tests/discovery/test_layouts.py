@@ -333,7 +333,11 @@ def test_a_side_file_is_a_field_and_can_be_the_labels(folder, train):
         ("train.7z", b"7z\xbc\xaf\x27\x1c" + bytes(99), "a 7z archive"),
         ("train.tfrecord", bytes(range(200, 250)), "a TFRecord file"),
         ("data.arrow", b"ARROW1" + bytes(99), "an Arrow"),
-        ("scan.nii.gz", gzip.compress(b"\x5c\x01" + bytes(342) + b"n+1\0"), "a NIfTI volume"),
+        (
+            "scan.nii.gz",
+            gzip.compress(b"\x5c\x01" + bytes(342) + b"n+1\0", mtime=0),
+            "a NIfTI volume",
+        ),
     ],
 )
 def test_a_known_kind_that_is_not_read_is_called_by_its_name(tmp_path, train, name, content, kind):
