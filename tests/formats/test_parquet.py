@@ -138,3 +138,9 @@ def test_the_fast_png_decoder_agrees_with_pillow_or_stands_aside(height, width, 
     assert decode_all([png(image, transparency=(0, 0, 0) if channels else 0)]) is None
     data[place % (len(data) - 12)] ^= 4
     assert decode_all([bytes(data)]) is None
+
+
+def test_a_field_named_like_images_stays_a_field(tmp_path):
+    dataset = mnist_store.Dataset.from_arrays(np.ones((2, 4)), fields={"x": np.zeros((2, 3))})
+    written = mnist_store.convert(dataset, tmp_path / "a.parquet")["train"]
+    assert_same(written.fields["x"], np.zeros((2, 3)))

@@ -114,7 +114,9 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], dict[int,
     is_wide = len(found.pixels) >= columns.WIDE or columns.are_pixels(
         [header[n] for n in found.pixels]
     )
-    image = _image_column(schema, [n for n in nested if n not in keys], asked, is_wide, spool)
+    known_fields = described.fields if described and asked.images is None else {}
+    candidates = [n for n in nested if n not in keys and header[n] not in known_fields]
+    image = _image_column(schema, candidates, asked, is_wide, spool)
     pixels = found.pixels if image is None and is_wide else []
     if image is not None:
         keys[image] = IMAGES
