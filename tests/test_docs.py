@@ -1,6 +1,8 @@
 """The manual's code blocks run, its links lead somewhere, and its reference is up to date."""
 
 import gzip
+import importlib.util
+import os
 import pickle
 import re
 import shlex
@@ -11,7 +13,7 @@ import pytest
 import mnist_store
 from tests.support import public, reference
 from tests.support.files import REPOSITORY, put, sample
-from tests.support.processes import command
+from tests.support.processes import command, run
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 OPTIONAL = r"^(?:import|from) (?:mnist_store\.)?(torch|keras|jax|sklearn)\b"
@@ -34,38 +36,46 @@ def readers_folder(tmp_path, monkeypatch):
     put(tmp_path / "mnist.pkl.gz", gzip.compress(pickle.dumps((pair, pair, pair)), 1))
 
 
-# A block that needs an optional package is a case of its own, after its page's first block.
-CASES = [
-    pytest.param(blocks, id=f"{page.name}-{n}")
+def packages_of(code):
+    return re.findall(OPTIONAL, code, re.MULTILINE)
+
+
+def offline(code):
+    return code.replace('fetch("mnist")', 'fetch("sample")')
+
+
+@pytest.mark.parametrize("page", [*filter(blocks_of, PAGES)], ids=lambda page: page.name)
+def test_code_blocks_run(page, readers_folder, request):
+    names = {}
+    for language, code in blocks_of(page):
+        if "s3://" in code:
+            names["options"] = request.getfixturevalue("s3_options")
+        if language == "sh":
+            for line in code.splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                assert program == "mnist-store"
+                # `browse` would run until it is stopped.
+                assert command(*arguments, *["--help"] * (arguments[0] == "browse")).stdout
+        elif not packages_of(code):
+            exec(offline(code), names)
+
+
+RECIPES = [
+    pytest.param(blocks_of(page)[0][1], code, id=f"{page.name}-{number}")
     for page in PAGES
-    for n, blocks in enumerate(
-        [
-            [block for block in blocks_of(page) if not re.search(OPTIONAL, block[1], re.M)],
-            *([blocks_of(page)[0], b] for b in blocks_of(page) if re.search(OPTIONAL, b[1], re.M)),
-        ]
-    )
-    if blocks
+    for number, (_, code) in enumerate(blocks_of(page))
+    if packages_of(code)
 ]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:keras")
-@pytest.mark.parametrize("blocks", CASES)
-def test_code_blocks_run(blocks, readers_folder, request):
-    names = {}
-    for language, code in blocks:
-        for package in re.findall(OPTIONAL, code, re.M):
-            pytest.importorskip(package)
-        if "s3://" in code:
-            names["options"] = request.getfixturevalue("s3_options")
-        if language == "python":
-            code = code.replace('fetch("mnist")', 'fetch("sample")')  # tests download nothing
-            exec(code, names)
-            continue
-        for line in code.splitlines():
-            program, *arguments = shlex.split(line, comments=True)
-            assert program == "mnist-store"
-            # `browse` would run until it is stopped.
-            assert command(*arguments, *["--help"] * (arguments[0] == "browse")).stdout
+@pytest.mark.parametrize(("opening", "recipe"), RECIPES)
+def test_framework_recipes_run(opening, recipe, readers_folder):
+    """Each has its own process, for one that has used JAX must never fork, as other tests do."""
+    program = offline(f"{opening}\n{recipe}")
+    for package in packages_of(program):
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"needs {package}")
+    run(program, env=os.environ | {"KERAS_BACKEND": "jax"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
