@@ -284,6 +284,44 @@ static PyObject *sort(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+/* parse(lines, separator, out): whether the lines are nothing but separated numbers up to 255.
+ * If so, they are in `out`, where each line has an equal share. The twin is `np.loadtxt`. */
+
+static int parse_line(const char *at, const char *end, int separator, uint8_t *out, Py_ssize_t count)
+{
+    for (Py_ssize_t n = 0; n < count; n++) {
+        if (n && (at == end || *at++ != separator))
+            return 0;
+        const char *first = at;
+        unsigned value = 0;
+        while (at < end && '0' <= *at && *at <= '9' && value <= 255)
+            value = 10 * value + (unsigned)(*at++ - '0');
+        if (at == first || value > 255)
+            return 0;
+        out[n] = (uint8_t)value;
+    }
+    return at == end;
+}
+
+static PyObject *parse(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *lines;
+    Py_buffer out;
+    int separator, is_plain = 1;
+    if (!PyArg_ParseTuple(arguments, "O!Cw*", &PyTuple_Type, &lines, &separator, &out))
+        return NULL;
+    const Py_ssize_t count = PyTuple_Size(lines), width = count ? out.len / count : 0;
+    if (width * count != out.len)
+        refuse("the result does not divide among the lines");
+    for (Py_ssize_t n = 0, length; n < count && is_plain && !PyErr_Occurred(); n++) {
+        const char *text = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(lines, n), &length);
+        uint8_t *row = (uint8_t *)out.buf + n * width;
+        is_plain = text && parse_line(text, text + length, separator, row, width);
+    }
+    PyBuffer_Release(&out);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_plain);
+}
+
 static PyObject *uses_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     return PyBool_FromLong(has_avx2());
@@ -294,6 +332,7 @@ static PyMethodDef functions[] = {
     {"run", run, METH_VARARGS, "Gather, augment, convert and lay out batches."},
     {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
     {"sort", sort, METH_VARARGS, "Sort hashes, in place."},
+    {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
     {"uses_avx2", uses_avx2, METH_NOARGS, "Whether this CPU gets the AVX2 code."},
     {NULL, NULL, 0, NULL},
 };

@@ -162,6 +162,23 @@ def test_the_shuffle_is_the_twins(length):
     )
 
 
+NUMBERS = st.integers(0, 255).map(str)
+CELLS = NUMBERS | NUMBERS | st.sampled_from(["256", "007", "", " 1", "-1", "1.0", "é", "9" * 30])
+
+
+@needs_kernel
+@given(st.lists(st.lists(CELLS, min_size=1, max_size=3), max_size=3), st.sampled_from(",;\t "))
+def test_lines_of_bytes_are_parsed_and_all_others_left_alone(rows, separator):
+    for width in (1, 2, 3):
+        parsed = np.zeros((len(rows), width), np.uint8)
+        lines = tuple(separator.join(row) for row in rows)
+        cells = [line.split(separator) for line in lines]
+        are_bytes = all(cell.isdecimal() and int(cell) < 256 for row in cells for cell in row)
+        is_plain = are_bytes and all(len(row) == width for row in cells)
+        assert native.parse(lines, separator, parsed) == is_plain
+        assert not is_plain or parsed.tolist() == [list(map(int, row)) for row in cells]
+
+
 @needs_kernel
 def test_threads_follow_the_setting(monkeypatch):
     class Watched:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mnist_store import _kernel
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
@@ -45,15 +46,21 @@ def parse_fast(block: list[Line], layout: Layout) -> Parsed | None:
             return None
         texts.append(spaced(text) if layout.is_packed else text)
         others.append(own)
-    pixels = _numbers(texts, None if layout.is_packed else separator)
-    if pixels is None or pixels.shape != (len(block), math.prod(layout.image_shape)):
+    size = math.prod(layout.image_shape)
+    pixels = _numbers(texts, None if layout.is_packed else separator, size)
+    if pixels is None or pixels.shape != (len(block), size):
         return None
     return Parsed(
         pixels if places == sorted(places) else pixels[:, np.argsort(np.argsort(places))], others
     )
 
 
-def _numbers(texts: list[str], separator: str | None) -> Array | None:
+def _numbers(texts: list[str], separator: str | None, size: int) -> Array | None:
+    # A line that is too short for its numbers must not make us set memory aside for them.
+    if _kernel.native is not None and size <= min(map(len, texts)):
+        values = np.empty((len(texts), size), np.uint8)
+        if _kernel.native.parse(tuple(texts), separator or " ", values):
+            return values
     for dtype in (np.uint8, np.int32, np.float64):
         if dtype is np.float64 and separator != ",":
             texts = [text.replace(",", ".") for text in texts]
