@@ -1,7 +1,7 @@
 """`fetch`: download a catalogue entry once, and open it."""
 
 from mnist_store._dataset.store import Store
-from mnist_store._discovery import catalog, downloads, loading
+from mnist_store._discovery import catalog, downloads, loading, shaping
 from mnist_store._discovery.account import Account, Use
 from mnist_store._discovery.loading import Opened
 from mnist_store._formats import idx
@@ -63,5 +63,5 @@ def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool =
         table = with_labels(Table({IMAGES: columns[IMAGES]}), columns[LABELS], classes)
         table = images.transpose(table) if item.transposed else table
         table = table if item.label_column is None else label_column(table, item.label_column)
-        splits[split] = loading.as_asked(table, asked, False, name)
+        splits[split] = shaping.shaped(table, asked, False, name)
     return Opened(splits, account)

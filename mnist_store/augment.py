@@ -29,7 +29,7 @@ from mnist_store._ops.primitives import (
     Kind,
     Primitive,
 )
-from mnist_store._ops.steps import Mixer, Pictures, Step, Uniform
+from mnist_store._ops.steps import Mixer, PictureForm, Step, Uniform
 from mnist_store._rows.base import Array
 
 __all__ = [
@@ -80,7 +80,7 @@ class RandomCrop(Step):
     padding_mode: str = "constant"
     fill: _Numbers = 0
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         size, (left, top, right, bottom) = (
             height_and_width("size", self.size),
             arguments.sides(self.padding),
@@ -110,7 +110,7 @@ class RandomHorizontalFlip(Step):
 
     p: float = 0.5
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         flips = uniform(1)[0] < arguments.probability(self.p)
         return given.primitive(Kind.WINDOW, [0, flips * (given.width - 1), 1, 1 - 2 * flips])
 
@@ -129,7 +129,7 @@ class RandomVerticalFlip(Step):
 
     p: float = 0.5
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         flips = uniform(1)[0] < arguments.probability(self.p)
         return given.primitive(Kind.WINDOW, [flips * (given.height - 1), 0, 1 - 2 * flips, 1])
 
@@ -159,7 +159,7 @@ class RandomAffine(Step):
     interpolation: Any = "nearest"
     fill: _Numbers = 0
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         turn, across, down, zoom, slant_x, slant_y = uniform(6)
         reach = (
             (0, 0)
@@ -206,7 +206,7 @@ class ElasticTransform(Step):
     interpolation: Any = "bilinear"
     fill: _Numbers = 0
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         alphas = (arguments.numbers("alpha", self.alpha, (1, 2)) * 2)[:2]
         sigmas = (arguments.numbers("sigma", self.sigma, (1, 2), 0, 2**12) * 2)[:2]
         noise = uniform(2 * given.height * given.width).T.reshape(-1, 2, *given.size)
@@ -233,7 +233,7 @@ class ColorJitter(Step):
     contrast: _Numbers | None = None
     saturation: _Numbers | None = None
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         if given.channels not in (1, 3):
             raise ValueError(f"ColorJitter needs one channel or three, not {given.channels}.")
         order, *draws = uniform(4)
@@ -268,7 +268,7 @@ class RandomErasing(Step):
     ratio: Sequence[float] = (0.3, 3.3)
     value: _Numbers | str = 0
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         is_noise = (
             isinstance(self.value, str) and arguments.choice("value", self.value, ("random",)) == 0
         )
@@ -318,7 +318,7 @@ class Cutout(Step):
 
     size: int
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         height, width = height_and_width("size", self.size)
         if height > given.height or width > given.width:
             raise ValueError(

@@ -18,7 +18,7 @@ from mnist_store._base.limits import MAX_CHUNK_BYTES
 from mnist_store._base.progress import Advance, ignore
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import cores, each
-from mnist_store._ops.user import UserFunction
+from mnist_store._ops.user import functions_in
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
@@ -74,10 +74,9 @@ class Conversion:
     @cached_property
     def _plan(self) -> bytes | None:
         """Equal for two runs only if they write the same bytes. A user's function may change."""
-        views = (rows for source in self._sources.values() for rows in source.walk())
         if (
             len(self._tasks) < _RESUMABLE_SHARDS
-            or any(isinstance(getattr(rows, "function", None), UserFunction) for rows in views)
+            or functions_in(*self._sources.values())
             or not all(version or _is_small(rows) for rows, version in self._versions.items())
         ):
             return None

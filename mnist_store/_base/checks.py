@@ -1,5 +1,6 @@
-"""Checks on the numbers that callers pass."""
+"""Checks on the numbers that callers pass, and on sizes."""
 
+import math
 import operator
 from typing import Any
 
@@ -21,3 +22,9 @@ def height_and_width(name: str, value: Any) -> tuple[int, int]:
         raise TypeError(f"{name} is (height, width), not {value!r}.")
     height, width = value if np.ndim(value) else (value, value)
     return integer("height", height, 1), integer("width", width, 1)
+
+
+def square_side(count: int, channels: int = 1) -> int:
+    """The side of a square picture with so many values, or 0 if there is none."""
+    side = math.isqrt(count // channels)
+    return side if channels * side * side == count else 0

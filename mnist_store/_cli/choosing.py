@@ -23,10 +23,9 @@ def open_options(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in _OPEN_OPTIONS}
 
 
-def pick_store(arguments: Namespace, quietly: bool = False) -> Store:
+def pick_store(arguments: Namespace) -> Store:
     store = Store(*opened(arguments.source, as_asked(**open_options(arguments))))
-    if not quietly:
-        account_of(store).announce()
+    account_of(store).announce()
     if arguments.transpose:
         return Store({name: split.transpose() for name, split in store.items()}, account_of(store))
     return store

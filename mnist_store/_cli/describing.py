@@ -1,12 +1,12 @@
 """What `info` says about a source, as JSON values and as text."""
 
-import math
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from mnist_store._base.checks import square_side
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
 from mnist_store._discovery.account import Account, some_of
@@ -135,11 +135,11 @@ def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
 
 
 def _flat_hint(width: int, files: list[str]) -> str | None:
-    grey, colour = math.isqrt(width), math.isqrt(width // 3)
-    if width == 3 * colour**2 and any("_batch" in file for file in files):
+    grey, colour = square_side(width), square_side(width, 3)
+    if colour and any("_batch" in file for file in files):
         return "This looks like a CIFAR batch. For pictures, open it with --format cifar."
-    if width in (grey**2, 3 * colour**2) and width > 3:
-        shape = (grey, grey) if width == grey**2 else (colour, colour, 3)
+    if (grey or colour) and width > 3:
+        shape = (grey, grey) if grey else (colour, colour, 3)
         return (
             f"The rows are flat. For pictures, try --shape {dimensions(shape)}, or shape={shape}."
         )

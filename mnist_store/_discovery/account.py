@@ -25,6 +25,16 @@ class Passed(NamedTuple):
     is_by_choice: bool = False
     """The caller asked for something else, and needs no warning."""
 
+    @classmethod
+    def because(cls, where: object, error: Exception) -> "Passed":
+        return cls(str(where), as_reason(where, error))
+
+
+def as_reason(where: object, error: Exception) -> str:
+    """An error's message, for after a sentence that has named the file."""
+    message = str(error)
+    return message.replace(f"{where}, line", "At line", 1).replace(str(where), "It", 1)
+
 
 @dataclass
 class Account:

@@ -56,7 +56,7 @@ def group(listing: Listing, everything: bool = False) -> list[Group]:
 
 
 def _likeliest(files: list[Found]) -> list[Found]:
-    """Those with the most evidence. Labels speak for an array that is named like them."""
+    """Those with the most evidence. An array is sure if there are labels named like it."""
     labels = [found for found in files if found.name.role == "labels"]
     labelled = {(found.place, found.name.words) for found in labels}
     others = [

@@ -1,6 +1,5 @@
 """Carrying out the plan: from offers to a table for each split."""
 
-import math
 import os
 from typing import NamedTuple
 
@@ -8,27 +7,23 @@ import numpy as np
 
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._base.text import listed, option
-from mnist_store._discovery import classes, classic, joining, reading
+from mnist_store._discovery import classes, classic, joining, reading, shaping
 from mnist_store._discovery.account import Account, Passed, Use
-from mnist_store._discovery.plan import Offer, Plan, Rival, check_shapes, likely_labels, make_plan
+from mnist_store._discovery.plan import Offer, Plan, Rival, likely_labels, make_plan
 from mnist_store._discovery.reading import Read
 from mnist_store._discovery.selection import Selection, select
 from mnist_store._formats import names
 from mnist_store._formats.contents import ROW_NUMBER, SPLIT, Asked
 from mnist_store._formats.registry import PICTURES
 from mnist_store._ops.labels import Column
-from mnist_store._ops.views import MoveAxis
 from mnist_store._rows.base import Rows, origins, same_values
 from mnist_store._rows.composing import subset
 from mnist_store._rows.views import transformed
 from mnist_store._storage import containers
 from mnist_store._storage.paths import PathLike, absolute, is_url
-from mnist_store._table import images
 from mnist_store._table.labels import with_labels
-from mnist_store._table.splitting import numbered
 from mnist_store._table.table import IMAGES, LABELS, Table
 
-_MOST_SPLITS = 16
 _UNREAD_LABELS = (
     "Labels in this form are not read. Give them to with_labels() (for pictures, in the order of "
     f"fields['path']), or pass {option(LABELS, False)}."
@@ -153,11 +148,13 @@ class _Loader:
         found, contents = self._files[offers[IMAGES].file]
         columns = self._columns(split)
         if not contents.is_as_written:
-            check_pair(offers[IMAGES], columns[IMAGES], offers.get(LABELS), columns.get(LABELS))
+            shaping.check_pair(
+                offers[IMAGES], columns[IMAGES], offers.get(LABELS), columns.get(LABELS)
+            )
         labels = columns.pop(LABELS, None)
         table = Table(columns, channels="first" if offers[IMAGES].key in contents.planar else None)
         if found.format.is_tidied and not contents.is_as_written:
-            table = _tidied(table, self._asked.shape)
+            table = shaping.tidied(table, self._asked.shape)
             labels = (
                 transformed(labels, Column(0)) if labels and labels.shape[1:] == (1,) else labels
             )
@@ -165,10 +162,14 @@ class _Loader:
             table = with_labels(table, labels, self._classes(offers, labels))
         except ValueError as error:
             raise FormatError(f"{offers[LABELS].where}: {error}") from None
-        table = as_asked(table, self._asked, found.format is PICTURES, offers[IMAGES].where)
+        table = shaping.shaped(table, self._asked, found.format is PICTURES, offers[IMAGES].where)
         self._account.uses += (self._use(offers[name], split, name) for name in table.columns)
         by_column = [name for name in table.fields if offers[name].name.role == SPLIT]
-        tables = _by_split_column(table, by_column[0]) if by_column and not found.name.split else {}
+        tables = (
+            shaping.by_split_column(table, by_column[0])
+            if by_column and not found.name.split
+            else {}
+        )
         return tables or {split: table}
 
     def _use(self, offer: Offer, split: str, column: str) -> Use:
@@ -241,79 +242,3 @@ class _Loader:
                     f"{listed(likely)}. Pick one, as in {option(LABELS, likely[0])}, or pass "
                     f"{option(LABELS, False)}."
                 )
-
-
-def check_pair(
-    images: Offer, image_rows: Rows, labels: Offer | None, label_rows: Rows | None
-) -> None:
-    check_shapes(images, labels)
-    if (
-        labels
-        and label_rows
-        and len(labels.shape) >= 3
-        and label_rows.nbytes
-        and same_values(image_rows, label_rows)
-    ):
-        raise FormatError(
-            f"{labels.where} holds the same images as {images.where}, not labels. Get the labels."
-        )
-
-
-def _tidied(table: Table, wanted: tuple[int, ...] | None) -> Table:
-    """Pictures as `(height, width)` or `(height, width, channels)`."""
-    shape = table.image_shape
-    if wanted is not None and (len(shape) == 1 or shape == wanted):
-        return table
-    if len(shape) == 1 and (side := math.isqrt(shape[0])) ** 2 == shape[0]:
-        return images.reshape(table, (side, side))
-    if len(shape) == 3 and table.channel_axis is not None and shape[table.channel_axis] == 1:
-        return images.reshape(table, shape[1:] if table.channel_axis == 0 else shape[:2])
-    return (
-        images.apply(table, MoveAxis(1, 3))
-        if len(shape) == 3 and table.channel_axis == 0
-        else table
-    )
-
-
-def as_asked(table: Table, asked: Asked, is_decoded: bool, where: str) -> Table:
-    if asked.shape is not None:
-        if math.prod(asked.shape) != math.prod(table.image_shape):
-            raise FormatError(
-                f"{where} has images of shape {table.image_shape}, which shape={asked.shape} does "
-                "not hold. To change their size, pass size= (--size)."
-            )
-        table = images.reshape(table, asked.shape)
-    if is_decoded:
-        return table
-    if asked.size is not None:
-        table = images.resize(table, asked.size)
-    return with_channels(table, asked.channels)
-
-
-def with_channels(table: Table, channels: int | None) -> Table:
-    """Arrays are shown as they are stored, so an option that cannot apply must not pass quietly."""
-    axis = table.channel_axis
-    count = 1 if axis is None else table.image_shape[axis]
-    if channels not in (None, count) and table.image_shape[2:] != (channels,):
-        raise ValueError(
-            f"the images have shape {table.image_shape}, and channels= converts only pictures. "
-            "Leave it out, and use to_rgb() or map()."
-        )
-    return table
-
-
-def _by_split_column(table: Table, column: str) -> dict[str, Table]:
-    """Nothing, unless the column's values include a split's usual name."""
-    rows = table.columns[column]
-    codes, sizes = numbered(rows)
-    if not rows.is_text or len(sizes) > _MOST_SPLITS:
-        return {}
-    values = [str(rows.row(int(np.argmax(codes == code)))) for code in range(len(sizes))]
-    splits = np.array([names.SPLITS.get(value.lower(), value) for value in values])
-    if not any(value.lower() in names.SPLITS for value in values) or "" in values:
-        return {}
-    rest = table.with_columns({column: None})
-    return {
-        split: rest.select(np.flatnonzero((splits == split)[codes]))
-        for split in dict.fromkeys(splits.tolist())
-    }

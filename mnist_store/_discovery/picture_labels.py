@@ -65,9 +65,7 @@ def read_tables(
             if is_named:
                 raise
             if found.entry.name.lower().endswith((".csv", ".tsv", ".parquet")):
-                account.passed.append(
-                    Passed(str(found.entry), str(error).replace(str(found.entry), "It", 1))
-                )
+                account.passed.append(Passed.because(found.entry, error))
 
 
 def _asked_table(

@@ -26,14 +26,10 @@ class Read(NamedTuple):
 
 def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]:
     if selection.whole is PICTURES:
-        from mnist_store._discovery import wholes
+        from mnist_store._discovery import pictures
 
-        return [
-            Read(
-                Found(Entry(selection.path), PICTURES, Name()),
-                wholes.pictures(selection, asked, account),
-            )
-        ]
+        whole = Found(Entry(selection.path), PICTURES, Name())
+        return [Read(whole, pictures.read(selection, asked, account))]
     files = []
     for found in selection.files:
         try:
@@ -41,9 +37,7 @@ def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]
         except MnistStoreError as error:
             if found.field is None:
                 raise
-            account.passed.append(
-                Passed(str(found.entry), str(error).replace(str(found.entry), "It", 1))
-            )
+            account.passed.append(Passed.because(found.entry, error))
     # Had the folder been replaced halfway, these would be old images with new labels.
     if len(files) > 1 and any(map(_has_changed, files)):
         raise changed_error(selection.path)
@@ -63,14 +57,10 @@ def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]
             Passed(f"{found.entry}:{key}", f"I{why[1:]}.") for key, why in unread.items()
         )
     if selection.whole is CLASS_FILES:
-        from mnist_store._discovery import wholes
+        from mnist_store._discovery import class_files
 
-        return [
-            Read(
-                Found(Entry(selection.path), CLASS_FILES, Name()),
-                wholes.class_files([*files], selection.path),
-            )
-        ]
+        whole = Found(Entry(selection.path), CLASS_FILES, Name())
+        return [Read(whole, class_files.combined([*files], selection.path))]
     is_one_file = selection.path in account.sources
     has_parts = any(own.found.name.part is not None for own in files)
     return files if is_one_file or not has_parts else _with_parts_joined(files, account)

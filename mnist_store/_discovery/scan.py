@@ -185,7 +185,7 @@ class _Scanner:
 
     def _pass_over(self, path: object, error: Exception) -> None:
         self.listing.errors.append(error)
-        self.listing.passed.append(Passed(str(path), str(error).replace(str(path), "It", 1)))
+        self.listing.passed.append(Passed.because(path, error))
 
     def _visit_folder(self, path: str, spot: _Spot) -> None:
         before = os.stat(path)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, MnistStoreError
 from mnist_store._base.text import listed, option
 from mnist_store._discovery import catalog, choose, scan, twins
-from mnist_store._discovery.account import Account, Passed
+from mnist_store._discovery.account import Account, Passed, as_reason
 from mnist_store._discovery.choose import Group
 from mnist_store._discovery.scan import Evidence, Found, Listing
 from mnist_store._formats import cifar, columns, impostors, names, pickled, registry
@@ -34,8 +34,9 @@ from mnist_store._storage.paths import PathLike, absolute, is_url, redacted
 if TYPE_CHECKING:
     from mnist_store._archive.finding import Tree
 
-_FILE_URL = re.compile(
-    r"(?i)(\.(gz|xz|bz2|zip|tar|tgz|npy|npz|pkl|[ct]sv|parquet|h5|hdf5|mat|arff)|ubyte)$"
+_FILE_SUFFIXES = (
+    *(".gz", ".xz", ".bz2", ".zip", ".tar", ".tgz"),
+    *(suffix for format in registry.FORMATS for suffix in format.suffixes if suffix != "idx"),
 )
 # So many pictures in one folder are no longer a few plots.
 _MANY_PICTURES = 20
@@ -90,7 +91,7 @@ def _select_url(
     from mnist_store._storage.remote import Remote
 
     remote, tree = Remote(url, asked.storage_options), None
-    if wanted in (None, ZARR) and not _FILE_URL.search(remote.location):
+    if wanted in (None, ZARR) and not remote.location.lower().endswith(_FILE_SUFFIXES):
         try:
             tree = finding.find(remote)
         except PermissionError:  # some servers refuse what they lack
@@ -301,7 +302,7 @@ def _difference(used: Found, spare: Found) -> str | None:
         if used.head == spare.head and twins.look_alike(used.entry, not used.packed, spare.entry):
             return None
     except (MnistStoreError, PermissionError) as error:
-        return str(error).replace(str(spare.entry), "It", 1)
+        return as_reason(spare.entry, error)
     return (
         f"It differs from its twin {used.entry.name}, which is read. To read it instead, open it "
         "by its path."
@@ -361,7 +362,7 @@ def _could_be_data(found: Found) -> bool:
 
 def _remedy(found: Found, selection: Selection, groups: list[Group]) -> str | None:
     if found.problem is not None:
-        return str(found.problem).replace(str(found.entry), "It", 1)
+        return as_reason(found.entry, found.problem)
     if found.is_narrow_table and not found.name.role:
         return "It has labels, but for no split here. Give them to with_labels()."
     for own in groups:

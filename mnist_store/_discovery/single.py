@@ -4,7 +4,7 @@ import os
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
-from mnist_store._discovery import loading, plan, reading
+from mnist_store._discovery import plan, reading, shaping
 from mnist_store._discovery.plan import Offer
 from mnist_store._discovery.selection import select_alone
 from mnist_store._formats.contents import Asked
@@ -21,10 +21,10 @@ def pair(images: PathLike, labels: PathLike | None, asked: Asked) -> Table:
     label_offer, label_rows = (
         (None, None) if labels is None else _one_array(labels, asked._replace(channels=None))
     )
-    loading.check_pair(image_offer, image_rows, label_offer, label_rows)
+    shaping.check_pair(image_offer, image_rows, label_offer, label_rows)
     if label_offer is not None:
         plan.check_counts(image_offer, label_offer)
-    return loading.with_channels(
+    return shaping.with_channels(
         with_labels(Table({IMAGES: image_rows}), label_rows), asked.channels
     )
 

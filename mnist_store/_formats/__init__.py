@@ -1,1 +1,1 @@
-"""File formats: bytes to rows and back. `table` lists the ones that can be read."""
+"""File formats: bytes to rows and back. `registry` lists the ones that can be read."""

@@ -4,11 +4,11 @@ A Python batch is a pickled dict. A binary one has no header: each record is a l
 CIFAR-100 a coarse one, then a fine one) and 3,072 pixel bytes.
 """
 
-import math
 import re
 
 import numpy as np
 
+from mnist_store._base.checks import square_side
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._formats import pickled
 from mnist_store._formats.contents import FIELD, Asked, Contents
@@ -48,8 +48,8 @@ def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
 def _unpack_pickle(entry: Entry, spool: Spool) -> None:
     arrays = pickled.unpickled(entry, spool)
     shape = arrays["data"].shape if "data" in arrays else ()
-    side = math.isqrt(shape[-1] // 3) if shape else 0
-    if shape[1:] != (3 * side * side,):
+    side = square_side(shape[1], 3) if len(shape) == 2 else 0
+    if not side:
         raise FormatError(
             f"{entry} is not a CIFAR batch, whose 'data' has three square planes in each row. "
             "Open it with format='pickle' (--format pickle)."

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from itertools import product
 from typing import NamedTuple
 
+from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._base.text import listed, option
@@ -117,8 +118,8 @@ def field_roles(header: list[str], places: list[int], where: str) -> dict[str, s
 
 def image_shape(names: list[str], count: int) -> tuple[int, ...]:
     """What names such as `1x1` spell out, or else a square if the pixels make one."""
-    side = math.isqrt(count)
-    return spelled_shape(names) or ((side, side) if side * side == count else (count,))
+    side = square_side(count)
+    return spelled_shape(names) or ((side, side) if side else (count,))
 
 
 def pixel_names(shape: tuple[int, ...]) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from mnist_store._rows.base import Rows
+from mnist_store._table.table import IMAGES, LABELS
 
 FIELD, SPLIT, ROW_NUMBER = "field", "split", "row number"
 """What an array can be, besides the images and the labels. A `SPLIT` names each row's split."""
@@ -54,6 +55,19 @@ class Contents:
 
     is_as_written: bool = False
     """Whether we wrote the file, so that nothing in it needs checking or tidying."""
+
+    def add(self, key: str, rows: Rows, split: str, column: str) -> None:
+        """An array whose place in the dataset is known."""
+        self.arrays[key], self.splits[key], self.names[key] = rows, split, column
+        self.roles[key] = column if column in (IMAGES, LABELS) else FIELD
+
+    def add_split(
+        self, split: str, columns: Mapping[str, Rows], classes: dict[int, str] | None
+    ) -> None:
+        for name, rows in columns.items():
+            self.add(f"{split}/{name}", rows, split, name)
+        if classes:
+            self.classes[f"{split}/{IMAGES}"] = classes
 
     def facts(self) -> dict[str, Any]:
         """All but the arrays, as JSON values."""

@@ -55,8 +55,8 @@ EXPORTS = {
     "parquet": Export(parquet.write_folder, ""),
 }
 SINGLE_FILES = {
-    ".csv": Export(csv.write_file, None, True, True),
-    ".csv.gz": Export(partial(csv.write_file, suffix=".gz"), None, True, True),
-    ".parquet": Export(parquet.write_file, None, True),
+    ".csv": Export(csv.write_file, holds_one_split=True, is_untyped=True),
+    ".csv.gz": Export(partial(csv.write_file, suffix=".gz"), holds_one_split=True, is_untyped=True),
+    ".parquet": Export(parquet.write_file, holds_one_split=True),
 }
 """By suffix."""

@@ -32,7 +32,7 @@ class _Header(NamedTuple):
     dtype: np.dtype[Any]
 
     @property
-    def is_table(self) -> bool:
+    def is_rows(self) -> bool:
         """Whether it is rows of numbers or a text a row, unlike a scalar or Python objects."""
         if self.dtype.kind in "SU":
             return len(self.shape) == 1 and self.dtype.itemsize > 0
@@ -74,7 +74,7 @@ def _read_header(stream: BinaryIO, name: str) -> _Header:
 
 
 def _check_table(header: _Header, name: str) -> None:
-    if not header.is_table:
+    if not header.is_rows:
         raise FormatError(
             f"{name} holds {header.dtype} with shape {header.shape}, not rows of numbers. "
             "Save numbers as a numeric array, and texts with astype(str)."
@@ -122,7 +122,7 @@ def _unpack_npz(entry: Entry, spool: Spool) -> None:
         elif member.endswith(".npy"):
             with inner.unpacked(progress=True) as stream:
                 header = _read_header(stream, str(inner))
-                if header.is_table or (header.shape and names.is_plain_role(key)):
+                if header.is_rows or (header.shape and names.is_plain_role(key)):
                     _spool(key, header, stream, str(inner), spool)
                 elif header.shape:
                     spool.contents.unread[key] = (

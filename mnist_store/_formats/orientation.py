@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mnist_store._base.checks import square_side
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import option
 from mnist_store._formats import names
@@ -111,9 +112,6 @@ def _without(shape: Shape, axis: int) -> Shape:
 
 def _looks_like_an_image(shape: Shape) -> bool:
     if len(shape) == 1:
-        return any(
-            shape[0] == channels * math.isqrt(shape[0] // channels) ** 2 >= 16
-            for channels in (1, 3)
-        )
+        return shape[0] >= 16 and any(square_side(shape[0], channels) for channels in (1, 3))
     sides = [size for size in shape if size > 4]
     return len(sides) == 2 and sides[0] == sides[1]

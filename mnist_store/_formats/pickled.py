@@ -1,12 +1,12 @@
 """Pickles of NumPy arrays, such as the tutorials' `mnist.pkl.gz`."""
 
-import math
 import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import names
@@ -99,11 +99,11 @@ def _unpack(entry: Entry, spool: Spool) -> None:
         if not (are_bytes and key in floats and (name.role or not name.words)):
             keep(key, array, spool)
             continue
-        side = math.isqrt(array.shape[1])
-        is_square = array.shape[1:] == (side * side,) and getattr(array, "axes", ()) != (1, 0)
+        is_flat = len(array.shape) == 2 and getattr(array, "axes", ()) != (1, 0)
+        side = square_side(array.shape[1]) if is_flat else 0
         for piece in pieces(array):
             pixels = (piece * np.float32(256)).astype(np.uint8)
-            spool.append(key, pixels.reshape(-1, side, side) if is_square and side else pixels)
+            spool.append(key, pixels.reshape(-1, side, side) if side else pixels)
 
 
 def _is_bytes_over_256(values: Array) -> bool:
@@ -123,7 +123,7 @@ def _named(value: Any, name: str, depth: int) -> Iterator[tuple[str, PickledArra
     if inner is not None and depth < _MOST_DEPTH:
         for key, item in inner.items():
             yield from _named(item, f"{name}/{key}".lstrip("/"), depth + 1)
-    elif isinstance(value, PickledArray) and value.is_table and value.dtype.kind not in "SU":
+    elif isinstance(value, PickledArray) and value.is_rows and value.dtype.kind not in "SU":
         yield name, value
     elif (isinstance(value, dict | list | tuple) and value) or (
         isinstance(value, PickledArray) and value.shape
@@ -161,7 +161,7 @@ def _as_array(value: Any) -> Array | None:
     if isinstance(value, PickledArray):
         shape, value = (
             value.shape,
-            _values(value).ravel().tolist() if value.is_table else value.values,
+            _values(value).ravel().tolist() if value.is_rows else value.values,
         )
     if not isinstance(value, list | tuple):
         return None
@@ -173,7 +173,7 @@ def _as_array(value: Any) -> Array | None:
         return np.array([text.decode(errors="backslashreplace") for text in texts], TEXT)
     size, rows = 0, []
     for item in value:
-        if isinstance(item, PickledArray) and item.is_table:
+        if isinstance(item, PickledArray) and item.is_rows:
             item = _values(item)
         elif isinstance(item, list | tuple) and all(isinstance(n, int | float) for n in item):
             item = np.array(item)

@@ -1,4 +1,4 @@
-"""The formats that can be read, and how to know them. Names lie here, so first bytes decide.
+"""The formats that can be read, and how to know them. First bytes decide, not the name.
 
 To add a format, write a module with `recognises` and `read`, and give it a row in `FORMATS`.
 """
@@ -21,7 +21,7 @@ class Format(NamedTuple):
     name: str
     """As `format=` takes it."""
     suffixes: tuple[str, ...] = ()
-    """Used only to guess what a file that cannot be read was meant to be."""
+    """To guess what a file is without reading it: if it is damaged, or behind a URL."""
     recognises: Callable[[bytes, Entry], bool] = lambda head, entry: False
     read: Callable[[Entry, bool, Asked], Contents] | None = None
     """Told whether the file is packed. Formats that are whole trees of files have none."""
@@ -45,12 +45,19 @@ PICKLE = Format("pickle", (".pkl", ".pickle"), _by_head(pickled.recognises), pic
 ZARR = Format("zarr")
 CSV = Format("csv", (".csv", ".tsv"), csv.recognises, csv.read, is_table=True)
 PARQUET = Format(
-    "parquet", (".parquet",), _by_head(parquet.recognises), parquet.read, None, True, True
+    "parquet",
+    (".parquet",),
+    _by_head(parquet.recognises),
+    parquet.read,
+    is_table=True,
+    is_tidied=True,
 )
 MAT = Format("mat", (".mat",), _by_head(matlab.recognises), matlab.read, is_tidied=True)
 HDF5 = Format("hdf5", (".h5", ".hdf5"), _by_head(hdf5.recognises), hdf5.read, is_tidied=True)
 ARFF = Format("arff", (".arff",), arff.recognises, arff.read, is_table=True)
-LIBSVM = Format("libsvm", (".libsvm",), _by_head(libsvm.recognises), libsvm.read, None, True, True)
+LIBSVM = Format(
+    "libsvm", (".libsvm",), _by_head(libsvm.recognises), libsvm.read, is_table=True, is_tidied=True
+)
 PICTURES = Format("pictures")
 CLASS_FILES = Format("class-files", is_tidied=True)
 

@@ -67,7 +67,7 @@ class PickledArray:
     """For an array of objects, a list of them."""
 
     @property
-    def is_table(self) -> bool:
+    def is_rows(self) -> bool:
         return bool(self.shape) and self.dtype.kind != "O"
 
 
@@ -251,7 +251,7 @@ class Unpickler:
                 target.shape, target.dtype = shape, kind.resolve()
                 target.axes = tuple(range(len(shape)))[:: -1 if fortran else 1]
                 target.values = values
-                if target.is_table:
+                if target.is_rows:
                     check_shape(self._name, shape, target.dtype.itemsize)
                     nbytes = (
                         values.nbytes if isinstance(values, Blob) else memoryview(values).nbytes

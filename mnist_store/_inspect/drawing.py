@@ -7,6 +7,7 @@ import math
 import numpy as np
 from PIL import Image
 
+from mnist_store._base.checks import square_side
 from mnist_store._ops.user import UserFunction
 from mnist_store._ops.views import Closing, Normalize
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
@@ -32,8 +33,8 @@ class Pictures:
         """As `(count, height, width, channels)`. A volume gives its middle slice."""
         if images.ndim < 3:
             size = math.prod(images.shape[1:])
-            side = math.isqrt(size)
-            return images.reshape(len(images), *((side, side) if side**2 == size else (1, size)), 1)
+            side = square_side(size)
+            return images.reshape(len(images), *((side, side) if side else (1, size)), 1)
         if self._axis is None:
             images = images[..., None]
         else:

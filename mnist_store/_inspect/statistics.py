@@ -30,9 +30,9 @@ class Stats(NamedTuple):
     std: tuple[float, ...]
 
 
-def stats(table: Table, advance: Advance = ignore) -> Stats:
+def stats(table: Table) -> Stats:
     counts = {} if table.labels is None else Classes(table.labels, table.classes).counts()
-    return Stats(len(table), counts, *moments(table, advance))
+    return Stats(len(table), counts, *moments(table, ignore))
 
 
 def scale_of(table: Table) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._ops.labels import OneHot
-from mnist_store._ops.pipeline import Pipeline, opened, runs
+from mnist_store._ops.pipeline import Pipeline, peeled, runs
 from mnist_store._ops.shuffling import derive
 from mnist_store._ops.steps import Augment, Function, Mixer, Step
 from mnist_store._rows.base import Array, Indices, Rows
@@ -34,7 +34,7 @@ class Recipe:
                     f"augment takes steps from mnist_store.augment, and may end with one function "
                     f"(images, rng). {item!r} is neither, or is not last."
                 )
-        self.pictures, axis, closing = opened(table.images, table.channel_axis)
+        self.pictures, axis, closing = peeled(table.images, table.channel_axis)
         self._height_axis = 2 if axis == 0 else 1
         self._places: list[list[int]] = [[]]
         self.mixers: list[tuple[int, Mixer]] = []

@@ -13,7 +13,7 @@ from mnist_store._base.threads import cores
 from mnist_store._ops.primitives import Primitive
 from mnist_store._ops.recycler import Recycler
 from mnist_store._ops.shuffling import uniform
-from mnist_store._ops.steps import Pictures, Step
+from mnist_store._ops.steps import PictureForm, Step
 from mnist_store._ops.views import ChannelsFirst, Closing, Normalize
 from mnist_store._rows.base import Array, Indices, Rows, owned
 from mnist_store._rows.views import Subset, Transformed
@@ -24,7 +24,7 @@ _LEAST_BYTES_A_THREAD = 2**22
 _GROUP_BYTES_A_THREAD = 6 * 2**20
 
 
-def opened(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
+def peeled(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
     """The pictures under the closing views, the axis of their channels, and those views."""
     closing: list[Any] = []
     while isinstance(images, Transformed) and isinstance(images.function, Closing):
@@ -53,7 +53,7 @@ class Pipeline:
                 f"{shape}. Open flat rows with shape=."
             )
         height, width = sides if steps else (1, math.prod(sides))
-        self._given = Pictures(height, width, channels, dtype)
+        self._given = PictureForm(height, width, channels, dtype)
         primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))  # says now what cannot work
         self.draws_each = sum(own.draws.shape[1] for own in primitives)
         self.picture_shape = self._shaped(primitives[-1].size) if steps else shape
@@ -86,7 +86,7 @@ class Pipeline:
         primitives, given = [], self._given
         for step, key in zip(self.steps, keys, strict=True):
             primitives.append(step._draw(partial(uniform, positions, key=key), given))
-            given = Pictures(*primitives[-1].size, given.channels, given.dtype)
+            given = PictureForm(*primitives[-1].size, given.channels, given.dtype)
         return primitives
 
     def batches(

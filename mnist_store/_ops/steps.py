@@ -13,7 +13,7 @@ Uniform: TypeAlias = Callable[[int], Array]
 """Gives so many rows of numbers from 0 to below 1, with a column for each image."""
 
 
-class Pictures(NamedTuple):
+class PictureForm(NamedTuple):
     """What a step is given."""
 
     height: int
@@ -60,7 +60,7 @@ class Step(ABC):
     """A change that each image draws for itself."""
 
     @abstractmethod
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         """Raises `ValueError` if it cannot apply to such pictures."""
 
 

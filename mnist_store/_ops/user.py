@@ -34,6 +34,12 @@ class UserFunction:
         return result.astype(self.dtype)
 
 
+def functions_in(*columns: Rows) -> list[Callable[[Array], Any]]:
+    """Every function of a user's that these rows pass through."""
+    views = (rows for column in columns for rows in column.walk() if isinstance(rows, Transformed))
+    return [rows.function.function for rows in views if isinstance(rows.function, UserFunction)]
+
+
 def mapped(source: Rows, function: Callable[[Array], Any]) -> Transformed:
     given = source.span(0, min(2, len(source)))
     first = np.array(function(given.copy()))

@@ -30,6 +30,7 @@ class Storage(ABC):
 
     location: str
     origin: str
+    is_http = False
 
     def where(self, key: str) -> str:
         return f"{self.location}/{key}" if key else self.location
@@ -86,7 +87,7 @@ class Target(Storage):
             file.write(data)
 
 
-def read_range(path: str, start: int, stop: int) -> bytes | None:
+def read_bytes(path: str, start: int, stop: int) -> bytes | None:
     # No file stays open, so any number of shards can be read under a low limit on descriptors.
     try:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
@@ -107,7 +108,7 @@ class Folder(Target):
         self.location = self.origin = path
 
     def read(self, request: Request) -> bytes | None:
-        return read_range(f"{self.location}/{request.key}", request.start, request.stop)
+        return read_bytes(f"{self.location}/{request.key}", request.start, request.stop)
 
     def size(self, key: str) -> int | None:
         return os.path.getsize(self.where(key)) if os.path.isfile(self.where(key)) else None
@@ -190,7 +191,7 @@ class Zipped(Storage):
         if (member := self._members.get(key)) is None:
             return None
         # The local header's name and extra field may differ in length from the directory's.
-        lengths = read_range(self._zip, max(0, member.header + 26), member.header + 30)
+        lengths = read_bytes(self._zip, max(0, member.header + 26), member.header + 30)
         if lengths is None or len(lengths) != 4:
             return None
         first, stop = (
@@ -198,10 +199,10 @@ class Zipped(Storage):
             min(stop, member.size),
         )
         if not member.method:
-            return read_range(self._zip, first + start, first + max(start, stop))
+            return read_bytes(self._zip, first + start, first + max(start, stop))
         if member.method != zlib.DEFLATED:
             raise FormatError(f"{self.origin} is compressed by an unusual method. Unzip it.")
-        packed = read_range(self._zip, first, first + member.stored_size) or b""
+        packed = read_bytes(self._zip, first, first + member.stored_size) or b""
         try:
             return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, max(1, stop))[start:stop]
         except zlib.error as error:

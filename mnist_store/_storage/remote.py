@@ -14,7 +14,7 @@ from mnist_store._base.errors import DatasetNotFoundError, changed_error
 from mnist_store._base.threads import each
 from mnist_store._storage import atomic, cache, connection
 from mnist_store._storage.connection import Call, Connection
-from mnist_store._storage.keyed import Request, Storage, Target, read_range
+from mnist_store._storage.keyed import Request, Storage, Target, read_bytes
 from mnist_store._storage.paths import redacted, safe_name
 
 _SPARE = ".partial"
@@ -146,7 +146,7 @@ class Remote(Target):
                 self._copies = cache.Temporary()
         paths = {key: self._copies.path / cache.digest(key) for key, _, _ in requests}
         each(lambda key: self._copy_once(key, paths[key]), list(paths), _DOWNLOADS_AT_ONCE)
-        return [read_range(str(paths[key]), start, stop) for key, start, stop in requests]
+        return [read_bytes(str(paths[key]), start, stop) for key, start, stop in requests]
 
     def _copy_once(self, key: str, path: Path) -> None:
         if path.exists():

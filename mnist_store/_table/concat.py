@@ -19,8 +19,7 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         tables = [renumbered(table, classes) for table in tables]
     shared = _shared_fields(tables)
     left_out = {name for table in tables for name in (*table.fields, *table.left_out)} - shared
-    if classes is None and _clashes(tables):
-        left_out.add(LABELS)
+    has_clashed = classes is None and bool(_clashes(tables))
     names = [name for name in first.columns if name in (IMAGES, LABELS) or name in shared]
     return Table(
         {name: joined([table.columns[name] for table in tables]) for name in names},
@@ -29,6 +28,7 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         tuple(dict.fromkeys(rows for table in tables for rows in table.store_labels)),
         all(table.is_numbered_by_us for table in tables) and not by_name,
         frozenset(left_out),
+        has_clashed or any(table.has_lost_classes for table in tables),
     )
 
 

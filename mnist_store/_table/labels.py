@@ -108,7 +108,7 @@ def class_count(table: Table) -> int:
 
 def _highest(labels: Rows) -> Iterator[int]:
     """A function that was written for a subset may fail on the store's other labels."""
-    if not any(isinstance(getattr(r, "function", None), user.UserFunction) for r in labels.walk()):
+    if not user.functions_in(labels):
         yield from (int(piece.max()) for piece in labels.pieces())
         return
     steps: list[Callable[[Array], Array]] = []

@@ -47,7 +47,7 @@ def _check_fields(split: str, lost: Set[str]) -> None:
 def fitted(name: str, table: Table, before: Splits) -> Table:
     """`concat` may lose something with a warning, but an archive is often the only copy."""
     old = before.get(name)
-    if LABELS in table.left_out:
+    if table.has_lost_classes:
         raise ValueError(
             f"the rows joined for {name!r} have different class names for one label. Join them "
             "with concat(..., by_name=True)."

@@ -28,7 +28,9 @@ class Table:
     is_numbered_by_us: bool = False
     """Whether the labels were text, so that their numbers mean nothing of themselves."""
     left_out: frozenset[str] = frozenset()
-    """The fields that a join lost, and `labels` if it lost the class names to a clash."""
+    """The fields that a join lost."""
+    has_lost_classes: bool = False
+    """Whether a join lost the class names to a clash."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -84,8 +86,9 @@ class Table:
                 )
         merged = {IMAGES: None, LABELS: None, **self.columns, **changes}
         columns = {name: rows for name, rows in merged.items() if rows is not None}
-        settled = changes.keys() - ({LABELS} if traits.get("classes") is None else set())
-        return replace(self, columns=columns, left_out=self.left_out - settled, **traits)
+        if LABELS in changes and traits.get("classes") is not None:
+            traits["has_lost_classes"] = False
+        return replace(self, columns=columns, left_out=self.left_out - changes.keys(), **traits)
 
     def only(self, names: Iterable[str]) -> "Table":
         """With the images, any labels, and just these fields."""

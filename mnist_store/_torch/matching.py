@@ -10,7 +10,7 @@ from mnist_store._ops import arguments
 from mnist_store._ops.pipeline import Pipeline
 from mnist_store._ops.primitives import PADDING_MODES, Kind, Primitive
 from mnist_store._ops.shuffling import derive
-from mnist_store._ops.steps import Pictures, Step, Uniform
+from mnist_store._ops.steps import PictureForm, Step, Uniform
 from mnist_store._ops.views import ChannelsFirst, Normalize
 from mnist_store._rows.base import Rows
 from mnist_store.augment import RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
@@ -39,7 +39,7 @@ class _Pad(Step):
     padding_mode: str
     fill: Any
 
-    def _draw(self, uniform: Uniform, given: Pictures) -> Primitive:
+    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         left, top, right, bottom = arguments.sides(self.padding)
         size = given.height + top + bottom, given.width + left + right
         draws = [np.full(uniform(0).shape[1], -top), -left, 1, 1]

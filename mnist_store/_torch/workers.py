@@ -4,19 +4,14 @@ import pickle
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
-from mnist_store._ops.user import UserFunction
+from mnist_store._ops.user import functions_in
 from mnist_store._table.table import Table
 
 
 def check_functions(table: Table, *others: Any) -> None:
     if get_spawning_popen() is None:
         return  # another pickler, such as Dask's, may well manage
-    views = (
-        getattr(rows, "function", None)
-        for column in table.columns.values()
-        for rows in column.walk()
-    )
-    for function in (*(own.function for own in views if isinstance(own, UserFunction)), *others):
+    for function in (*functions_in(*table.columns.values()), *others):
         if "<" in getattr(function, "__qualname__", ""):
             raise pickle.PicklingError(
                 f"{function.__qualname__} cannot be sent to workers, which this platform starts "

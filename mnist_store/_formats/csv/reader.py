@@ -15,7 +15,7 @@ from mnist_store._formats.csv import layout as layouts
 from mnist_store._formats.csv import lines, parsing
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line
-from mnist_store._formats.csv.values import FORMULA, ValueColumn
+from mnist_store._formats.csv.values import ValueColumn, unescaped
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import Array
@@ -68,9 +68,7 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     values = {place: ValueColumn(place, layout, spool) for place in layout.others}
     labels = layout.columns.labels
     places = [place for place in values if place not in labels]
-    header = [
-        name[1:] if name.startswith("'") and FORMULA.match(name) else name for name in layout.header
-    ]
+    header = [unescaped(name) for name in layout.header]
     fields = columns.field_roles(header, places, spool.source)
     ends, dtype = _Ends(), None
     for block in blocks:

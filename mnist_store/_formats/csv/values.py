@@ -65,7 +65,7 @@ class ValueColumn:
         is_text = not (are_gaps and self._numbers) or self._has_codes
         for texts in (piece.tolist() for piece in self._spool.take_back(self._key)):
             if is_text:
-                yield np.array([_unescaped(text) for text in texts], TEXT)
+                yield np.array([unescaped(text) for text in texts], TEXT)
             elif self._are_integers and not self._words:
                 yield self._narrowed([int(text) for text in texts])
             else:
@@ -77,7 +77,7 @@ class ValueColumn:
         return np.array(integers, narrowest(min(integers), max(integers)))
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 

@@ -18,7 +18,7 @@ from mnist_store._table.table import IMAGES, PATH
 
 
 @dataclass(frozen=True)
-class _Pictures:
+class _PictureFiles:
     """All the pictures of a dataset, as one source for the cache. It pickles as their names."""
 
     path: str
@@ -36,12 +36,12 @@ class _Pictures:
 
 def read(path: str, splits: dict[str, list[Picture]], asked: Asked) -> Contents:
     """The arrays `SPLIT/images` and `SPLIT/path`."""
-    source = _Pictures(path, (asked.name, asked.labels), dict(sorted(splits.items())))
+    source = _PictureFiles(path, (asked.name, asked.labels), dict(sorted(splits.items())))
     return imported(source, _decode, asked.channels, asked.size)
 
 
 def _decode(
-    source: _Pictures, spool: Spool, channels: int | None, size: tuple[int, int] | None
+    source: _PictureFiles, spool: Spool, channels: int | None, size: tuple[int, int] | None
 ) -> None:
     decoder = Decoder(spool, channels, size)
     with containers.kept_open():

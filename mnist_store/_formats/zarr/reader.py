@@ -12,7 +12,7 @@ from mnist_store._formats.zarr import foreign
 from mnist_store._storage.containers import members
 from mnist_store._storage.keyed import Folder, Storage, Zipped
 from mnist_store._storage.paths import safe_name
-from mnist_store._table.table import IMAGES, LABELS
+from mnist_store._table.table import IMAGES
 
 
 def locate(path: str) -> Tree:
@@ -33,10 +33,8 @@ def contents_of(tree: Tree) -> Contents:
         return contents
     only_split = inner.partition("/")[0]
     for key, rows in read_arrays(storage, root).items():
-        split, column = rows.sharding.split, rows.sharding.column
-        if only_split in ("", split):
-            contents.arrays[key], contents.splits[key], contents.names[key] = rows, split, column
-            contents.roles[key] = column if column in (IMAGES, LABELS) else FIELD
+        if only_split in ("", rows.sharding.split):
+            contents.add(key, rows, rows.sharding.split, rows.sharding.column)
     for split, traits in root.splits.items():
         if traits.classes:
             contents.classes[f"{split}/{IMAGES}"] = traits.classes
@@ -50,7 +48,7 @@ def contents_of(tree: Tree) -> Contents:
 
 def added_keys(storage: Storage, root: Manifest) -> list[str]:
     """The files and folders that others have put into an archive. A web server is not asked."""
-    if getattr(storage, "is_http", False):
+    if storage.is_http:
         return []
     ours = {METADATA, *root.splits, *(f"{split}/{METADATA}" for split in root.splits)}
     ours |= {f"{sharding.split}/{safe_name(sharding.column)}" for sharding in root.arrays}
@@ -76,8 +74,8 @@ def _read_added(storage: Storage, root: Manifest, key: str, contents: Contents) 
     for path, rows in added.arrays.items():
         split, _, name = path.partition("/")
         if split in root.splits and len(rows) == len(contents.arrays[f"{split}/{IMAGES}"]):
-            contents.arrays[path], contents.roles[path] = rows, FIELD
-            contents.splits[path], contents.names[path] = split, name
+            contents.add(path, rows, split, name)
+            contents.roles[path] = FIELD  # even if it is called `labels`
         else:
             contents.unread[path] = (
                 "it was added to the archive, and is no field of a split. Use open_pair()"

@@ -1,4 +1,4 @@
-"""Our storage as a zarr-python store, so that others' Zarr has its retries and its discretion."""
+"""Our storage as a zarr-python store, which gives others' Zarr retries and secret-free errors."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable

@@ -1,7 +1,5 @@
-"""Datasets whose files make sense only together: pictures, and a file for each class."""
+"""A dataset of pictures: its splits, its order, and its labels from folders or tables."""
 
-import os
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +9,15 @@ from mnist_store._base.text import listed, option
 from mnist_store._discovery import picture_labels
 from mnist_store._discovery.account import Account, Passed
 from mnist_store._discovery.picture_labels import BY_FOLDER, SideTable, labels_option
-from mnist_store._discovery.scan import Found
 from mnist_store._discovery.selection import Selection
 from mnist_store._formats import names, sidecar
-from mnist_store._formats.contents import FIELD, Asked, Contents
+from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.pictures import folders, reader
 from mnist_store._formats.pictures.folders import Picture, Placed
 from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import Rows
 from mnist_store._rows.composing import joined, subset
-from mnist_store._rows.memory import ArrayRows, Repeated
+from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import IMAGES, LABELS, PATH
 
 
@@ -31,7 +28,7 @@ class _Row(NamedTuple):
     table: SideTable | None
 
 
-def pictures(selection: Selection, asked: Asked, account: Account) -> Contents:
+def read(selection: Selection, asked: Asked, account: Account) -> Contents:
     path, listing = selection.path, selection.listing
     described = (
         sidecar.read(listing.sidecars[path]) if path in listing.sidecars else sidecar.Sidecar()
@@ -89,21 +86,10 @@ def pictures(selection: Selection, asked: Asked, account: Account) -> Contents:
             dtype = narrowest(0, max(numbers.values()))
             own[LABELS] = ArrayRows(np.array([numbers[str(row.folder)] for row in rows], dtype))
         _add_columns(own, rows, asked, account)
-        _offer(contents, split, own, described.classes or classes)
+        contents.add_split(split, own, described.classes or classes)
     account.sources += (str(row.picture.entry) for rows in splits.values() for row in rows)
     account.sources += (str(table.found.entry) for table in tables)
     return contents
-
-
-def _offer(
-    contents: Contents, split: str, columns: dict[str, Rows], classes: dict[int, str]
-) -> None:
-    for name, rows in columns.items():
-        key = f"{split}/{name}"
-        contents.arrays[key], contents.splits[key], contents.names[key] = rows, split, name
-        contents.roles[key] = name if name in (IMAGES, LABELS) else FIELD
-    if classes:
-        contents.classes[f"{split}/{IMAGES}"] = classes
 
 
 def _rows(
@@ -242,56 +228,3 @@ def _add_columns(own: dict[str, Rows], rows: list[_Row], asked: Asked, account: 
             f"{listed(first.columns)}. Pick one, as in "
             f"{labels_option(first, next(iter(first.columns)))}, or pass {option(LABELS, False)}."
         )
-
-
-def class_files(read: list[tuple[Found, Contents]], path: str) -> Contents:
-    """Each array is one class, named by its file or its key. Only folders name splits here."""
-    parts = [
-        (
-            found,
-            key if len(own.arrays) > 1 else re.sub(r"(\.[a-z]\w{0,6})+$", "", found.entry.name),
-            rows,
-        )
-        for found, own in read
-        for key, rows in own.arrays.items()
-    ]
-    titles = _without_shared_words([title for _, title, _ in parts])
-    numbers, classes = folders.number_classes(sorted(set(titles)))
-    dtype = narrowest(0, max(numbers.values()))
-    splits: dict[str, list[tuple[int, Rows]]] = {}
-    for (found, _, rows), title in zip(parts, titles, strict=True):
-        first = parts[0][2]
-        if (rows.shape[1:], rows.dtype) != (first.shape[1:], first.dtype) or len(rows.shape) < 2:
-            raise FormatError(
-                f"{found.entry} holds {rows.dtype} {rows.shape}, and each class needs images like "
-                f"the {first.dtype} {first.shape} of {parts[0][0].entry}. Open a folder of only "
-                "those."
-            )
-        split = (
-            names.parse(os.path.dirname(str(found.entry)).removeprefix(path)).split
-            if str(found.entry) != path
-            else None
-        )
-        splits.setdefault(split or "train", []).append((numbers[title], rows))
-    contents = Contents()
-    for split, own in splits.items():
-        own.sort(key=lambda part: part[0])
-        labels = [Repeated(dtype.type(number), len(rows)) for number, rows in own]
-        _offer(
-            contents,
-            split,
-            {IMAGES: joined([rows for _, rows in own]), LABELS: joined(labels)},
-            classes,
-        )
-    return contents
-
-
-def _without_shared_words(titles: list[str]) -> list[str]:
-    """`full_numpy_bitmap_cat` and `full_numpy_bitmap_dog` are `cat` and `dog`."""
-    if len(set(titles)) < 2:
-        return titles
-    start = re.sub(r"[^_. -]*$", "", os.path.commonprefix(titles))
-    end = re.sub(
-        r"[^_. -]*$", "", os.path.commonprefix([title[len(start) :][::-1] for title in titles])
-    )
-    return [title[len(start) : len(title) - len(end)] or title for title in titles]
