@@ -7,6 +7,7 @@ from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._dataset.dataset import Dataset
 from mnist_store._discovery.selection import select
 from mnist_store._fetch import CATALOG
+from mnist_store._formats.contents import Asked
 from mnist_store._inspect.checking import Checker
 from mnist_store._inspect.comparing import compare, read_all
 from mnist_store._inspect.report import Report
@@ -51,13 +52,12 @@ def verify(
     report = Report()
     other = None if against is None else as_splits(against, storage_options)
     splits: Splits | None = None
-    if isinstance(source, Dataset | Mapping) or str(source).startswith(CATALOG):
-        splits = (
-            as_splits(source)
-            if isinstance(source, Dataset | Mapping)
-            else announced(source, asked).splits
-        )
-        read_all(splits, report, progress)
+    if isinstance(source, Dataset | Mapping):
+        if asked != Asked(storage_options=storage_options):
+            warn("verify() ignores the options of open() for data that is already open.")
+        read_all(splits := as_splits(source), report, progress)
+    elif str(source).startswith(CATALOG):
+        read_all(splits := announced(source, asked).splits, report, progress)
     else:
         opened = None
         with report._noting(redacted(source), unless=DatasetNotFoundError), containers.kept_open():

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from mnist_store import Dataset, augment
+from mnist_store import Dataset, DataWarning, augment
 from tests.support.files import assert_same, sample
 
 X, Y = (array[:120] for array in sample())
@@ -203,3 +203,21 @@ def test_soft_labels_are_each_images_share(mixer):
 def test_what_cannot_work_is_refused_when_the_loader_is_made(recipe, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Dataset.from_arrays(X, Y).normalize().batches(8, augment=recipe)
+
+
+def test_colours_are_not_jittered_on_another_scale():
+    late = Dataset.from_arrays(X).normalize(0.1307, 0.3081).to_rgb()
+    with pytest.raises(ValueError, match=r"from 0 to 1, and these run from -0.42"):
+        next(iter(late.batches(8, augment=augment.ColorJitter(0.1))))
+
+
+def test_masks_that_would_not_move_with_their_images_are_warned_of():
+    masked = Dataset.from_arrays(X, X > 0)
+    masked.batches(8, augment=augment.Cutout(4))
+    with pytest.warns(DataWarning, match="no longer line up"):
+        masked.batches(8, augment=augment.RandomHorizontalFlip())
+
+
+def test_mixing_takes_one_label_a_row_in_any_shape():
+    loader = Dataset.from_arrays(X, Y.reshape(-1, 1, 1, 1)).batches(8, augment=augment.MixUp())
+    assert next(iter(loader)).labels.shape == (8, 10)

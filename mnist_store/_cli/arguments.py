@@ -58,7 +58,7 @@ def _source(parser: ArgumentParser) -> None:
     add("--format", type=str.lower, choices=formats, metavar="FORMAT", help=", ".join(formats))
     add("--images", type=_column, metavar="NAME", help="the array or column of the images")
     labels = "the array or column (also -1); for pictures TABLE[:COLUMN] or folder; or none"
-    add("--labels", type=_column, metavar="NAME", help=labels)
+    add("--labels", type=_labels, metavar="NAME", help=labels)
     add("--shape", type=_shape, metavar="HxW[xC]", help="one image's shape, for flat rows")
     add("--channels", type=int, metavar="N", help="colour under a 3-D IDX header; pictures: 1 or 3")
     add("--size", type=_size, metavar="HxW", help="resize the images")
@@ -164,9 +164,11 @@ def _size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
+def _labels(text: str) -> str | int:
+    return False if text.lower() in ("none", "false") else _column(text)
+
+
 def _column(text: str) -> str | int:
-    if text.lower() in ("none", "false"):
-        return False
     return int(text) if re.fullmatch(r"-?\d{1,9}", text) else text
 
 

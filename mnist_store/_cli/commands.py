@@ -129,12 +129,13 @@ def append(arguments: Namespace) -> None:
 
 def verify(arguments: Namespace) -> None:
     """Read everything and check it. Exits 1 on any problem."""
-    source = choosing.pick_store(arguments) if arguments.transpose else arguments.source
-    against = arguments.against and _open.open(arguments.against)
+    against: Any = arguments.against and _open.open(arguments.against)
+    if against and arguments.transpose:  # the same comparison, and the files are still checked
+        against = {name: split.transpose() for name, split in against.items()}
     with warnings.catch_warnings(record=True) as warned:  # the notes say the same
         warnings.simplefilter("always", DataWarning)
         report = _verify.verify(
-            source, against=against, progress=True, **choosing.open_options(arguments)
+            arguments.source, against=against, progress=True, **choosing.open_options(arguments)
         )
     if arguments.json:
         problems = [

@@ -15,7 +15,7 @@ from mnist_store._inspect import statistics
 from mnist_store._inspect.classes import Classes
 from mnist_store._rows.base import Rows, stored
 from mnist_store._rows.mapped import MappedRows
-from mnist_store._table.table import Table
+from mnist_store._table.table import ONE_LABEL, Table
 
 _FIRST_LABELS = 10
 _MOST_CLASSES = 1000  # that are listed as text
@@ -122,7 +122,7 @@ def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
             "EMNIST is stored transposed. Set it upright with --transpose, or transpose()."
         )
     if any(facts["labels"] and facts["labels"]["shape"][1:] > (1,) for facts in splits.values()):
-        found.append("The labels have several columns. Pick one with label_column().")
+        found.append(f"The labels have several columns. {ONE_LABEL}")
     if any(facts["labels"] and facts["labels"]["shape"][1:] == (1,) for facts in splits.values()):
         found.append("The labels are a column. For a vector, use label_column(0).")
     widths = {facts["images"]["shape"][1:] for facts in splits.values() if facts["images"]}

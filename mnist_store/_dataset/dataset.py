@@ -431,7 +431,8 @@ class Dataset:
         Args:
             rows: A row, or rows as for `select`: at most 2,500. By default the first 40.
             predictions: A class, its name, or a score for each class, for every row of the
-                dataset or else for every row shown; or a field's name. Wrong ones are marked.
+                dataset or else for every row shown; or a field's name. Wrong ones are marked,
+                and without labels all are shown.
 
         Raises:
             ValueError: There are no rows or too many, or the predictions do not fit.

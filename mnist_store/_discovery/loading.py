@@ -16,14 +16,19 @@ from mnist_store._formats import names
 from mnist_store._formats.contents import ROW_NUMBER, SPLIT, Asked
 from mnist_store._formats.registry import PICTURES
 from mnist_store._ops.labels import Column
-from mnist_store._rows.base import Rows, origins, same_values
+from mnist_store._rows.base import TEXT, Rows, origins, same_values
 from mnist_store._rows.composing import subset
+from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import transformed
 from mnist_store._storage import containers
 from mnist_store._storage.paths import PathLike, absolute, is_url
 from mnist_store._table.labels import with_labels
 from mnist_store._table.table import IMAGES, LABELS, Table
 
+_UNUSED_NAMES = (
+    "It has neither a label for each image, nor a name for each label from 0. Check its length, "
+    "or give it to with_labels()."
+)
 _UNREAD_LABELS = (
     "Labels in this form are not read. Give them to with_labels() (for pictures, in the order of "
     f"fields['path']), or pass {option(LABELS, False)}."
@@ -50,7 +55,8 @@ def open_source(source: PathLike, asked: Asked) -> Opened:
 
 
 def load(selection: Selection, asked: Asked) -> Opened:
-    account = Account(twins=[*selection.account.twins], passed=[*selection.account.passed])
+    known = selection.account
+    account = Account(twins=[*known.twins], passed=[*known.passed], doubts=[*known.doubts])
     loader = _Loader(selection, asked, account)
     splits: dict[str, Table] = {}
     for split in loader.plan.splits:
@@ -60,10 +66,26 @@ def load(selection: Selection, asked: Asked) -> Opened:
                     f"{selection.path} has the split {name!r} twice. Open one of its files."
                 )
             splits[name] = table
+    splits = _with_one_kind_of_label(splits)
     loader.account_for_the_rest(splits)
     if selection.url is not None:
         account.rename(selection.path, selection.url)
     return Opened(splits, account)
+
+
+def _with_one_kind_of_label(splits: dict[str, Table]) -> dict[str, Table]:
+    """Where one split has the labels 1, 2 and x, another's 1 and 2 are such names too."""
+    texts = (table.classes or {} for table in splits.values() if table.is_numbered_by_us)
+    if not any(name.isdecimal() for classes in texts for name in classes.values()):
+        return splits
+
+    def as_text(table: Table) -> Table:
+        rows = table.labels
+        if rows is None or table.classes or rows.dtype.kind not in "iu" or len(rows.shape) > 1:
+            return table
+        return with_labels(table, ArrayRows(rows.span(0, len(rows)).astype(TEXT)))
+
+    return {name: as_text(table) for name, table in splits.items()}
 
 
 class _Loader:
@@ -114,6 +136,8 @@ class _Loader:
                 f"{rival.chosen.where} and {rival.other.where} could both be the "
                 f"{rival.chosen.split} {role}, and they differ. Pick one, with "
                 f"{' or '.join(choices)}."
+                + " If they are of two datasets, give each dataset a folder of its own."
+                * (not rival.other.key)
             )
         else:
             reason = f"It differs from the {role} that are read. To use it, pass {choices[1]}."
@@ -122,7 +146,7 @@ class _Loader:
     def _spelled(self, offer: Offer) -> str:
         """As an option names it."""
         if offer.file == self._selection.path and offer.key:
-            return offer.title
+            return offer.key if "/" in offer.key else offer.title
         return offer.where.removeprefix(os.path.dirname(self._selection.path))[1:].replace(
             os.sep, "/"
         )
@@ -215,6 +239,15 @@ class _Loader:
                 f"The {own.split!r} split is left out: {own.where} has no images beside it."
             )
             account.passed.append(Passed(own.where, account.lost_splits[-1]))
+        if not (self.plan.has_other_labels or any(table.classes for table in splits.values())):
+            lists = (own for own in self.plan.class_lists if own.is_text)
+            account.passed += (Passed(own.where, _UNUSED_NAMES) for own in lists)
+        labelled = [name for name, table in splits.items() if table.labels is not None]
+        if self._asked.labels is None and labelled and "train" in splits.keys() - labelled:
+            account.doubts.append(
+                f"In {self._selection.path}, {listed(labelled)} has labels and 'train' has none. "
+                "If they are missing, fetch them."
+            )
         unused = {own.where for own in account.passed}
         account.sources = [where for where in account.sources if where not in unused]
         known = {*unused, *account.sources}

@@ -2,7 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from mnist_store._table.splitting import numbered
 from mnist_store._table.table import IMAGES, LABELS
 
 BY_FOLDER = "folder"
+_PICTURE_WORD = re.compile(r"(?i)image|img|file|pic|photo|path")
 
 
 class SideTable(NamedTuple):
@@ -58,9 +61,8 @@ def read_tables(
             if split is None or found.name.split in (None, split)
         ]
         try:
-            yield _read(
-                found, path, near, column if is_named or not named else None, is_named, account
-            )
+            own = asked._replace(labels=column if is_named or not named else None)
+            yield _read(found, path, near, own, is_named, None not in placed, account)
         except MnistStoreError as error:
             if is_named:
                 raise
@@ -95,9 +97,16 @@ def _asked_table(
 
 
 def _read(
-    found: Found, path: str, pictures: list[Picture], column: Any, is_named: bool, account: Account
+    found: Found,
+    path: str,
+    pictures: list[Picture],
+    asked: Asked,
+    is_named: bool,
+    are_in_splits: bool,
+    account: Account,
 ) -> SideTable:
     assert found.format.read is not None
+    column = asked.labels
     contents = found.format.read(
         found.entry, found.packed, Asked(labels=column, is_side_table=True)
     )
@@ -110,9 +119,10 @@ def _read(
         raise FormatError(f"{found.entry} has no column {column!r}. It has {listed(own)}.")
     if label is not None and not (is_answered or label == LABELS or columns.is_label(label)):
         label = None
-    key, rows = _key_column(
-        {name: own[name] for name in own if name != label}, contents.roles, pictures, found
-    )
+    keys = {
+        name: _as_paths(own[name]) for name in own if name != label and len(own[name].shape) == 1
+    }
+    key, rows = _joined(keys, contents.roles, pictures, found, asked.images)
     if (
         label
         and not (is_named or found.name.split == "train")
@@ -132,47 +142,41 @@ def _read(
     splits = None
     for name in [name for name in own if contents.roles.get(name) == SPLIT and name != label]:
         values = own[name].span(0, len(own[name])).tolist()
-        if own[name].is_text and any(value.lower() in names.SPLITS for value in set(values)):
-            splits = [names.SPLITS.get(value.lower(), value) for value in values]
+        if own[name].is_text and not are_in_splits and (named := names.as_splits(set(values))):
+            splits = [named[value] for value in values]
             del own[name]
     rest = {
         name: own[name] for name in own if name != key and contents.roles.get(name) != ROW_NUMBER
     }
-    likely = [name for name in rest if not columns.is_identifier(name)]
+    likely = [
+        name
+        for name in rest
+        if not columns.is_identifier(name) and contents.roles.get(name) != SPLIT
+    ]
     if label is None and len(likely) == 1 and rest[likely[0]].dtype.kind != "f":
         label = likely[0]
     title = str(found.entry).removeprefix(path + os.sep).replace(os.sep, "/")
     return SideTable(found, title, rows, rest, label, is_named or is_answered, splits)
 
 
-def _key_column(
-    own: dict[str, Rows], roles: dict[str, str], pictures: list[Picture], found: Found
+def _joined(
+    keys: dict[str, list[str]],
+    roles: dict[str, str],
+    pictures: list[Picture],
+    found: Found,
+    wanted: str | int | None,
 ) -> tuple[str, dict[Picture, int]]:
-    """The column that names the most pictures, and the row of each. Order never counts."""
+    """The column that names the pictures, and the row of each. Order never counts."""
     by_stem: dict[str, list[Picture]] = {}
     for picture in pictures:
         by_stem.setdefault(_stem(picture.path), []).append(picture)
-    values = {name: _as_paths(rows) for name, rows in own.items() if len(rows.shape) == 1}
-
-    def merit(name: str) -> tuple[bool, int, bool]:
-        stems = set(map(_stem, values[name]))
-        count = len(by_stem.keys() & stems)
-        is_distinct = len(set(values[name])) * 2 > len(values[name])
-        return (
-            count > 0 and is_distinct and roles.get(name) != ROW_NUMBER,
-            count * is_distinct,
-            own[name].is_text,
-        )
-
-    key = max(values, key=merit, default=None)
-    if key is None or not merit(key)[1]:
-        raise FormatError(
-            f"{found.entry} has no column that names the pictures, and rows are never matched by "
-            "order. Match them yourself, with fields['path'] and with_labels()."
-        )
+    if wanted is not None:
+        keys = {name: values for name, values in keys.items() if name == wanted}
+    key = _key_column(keys, roles, by_stem.keys(), found)
+    folders = {posixpath.basename(posixpath.dirname(_composed(own.path))) for own in pictures}
     rows: dict[Picture, int] = {}
-    for row, value in enumerate(values[key]):
-        matches = _best_matches(value, by_stem.get(_stem(value), []))
+    for row, value in enumerate(keys[key]):
+        matches = _best_matches(value, by_stem.get(_stem(value), []), folders)
         if len(matches) > 1 or (matches and matches[0] in rows):
             problem = (
                 f"could be {listed(m.path for m in matches)}" if matches[1:] else "has two rows"
@@ -185,26 +189,69 @@ def _key_column(
     return key, rows
 
 
+def _key_column(
+    keys: dict[str, list[str]], roles: dict[str, str], stems: Set[str], found: Found
+) -> str:
+    """A running number can match as well as the real ids do, so then the names must decide."""
+    counts = {
+        name: len(stems & set(map(_stem, values)))
+        for name, values in keys.items()
+        if 2 * len(set(values)) > len(values)
+    }
+    matching = [name for name in counts if counts[name]]
+    matching = [name for name in matching if roles.get(name) != ROW_NUMBER] or matching
+    if not matching:
+        raise FormatError(
+            f"{found.entry} has no column that names the pictures, and rows are never matched by "
+            "order. Match them yourself, with fields['path'] and with_labels()."
+        )
+
+    def merit(name: str) -> tuple[bool, bool]:
+        return keys[name][0].lower().endswith(SUFFIXES), _PICTURE_WORD.search(name) is not None
+
+    most = max(counts[name] for name in matching)
+    likely = [
+        name for name in matching if counts[name] >= (0.5 if any(merit(name)) else 0.9) * most
+    ]
+    key = max(likely, key=lambda name: (merit(name), counts[name]))
+    own = [*map(_stem, keys[key])]
+    rivals = [n for n in likely if merit(n) == merit(key) and [*map(_stem, keys[n])] != own]
+    if rivals:
+        raise FormatError(
+            f"{found.entry} has several columns that could name the pictures: "
+            f"{listed([key, *rivals])}. Pick one, as in {option(IMAGES, rivals[-1])}."
+        )
+    return key
+
+
 def _as_paths(rows: Rows) -> list[str]:
-    return [str(value).replace("\\", "/") for piece in rows.pieces() for value in piece.tolist()]
+    values = (str(value) for piece in rows.pieces() for value in piece.tolist())
+    return [_composed(value).replace("\\", "/") for value in values]
+
+
+def _composed(text: str) -> str:
+    """macOS stores an accent apart from its letter in a file's name."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _stem(path: str) -> str:
-    name = path.rpartition("/")[2]
+    name = _composed(path).rpartition("/")[2]
     stem = posixpath.splitext(name)[0] if name.lower().endswith(SUFFIXES) else name
     return stem.lstrip("0") if stem.isdecimal() else stem
 
 
-def _best_matches(value: str, pictures: list[Picture]) -> list[Picture]:
+def _best_matches(value: str, pictures: list[Picture], known_folders: Set[str]) -> list[Picture]:
     """Of pictures with the right stem, those that agree with most of the rest of the path."""
     *folders, name = value.split("/")
 
     def agreement(picture: Picture) -> tuple[int, bool, bool]:
-        *own_folders, own_name = picture.path.split("/")
+        *own_folders, own_name = _composed(picture.path).split("/")
         shared = os.path.commonprefix([folders[::-1], own_folders[::-1]])
         return len(shared), own_name == name, posixpath.splitext(own_name)[0] == name
 
     best = max(map(agreement, pictures), default=None)
+    if best and not best[0] and folders and folders[-1] in known_folders:
+        return []  # it names a picture of another folder
     return [picture for picture in pictures if agreement(picture) == best]
 
 

@@ -1,5 +1,6 @@
 """A dataset of pictures: its splits, its order, and its labels from folders or tables."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ def read(selection: Selection, asked: Asked, account: Account) -> Contents:
         sidecar.read(listing.sidecars[path]) if path in listing.sidecars else sidecar.Sidecar()
     )
     placed = folders.by_split(path, listing.pictures, set(described.splits))
+    doubtful = folders.drop_false_classes(placed, asked.labels == BY_FOLDER)
     kept = {own.picture for inside in placed.values() for own in inside}
     loose = [
         own
@@ -45,9 +47,8 @@ def read(selection: Selection, asked: Asked, account: Account) -> Contents:
             Passed(str(own.entry), "They lie in no split's folder.") for own in loose
         )
     tables = list(picture_labels.read_tables(path, selection.files, placed, asked, account))
-    if asked.labels not in (None, False, BY_FOLDER) and not any(
-        table.is_asked_for for table in tables
-    ):
+    names_a_table = asked.labels is not False and asked.labels not in (None, BY_FOLDER)
+    if names_a_table and not any(table.is_asked_for for table in tables):
         raise FormatError(
             f"no table in {path} has a column {asked.labels!r}. Pass labels='TABLE:COLUMN'."
         )
@@ -58,13 +59,8 @@ def read(selection: Selection, asked: Asked, account: Account) -> Contents:
     numbers, classes = folders.number_classes(
         sorted({str(r.folder) for rows in by_folder.values() for r in rows})
     )
-    if asked.labels is None and (
-        named := [name for name in numbers if names.is_plain_role(name) and len(name) > 2]
-    ):
-        account.doubts.append(
-            f"The folders {listed(numbers)} are read as classes, but {named[0]!r} does not sound "
-            f"like one. Open that folder by its path, or confirm with {option(LABELS, BY_FOLDER)}."
-        )
+    if asked.labels is None:
+        account.doubts += _doubts_of_folders(numbers, [] if tables else doubtful)
     for split, rows in splits.items():
         if split not in by_folder and any(row.table for row in rows):
             splits[split] = rows = _with_a_row(rows, asked, account)
@@ -79,7 +75,8 @@ def read(selection: Selection, asked: Asked, account: Account) -> Contents:
     contents = reader.read(
         path, {split: [row.picture for row in rows] for split, rows in splits.items()}, asked
     )
-    contents.answers, contents.is_as_written = [LABELS], True
+    account.doubts += contents.doubts
+    contents.answers, contents.is_as_written = [LABELS, *[IMAGES] * bool(tables)], True
     for split, rows in splits.items():
         own = {key: contents.arrays.pop(f"{split}/{key}") for key in (IMAGES, PATH)}
         if split in by_folder:
@@ -90,6 +87,28 @@ def read(selection: Selection, asked: Asked, account: Account) -> Contents:
     account.sources += (str(row.picture.entry) for rows in splits.values() for row in rows)
     account.sources += (str(table.found.entry) for table in tables)
     return contents
+
+
+def _doubts_of_folders(numbers: dict[str, int], lone: list[str]) -> Iterator[str]:
+    confirmed = option(LABELS, BY_FOLDER)
+    if named := [name for name in numbers if names.is_plain_role(name) and len(name) > 2]:
+        yield (
+            f"The folders {listed(numbers)} are read as classes, but {named[0]!r} does not sound "
+            f"like one. Open that folder by its path, or confirm with {confirmed}."
+        )
+    words = [name for name in numbers if not name.isdecimal()]
+    moved = [name for name in numbers if name.isdecimal() and name != str(numbers[name])]
+    if moved and 0 < 2 * len(words) < len(numbers):
+        yield (
+            f"The folders {listed(words)} are not numbers like the others, so all are counted in "
+            f"sorted order, and the folder {moved[-1]!r} gets the label {numbers[moved[-1]]}. "
+            f"Move them away, or confirm with {confirmed}."
+        )
+    if lone:
+        yield (
+            f"The pictures in {listed(lone)} get no labels, as no other split has such a folder. "
+            f"If it is a class, pass {confirmed}."
+        )
 
 
 def _rows(

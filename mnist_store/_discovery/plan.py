@@ -80,6 +80,10 @@ def make_plan(offers: list[Offer], asked: Asked, answered: Collection[str] = ())
                 a.name.role == LABELS != b.name.role for a, b in zip(before, offers, strict=True)
             )
             plan.has_other_labels |= is_displaced
+        elif wanted is not None and role == LABELS:  # the reader has displaced any such column
+            plan.has_other_labels = any(
+                (own.title, own.name.role) == ("label", FIELD) for own in offers
+            )
     counts = {own.shape[0] for own in offers if own.name.role != LABELS}
     # A `labels.txt` of words that has not one for each image lists the classes.
     plan.class_lists = [
@@ -123,6 +127,7 @@ def _with_option(offers: list[Offer], role: str, wanted: str | int) -> list[Offe
         if own.where.replace(os.sep, "/").endswith(f"/{wanted}")
         and ("." in str(wanted) or not own.key)
     ]
+    chosen = chosen or [own for own in offers if "/" in own.key and own.key == wanted]
     chosen = chosen or [own for own in offers if squashed([own.title]) == spelled]
     if not chosen:
         raise FormatError(
@@ -270,7 +275,7 @@ def _place(offer: Offer, plan: Plan) -> None:
             homes.append(split)
     home = offer.split if offer.split in homes else homes[0] if len(homes) == 1 else None
     is_class_list = offer.name.is_class_list and offer.name.role in (None, LABELS)
-    if is_class_list and (home is None or "class" in offer.title.lower() or offer.name.role):
+    if is_class_list and home is None:
         plan.class_lists.append(offer)
     elif home is not None:
         title = {IMAGES: "image", LABELS: "label", "": "field"}.get(offer.title, offer.title)
@@ -290,7 +295,11 @@ def check_counts(images: Offer, labels: Offer) -> None:
         raise FormatError(
             f"{images.where} has {counted(images.shape[0], 'image')} but {labels.where} has "
             f"{counted(labels.shape[0], 'label')}. They are not from the same split or dataset; "
-            "get the matching file."
+            + (
+                "name the labels with labels= (--labels)."
+                if images.file == labels.file
+                else "get the matching file."
+            )
             + " If its first line names the column, name it 'label'."
             * (labels.key == LABELS and labels.shape[0] == images.shape[0] + 1)
         )

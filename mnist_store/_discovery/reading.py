@@ -94,10 +94,28 @@ def _with_parts_joined(files: list[Read], account: Account) -> list[Read]:
             else (folder, name._replace(part=None), own.found.field),
             [],
         ).append(own)
+    _check_parts_pair_up(list(series.values()))
     return [
         parts[0] if parts[0].found.name.part is None else _joined(parts, account)
         for parts in series.values()
     ]
+
+
+def _check_parts_pair_up(series: list[list[Read]]) -> None:
+    """Equal totals could hide a part of images that meets another part's labels."""
+    seen: dict[str | None, tuple[Read, list[tuple[int, int]]]] = {}
+    for parts in series:
+        first = parts[0]
+        if first.found.name.part is None or "" not in first.contents.arrays:
+            continue
+        lengths = sorted((own.found.name.part or 0, len(own.contents.arrays[""])) for own in parts)
+        other, expected = seen.setdefault(first.found.name.split, (first, lengths))
+        if lengths != expected and first.found.name.role != other.found.name.role:
+            raise FormatError(
+                f"the numbered files like {first.found.entry} do not pair up with those like "
+                f"{other.found.entry}: their numbers and rows are {listed(lengths)} and "
+                f"{listed(expected)}. Get the matching files."
+            )
 
 
 def _joined(parts: list[Read], account: Account) -> Read:
@@ -108,7 +126,8 @@ def _joined(parts: list[Read], account: Account) -> Read:
             f"{listed(own.found.entry.name for own in parts)} repeat a number. Open a folder with "
             "one set."
         )
-    start = min(numbers[0], 1)
+    # Five of five parts may count from 0 or from 1. Hugging Face's count from 0.
+    start = min(numbers[0], 1 if first.name.parts in (None, numbers[-1]) else 0)
     due = range(
         start,
         min(start + (first.name.parts or 0), 10**6)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
+from mnist_store._base.text import listed
 from mnist_store._discovery import twins
 from mnist_store._discovery.account import Passed
 from mnist_store._formats import cifar, impostors, names, registry, sidecar
@@ -32,10 +33,11 @@ from mnist_store._storage.entry import Entry
 
 _NEVER_DATA = (
     *(".md", ".rst", ".pdf", ".html", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc"),
-    *(".ipynb", ".sh", ".md5", ".sha256", ".part", ".crdownload", ".tmp", ".bak", ".pt", ".pth"),
+    *(".ipynb", ".sh", ".md5", ".sha256", ".tmp", ".bak", ".pt", ".pth"),
     *(".m", ".r", ".svg", ".ckpt", ".keras", ".onnx", ".safetensors", ".whl", ".docx", ".pptx"),
 )
-_NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages")
+_NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
+_UNFINISHED = (".part", ".crdownload", ".download")
 
 
 class Evidence(IntEnum):
@@ -237,6 +239,9 @@ class _Scanner:
             )
         elif lower.endswith((".json", ".cls", ".xml")):
             self.listing.unread.append(entry)
+        elif lower.endswith(_UNFINISHED):
+            if names.parse(lower).role and not os.path.exists(entry.path.rpartition(".")[0]):
+                self.listing.passed.append(Passed(str(entry), "Its download has not finished."))
         elif not lower.endswith(_NEVER_DATA):
             self._examined += not self._is_below_a_dataset(spot)
             if self._examined > MAX_DATA_FILES:
@@ -255,7 +260,7 @@ class _Scanner:
                 format = kind_of_zip(entry.path)
             if format is CONTAINER:
                 if unpacked := twins.unpacked_copy(entry.path, is_tar):
-                    self.listing.twins.append((entry.path, unpacked))
+                    self._note_unpacked(entry.path, *unpacked)
                 else:
                     (self._tars if is_tar else self._waiting).append(
                         (entry.path, spot.enter(file_name))
@@ -271,6 +276,18 @@ class _Scanner:
             found = found._replace(name=name._replace(split="train"))
         evidence = _evidence(found)
         self._add(found if evidence is found.evidence else found._replace(evidence=evidence))
+
+    def _note_unpacked(self, path: str, folder: str, missing: list[str]) -> None:
+        missing = [
+            member
+            for member in missing
+            if not (member.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, member.split("/"))))
+        ]
+        if missing:
+            reason = f"It is unpacked without {listed(missing, 6)}. Unpack it again, or open it."
+            self.listing.passed.append(Passed(path, reason))
+        else:
+            self.listing.twins.append((path, folder))
 
     def _note_unreadable(self, found: Found, file_name: str) -> None:
         assert found.problem is not None

@@ -120,7 +120,15 @@ def _select_path(path: str, wanted: Format | None, asked: Asked) -> Selection:
             )
         if wanted is CLASS_FILES:
             return Selection(path, [own], CLASS_FILES)
-        return _select_zarr(path, asked) if own.format is ZARR else _file_and_partners(own)
+        if own.format is ZARR:
+            return _select_zarr(path, asked)
+        selection = _file_and_partners(own)
+        if asked.name and names.squashed([asked.name]) not in names.squashed([path]):
+            selection.account.doubts.append(
+                f"name= (--name) picks among the datasets of a folder, and is ignored for {path}. "
+                "Within a file, name the arrays with images= and labels=."
+            )
+        return selection
 
     listing = scan.scan(path, everything=asked.name is not None or wanted is not None)
     listing.files = _with_cifar_settled(listing, wanted)

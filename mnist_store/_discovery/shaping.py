@@ -84,9 +84,7 @@ def by_split_column(table: Table, column: str) -> dict[str, Table]:
     if not rows.is_text or len(sizes) > _MOST_SPLITS:
         return {}
     values = [str(rows.row(int(np.argmax(codes == code)))) for code in range(len(sizes))]
-    splits = np.array([names.SPLITS.get(value.lower(), value) for value in values])
-    if not any(value.lower() in names.SPLITS for value in values) or "" in values:
-        return {}
+    splits = np.array(list(names.as_splits(values).values()))
     rest = table.with_columns({column: None})
     return {
         split: rest.select(np.flatnonzero((splits == split)[codes]))

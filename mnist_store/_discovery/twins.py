@@ -1,13 +1,18 @@
 """Telling cheaply whether a packed file is a copy of a plain one. `verify` compares them whole."""
 
+import json
 import os
 import zlib
+from itertools import islice
+from pathlib import Path
 
 from mnist_store._formats.pictures.decoding import SUFFIXES
-from mnist_store._storage import containers
+from mnist_store._storage import cache, containers
 from mnist_store._storage.entry import Entry
 
 _COMPARED_BYTES = 2**20
+# Listing a tar takes a whole pass, so of a larger one only the first file is looked for.
+_LISTED_TAR_BYTES = 2**28
 
 
 def look_alike(used: Entry, is_plain: bool, spare: Entry) -> bool:
@@ -33,27 +38,41 @@ def _recorded(entry: Entry) -> tuple[int, int] | None:
     return size, checksum
 
 
-def unpacked_copy(path: str, is_tar: bool) -> str | None:
-    """Where a tar, or a zip of pictures, also lies unpacked, by its files' names and sizes.
-
-    Of a tar only the first file counts, as reaching the others would take a whole pass.
-    """
-    if is_tar:
-        with containers.tar_files(path, progress=False) as files:
-            sizes = {name: size for name, size, _ in [next(files, ("", 0, None))] if name}
-    else:
-        with containers.open_zip(path) as archive:
-            sizes = {
-                i.filename: i.file_size
-                for i in archive.infolist()
-                if i.filename.lower().endswith(SUFFIXES)
-            }
+def unpacked_copy(path: str, is_tar: bool) -> tuple[str, list[str]] | None:
+    """Where a tar, or a zip of pictures, also lies unpacked, and which files are missing there."""
+    sizes = _tar_sizes(path) if is_tar else _zip_sizes(path)
+    if any(".." in member or os.path.isabs(member) for member in sizes):
+        return None
+    # That the pictures are there, or else the first file, shows that it was unpacked.
+    telling = list(sizes)[:1] if is_tar else [m for m in sizes if m.lower().endswith(SUFFIXES)]
     folder, name = os.path.split(path)
-    for root in (folder, os.path.join(folder, name.partition(".")[0])) if sizes else ():
-        paths = {os.path.join(root, member): size for member, size in sizes.items()}
-        is_inside = not any(".." in member or os.path.isabs(member) for member in sizes)
-        if is_inside and all(
-            os.path.isfile(own) and os.path.getsize(own) == size for own, size in paths.items()
-        ):
-            return os.path.commonpath([os.path.dirname(own) for own in paths])
+    for root in (folder, os.path.join(folder, name.partition(".")[0])) if telling else ():
+        if all(_is_there(root, member, sizes[member]) for member in telling):
+            if is_tar and os.path.getsize(path) <= _LISTED_TAR_BYTES:
+                sizes = _all_tar_sizes(path)
+            missing = [m for m in sizes if not _is_there(root, m, sizes[m])]
+            return os.path.commonpath([os.path.dirname(f"{root}/{m}") for m in telling]), missing
     return None
+
+
+def _is_there(root: str, member: str, size: int) -> bool:
+    path = os.path.join(root, member)
+    return os.path.isfile(path) and os.path.getsize(path) == size
+
+
+def _zip_sizes(path: str) -> dict[str, int]:
+    with containers.open_zip(path) as archive:
+        return {info.filename: info.file_size for info in archive.infolist() if not info.is_dir()}
+
+
+def _tar_sizes(path: str, most: int | None = 1) -> dict[str, int]:
+    with containers.tar_files(path, progress=False) as files:
+        return {name: size for name, size, _ in islice(files, most)}
+
+
+def _all_tar_sizes(path: str) -> dict[str, int]:
+    def build(folder: Path) -> None:
+        (folder / "sizes.json").write_text(json.dumps(_tar_sizes(path, None)))
+
+    folder = cache.copy_of(f"the listing of {path}", Entry(path).version(), build)
+    return dict(json.loads((folder / "sizes.json").read_bytes()))

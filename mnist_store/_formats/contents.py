@@ -67,7 +67,7 @@ class Contents:
         for name, rows in columns.items():
             self.add(f"{split}/{name}", rows, split, name)
         if classes:
-            self.classes[f"{split}/{IMAGES}"] = classes
+            self.classes |= {f"{split}/{name}": classes for name in (IMAGES, LABELS)}
 
     def facts(self) -> dict[str, Any]:
         """All but the arrays, as JSON values."""

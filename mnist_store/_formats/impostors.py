@@ -26,6 +26,7 @@ _BY_START = {
     rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*": (
         "is a single picture. Open the folder that holds the pictures"
     ),
+    rb".{4}ftyp(hei[cx]|mif1|avif)": "is a HEIC or AVIF picture. Save it as JPEG or PNG",
     LINK: "is a link, and links in a tar are never followed. Extract the tar, and open the folder",
     rb"7z\xbc\xaf": f"is a 7z archive, {_UNPACK_IT}",
     rb"Rar!\x1a": f"is a RAR archive, {_UNPACK_IT}",

@@ -26,10 +26,13 @@ def recognises(head: bytes) -> bool:
 
 
 def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return imported(entry, _unpack, asked.shape)
+    first_index = asked.images if asked.images in (0, 1) else None
+    return imported(entry, _unpack, asked.shape, first_index)
 
 
-def _unpack(entry: Entry, spool: Spool, shape: tuple[int, ...] | None) -> None:
+def _unpack(
+    entry: Entry, spool: Spool, shape: tuple[int, ...] | None, first_index: int | None
+) -> None:
     """The width is known only at the end, so the pairs wait in a file until then."""
     pairs = spool.new_file()
     lowest, highest, are_bytes, blocks = 1, 0, True, 0
@@ -45,7 +48,17 @@ def _unpack(entry: Entry, spool: Spool, shape: tuple[int, ...] | None) -> None:
                 np.save(pairs, array)
             spool.append(LABELS, labels)
             are_bytes, blocks = are_bytes and is_bytes, blocks + 1
+    if first_index is not None:
+        if lowest < first_index:
+            raise FormatError(f"{entry} has an index 0. Pass {option(IMAGES, 0)}.")
+        lowest, spool.contents.answers = first_index, [IMAGES]
     width = _width(int(highest - lowest + 1), shape, spool)
+    if first_index is None and lowest and highest < width:
+        spool.contents.doubts.append(
+            f"{entry} uses neither the first nor the last pixel, so it does not show where its "
+            f"indices start. They are read from 1, as libsvm counts: confirm that with "
+            f"{option(IMAGES, 1)}. If scikit-learn wrote it, pass {option(IMAGES, 0)}."
+        )
     pairs.seek(0)
     for _ in range(blocks):
         counts, indices, values = (np.load(pairs) for _ in range(3))
@@ -98,7 +111,6 @@ def _width(used: int, shape: tuple[int, ...] | None, spool: Spool) -> int:
         return max(1, used)
     spool.contents.doubts.append(
         f"{spool.source} uses {used:,} pixels, and is read as {side}x{side}. Confirm that with "
-        f"{option('shape', (side, side))}, or give another shape. Indices count from 1 unless one "
-        "is 0, so scikit-learn must write such a file with zero_based=False."
+        f"{option('shape', (side, side))}, or give another shape."
     )
     return side * side

@@ -1,7 +1,7 @@
 """What the name of a file, folder or array says: a split, a role, and words for its dataset."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -36,9 +36,13 @@ _PART = re.compile(
 _SPLIT_SUFFIXES = {
     re.compile(r"\.(t|tes)(?=\.|$)"): ".test",
     re.compile(r"\.tra?(?=\.|$)"): ".train",
+    re.compile(r"(?i)(?<=\b[xy])_?trn?\b"): "_train",
+    re.compile(r"(?i)(?<=\b[xy])_?t(e|st)\b"): "_test",
 }
 _GLUED = re.compile(
-    r"(?i)({0})({1}|set|data)|({1})({0})".format("|".join(SPLITS), "|".join(_ROLES))
+    r"(?i)({0})({1}|set|data)|({1})({0})".format(
+        "|".join((*SPLITS, *RARER_SPLITS)), "|".join(_ROLES)
+    )
 )
 _BYPRODUCT = re.compile(
     r"(?i)readme|licen[cs]e|notes?|(sample)?submissions?|pred(iction)?s?|models?|weights|params"
@@ -86,11 +90,14 @@ def parse(text: str) -> Name:
     for suffix, split_word in _SPLIT_SUFFIXES.items():
         text = suffix.sub(split_word, text)
     words, splits, roles = [], {}, set()
-    for word in tokens(_NOISE.sub(" ", text)):
+    found = list(tokens(_NOISE.sub(" ", text)))
+    # In `x_target` and `target/images`, the target is a domain.
+    is_domain = len({word.lower() for word in found} & _ROLES.keys()) > 1
+    for word in found:
         lower = word.lower()
         if lower in SPLITS:
             splits[SPLITS[lower]] = word
-        elif lower in _ROLES:
+        elif lower in _ROLES and not (is_domain and lower == "target"):
             roles.add(_ROLES[lower])
         elif not _FILLER.fullmatch(lower):
             words.append(word)
@@ -123,6 +130,12 @@ def without_split(key: str) -> str:
         if parse(own).split
         else own
     )
+
+
+def as_splits(values: Collection[str]) -> dict[str, str]:
+    """The split that each value of a column names. Nothing, if one is blank or none is usual."""
+    is_telling = "" not in values and any(value.lower() in SPLITS for value in values)
+    return {value: SPLITS.get(value.lower(), value) for value in values if is_telling}
 
 
 def is_plain_role(text: str) -> bool:

@@ -124,7 +124,7 @@ def _unpack_npz(entry: Entry, spool: Spool) -> None:
                 header = _read_header(stream, str(inner))
                 if header.is_rows or (header.shape and names.is_plain_role(key)):
                     _spool(key, header, stream, str(inner), spool)
-                elif header.shape:
+                elif header.shape or header.dtype.hasobject:
                     spool.contents.unread[key] = (
                         f"it holds {header.dtype}, not numbers or plain text"
                     )

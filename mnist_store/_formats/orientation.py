@@ -114,4 +114,4 @@ def _looks_like_an_image(shape: Shape) -> bool:
     if len(shape) == 1:
         return shape[0] >= 16 and any(square_side(shape[0], channels) for channels in (1, 3))
     sides = [size for size in shape if size > 4]
-    return len(sides) == 2 and sides[0] == sides[1]
+    return len(sides) == 2 and sides[0] == sides[1] and min(shape[1:-1], default=5) > 4

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._storage.entry import Entry
+from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import Splits
 
 NAME = "mnist-store.json"
@@ -65,10 +66,7 @@ def _as_texts(mapping: dict[str, object]) -> dict[str, str]:
 def describe(
     splits: Splits, files: dict[str, str], fields: dict[str, str] | None = None
 ) -> Sidecar:
-    """Class names are kept where the splits agree on them."""
-    named = [table.classes for table in splits.values() if table.classes]
-    classes = named[0] if named and all(other == named[0] for other in named) else None
-    return Sidecar(classes, files, fields or {})
+    return Sidecar(shared_classes(splits), files, fields or {})
 
 
 def are_telling(classes: dict[int, str] | None) -> bool:

@@ -9,6 +9,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted
 from mnist_store._discovery import catalog, loading, reading
+from mnist_store._discovery.account import Account
 from mnist_store._discovery.loading import LabelsOnlyError, Opened
 from mnist_store._discovery.scan import Found
 from mnist_store._discovery.selection import Selection
@@ -20,6 +21,7 @@ from mnist_store._inspect.report import Problem, Report
 from mnist_store._rows.base import Rows, same_values
 from mnist_store._rows.mapped import MappedRows
 from mnist_store._storage import cache, containers
+from mnist_store._table.table import IMAGES, LABELS
 
 
 class Checker:
@@ -27,6 +29,7 @@ class Checker:
         self._selection, self._asked = selection, asked
         self.report, self._progress = report, progress
         self._has_unchecked_chunks = False
+        self._official: dict[str, str] = {}
 
     def run(self) -> Opened | None:
         """Returns the source, if it opens."""
@@ -53,6 +56,7 @@ class Checker:
             return None
         for message in opened.account.lost_splits:
             report._add(selection.path, None, message)
+        self._check_official_pairs(opened.account)
         if self._has_unchecked_chunks:
             read_all(opened.splits, report, self._progress)
         if selection.whole is PICTURES:
@@ -64,6 +68,19 @@ class Checker:
                     self._progress,
                 )
         return opened
+
+    def _check_official_pairs(self, account: Account) -> None:
+        """Several datasets use MNIST's file names and sizes, so their files get mixed up."""
+        titles = {(use.split, use.column): self._official.get(use.file) for use in account.uses}
+        for use in account.uses:
+            images, labels = titles[use.split, IMAGES], titles.get((use.split, LABELS))
+            if use.column == LABELS and images and labels:
+                stem = images.removesuffix(IMAGES)
+                if not labels.startswith(stem):
+                    message = (
+                        f"{use.file} is the {labels}, beside the {images}. Get the {stem}labels."
+                    )
+                    self.report._add(use.file, None, message)
 
     def _read(self, found: Found) -> Contents:
         return reading.read_one(found, self._selection, self._asked)
@@ -128,6 +145,7 @@ class Checker:
                     hashlib.file_digest(file, "sha256").hexdigest()
                 )
         if official:
+            self._official[str(found.entry)] = official
             verdict = f"is the official {official}, by its SHA-256"
         elif found.packed:
             verdict = "passes its compressed stream's checksum; it is no official file that we know"

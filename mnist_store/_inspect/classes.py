@@ -10,10 +10,17 @@ import numpy as np
 
 from mnist_store._base.text import counted
 from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.composing import subset
 
 # Labels with more values than this are measurements, not classes.
 _MOST_CLASSES = 2**16
 _MOST_IN_CAPTION = 10
+
+
+def title_of(value: Any, names: dict[int, str]) -> str:
+    """A class's number, with its name if that adds anything."""
+    name, number = names.get(value), f"{value:g}" if type(value) is float else str(value)
+    return number if name in (None, number) else f"{number} {name}"
 
 
 class Classes:
@@ -27,7 +34,7 @@ class Classes:
         if self._width < 2:
             return "single" if self._width else "values"
         is_one_hot = True
-        for piece in self._pieces():
+        for piece in self._pieces(self.labels):
             if not ((piece == 0) | (piece == 1)).all():
                 return "values" if piece.dtype.kind == "f" else "columns"
             is_one_hot = is_one_hot and bool((piece.sum(axis=1) == 1).all())
@@ -44,12 +51,12 @@ class Classes:
             return flat
         return flat.argmax(axis=1) if self.kind == "one-hot" else flat[:, 0]
 
-    def counts(self) -> dict[Any, int]:
-        """The rows in each class, with 0 for a named class that has none."""
+    def counts(self, rows: range | Indices | None = None) -> dict[Any, int]:
+        """How many rows, or of these rows, each class has: 0 for a named class that has none."""
         if self.kind == "values":
             return {}
         counts = Counter[Any](dict.fromkeys(self.names, 0))
-        for piece in self._pieces():
+        for piece in self._pieces(self.labels if rows is None else subset(self.labels, rows)):
             if self.has_one_a_row:
                 values, sizes = np.unique(self.of(piece), return_counts=True)
             else:
@@ -68,9 +75,7 @@ class Classes:
         return own[:, int(value)] != 0 if is_column else np.zeros(len(own), bool)
 
     def title(self, value: Any) -> str:
-        """A class's number, with its name if that adds anything."""
-        name, number = self.names.get(value), f"{value:g}" if type(value) is float else str(value)
-        return number if name in (None, number) else f"{number} {name}"
+        return title_of(value, self.names)
 
     def captions(self, rows: Indices) -> list[str]:
         own = self.of(self.labels.take(rows))
@@ -98,5 +103,8 @@ class Classes:
             )
         return np.array([numbers[name] for name in predictions.tolist()], np.int64)
 
-    def _pieces(self) -> Iterator[Array]:
-        return (piece.reshape(len(piece), self._width) for piece in self.labels.pieces())
+    def mistakes(self, labels: Array, predictions: Array) -> Array:
+        return np.asarray(self.predicted(predictions) != self.of(labels))
+
+    def _pieces(self, labels: Rows) -> Iterator[Array]:
+        return (piece.reshape(len(piece), self._width) for piece in labels.pieces())

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from mnist_store._base.progress import Advance, progress_bar
+from mnist_store._base.text import listed
+from mnist_store._formats.sidecar import are_telling
 from mnist_store._inspect.report import Report
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, same_values, stored
 from mnist_store._rows.chunked import ChunkedRows
-from mnist_store._table.table import PATH, Splits
+from mnist_store._table.table import PATH, Splits, Table
 
 _MOST_DIFFERENCES = 100
 
@@ -24,6 +26,8 @@ def read_all(splits: Splits, report: Report, progress: bool) -> None:
 def compare(splits: Splits, others: Splits, report: Report, progress: bool) -> None:
     own, other = _afresh(splits), _afresh(others)
     paths = {f"{split} {PATH}" for split in (*splits, *others)}
+    for split in splits.keys() & others.keys():
+        _compare_classes(split, splits[split], others[split], report)
     with progress_bar("Comparing", _nbytes(own), progress) as advance:
         for title, rows in (other | own).items():
             path = _origin(rows, title)
@@ -42,6 +46,17 @@ def compare(splits: Splits, others: Splits, report: Report, progress: bool) -> N
                 report._add(path, None, f"{title} have shape {shapes}.")
             else:
                 _compare_rows(rows, other[title], title, report, advance)
+
+
+def _compare_classes(split: str, own: Table, other: Table, report: Report) -> None:
+    """Names may be lost or respelled, but one that moves changes what the labels mean."""
+    ours, theirs = own.classes or {}, other.classes or {}
+    shared = set(ours.values()) & set(theirs.values())
+    if moved := [name for n, name in ours.items() if name in shared and theirs.get(n) != name]:
+        message = f"the {split} classes {listed(moved)} have other numbers in the other source."
+        report._add(_origin(own.images, split), None, message)
+    elif ours != theirs and (are_telling(ours) or are_telling(theirs)):
+        report.notes.append(f"The two sources do not give the same class names for {split!r}.")
 
 
 def _compare_rows(own: Rows, other: Rows, title: str, report: Report, advance: Advance) -> None:

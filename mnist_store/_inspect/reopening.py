@@ -58,7 +58,7 @@ def _changes(table: Table, reopened: Table, is_untyped: bool) -> Iterator[str]:
     if (
         sidecar.are_telling(table.classes)
         and table.labels is not None
-        and table.classes != reopened.classes
+        and not (table.classes or {}).items() <= (reopened.classes or {}).items()
     ):
         yield "the class names are left out"
     for name, rows in table.columns.items():

@@ -1,6 +1,7 @@
 """A contact sheet: pictures in rows, each with a caption."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mnist_store._base.text import counted, printable
 from mnist_store._inspect.classes import Classes
 from mnist_store._inspect.drawing import Pictures
 from mnist_store._rows.base import Indices
+from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.lazy import as_rows
 from mnist_store._table.table import Table
 
@@ -20,6 +22,8 @@ _SHEET_SIDE = 50 * _TILE
 _LINE = 16
 _MARGIN = 6
 _LONGEST_CAPTION = 32
+_FONT_SIZE = 12
+_SYSTEM_FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 _WRONG = (200, 30, 30)
 
 
@@ -51,7 +55,7 @@ def sheet(table: Table, rows: Indices, predictions: Any = None) -> Image.Image:
         [printable(line)[:_LONGEST_CAPTION] for line in lines if line]
         for lines in zip(captions(table, rows), answers, strict=True)
     ]
-    font = ImageFont.load_default(12)
+    font = _font(texts)
     step_x = max(width, *(math.ceil(font.getlength(n)) for own in texts for n in own)) + _MARGIN
     step_y = height + _LINE * max(map(len, texts)) + _MARGIN
     size = across * step_x + _MARGIN, math.ceil(count / across) * step_y + _MARGIN
@@ -65,27 +69,46 @@ def sheet(table: Table, rows: Indices, predictions: Any = None) -> Image.Image:
             draw.rectangle((x - 2, y - 2, x + width + 1, y + height + 1), _WRONG)
         result.paste(Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1)), (x, y))
         for place, line in enumerate(lines):
-            draw.text((x, y + height + 3 + place * _LINE), line, _WRONG if place else "black", font)
+            draw.text(
+                (x, y + height + 3 + place * _LINE),
+                line,
+                _WRONG if place and is_wrong else "black",
+                font,
+            )
     return result
 
 
 def _answers(table: Table, rows: Indices, predictions: Any) -> tuple[list[str], list[bool]]:
-    """What to say under each wrong prediction, and which those are."""
+    """What to say of each prediction, and which are wrong. Without labels, all are told."""
     if predictions is None:
         return [""] * len(rows), [False] * len(rows)
-    if table.labels is None:
-        raise ValueError("predictions are checked against labels, and this dataset has none.")
     if isinstance(predictions, str):
         given = table.field(predictions)
     else:
-        given = as_rows("predictions", predictions, text=True)
+        scores = predictions.detach().cpu() if hasattr(predictions, "detach") else predictions
+        given = as_rows("predictions", scores, text=True)
     if len(given) not in (len(table), len(rows)):
         raise ValueError(
             f"there are {counted(len(given), 'prediction')}. Pass one for each of the dataset's "
             f"{len(table):,} rows, or for each of the {len(rows):,} that are shown."
         )
+    said = given.take(rows if len(given) == len(table) else np.arange(len(rows)))
+    if table.labels is None:
+        guesses = Classes(ArrayRows(np.empty(0)), table.classes)
+        titles = (
+            said.tolist() if given.is_text else map(guesses.title, guesses.predicted(said).tolist())
+        )
+        return [f"predicted {title}" for title in titles], [False] * len(rows)
     classes = Classes(table.labels, table.classes)
-    said = classes.predicted(given.take(rows if len(given) == len(table) else np.arange(len(rows))))
-    are_wrong = (said != classes.of(table.labels.take(rows))).tolist()
-    pairs = zip(said.tolist(), are_wrong, strict=True)
+    are_wrong = classes.mistakes(table.labels.take(rows), said).tolist()
+    pairs = zip(classes.predicted(said).tolist(), are_wrong, strict=True)
     return [f"predicted {classes.title(value)}" * is_wrong for value, is_wrong in pairs], are_wrong
+
+
+def _font(texts: list[list[str]]) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has only ASCII."""
+    is_ascii = all(line.isascii() for lines in texts for line in lines)
+    for name in () if is_ascii else _SYSTEM_FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, _FONT_SIZE)
+    return ImageFont.load_default(_FONT_SIZE)

@@ -1,10 +1,12 @@
 """What `augment=` asks for, joined to a table's closing views."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from mnist_store._base.errors import warn
 from mnist_store._ops.labels import OneHot
 from mnist_store._ops.pipeline import Pipeline, peeled, runs
 from mnist_store._ops.shuffling import derive
@@ -29,6 +31,8 @@ class Recipe:
         self.is_random = bool(items)
         self.function: Function | None = items.pop() if items and _is_function(items[-1]) else None  # type: ignore[assignment]
         for item in items:
+            if isinstance(item, type) and issubclass(item, Step | Mixer):
+                raise TypeError(f"augment takes steps, not classes: write {item.__name__}(...).")
             if not isinstance(item, Step | Mixer):
                 raise TypeError(
                     f"augment takes steps from mnist_store.augment, and may end with one function "
@@ -50,6 +54,8 @@ class Recipe:
             views = closing if places is self._places[-1] else []
             self._pipelines.append(Pipeline(shape, self.pictures.dtype, axis, steps, views))
             shape = self._pipelines[-1].picture_shape
+        if any(pipeline.moves_pixels for pipeline in self._pipelines):
+            _check_not_masks(table)
         self._one_hot = self._check_mixers(table, axis)
 
     def images(
@@ -124,9 +130,17 @@ class Recipe:
                 self._height_axis,
                 np.random.default_rng(0),
             )
-        if table.labels is None or table.labels.shape[1:] not in ((), (1,)):
+        if table.labels is None or math.prod(table.labels.shape[1:]) != 1:
             return None
         return OneHot(self.mixers[0][1].num_classes or class_count(table))
+
+
+def _check_not_masks(table: Table) -> None:
+    if table.labels is not None and sum(size > 1 for size in table.labels.shape[1:]) > 1:
+        warn(
+            f"The labels have rows of shape {table.labels.shape[1:]}, as masks do. augment= moves "
+            "only the images' pixels, so the two will no longer line up."
+        )
 
 
 def _is_function(item: object) -> bool:

@@ -46,8 +46,8 @@ class OneHot:
         if wrong.any():
             raise ValueError(
                 f"label {labels[wrong][0]} has no place among {self.width} classes: one_hot() "
-                "takes whole numbers from 0 to num_classes - 1. Pass a larger num_classes, or "
-                "map() the labels."
+                "takes whole numbers from 0 to num_classes - 1. map() the labels"
+                + ("." if labels[wrong][0] < self.width else ", or pass a larger num_classes.")
             )
         result = np.zeros((len(labels), self.width), np.float32)
         result[np.arange(len(labels)), labels.astype(np.int64)] = 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from mnist_store import _kernel
 from mnist_store._base.threads import cores
-from mnist_store._ops.primitives import Primitive
+from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._ops.recycler import Recycler
 from mnist_store._ops.shuffling import uniform
 from mnist_store._ops.steps import PictureForm, Step
@@ -50,12 +50,13 @@ class Pipeline:
         if steps and (len(sides) != 2 or not math.prod(shape)):
             raise ValueError(
                 f"{steps[0]} needs pictures with a height and a width, and these rows have shape "
-                f"{shape}. Open flat rows with shape=."
+                f"{shape}." + " Open flat rows with shape=." * (len(shape) == 1)
             )
         height, width = sides if steps else (1, math.prod(sides))
         self._given = PictureForm(height, width, channels, dtype)
         primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))  # says now what cannot work
         self.draws_each = sum(own.draws.shape[1] for own in primitives)
+        self.moves_pixels = any(own.kind in (Kind.WINDOW, Kind.WARP) for own in primitives)
         self.picture_shape = self._shaped(primitives[-1].size) if steps else shape
         empty = self._closed(np.empty((0, *self.picture_shape), dtype))
         self.row_shape, self.dtype = empty.shape[1:], empty.dtype

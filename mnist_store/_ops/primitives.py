@@ -151,6 +151,11 @@ def _jitter(batch: Array, step: Primitive) -> Array:
     is_float, one = batch.dtype.kind == "f", 1 << FACTOR_BITS
     divide: Any = np.divide if is_float else np.floor_divide
     top = 1 if batch.dtype.kind in "fb" else min(np.iinfo(batch.dtype).max, 2**31)
+    if is_float and not -1e-3 < batch.min() <= batch.max() < 1.001:
+        raise ValueError(
+            f"ColorJitter takes floats from 0 to 1, and these run from {batch.min():g} to "
+            f"{batch.max():g}. Scale them, and call normalize() after resize(), pad() or to_rgb()."
+        )
     values, area = batch.astype(np.float64 if is_float else np.int64), batch[0, 0].size
     for turn in range(3):
         kind, factor = (step.draws[:, 2 * turn + n].reshape(-1, 1, 1, 1) for n in range(2))

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -86,7 +87,8 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
 class Temporary:
     """A folder in the cache that lasts as long as this object, in the process that made it.
 
-    Its name has the process's number, by which a later run clears what a killed one left.
+    Its name has the process's number, by which a later run clears what a killed one left, or what
+    Windows would not remove because it was still mapped.
     """
 
     def __init__(self) -> None:
@@ -103,9 +105,16 @@ class Temporary:
 
 
 def _is_running(process: int) -> bool:
+    if sys.platform == "win32":  # where `os.kill` would interrupt the process
+        import ctypes
+
+        kernel, to_wait_for, no_such_process = ctypes.windll.kernel32, 0x100000, 87
+        handle = kernel.OpenProcess(to_wait_for, False, process)
+        return bool(
+            kernel.CloseHandle(handle) if handle else ctypes.GetLastError() != no_such_process
+        )
     try:
-        if os.name == "posix":  # elsewhere this would end the process
-            os.kill(process, 0)
+        os.kill(process, 0)
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
     return True

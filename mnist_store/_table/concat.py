@@ -6,7 +6,7 @@ from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
 from mnist_store._rows.base import Rows
 from mnist_store._rows.composing import joined
-from mnist_store._table.labels import renumbered
+from mnist_store._table.labels import extended, renumbered
 from mnist_store._table.table import IMAGES, LABELS, PATH, Table
 
 
@@ -102,10 +102,5 @@ def merged_by_name(tables: Sequence[Table]) -> dict[int, str]:
             "by_name=True needs class names in every dataset. Give them with "
             "ds.with_labels(ds.labels, classes=names)."
         )
-    classes = dict(tables[0].classes or {})
-    known, following = set(classes.values()), max(classes) + 1
-    for name in (name for table in tables[1:] for name in (table.classes or {}).values()):
-        if name not in known:
-            classes[following], following = name, following + 1
-            known.add(name)
-    return classes
+    names = (name for table in tables for name in (table.classes or {}).values())
+    return extended(tables[0].classes or {}, names)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mnist_store._base.errors import warn
 from mnist_store._ops import user, views
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.views import transformed
 from mnist_store._table.table import IMAGES, Table
 
@@ -34,7 +34,18 @@ def normalize(table: Table, mean: Any, std: Any) -> Table:
             f"normalize() divides by 255 before it subtracts the mean, so a mean of {mean} lies "
             "above every pixel. Divide your mean and std by 255."
         )
+    if table.images.dtype.kind == "f" and max(*step.mean, *step.std) <= 1:
+        _check_scale(table.images)
     return apply(table, step, channels=channels)
+
+
+def _check_scale(floats: Rows) -> None:
+    first = floats.span(0, min(1, len(floats)))
+    if first.max(initial=0) > 127 and first.max() <= 255 and first.min() >= 0:
+        warn(
+            "normalize() does not divide floats by 255, and these seem to run from 0 to 255. "
+            "Multiply your mean and std by 255, as in normalize(0, 255)."
+        )
 
 
 def _per_channel(name: str, values: Any, count: int, shape: tuple[int, ...]) -> tuple[float, ...]:

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._base.errors import warn
 from mnist_store._rows.base import Indices
+
+_FEWEST_IN_MASK = 16
 
 
 def is_integer(key: Any) -> bool:
@@ -30,12 +33,16 @@ def row_numbers(key: Any, length: int) -> Indices:
     if chosen is not None and chosen.dtype.kind == "b" and chosen.shape[1:] == (1,):
         chosen = chosen[:, 0]  # such as `labels == 3`, where the labels are a column
     if chosen is None or chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        if is_integer(key):
+            raise TypeError(f"this takes several rows. For only that one, write [{key}].")
         found = type(key).__name__
         if chosen is not None and chosen.ndim:
             found += f" of {chosen.dtype} with shape {chosen.shape}"
         raise TypeError(
             "rows are chosen by a slice, a list of integers or a 1-D mask, and one row by an "
             f"integer in []. This is of type {found}."
+            + " For all images or labels, use .images or .labels."
+            * isinstance(key, str)
         )
     if chosen.dtype.kind == "b":
         if len(chosen) != length:
@@ -46,5 +53,7 @@ def row_numbers(key: Any, length: int) -> Indices:
     lowest, highest = int(chosen.min()), int(chosen.max())
     if lowest < -length or highest >= length:
         raise out_of_range(lowest if lowest < -length else highest, length)
+    if (lowest, highest) == (0, 1) and len(chosen) == length > _FEWEST_IN_MASK:
+        warn("These 0s and 1s are taken as row numbers. If they are a mask, pass mask == 1.")
     numbers = chosen.astype(np.int64)
     return numbers % length if lowest < 0 else numbers

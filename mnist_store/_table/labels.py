@@ -1,7 +1,7 @@
 """A table's labels: their names, their numbering, and views of them."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -86,13 +86,28 @@ def renumbered(table: Table, classes: dict[int, str]) -> Table:
     return table.with_columns({LABELS: labels}, classes=classes, store_labels=(labels,))
 
 
+def extended(classes: dict[int, str], names: Iterable[str]) -> dict[int, str]:
+    """The classes, with any new names numbered after them."""
+    known = set(classes.values())
+    new = (name for name in dict.fromkeys(names) if name not in known)
+    return classes | dict(enumerate(new, max(classes, default=-1) + 1))
+
+
+def shared_classes(splits: Splits) -> dict[int, str] | None:
+    """All the splits' class names, unless they disagree on one."""
+    pairs = {pair for table in splits.values() for pair in (table.classes or {}).items()}
+    return dict(sorted(pairs)) if pairs and len(dict(pairs)) == len(pairs) else None
+
+
 def as_one_store(splits: Splits) -> dict[str, Table]:
     """The splits, agreeing on the numbers of text labels and on a one-hot width."""
     ours = [table for table in splits.values() if table.is_numbered_by_us]
-    if len(ours) > 1:
-        names = sorted({name for table in ours for name in (table.classes or {}).values()})
+    names = sorted({name for table in ours for name in (table.classes or {}).values()})
+    others = (table.classes or {} for table in splits.values() if not table.is_numbered_by_us)
+    given = next((own for own in others if ours and not set(own.values()).isdisjoint(names)), {})
+    if len(ours) > 1 or given:
         splits = {
-            key: renumbered(table, dict(enumerate(names))) if table.is_numbered_by_us else table
+            key: renumbered(table, extended(given, names)) if table.is_numbered_by_us else table
             for key, table in splits.items()
         }
     labels = tuple(table.labels for table in splits.values() if table.labels is not None)

@@ -109,7 +109,11 @@ def as_rows(name: str, values: Any, *, text: bool = False) -> Rows:
     rows = values._rows if isinstance(values, LazyArray) else _wrapped(values)
     is_text = text and rows is not None and rows.is_text and len(rows.shape) == 1
     if rows is None or not (is_text or (rows.shape and rows.dtype.kind in "biuf")):
-        found = "other objects" if rows is None else f"{rows.dtype} with shape {rows.shape}"
+        found = (
+            "other objects, such as missing values"
+            if rows is None
+            else f"{rows.dtype} with shape {rows.shape}"
+        )
         raise TypeError(
             f"{name} must be an array of numbers{', or a list of texts,' * text} with one row for "
             f"each example, not {found}."

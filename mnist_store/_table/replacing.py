@@ -4,6 +4,7 @@ from collections.abc import Set
 
 import numpy as np
 
+from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
 from mnist_store._rows.base import TEXT, Rows, stored
 from mnist_store._rows.joined import Joined
@@ -28,19 +29,37 @@ def appended(name: str, added: Table, splits: Splits) -> Table:
             f"the added labels are names, and {name!r} has only numbers. Name its classes first, "
             "with edit() and with_labels(classes=)."
         )
+    elif old is not None and old.classes and added.labels is not None:
+        _check_named(added.labels, old.classes)
     if old is None:
         return added
+    if (old.labels is None) != (added.labels is None):
+        lacking = "the added rows" if added.labels is None else repr(name)
+        raise ValueError(
+            f"there are no labels for {lacking}, so they cannot be joined. For pictures in class "
+            "folders, give the folder above those."
+        )
     if PATH in old.columns and PATH not in added.columns:
         added = added.with_columns({PATH: ArrayRows(np.full(len(added), "", TEXT))})
     _check_fields(name, (old.fields.keys() ^ added.fields.keys()) - {PATH})
     return concat([old, added])
 
 
+def _check_named(labels: Rows, classes: dict[int, str]) -> None:
+    found = {label for piece in labels.pieces() for label in np.unique(piece).tolist()}
+    if labels.shape[1:] in ((), (1,)) and (unnamed := sorted(found - classes.keys())):
+        warn(
+            f"The added labels {listed(unnamed)} have no class name. Name them with edit() and "
+            "with_labels(classes=)."
+        )
+
+
 def _check_fields(split: str, lost: Set[str]) -> None:
     if lost:
         raise ValueError(
             f"only some of the rows joined for {split!r} have the fields {listed(sorted(lost))}. "
-            "Give them to the others with with_fields(), or remove them with it."
+            "Give them to the others with with_fields(NAME=values), or remove them with "
+            "with_fields(NAME=None); for the archive's own rows, inside edit()."
         )
 
 
@@ -79,7 +98,7 @@ def _in_type_of(old: Rows, rows: Rows, title: str) -> Rows:
     if not {rows.dtype.kind, old.dtype.kind} <= set("iu"):
         raise ValueError(
             f"the {title} are {old.dtype}, and the added rows would make them {rows.dtype}. "
-            "Change the type of the added rows first."
+            "Change the type of the added rows, or that of the stored ones in an edit of its own."
         )
     if not isinstance(rows, Joined):
         return rows

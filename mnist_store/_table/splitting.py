@@ -123,6 +123,10 @@ def _first_count(at: Any, length: int) -> int:
         if not 0 <= at <= 1:
             raise ValueError(f"a fraction to split at lies between 0 and 1, and {at} does not.")
         return round(float(at) * length)
+    if np.ndim(at):
+        raise TypeError(
+            f"split takes one count or fraction, not {at}. For three parts, split twice."
+        )
     count = integer("at", at, 0)
     if count > length:
         raise ValueError(f"cannot split at {count:,}: the dataset has {length:,} rows.")

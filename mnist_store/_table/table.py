@@ -13,6 +13,11 @@ IMAGES, LABELS = "images", "labels"
 PATH = "path"
 """The field that says where a picture came from."""
 
+ONE_LABEL = (
+    "Pick a column with label_column(), or if they are one-hot, use "
+    "map(labels=lambda y: y.argmax(1))."
+)
+
 _USUAL_CHANNELS = (1, 3, 4)
 _MOST_BANDS = 16
 
@@ -107,7 +112,7 @@ class Table:
     def class_labels(self, verb: str) -> Rows:
         """The labels, for a job that needs one a row."""
         if self.labels is None or math.prod(self.labels.shape[1:]) != 1:
-            hint = "" if self.labels is None else " Pick one with label_column()."
+            hint = "" if self.labels is None else f" {ONE_LABEL}"
             raise ValueError(f"{verb} needs one label a row, and this has {self.summary()}.{hint}")
         return self.labels
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.utils import data
 
+from mnist_store._base.errors import warn
 from mnist_store._dataset.dataset import Dataset, table_of
 from mnist_store._loader.recipe import Recipe
 from mnist_store._ops.labels import widened
@@ -17,7 +18,7 @@ from mnist_store._rows.memory import ArrayRows
 from mnist_store._table import images as image_views
 from mnist_store._table.indexing import is_integer, row_numbers
 from mnist_store._torch import workers
-from mnist_store._torch.matching import Matcher, random_key
+from mnist_store._torch.matching import Matcher, is_all_torchvision, random_key
 from mnist_store._torch.samples import Samples
 
 
@@ -65,6 +66,11 @@ class TorchDataset(data.Dataset[Any]):
             raise ValueError(
                 f"pil=True needs grey or colour bytes with their channels last, and this has "
                 f"{table.summary()}. Leave normalize() and channels_first() to the transform."
+            )
+        if not pil and table.channel_axis == 2 and is_all_torchvision(transform):
+            warn(
+                "torchvision takes a tensor's first axis for its channels, and these images have "
+                "them last. Give TorchDataset ds.channels_first(), or pass pil=True."
             )
 
     def __getstate__(self) -> dict[str, Any]:

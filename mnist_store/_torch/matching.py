@@ -136,6 +136,14 @@ def _flattened(transform: Any) -> list[tuple[str, Any]]:
     return [found for step in transform.transforms for found in _flattened(step)]
 
 
+def is_all_torchvision(transform: Any) -> bool:
+    """Whether no step is a user's own, which could move the channels."""
+    try:
+        return all(name != "Lambda" for name, _ in _flattened(transform))
+    except _NoMatchError:
+        return False
+
+
 def _window(name: str, step: Any, form: Form) -> Step:
     padding, fill = step.padding, step.fill
     if name == "RandomCrop" and padding and ".v2." in type(step).__module__:

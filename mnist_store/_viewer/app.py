@@ -43,7 +43,7 @@ def application(title: str, shelves: dict[str, Shelf], audit: BackgroundAudit) -
             "title": printable(title),
             "splits": [{"name": name, **own.facts()} for name, own in shelves.items()],
         },
-        "classes": lambda query: shelf(query).classes(),
+        "classes": lambda query: shelf(query).classes(wanted(query)._replace(label="")),
         "count": lambda query: len(shelf(query).matching(wanted(query))),
         "position": lambda query: bisect.bisect_left(
             shelf(query).matching(wanted(query)), *numbers(query, "row")

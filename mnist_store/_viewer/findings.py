@@ -5,6 +5,8 @@ from typing import Any
 
 from mnist_store._base.text import printable
 from mnist_store._inspect.auditing import Findings, examine
+from mnist_store._inspect.classes import title_of
+from mnist_store._table.labels import shared_classes
 from mnist_store._viewer.shelf import TILE_SIDE, Shelf
 
 _GROUPS_A_PAGE = 24
@@ -42,7 +44,7 @@ class BackgroundAudit:
         return {
             "counts": counts,
             "missing": [
-                printable(f"{split} has no row of class {', '.join(map(str, own[:40]))}")
+                printable(f"{split} has no row of class {', '.join(self._titles(own[:40]))}")
                 + " ..." * (len(own) > 40)
                 for split, own in found.missing_classes.items()
             ],
@@ -57,6 +59,10 @@ class BackgroundAudit:
                 for rows in groups
             ],
         }
+
+    def _titles(self, labels: list[Any]) -> list[str]:
+        names = shared_classes({name: own.table for name, own in self._shelves.items()}) or {}
+        return [title_of(label, names) for label in labels]
 
     def _run(self) -> None:
         try:

@@ -38,7 +38,7 @@ class Shelf:
         self._sheet_rows = min(_MOST_IN_SHEET, table.images.rows_in(PIECE_BYTES))
         self._has_predictions = self._classes is not None and PREDICTION in table.fields
         self.matching = lru_cache(maxsize=2)(self._matching)
-        self.classes = lru_cache(maxsize=1)(self._class_counts)
+        self.classes = lru_cache(maxsize=2)(self._class_counts)
 
     def facts(self) -> dict[str, Any]:
         """What is known without reading a row."""
@@ -54,12 +54,16 @@ class Shelf:
             "hasPredictions": self._has_predictions,
         }
 
-    def _class_counts(self) -> list[dict[str, Any]]:
+    def _class_counts(self, wanted: Filter) -> list[dict[str, Any]]:
+        """Every class of the split, with its rows that pass the filter."""
         if self._classes is None:
             return []
+        counts = self._classes.counts()
+        if any(wanted):
+            counts = dict.fromkeys(counts, 0) | self._classes.counts(self.matching(wanted))
         return [
             {"value": repr(value), "title": printable(self._classes.title(value)), "count": count}
-            for value, count in self._classes.counts().items()
+            for value, count in counts.items()
         ]
 
     def _matching(self, wanted: Filter) -> range | Indices:
@@ -77,7 +81,11 @@ class Shelf:
     def _tests(self, wanted: Filter) -> Iterator[tuple[list[Rows], Callable[..., Array]]]:
         if wanted.field and wanted.value:
             rows = self.table.field(wanted.field)
-            value = wanted.value if rows.is_text else _number(wanted.value, wanted.field)
+            names = (self.table.classes or {}) if wanted.field == PREDICTION else {}
+            spelled = {name: str(label) for label, name in names.items()}
+            value: Any = wanted.value
+            if not rows.is_text:
+                value = _number(spelled.get(value, value), wanted.field)
             yield [rows], lambda piece: (piece == value).reshape(len(piece), -1).all(axis=1)
         if (classes := self._classes) is None:
             return
@@ -85,7 +93,7 @@ class Shelf:
             yield [classes.labels], partial(classes.holds, value=_number(wanted.label, "the label"))
         if wanted.mistakes and self._has_predictions:
             columns = [classes.labels, self.table.field(PREDICTION)]
-            yield columns, lambda labels, said: classes.of(labels) != classes.predicted(said)
+            yield columns, classes.mistakes
 
     def sheet(self, wanted: Filter, number: int) -> dict[str, Any]:
         """Neighbours among the matching rows, as one picture with each below the last."""
@@ -118,9 +126,9 @@ class Shelf:
         captions, are_wrong = classes.captions(rows), [False] * len(rows)
         if self._has_predictions and classes.has_one_a_row:
             with suppress(ValueError):  # the filter says what is wrong with such a field
-                said = classes.predicted(self.table.field(PREDICTION).take(rows))
-                labels = classes.of(classes.labels.take(rows))
-                are_wrong = (said != labels).tolist()
+                labels, said = classes.labels.take(rows), self.table.field(PREDICTION).take(rows)
+                are_wrong = classes.mistakes(labels, said).tolist()
+                labels, said = classes.of(labels), classes.predicted(said)
                 for n in np.flatnonzero(are_wrong):
                     captions[n] = f"{labels[n]} \N{RIGHTWARDS ARROW} {said[n]}"
         return [printable(caption) for caption in captions], are_wrong
@@ -130,12 +138,22 @@ class Shelf:
         facts = [("label", *self._classes.captions(rows))] if self._classes else []
         if self._classes and self._classes.kind == "columns":
             facts.append(("all labels", _as_text(self._classes.labels.take(rows)[0])))
-        facts += [(name, _as_text(own.take(rows)[0])) for name, own in self.table.fields.items()]
+        facts += [(name, self._value(name, rows)) for name in self.table.fields]
+        picture = None
+        try:
+            picture = as_png_url(self.pictures.read(rows, side)[0])
+        except CorruptDataError as error:  # the rest may help to find the original
+            facts.append(("problem", str(error)))
         return {
             "row": int(rows[0]),
-            "picture": as_png_url(self.pictures.read(rows, side)[0]),
+            "picture": picture,
             "facts": [[printable(text) for text in pair] for pair in facts],
         }
+
+    def _value(self, field: str, rows: Indices) -> str:
+        value = self.table.field(field).take(rows)[0]
+        is_class = field == PREDICTION and isinstance(value, np.integer)
+        return self._classes.title(int(value)) if is_class and self._classes else _as_text(value)
 
     def pixel(self, row: int, y: int, x: int) -> str:
         return _as_text(self.pictures.values(range(len(self.table))[row])[y, x])

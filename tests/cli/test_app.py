@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import numpy as np
@@ -47,6 +48,7 @@ def test_show_draws_without_colour(tmp_path):
     assert command("show", tmp_path, "--transpose").stdout.splitlines()[1:] == ["==@@", "  @@"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="rich takes a pipe for an old console here")
 def test_show_uses_colour_where_the_terminal_has_it(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     colour = {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm"}

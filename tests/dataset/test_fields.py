@@ -1,6 +1,7 @@
 """Fields, text labels, and the views and warnings that came with them."""
 
 import gc
+import os
 import pickle
 import tracemalloc
 
@@ -175,7 +176,16 @@ def test_from_iterable_takes_generators_and_map_style_datasets(train, cache):
         Dataset.from_iterable([train[0][0], train[0][0, :2]])
     del dataset
     gc.collect()
-    assert list((cache / "unpacked").iterdir()) == []
+    assert os.name == "nt" or list((cache / "unpacked").iterdir()) == []
+
+
+def test_a_later_run_clears_the_temporary_files_of_one_that_has_ended(train, cache):
+    code = "import os; d = mnist_store.Dataset.from_iterable(np.ones((1, 2, 2))); os._exit(0)"
+    own = Dataset.from_iterable(train[0])
+    for _ in range(2):
+        processes.run(code)
+        assert len(list((cache / "unpacked").iterdir())) == 2
+    assert_holds(own, train[0], None)
 
 
 def test_one_hot_survives_a_function_that_knows_only_the_subsets_labels(train):

@@ -184,3 +184,12 @@ def test_a_label_function_meets_only_the_subsets_labels(folder, train):
     dataset = mnist_store.open(folder)["train"]
     swapped = dataset.select(dataset.labels < 2).map(labels=np.array([1, 0]).take)
     assert swapped.labels.tolist() == (1 - train[1][train[1] < 2]).tolist()
+
+
+def test_a_mask_of_numbers_and_floats_up_to_255_are_warned_of(train):
+    dataset = Dataset.from_arrays(train[0].astype(np.float32), train[1])
+    with pytest.warns(mnist_store.DataWarning, match="pass mask == 1"):
+        dataset.select((train[1] == 3).astype(np.uint8))
+    with pytest.warns(mnist_store.DataWarning, match="does not divide floats"):
+        dataset.normalize(0.1307, 0.3081)
+    assert_same(dataset.normalize(0, 255).images, train[0] / np.float32(255))

@@ -13,25 +13,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from PIL import Image
 
 import mnist_store
 from mnist_store import CorruptDataError, DataWarning, FormatError
 from tests.support import cifar
-from tests.support.files import assert_holds, assert_same, put, put_classic, sample
+from tests.support.files import assert_holds, assert_same, put, put_classic
+from tests.support.layouts import X, Y, pictures, table
 
-X, Y = (array[:60] for array in sample())
 FLAT, COLOUR = X.reshape(60, 784), np.stack([X, X // 3, ~X], -1)
-
-
-def pictures(folder, paths):
-    for path, image in zip(paths, X, strict=False):
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image).save(folder / path)
-
-
-def table(path, header=True, **columns):
-    pd.DataFrame(columns).to_csv(path, index=False, header=header, sep="," if header else "\t")
 
 
 def test_pixels_in_one_cell_and_a_column_that_names_the_split(tmp_path):
@@ -83,8 +72,8 @@ def test_libsvm_pads_the_pixels_that_are_always_zero_and_says_so(tmp_path):
     put(tmp_path / "mnist.bz2", bz2.compress("\n".join([*lines, "0 780:1"]).encode()))
     put(tmp_path / "mnist.t", b"-1 1:0.5 784:-1\n")
     with pytest.warns(DataWarning, match=r"uses 780 pixels.*shape=\(28, 28\)"):
-        mnist_store.open(tmp_path)
-    store = mnist_store.open(tmp_path, shape=(28, 28))
+        mnist_store.open(tmp_path, images=1)
+    store = mnist_store.open(tmp_path, shape=(28, 28), images=1)
     assert_holds(store["train"].select(slice(60)), X, Y)
     assert (store["test"][0][0][[0, -1], [0, -1]].tolist(), store["test"][0][1]) == ([0.5, -1], -1)
     with pytest.raises(FormatError, match="line 2: a label and then index:value"):

@@ -20,7 +20,7 @@ def test_npy_is_mapped_in_place(tmp_path, cache, train, form):
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_keras_npz(tmp_path, train, held_out, save):
     arrays = dict(zip(("x_train", "y_train", "x_test", "y_test"), train + held_out, strict=True))
-    save(tmp_path / "mnist.npz", **arrays, names=["a", "b"], version=3)
+    save(tmp_path / "mnist.npz", **arrays, names=list("abcdefghij"), version=3)
     for source in (tmp_path, tmp_path / "mnist.npz"):
         store = mnist_store.open(source)
         assert_holds(store["train"], *train)

@@ -137,7 +137,8 @@ def test_deep_grey_follows_its_bits_its_polarity_and_its_transparency(tmp_path):
     put(tmp_path / "a/2.tif", grey_tiff(16, 0, (~wide).tobytes()))
     save(tmp_path, ["a/3.png"], [wide], transparency=0)
     expected = np.uint8([GREY[0], GREY[0], np.where(GREY[0], GREY[0], 255)])
-    assert_same(mnist_store.open(tmp_path)["train"].images, expected)
+    with pytest.warns(mnist_store.DataWarning, match="loses detail in 1 picture"):
+        assert_same(mnist_store.open(tmp_path)["train"].images, expected)
 
 
 @pytest.mark.parametrize("shape", [(9, 7), (9, 7, 3)])

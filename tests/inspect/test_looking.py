@@ -105,3 +105,10 @@ def test_show_draws_random_rows_of_a_class(folder, train):
     said = [processes.command("show", folder, "--random", 8, "--label", 3).stdout for _ in range(2)]
     first, second = ([int(row) for row in re.findall(r"#(\d+): 3", text)] for text in said)
     assert len(set(first)) == 8 and first != second and set(train[1][first]) == {3}
+
+
+def test_predictions_are_shown_where_there_are_no_labels():
+    bare = Dataset.from_arrays(COLOUR[:2])
+    sheets = [np.asarray(bare.show(predictions=[7, last])) for last in (1, 2)]
+    differs = (sheets[0] != sheets[1]).any(axis=(0, 2))
+    assert differs.any() and not differs[: len(differs) // 2].any()

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 import zarr
 
@@ -118,3 +119,15 @@ def test_what_would_not_open_again_is_not_written(tmp_path):
     with pytest.raises(ValueError, match="holds labels, not images"):
         convert(Dataset.from_arrays([1, 2]), tmp_path / "out", to="idx")
     assert tree(tmp_path) == {}
+
+
+@pytest.mark.parametrize("to", ["zarr", "npz", "idx", "csv", "parquet"])
+def test_a_class_that_only_one_split_has_keeps_its_name_and_moves_no_other(tmp_path, to):
+    images = np.zeros((2, 4, 4), np.uint8)
+    old = mnist_store.Dataset.from_arrays(images, [0, 1], classes=["cat", "dog"])
+    store = mnist_store.convert(
+        {"train": old, "test": old.with_labels(["dog", "ant"])}, tmp_path / "out", to=to
+    )
+    assert store["test"].labels.tolist() == [1, 2]
+    assert store["test"].classes == {0: "cat", 1: "dog", 2: "ant"}
+    assert store["train"].classes[1] == "dog"

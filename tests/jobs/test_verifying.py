@@ -1,3 +1,4 @@
+import hashlib
 import os
 from pathlib import Path
 
@@ -106,3 +107,24 @@ def test_a_field_that_only_one_side_has_is_a_difference(train):
     plain = Dataset.from_arrays(*train)
     (problem,) = verify(plain, against=plain.with_fields(mask=train[0] > 9)).problems
     assert problem.message == "only the other source has train mask."
+
+
+def test_class_names_that_moved_are_a_problem_and_lost_ones_a_note():
+    def pets(classes):
+        return Dataset.from_arrays(np.zeros((2, 4, 4)), [0, 1], classes=classes)
+
+    (problem,) = verify(pets(["cat", "dog"]), against=pets(["dog", "cat"])).problems
+    assert "'cat', 'dog' have other numbers" in problem.message
+    report = verify(pets(["cat", "dog"]), against=pets(None))
+    assert report.ok and "same class names" in report.notes[0]
+
+
+def test_official_files_of_two_datasets_do_not_pair(folder, monkeypatch):
+    titles = {"images-idx3": "MNIST train images", "labels-idx1": "KMNIST train labels"}
+    known = {
+        hashlib.sha256((folder / f"train-{name}-ubyte").read_bytes()).hexdigest(): title
+        for name, title in titles.items()
+    }
+    monkeypatch.setattr("mnist_store._discovery.catalog.official_files", lambda: known)
+    (problem,) = verify(folder).problems
+    assert problem.message.endswith("beside the MNIST train images. Get the MNIST train labels.")

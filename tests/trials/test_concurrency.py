@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -89,6 +90,7 @@ def test_a_fork_while_other_threads_read(archive, train, rounds, monkeypatch):
 
 
 @pytest.mark.parametrize("to", ["zarr", "idx", "idx.gz", "npz", "zarr.zip"])
+@pytest.mark.skipif(os.name == "nt", reason="a file that is being read cannot be replaced here")
 def test_a_reader_never_mixes_two_versions(tmp_path, rounds, to):
     """Every value of version `n` is `n`, so any mixture shows."""
     code = """

@@ -191,3 +191,14 @@ def test_a_damaged_shard_is_named_and_the_rest_shows_over_http(visit, archive, w
     page = visit(f"{web.url}/digits.zarr", "?zoom=1")
     expect(page.locator("#problem")).to_contain_text("c/0/0/0 cannot give rows 0 to 63")
     assert_drawn(page, 64, train[0][64])
+    page.get_by_role("button", name="Audit").click()
+    expect(page.locator("#problem")).to_contain_text("The audit stopped")
+    page = visit(f"{web.url}/digits.zarr", "?row=3")
+    expect(page.locator("#facts dd").first).to_have_text(str(train[1][3]))
+    expect(page.locator("#facts")).to_contain_text("cannot give rows")
+
+
+def test_the_bars_count_the_rows_that_pass_the_other_filters(visit):
+    page = visit(DIGITS, "?mistakes=1&label=3")
+    counts = np.bincount(Y[::50], minlength=10)
+    expect(page.locator("#classes span:last-child")).to_have_text([str(n) for n in counts])

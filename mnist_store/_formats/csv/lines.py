@@ -57,6 +57,10 @@ def _lines(file: io.TextIOWrapper, where: str) -> Iterator[Line]:
             yield Line(first, text)
 
 
+def not_utf8_error(where: str, line: int) -> FormatError:
+    return FormatError(f"{where}, line {line}: the text is not UTF-8. Save the file as CSV UTF-8.")
+
+
 def _ends_inside_a_cell(text: str) -> bool:
     # Searching is many times faster than counting, and most lines have no quote.
     return '"' in text and text.count('"') % 2 == 1 and _OPEN_QUOTE.fullmatch(text) is not None

@@ -131,6 +131,12 @@ class _Ends:
         firsts, lasts = self._firsts, self._lasts
         if not firsts or max(firsts) > self._brightest >= max(lasts):
             return  # no pixel is that bright
+        if len(firsts) == firsts.total() > 10 and max(firsts) - min(firsts) < len(firsts):
+            spool.contents.doubts.append(
+                f"{spool.source} has no header. Its first column is read as the labels, but it "
+                f"could number the rows. Say which, with {option(LABELS, 0)} or "
+                f"{option(LABELS, False)}."
+            )
         blank = ({0}, {255})
         last_may_be = _looks_like_labels(lasts) and lasts.total() > 2 * len(lasts)
         if (set(firsts) in blank and set(lasts) not in blank) or (

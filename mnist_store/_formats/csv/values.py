@@ -9,7 +9,7 @@ import numpy as np
 
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
-from mnist_store._formats.csv.lines import Line, is_number
+from mnist_store._formats.csv.lines import Line, is_number, not_utf8_error
 from mnist_store._formats.csv.parsing import bad_cell
 from mnist_store._formats.spool import Spool
 from mnist_store._ops.labels import narrowest
@@ -31,6 +31,8 @@ class ValueColumn:
         self._is_label, self._key = place in layout.columns.labels, f"\0{place}"
         self._numbers, self._are_integers, self._has_codes = 0, True, False
         self._words: Counter[str] = Counter()
+        self._spellings: dict[float, str] = {}
+        self._clash: tuple[str, ...] = ()
         self._errors: dict[str, FormatError] = {}
 
     def add(self, cells: tuple[str, ...], block: list[Line]) -> None:
@@ -42,9 +44,10 @@ class ValueColumn:
             if is_number(cell) and not (self._layout.separator == "," and "," in cell):
                 self._numbers += count
                 self._are_integers &= _INTEGER.fullmatch(cell) is not None
+                self._note_spelling(cell)
                 self._has_codes |= not self._is_label and _CODE.fullmatch(cell) is not None
             elif "\N{REPLACEMENT CHARACTER}" in cell:
-                raise error(cell, "is not UTF-8 text; save the file as CSV UTF-8")
+                raise not_utf8_error(self._spool.source, block[cells.index(cell)].number)
             elif self._is_label and cell in ("", "?"):
                 raise error(cell, "is no label")
             elif len(self._words) < _MOST_WORDS:
@@ -52,6 +55,14 @@ class ValueColumn:
                 if self._is_label and not self._errors:
                     self._errors[cell] = error(cell, "is not a number, as the other labels are")
         self._spool.append(self._key, np.array(cells, TEXT))
+
+    def _note_spelling(self, cell: str) -> None:
+        """`1.1` beside `1.10` may be two codes, and `1,5` beside `1.500` two numbers."""
+        if self._clash or len(self._spellings) == _MOST_WORDS:
+            return
+        value = _as_float(cell)
+        if not value.is_integer() and self._spellings.setdefault(value, cell) != cell:
+            self._clash = self._spellings[value], cell
 
     def pieces(self) -> Iterator[Array]:
         """The values, as texts or in the narrowest type that holds them."""
@@ -63,6 +74,12 @@ class ValueColumn:
         if self._errors and self._numbers and (are_gaps or (are_strays and not is_chosen)):
             raise next(iter(self._errors.values()))
         is_text = not (are_gaps and self._numbers) or self._has_codes
+        if self._clash and not is_text:
+            self._spool.contents.doubts.append(
+                f"In the column {self._layout.header[self._place]!r} of {self._spool.source}, "
+                f"{' and '.join(self._clash)} are read as one number. If they differ, read that "
+                "column yourself, and give it to with_labels() or with_fields()."
+            )
         for texts in (piece.tolist() for piece in self._spool.take_back(self._key)):
             if is_text:
                 yield np.array([unescaped(text) for text in texts], TEXT)

@@ -45,7 +45,7 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
         schema, count = file.schema_arrow, file.metadata.num_rows
         if not count:
             raise FormatError(f"{entry} has no rows. Leave it out, or open another file.")
-        pixels, keys = _plan(schema, asked, spool)
+        pixels, label_columns, keys = _plan(schema, asked, spool)
         for place, key in keys.items():
             if _is_picture(schema.types[place]):
                 decoders[key] = decoder if key == IMAGES else Decoder(spool, None, None)
@@ -55,8 +55,10 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
         with progress_bar(f"Reading {entry}", nbytes, nbytes >= LONG_JOB_BYTES) as advance:
             for batch in file.iter_batches(step):
                 if pixels:
-                    values = np.stack([_numbers(batch.column(n)) for n in pixels], axis=1)
-                    _append(IMAGES, _as_pixels(values).reshape(-1, *shape), spool)
+                    values = _as_pixels(_side_by_side(batch, pixels))
+                    _append(IMAGES, values.reshape(-1, *shape), spool)
+                if label_columns:
+                    spool.append(LABELS, _side_by_side(batch, label_columns))
                 for place, key in list(keys.items()):
                     try:
                         _add(key, batch.column(place), decoders.get(key), first, spool)
@@ -79,6 +81,10 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
         spool.contents.classes[IMAGES] = spool.contents.classes.pop(LABELS)
 
 
+def _side_by_side(batch: Any, places: list[int]) -> Array:
+    return np.stack([_numbers(batch.column(place)) for place in places], axis=1)
+
+
 def _check_labels(spool: Spool) -> None:
     for piece in spool.pieces(LABELS) if LABELS in spool else ():
         if ((piece == "") if piece.dtype.kind == "T" else (piece != piece)).any():
@@ -88,8 +94,8 @@ def _check_labels(spool: Spool) -> None:
             )
 
 
-def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], dict[int, str]]:
-    """The columns that are a pixel each, and the name of the array that each other one becomes."""
+def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int], dict[int, str]]:
+    """The columns of a pixel each, those of several labels, and the array of each other one."""
     import pyarrow.types as kinds
 
     header, contents = schema.names, spool.contents
@@ -110,7 +116,13 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], dict[int,
     labels = found.labels
     if not labels and asked.labels is None and len(class_names) == 1:
         labels = [header.index(name) for name in class_names]
-    contents.answers, keys = found.answers, dict.fromkeys(labels[:1], LABELS)
+    label_columns = labels if len(labels) > 1 else []
+    if any(n not in numeric and not kinds.is_boolean(schema.types[n]) for n in label_columns):
+        raise FormatError(
+            f"{spool.source} has several label columns that are not all numbers. Pick one, as in "
+            f"{option(LABELS, header[labels[0]])}."
+        )
+    contents.answers, keys = found.answers, dict.fromkeys([] if label_columns else labels, LABELS)
     is_wide = len(found.pixels) >= columns.WIDE or columns.are_pixels(
         [header[n] for n in found.pixels]
     )
@@ -120,7 +132,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], dict[int,
     pixels = found.pixels if image is None and is_wide else []
     if image is not None:
         keys[image] = IMAGES
-    others = sorted(set(range(len(header))) - {*pixels, *keys})
+    others = sorted(set(range(len(header))) - {*pixels, *labels, *keys})
     unmarked = ["" if name.startswith("__index_level_") else name for name in header]
     fields = columns.field_roles(unmarked, others, spool.source)
     keys |= dict(zip(others, fields, strict=True))
@@ -135,7 +147,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], dict[int,
         contents.is_as_written = True
         if described.classes:
             contents.classes[IMAGES] = described.classes
-    return pixels, keys
+    return pixels, label_columns, keys
 
 
 def _image_column(

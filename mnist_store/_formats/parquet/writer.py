@@ -11,6 +11,7 @@ from mnist_store._base.extras import need
 from mnist_store._base.progress import Advance
 from mnist_store._formats import sidecar
 from mnist_store._rows.base import Array
+from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import IMAGES, LABELS, Splits, Table
 
 _GROUP_BYTES = 16 * 2**20
@@ -20,8 +21,11 @@ _COLUMNS = {IMAGES: "image", LABELS: "label"}
 def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
     folder.mkdir()
     files = {f"{split}-00000-of-00001.parquet": split for split in splits}
+    shared = shared_classes(splits)  # Hugging Face takes the first file's for all
     for name, split in files.items():
-        write_file({split: splits[split]}, folder / name, advance)
+        table = splits[split]
+        classes = table.classes and (shared or table.classes)
+        write_file({split: table.with_columns({}, classes=classes)}, folder / name, advance)
     (folder / sidecar.NAME).write_bytes(bytes(sidecar.describe(splits, files)))
 
 

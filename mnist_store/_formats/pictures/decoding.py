@@ -9,7 +9,7 @@ import numpy as np
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_PICTURE_PIXELS
-from mnist_store._base.text import dimensions
+from mnist_store._base.text import counted, dimensions
 from mnist_store._base.threads import each
 from mnist_store._formats.pictures import plain_png
 from mnist_store._formats.spool import Spool
@@ -25,8 +25,9 @@ SUFFIXES = (
 )
 _DECODERS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
 _BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262
+_IS_ROUNDED = "rounded by mnist-store"
 _MOST_AT_ONCE = 2048
-_MOST_LISTED = 100
+_MOST_LISTED = 20
 _LARGE = 128 * 128
 _SMALL_AT_ONCE = 128
 
@@ -47,6 +48,7 @@ class Decoder:
         self._first: tuple[str, tuple[int, ...]] | None = None
         self._is_colour = channels == 3
         self._unreadable: list[str] = []
+        self._rounded: set[str] = set()
 
     def add(self, key: str, pictures: Iterable[Encoded]) -> None:
         for group in self._groups(pictures):
@@ -67,6 +69,11 @@ class Decoder:
             raise FormatError(
                 f"{'; '.join(shown)}{f'; and {rest:,} more' * bool(rest)}. Replace or remove "
                 f"{'it' if len(shown) == 1 else 'them'}."
+            )
+        if self._rounded:
+            self._spool.contents.doubts.append(
+                f"Scaling to 8 bits loses detail in {counted(len(self._rounded), 'picture')}, such "
+                f"as {min(self._rounded)}. To keep all bits, use Dataset.from_iterable()."
             )
 
     def _groups(self, pictures: Iterable[Encoded]) -> Iterator[list[Encoded]]:
@@ -126,6 +133,8 @@ class Decoder:
             return "its format is unknown"
         except Exception as error:
             return str(error)
+        if picture.info.get(_IS_ROUNDED):
+            self._rounded.add(encoded.where)
         if self._channels == 1 and picture.mode != "L":
             picture = picture.convert("L")
         if self._size is not None:
@@ -179,4 +188,6 @@ def _from_deep(picture: "Image.Image") -> "Image.Image":
         grey = 255 - grey
     if "transparency" in picture.info:
         grey[values == picture.info["transparency"]] = 255
-    return Image.fromarray(np.rint(grey).astype(np.uint8))
+    result = Image.fromarray(np.rint(grey).astype(np.uint8))
+    result.info[_IS_ROUNDED] = not np.allclose(grey, np.rint(grey))
+    return result

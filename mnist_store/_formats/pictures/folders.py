@@ -10,6 +10,7 @@ from mnist_store._formats import names
 from mnist_store._storage.entry import Entry
 
 _NUMBERED = re.compile(r"(-?[0-9]{1,9})(?:-(.*))?")
+_NO_CLASS = re.compile(r"unknown|unlabell?ed|all(classes)?|none|noclass|dummy|pictures|photos")
 _LAY_OUT = "Lay the pictures out as split/class/picture or class/picture, or open an inner folder."
 
 
@@ -31,27 +32,17 @@ def by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str | 
     tops = {own.folders[0] for own in placed if own.folders}
     shallow = {own.folders[0] for own in placed if len(own.folders) == 1}
     named = _split_names(tops, known)
-    if len(named) > 1:  # beside splits, such a folder is no class
-        placed = [
-            own
-            for own in placed
-            if not (
-                own.folders
-                and own.folders[0] not in named
-                and names.parse(own.folders[0]).is_byproduct
-            )
-        ]
-        tops, shallow = (
-            {top for top in own if top in named or not names.parse(top).is_byproduct}
-            for own in (tops, shallow)
-        )
-    classes = sorted(shallow - named.keys())
+    # Beside splits, a folder such as `plots` is no class.
+    strays = {
+        top for top in tops - named.keys() if len(named) > 1 and names.parse(top).is_byproduct
+    }
+    classes = sorted(shallow - named.keys() - strays)
     # "train" can be a class, beside "car" and "plane".
-    if not named or (shallow == tops and len(classes) > 1):
+    if not named or (shallow - strays == tops - strays and len(classes) > 1):
         for folders, picture in placed:
             if any(folder.lower() in names.SPLITS for folder in folders[1:]):
                 raise FormatError(f"{picture.entry} has a split folder below its class. {_LAY_OUT}")
-        return _without_false_classes({None: placed})
+        return {None: placed}
     if strange := [name for name in classes if name.lower() not in names.RARER_SPLITS]:
         raise FormatError(
             f"{path} mixes split folders with {listed(strange)}, which looks like a class. "
@@ -59,11 +50,11 @@ def by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str | 
         )
     splits: dict[str | None, list[Placed]] = {}
     for folders, picture in placed:
-        if folders:
+        if folders and folders[0] not in strays:
             splits.setdefault(named.get(folders[0], folders[0]), []).append(
                 Placed(folders[1:], picture)
             )
-    return _without_false_classes({name: _unwrapped(own, None) for name, own in splits.items()})
+    return {name: _unwrapped(own, None) for name, own in splits.items()}
 
 
 def _unwrapped(placed: list[Placed], known: set[str] | None) -> list[Placed]:
@@ -88,13 +79,13 @@ def _split_names(folders: set[str], known: set[str]) -> dict[str, str]:
     return named
 
 
-def _without_false_classes(
-    splits: dict[str | None, list[Placed]],
-) -> dict[str | None, list[Placed]]:
+def drop_false_classes(splits: dict[str | None, list[Placed]], keeps_doubtful: bool) -> list[str]:
     """Some folders only hold pictures, or were added because another loader demands a class.
 
-    Those are `images`, `test/test`, `part_1` and `part_2`, and a lone `test/unknown`.
+    Those are `images`, `test/test`, `part_1` and `part_2`, and a lone `test/unknown`. Returns the
+    ones dropped in doubt: each is alone in its split, and named unlike any class or filler.
     """
+    doubtful = []
     tops = {
         split: {own.folders[0] for own in placed if own.folders} for split, placed in splits.items()
     }
@@ -108,11 +99,15 @@ def _without_false_classes(
         is_lone = (
             len(folders) == 1 and not folders <= real and not _NUMBERED.fullmatch(min(folders))
         )
-        if are_parts or (
-            is_lone and (real or parsed[0].split or parsed[0].role or not parsed[0].words)
-        ):
+        is_filler = is_lone and bool(parsed[0].split or parsed[0].role or not parsed[0].words)
+        if is_lone and real and not (is_filler or are_parts):
+            is_filler = _NO_CLASS.fullmatch(names.squashed(folders)) is not None
+            if not (is_filler or keeps_doubtful):
+                doubtful.append(f"{split}/{min(folders)}")
+                is_filler = True
+        if are_parts or is_filler:
             splits[split] = [Placed(own.folders[1:], own.picture) for own in splits[split]]
-    return splits
+    return doubtful
 
 
 def class_folder(label: int, name: str | None) -> str:

@@ -22,7 +22,7 @@
  * @property {string | null} problem
  */
 
-/** @typedef {{row: number, picture: string, facts: [string, string][]}} Row */
+/** @typedef {{row: number, picture: string | null, facts: [string, string][]}} Row */
 /** @typedef {Record<string, string | number>} Query */
 
 /**

@@ -12,6 +12,7 @@ const mistakes = find("mistakes", HTMLInputElement);
 
 /** @type {import("./api.js").Split | undefined} */
 let shown;
+let countedFor = "";
 
 /** @param {Partial<view.View>} changes */
 const refilter = (changes) => view.go({ ...changes, at: "0", row: "" });
@@ -30,8 +31,8 @@ export function show(split) {
     part("field-filter").hidden = !split.fields.length;
     field.replaceChildren(...split.fields.map((name) => new Option(name, name)));
     part("classes").replaceChildren();
-    drawClasses(split).catch(report);
   }
+  drawClasses().catch(report);
   const now = view.current();
   splitChoice.value = split.name;
   mistakes.checked = Boolean(now.mistakes);
@@ -40,11 +41,14 @@ export function show(split) {
   markClass();
 }
 
-/** @param {import("./api.js").Split} split */
-async function drawClasses(split) {
+/** The bars count the rows that pass the other filters. */
+async function drawClasses() {
+  const query = { ...view.filter(), label: "" };
+  if (JSON.stringify(query) === countedFor) return;
+  const own = (countedFor = JSON.stringify(query));
   /** @type {{value: string, title: string, count: number}[]} */
-  const classes = await ask("classes", { split: split.name });
-  if (split !== shown) return;
+  const classes = await ask("classes", query);
+  if (own !== countedFor) return;
   const most = classes.reduce((highest, { count }) => Math.max(highest, count), 1);
   const bars = classes.slice(0, MOST_BARS).map(({ value, title, count }) => {
     const onclick = () => refilter({ label: view.current().label === value ? "" : value });

@@ -6,7 +6,7 @@ import * as view from "./view.js";
 
 /** @typedef {{size: number, members: (import("./api.js").Row & {split: string})[]}} Group */
 
-const TITLES = { duplicates: "Duplicates", leaks: "Leaks", conflicts: "Two labels", blank: "Blank" };
+const TITLES = { duplicates: "Duplicates", leaks: "Leaks", conflicts: "Conflicts", blank: "Blank" };
 const MEANINGS = {
   duplicates: "Images with equal pixels",
   leaks: "Equal images in more than one split",
@@ -32,7 +32,7 @@ export function show() {
 /** @param {unknown} error */
 function fail(error) {
   view.go({ audit: "" }, false);
-  report(error);
+  report(`The audit stopped: ${error instanceof Error ? error.message : error}`);
 }
 
 async function load() {
@@ -71,7 +71,7 @@ function groupItem({ size, members }) {
     const onclick = () => view.go({ ...unfiltered, split, row: `${row}`, at: `${row}` });
     const label = facts.find(([name]) => name === "label")?.[1] ?? "";
     const lines = [`${split} ${spelled(row)}`, label].map((text) => make("span", {}, text));
-    return make("button", { onclick }, make("img", { src: picture, alt: "" }), ...lines);
+    return make("button", { onclick }, make("img", { src: picture ?? "", alt: "" }), ...lines);
   });
   const rest = size > members.length ? [`and ${spelled(size - members.length)} more`] : [];
   return make("li", {}, ...buttons, ...rest);
