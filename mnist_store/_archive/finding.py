@@ -8,6 +8,12 @@ from mnist_store._archive.reader import read_manifest
 from mnist_store._storage.keyed import Storage, Zipped
 from mnist_store._storage.remote import Remote
 
+_USUAL_METADATA = [
+    f"{split}/{node}{METADATA}"
+    for split in ("train", "test")
+    for node in ("", "images/", "labels/")
+]
+
 
 class Tree(NamedTuple):
     """Where some Zarr is."""
@@ -21,7 +27,7 @@ class Tree(NamedTuple):
 
 def find(storage: Storage) -> Tree | None:
     """`None` if there is no Zarr at all."""
-    data, *older = storage.read_metadata([METADATA, ".zgroup", ".zarray"])
+    data, *older = storage.read_metadata([METADATA, ".zgroup", ".zarray"], _USUAL_METADATA)
     if data is None:
         if any(document is not None for document in older):
             return Tree(storage, None)

@@ -1,9 +1,10 @@
 """Reading an archive: byte ranges of shards, checked and decoded."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,12 +14,14 @@ from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.shard import Damage, Index, Seal
 from mnist_store._archive.sharding import Sharding
 from mnist_store._base.errors import CorruptDataError, changed_error
+from mnist_store._base.threads import each
 from mnist_store._rows.base import Array, as_read
 from mnist_store._rows.chunked import ChunkedRows, Deliver
 from mnist_store._storage.keyed import Request, Storage
 
 _MOST_INDEXES = 4096
 _REQUEST_BYTES = 2**18
+_PART_BYTES = 2**21
 # The most compressed bytes that are held at once.
 _WAVE_BYTES = 32 * 2**20
 
@@ -88,16 +91,42 @@ class ArchiveRows(ChunkedRows):
             for slot, (start, stop) in zip(slots, pairwise(edges), strict=True):
                 use(which, slot, index, data and data[start:stop])
 
-        for wave in self._waves(numbers):
-            requests = [self._request(*run) for run in wave]
-            self.storage.read_each(requests, partial(cut, wave))
+        def cut_held(wave: list[_Run], place: int) -> None:
+            _, start, stop = self._request(*wave[place])
+            cut(wave, place, held[wave[place].shard][start:stop])
+
+        places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
+        held = self._whole_shards(places) if self.storage.is_far else {}
+        for wave in self._waves(places):
+            if held:
+                each(partial(cut_held, wave), range(len(wave)))
+            else:
+                self.storage.read_each([self._request(*run) for run in wave], partial(cut, wave))
+
+    def _whole_shards(self, places: list[tuple[int, int]]) -> dict[int, bytes]:
+        """If just whole shards are wanted, their indexes come with them, which saves a wait."""
+        wanted = Counter(which for which, _ in places)
+        sizes = {which: self.seals[which].size for which in wanted}
+        is_whole = all(count == self._chunks_in(which) for which, count in wanted.items())
+        if not is_whole or sum(sizes.values()) > _WAVE_BYTES:
+            return {}
+        requests = [
+            Request(self.sharding.shard_key(which), start, min(size, start + _PART_BYTES))
+            for which, size in sizes.items()
+            for start in range(0, size, _PART_BYTES)
+        ]
+        parts, held = iter(self.storage.read_many(requests)), {}
+        for which, size in sizes.items():
+            own = list(islice(parts, -(-size // _PART_BYTES)))
+            held[which] = b"".join(part or b"" for part in own)
+            self._index(which, None if own[0] is None else held[which][self._tail(which).start :])
+        return held
 
     def _request(self, which: int, slots: range, index: Index) -> Request:
         start, stop = index.edges.item(slots.start), index.edges.item(slots.stop)
         return Request(self.sharding.shard_key(which), start, stop)
 
-    def _waves(self, numbers: Iterable[int]) -> Iterator[list[_Run]]:
-        places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
+    def _waves(self, places: list[tuple[int, int]]) -> Iterator[list[_Run]]:
         indexes = self.indexes(sorted({which for which, _ in places}))
         wave: list[_Run] = []
         wave_bytes = run_bytes = 0
@@ -124,22 +153,29 @@ class ArchiveRows(ChunkedRows):
         """The index of each of these shards. Those not yet known are fetched together."""
         known = {which: index for which in shards if (index := self._indexes.get(which))}
         missing = [which for which in shards if which not in known]
-        slots = self.sharding.chunks_per_shard
-        ends = [(self.sharding.shard_key(which), self.seals[which].size) for which in missing]
-        requests = [Request(key, size - shard.tail_bytes(slots), size) for key, size in ends]
-        for which, tail in zip(missing, self.storage.read_many(requests), strict=True):
-            rows = self.sharding.rows_of(which)
-            try:
-                if tail is None:
-                    raise Damage("it is missing")
-                chunks = -(-len(rows) // self.chunk_rows)
-                known[which] = shard.parse_tail(tail, slots, chunks, self.seals[which])
-            except Damage as damage:
-                raise self._error(which, rows, damage) from None
-            if len(self._indexes) >= _MOST_INDEXES:
-                self._indexes.clear()
-            self._indexes[which] = known[which]
-        return known
+        tails = self.storage.read_many([self._tail(which) for which in missing])
+        return known | dict(zip(missing, map(self._index, missing, tails), strict=True))
+
+    def _tail(self, which: int) -> Request:
+        size, length = self.seals[which].size, shard.tail_bytes(self.sharding.chunks_per_shard)
+        return Request(self.sharding.shard_key(which), size - length, size)
+
+    def _index(self, which: int, tail: bytes | None) -> Index:
+        """Check a shard's index, and remember it."""
+        try:
+            if tail is None:
+                raise Damage("it is missing")
+            slots, seal = self.sharding.chunks_per_shard, self.seals[which]
+            index = shard.parse_tail(tail, slots, self._chunks_in(which), seal)
+        except Damage as damage:
+            raise self._error(which, self.sharding.rows_of(which), damage) from None
+        if len(self._indexes) >= _MOST_INDEXES:
+            self._indexes.clear()
+        self._indexes[which] = index
+        return index
+
+    def _chunks_in(self, which: int) -> int:
+        return -(-len(self.sharding.rows_of(which)) // self.chunk_rows)
 
     def decode(self, which: int, slot: int, index: Index, stored: bytes | None) -> Array:
         try:

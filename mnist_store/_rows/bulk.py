@@ -35,8 +35,11 @@ _TASK_BYTES = 2 * 2**20
 _HINTS_PER_TASK = 512
 # macOS refuses a read of 2 GiB.
 _MOST_READ_BYTES = 2**30
-# A file that fits in memory is also loaded in order, this much beside each task of hints.
+# A file that fits in memory is also loaded in order, this much beside each task of hints. That
+# begins once the hints have cost as much as it would: one costs as much as 40 kB read in order.
 _SWEEP_BYTES = 16 * 2**20
+_HINT_COST_BYTES = 40_000
+_MANY_ROWS = 4096
 # These threads mostly wait for the disk, so there may be more of them than cores.
 _THREADS = 4
 
@@ -49,6 +52,7 @@ class BulkReader:
         self._row_shape, self._dtype = mapped.shape[1:], mapped.dtype
         self._row_bytes = mapped.nbytes // len(mapped)
         self._probed: Array | None = None
+        self._hints_before_sweep = status.st_size // _HINT_COST_BYTES
         self._unswept: Iterator[int] = iter(range(0, status.st_size, _SWEEP_BYTES))
 
     def read(self, indices: Indices) -> tuple[Array, Indices | None] | None:
@@ -79,7 +83,9 @@ class BulkReader:
             wanted = np.sort(indices)
             parts = np.split(wanted, range(_HINTS_PER_TASK, len(wanted), _HINTS_PER_TASK))
             tasks = [partial(self._hint_spans, file, part) for part in parts]
-            if len(tasks) > 1 and _fits_in_memory(self._status.st_size):
+            is_due = self._hints_before_sweep <= 0 and _fits_in_memory(self._status.st_size)
+            self._hints_before_sweep -= len(indices)
+            if is_due and len(tasks) > 1:
                 tasks += [partial(_sweep, file, at) for at in islice(self._unswept, len(tasks))]
             each(operator.call, tasks, _THREADS)
 
@@ -139,16 +145,18 @@ class BulkReader:
 
     def _is_cold(self, indices: Indices) -> bool:
         """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""
-        if self._probed is None:
+        if (probed := self._probed) is None:
             with self._opened() as file:
                 if file is None:
                     return False
                 # A mapping of our own, so that the advice does not slow a user's scan of theirs.
-                self._probed = map_file(file, scattered=True)[self._offset :: self._row_bytes]
+                probed = map_file(file, scattered=True)[self._offset :: self._row_bytes]
+        # Its pages count as resident a second time, so it is kept only where mapping would tell.
+        self._probed = probed if len(indices) < _MANY_ROWS else None
         sample = indices[:: max(1, len(indices) // PROBE_ROWS)]
         before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
         for part in (sample[:2], sample[2:]):
-            self._probed[part]
+            probed[part]
             if resource.getrusage(resource.RUSAGE_SELF).ru_majflt > before:
                 return True
         return False

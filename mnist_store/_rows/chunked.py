@@ -12,6 +12,7 @@ from mnist_store._rows.base import Array, Indices, Rows, handle
 from mnist_store._rows.chunk_cache import CACHE
 from mnist_store._rows.joined import groups
 from mnist_store._rows.memory import ArrayRows
+from mnist_store._rows.views import Picked
 
 Deliver: TypeAlias = Callable[[int, Array], None]
 
@@ -72,23 +73,23 @@ class ChunkedRows(Rows):
         return None if mirror is None or not mirror.filled.all() else handle((mirror.rows,), self)
 
     def take(self, indices: Indices) -> Array:
-        return self._take(self._mirror(), indices)
+        if (mirror := self._mirror()) is None:
+            return self._take_by_chunk(indices)
+        self._complete(mirror, indices)
+        return mirror.rows.take(indices, 0)
 
     def stage(self, indices: Indices) -> Rows:
         """A pass in order reads each chunk once, so it keeps only an array that is small."""
         is_small = self.nbytes <= self._capacity // 2
-        return ArrayRows(self._take(self._mirror() if is_small else CACHE.get(self._key), indices))
+        if (mirror := self._mirror() if is_small else CACHE.get(self._key)) is None:
+            return ArrayRows(self._take_by_chunk(indices))
+        self._complete(mirror, indices)
+        return Picked(self, indices)
 
     def warm(self, indices: Indices) -> bool:
         if (mirror := self._mirror()) is not None:
             self._complete(mirror, indices)
         return mirror is not None
-
-    def _take(self, mirror: _Mirror | None, indices: Indices) -> Array:
-        if mirror is None:
-            return self._take_by_chunk(indices)
-        self._complete(mirror, indices)
-        return mirror.rows.take(indices, 0)
 
     def _complete(self, mirror: _Mirror, indices: Indices) -> None:
         numbers = indices // self.chunk_rows

@@ -4,7 +4,7 @@ import os
 import struct
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -30,7 +30,7 @@ class Storage(ABC):
 
     location: str
     origin: str
-    is_http = False
+    is_http = is_far = False
 
     def where(self, key: str) -> str:
         return f"{self.location}/{key}" if key else self.location
@@ -49,7 +49,8 @@ class Storage(ABC):
     def read_whole(self, key: str, most: int) -> bytes | None:
         return self.read(Request(key, 0, min(self.size(key) or 0, most)))
 
-    def read_metadata(self, keys: list[str]) -> list[bytes | None]:
+    def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
+        """A storage that is far away fetches `likely_next` too, to save its next call the wait."""
         return [self.read_whole(key, MAX_METADATA_BYTES) for key in keys]
 
     @abstractmethod

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,6 +35,8 @@ _DOWNLOADS_AT_ONCE = 4
 class Remote(Target):
     """`location` has no password and no query, so that messages can show it."""
 
+    is_far = True
+
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         self.is_http = re.match(r"(?i)([a-z]+::)*https?://", url) is not None
         address, mark, query = url.partition("?") if self.is_http else (url, "", "")
@@ -47,6 +49,7 @@ class Remote(Target):
         self._connection: Connection | None = None
         self._ignores_ranges: bool | None = None if self.is_http else False
         self._is_readable = False
+        self._foreseen: dict[str, bytes | None] = {}
         self._copies: cache.Temporary | None = None
         self._copies_lock = threading.Lock()
 
@@ -72,7 +75,7 @@ class Remote(Target):
 
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
         if requests and self._ignores_ranges is None:
-            self.read_metadata([])
+            self._read_metadata([])
         if self._ignores_ranges:
             return self._read_copies(requests)
         answers = self._read_ranges(requests)
@@ -108,7 +111,15 @@ class Remote(Target):
         data: bytes | None = self._ask("cat_file", [key])[0]
         return data
 
-    def read_metadata(self, keys: list[str]) -> list[bytes | None]:
+    def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
+        known, self._foreseen = self._foreseen, {}
+        if not known.keys() >= set(keys):
+            wanted = [*keys, *likely_next]
+            known = dict(zip(wanted, self._read_metadata(wanted), strict=True))
+            self._foreseen = {key: known[key] for key in likely_next}
+        return [known[key] for key in keys]
+
+    def _read_metadata(self, keys: list[str]) -> list[bytes | None]:
         """Some servers refuse what they lack, so a refusal counts as missing, unless all are."""
         if self._ignores_ranges is not None:
             return self._documents(keys, [{}] * len(keys))

@@ -6,6 +6,7 @@ import zarr
 
 import mnist_store
 from mnist_store import CorruptDataError, Dataset, DatasetNotFoundError, convert
+from mnist_store._storage.connection import Connection
 from mnist_store._storage.remote import Remote
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, digits
@@ -30,6 +31,19 @@ def test_a_lookup_fetches_one_chunk(served, archive, web, train):
     assert_same(served[100][0], train[0][100])
     (request,) = web.log
     assert request.nbytes < 0.55 * (archive / "train/images/c/0/0/0").stat().st_size
+
+
+@pytest.mark.parametrize("part_bytes", [2**21, 5000])
+def test_a_small_archive_is_opened_and_read_with_one_wait_each(
+    archive, web, train, monkeypatch, part_bytes
+):
+    monkeypatch.setattr("mnist_store._archive.reader._PART_BYTES", part_bytes)
+    waits, call = [], Connection.call
+    monkeypatch.setattr(Connection, "call", lambda *own: waits.append(own) or call(*own))
+    dataset = mnist_store.open(f"{web.url}/digits.zarr")["train"]
+    assert len(waits) == 1
+    assert_same(dataset.images[:], train[0])
+    assert len(waits) == 2
 
 
 def test_a_windows_ranges_are_fetched_together(tmp_path, web, small_shards):

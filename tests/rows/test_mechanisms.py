@@ -15,6 +15,7 @@ import mnist_store
 from mnist_store import Dataset, DataWarning, concat, convert
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._loader.epoch import Epoch
+from mnist_store._rows.bulk import BulkReader
 from tests.support import processes
 from tests.support.files import digits, put
 
@@ -71,6 +72,20 @@ def test_scattered_rows_are_hinted_only_when_they_are_cold(large, watch):
             pytest.skip("this file system cannot tell what is cached")
     mnist_store.open_pair(large)[rows]
     assert [hint[1:3] for hint in hints] == [(16 + 784 * row, 784) for row in rows]
+
+
+@processes.needs_linux
+def test_a_cold_file_is_loaded_in_order_only_once_its_hints_have_cost_as_much(
+    large, watch, monkeypatch
+):
+    monkeypatch.setattr(BulkReader, "_is_cold", lambda self, indices: True)
+    monkeypatch.setattr("mnist_store._rows.bulk._HINT_COST_BYTES", large.stat().st_size // 3000)
+    dataset, reads = mnist_store.open_pair(large), watch(os, "preadv")
+    counts = []
+    for first in range(5):
+        dataset[np.arange(first, 16_000, 8)]
+        counts.append(len(reads))
+    assert counts == [0, 0, 16, 16, 16]
 
 
 @processes.needs_linux
