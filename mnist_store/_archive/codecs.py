@@ -1,14 +1,15 @@
 """How a chunk's bytes are compressed, and how Zarr's metadata says so."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
 
 class Codec(NamedTuple):
     metadata: list[dict[str, Any]]
-    compress: Callable[[Any], bytes]
+    compress: Callable[[list[Any], int], Iterable[bytes]]
+    """Takes some chunks, and how many threads it may use."""
     decompress: Callable[[bytes], bytes]
     decoded_size: Callable[[bytes], int]
     """What the compressed bytes declare, checked before anything is allocated."""
@@ -22,16 +23,16 @@ _ZSTD_LEVEL = 1
 @cache
 def codec(name: str) -> Codec:
     if name == "none":
-        return Codec([], bytes, bytes, len)
+        return Codec([], lambda chunks, _: map(bytes, chunks), bytes, len)
     if name == "zstd":
         import zstandard
 
         contexts = threading.local()  # making one costs a fifth of what a chunk does
 
-        def compress(raw: Any) -> bytes:
-            if not hasattr(contexts, "compress"):
-                contexts.compress = zstandard.ZstdCompressor(_ZSTD_LEVEL).compress
-            return bytes(contexts.compress(raw))
+        def compress(chunks: list[Any], threads: int) -> Iterable[bytes]:
+            """In one call, or threads would queue for the interpreter's lock after each chunk."""
+            frames = zstandard.ZstdCompressor(_ZSTD_LEVEL).multi_compress_to_buffer(chunks, threads)
+            return (frames[number].tobytes() for number in range(len(frames)))
 
         def decompress(frame: bytes) -> bytes:
             if not hasattr(contexts, "decompress"):
@@ -48,7 +49,7 @@ def codec(name: str) -> Codec:
     settings = {"cname": "lz4", "clevel": 5, "shuffle": "noshuffle", "typesize": 1, "blocksize": 0}
     return Codec(
         [{"name": "blosc", "configuration": settings}],
-        lambda raw: blosc.compress(raw, b"lz4", 5, blosc.NOSHUFFLE),
+        lambda chunks, _: (blosc.compress(raw, b"lz4", 5, blosc.NOSHUFFLE) for raw in chunks),
         blosc.decompress,
         _blosc_content_size,
     )

@@ -92,8 +92,7 @@ class ArchiveRows(ChunkedRows):
                 use(which, slot, index, data and data[start:stop])
 
         def cut_held(wave: list[_Run], place: int) -> None:
-            _, start, stop = self._request(*wave[place])
-            cut(wave, place, held[wave[place].shard][start:stop])
+            cut(wave, place, _within(held[wave[place].shard], self._request(*wave[place])))
 
         places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
         held = self._whole_shards(places) if self.storage.is_far else {}
@@ -103,7 +102,7 @@ class ArchiveRows(ChunkedRows):
             else:
                 self.storage.read_each([self._request(*run) for run in wave], partial(cut, wave))
 
-    def _whole_shards(self, places: list[tuple[int, int]]) -> dict[int, bytes]:
+    def _whole_shards(self, places: list[tuple[int, int]]) -> dict[int, list[bytes]]:
         """If just whole shards are wanted, their indexes come with them, which saves a wait."""
         wanted = Counter(which for which, _ in places)
         sizes = {which: self.seals[which].size for which in wanted}
@@ -118,8 +117,8 @@ class ArchiveRows(ChunkedRows):
         parts, held = iter(self.storage.read_many(requests)), {}
         for which, size in sizes.items():
             own = list(islice(parts, -(-size // _PART_BYTES)))
-            held[which] = b"".join(part or b"" for part in own)
-            self._index(which, None if own[0] is None else held[which][self._tail(which).start :])
+            held[which] = [part or b"" for part in own]
+            self._index(which, None if own[0] is None else _within(held[which], self._tail(which)))
         return held
 
     def _request(self, which: int, slots: range, index: Index) -> Request:
@@ -152,7 +151,8 @@ class ArchiveRows(ChunkedRows):
     def indexes(self, shards: list[int]) -> dict[int, Index]:
         """The index of each of these shards. Those not yet known are fetched together."""
         known = {which: index for which in shards if (index := self._indexes.get(which))}
-        missing = [which for which in shards if which not in known]
+        if not (missing := [which for which in shards if which not in known]):
+            return known
         tails = self.storage.read_many([self._tail(which) for which in missing])
         return known | dict(zip(missing, map(self._index, missing, tails), strict=True))
 
@@ -198,6 +198,13 @@ class ArchiveRows(ChunkedRows):
             f"to {rows.stop - 1:,}: {damage}. If the archive was overwritten, open it again. "
             "Otherwise restore this file from a copy, or convert the source again."
         )
+
+
+def _within(parts: list[bytes], request: Request) -> bytes:
+    """A range of a file that is held in parts."""
+    _, start, stop = request
+    firsts = range(start - start % _PART_BYTES, stop, _PART_BYTES)
+    return b"".join(parts[at // _PART_BYTES][max(0, start - at) : stop - at] for at in firsts)
 
 
 def read_manifest(storage: Storage) -> Manifest | None:

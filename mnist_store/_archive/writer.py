@@ -1,10 +1,11 @@
 """Writing an archive's files: one task for each shard, and the root last."""
 
+import operator
 import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from mnist_store._base.threads import cores, each
 from mnist_store._ops.user import functions_in
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
 from mnist_store._rows.composing import subset
+from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._storage.keyed import UNFINISHED, Request, Target
@@ -98,37 +100,36 @@ class Conversion:
         added: attributes.Attributes,
         advance: Advance,
     ) -> None:
-        """Write the shards that have no seal yet, and then the metadata."""
+        """Write the shards that have no seal yet and the metadata, and last of all the root."""
         tasks = [task for task in self._tasks if task not in seals]
+        splits = {
+            name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()
+        }
+        root = Manifest(os.urandom(16).hex(), splits, {sharding: [] for sharding in self._sources})
+        jobs = [
+            partial(target.write, key, attributes.encoded(key, metadata, added))
+            for key, metadata in root.inner_metadata().items()
+        ]
+
+        def run(task: _Task) -> None:
+            seals[task] = write_one(target, *task, self._rows(task), advance)
+
         if self._executor is None:
-
-            def run(task: _Task) -> None:
-                seals[task] = write_one(target, *task, self._rows(task), advance)
-
-            # One more thread than cores keeps them busy while a shard is flushed to disk.
-            each(run, sorted(tasks, key=self._nbytes, reverse=True), cores() + 1)
+            jobs[:0] = (
+                partial(run, task) for task in sorted(tasks, key=self._nbytes, reverse=True)
+            )
         else:
             for task, seal in self._distribute(self._executor, target, tasks):
                 seals[task] = seal
                 advance(self._nbytes(task))
+        # One more thread than cores keeps them busy while a file is flushed to disk.
+        each(operator.call, jobs, cores() + 1)
 
         for rows, version in self._source_versions().items():
             if version != self._versions[rows]:
                 raise changed_error(str(rows.origin))
-        root = Manifest(
-            os.urandom(16).hex(),
-            {name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()},
-            {
-                sharding: [seals[_Task(sharding, n)] for n in range(sharding.shard_count)]
-                for sharding in self._sources
-            },
-        )
-        inner = root.inner_metadata()
-        each(
-            lambda key: target.write(key, attributes.encoded(key, inner[key], added)),
-            list(inner),
-            8,
-        )
+        for sharding, own in root.arrays.items():
+            own += (seals[_Task(sharding, n)] for n in range(sharding.shard_count))
         self._check_and_sweep(target, seals)
         target.write(METADATA, attributes.encoded(METADATA, root.root(), added))
 
@@ -238,10 +239,14 @@ def write_shard(
 def compressed(sharding: Sharding, rows: Rows, advance: Advance) -> Iterator[Iterable[bytes]]:
     """The chunks of these rows, a few megabytes at a time."""
     compress, chunk_rows = codecs.codec(sharding.codec).compress, sharding.chunk_rows
-    for piece in rows.pieces(chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)):
-        yield map(
-            compress, _text_chunks(sharding, piece) if rows.is_text else _chunks(sharding, piece)
-        )
+    threads = max(1, cores() // sharding.shard_count)  # few shards would leave cores idle
+    step = chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)
+    pieces = rows.pieces(step)
+    if rows.array is not None and sharding.shape[0] * rows.row_bytes <= SMALL_FILE_BYTES:
+        pieces = (rows.span(first, first + step) for first in range(0, len(rows), step))  # no copy
+    for piece in pieces:
+        chunks = _text_chunks(sharding, piece) if rows.is_text else _chunks(sharding, piece)
+        yield compress(list(chunks), threads)
         advance(len(piece) * rows.row_bytes)
 
 

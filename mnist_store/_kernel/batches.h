@@ -166,8 +166,11 @@ INLINE void make_images(const Worker *own)
 }
 
 #ifdef MAY_HAVE_AVX2
-static int has_avx2(void) { return __builtin_cpu_supports("avx2"); }
-__attribute__((target("avx2"))) static void with_avx2(const Worker *own) { make_images(own); }
+static int has_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+__attribute__((target("avx2,fma"))) static void with_avx2(const Worker *own) { make_images(own); }
 #else
 static int has_avx2(void) { return 0; }
 static void with_avx2(const Worker *own) { (void)own; }

@@ -213,14 +213,19 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 /* shuffle(values, length, side, keys): the twin of `Permutation` in _ops/shuffling.py */
 
+INLINE uint64_t hashed(uint64_t value, uint64_t key)
+{
+    uint64_t mixed = value * 0x9E3779B97F4A7C15u + key;
+    mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9u;
+    mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EBu;
+    return mixed ^ mixed >> 31;
+}
+
 INLINE uint64_t feistel(uint64_t value, uint64_t side, const uint64_t *keys, Py_ssize_t turns)
 {
     uint64_t left = value / side, right = value % side;
     for (Py_ssize_t turn = 0; turn < turns; turn++) {
-        uint64_t mixed = right * 0x9E3779B97F4A7C15u + keys[turn];
-        mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9u;
-        mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EBu;
-        const uint64_t sum = left + (((mixed ^ mixed >> 31) >> 32) * side >> 32);
+        const uint64_t sum = left + ((hashed(right, keys[turn]) >> 32) * side >> 32);
         left = right, right = sum < side ? sum : sum - side;
     }
     return left * side + right;
@@ -249,38 +254,44 @@ static PyObject *shuffle(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-/* sort(values): for hashes, which spread so evenly that their top bits nearly sort them */
+/* rank(values, key, low): the twin of `_ranked`. Hashes spread so evenly that their top bits nearly
+ * sort them. Each has its number in its `low` bits. */
 
-static PyObject *sort(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Py_buffer values;
-    if (!PyArg_ParseTuple(arguments, "w*", &values))
+    unsigned long long key, low;
+    if (!PyArg_ParseTuple(arguments, "w*KK", &values, &key, &low))
         return NULL;
     const size_t count = (size_t)values.len / 8;
     int bits = 1;
     while ((size_t)1 << bits < count)
         bits++;
-    uint64_t *value = values.buf, *copy = malloc(8 * count + 8);
+    uint64_t *value = values.buf;
     uint32_t *starts = calloc(((size_t)1 << bits) + 1, sizeof *starts);
-    if (!is_aligned(&values, 8) || count >> 24) {
+    if (!is_aligned(&values, 8) || count >> 24 || low >> 24) {
         refuse("there are too many values, or they are not uint64");
-    } else if (!copy || !starts) {
+    } else if (!starts) {
         PyErr_NoMemory();
     } else {
         for (size_t n = 0; n < count; n++)
-            starts[((copy[n] = value[n]) >> (64 - bits)) + 1]++;
+            starts[(hashed(n, key) >> (64 - bits)) + 1]++;
         for (size_t bucket = 0; bucket < (size_t)1 << bits; bucket++)
             starts[bucket + 1] += starts[bucket];
-        for (size_t n = 0; n < count; n++)
-            value[starts[copy[n] >> (64 - bits)]++] = copy[n];
+        for (size_t n = 0; n < count; n++) {
+            const uint64_t hash = hashed(n, key);
+            value[starts[hash >> (64 - bits)]++] = (hash & ~low) | n;
+        }
         for (size_t n = 1, place; n < count; n++) {
             const uint64_t own = value[n];
             for (place = n; place && value[place - 1] > own; place--)
                 value[place] = value[place - 1];
             value[place] = own;
         }
+        for (size_t n = 0; n < count; n++)
+            value[n] &= low;
     }
-    free(copy), free(starts), PyBuffer_Release(&values);
+    free(starts), PyBuffer_Release(&values);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -331,7 +342,7 @@ static PyMethodDef functions[] = {
     {"sources", make_sources, METH_VARARGS, "Hold arrays, end to end, to read rows from."},
     {"run", run, METH_VARARGS, "Gather, augment, convert and lay out batches."},
     {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
-    {"sort", sort, METH_VARARGS, "Sort hashes, in place."},
+    {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
     {"uses_avx2", uses_avx2, METH_NOARGS, "Whether this CPU gets the AVX2 code."},
     {NULL, NULL, 0, NULL},

@@ -21,7 +21,8 @@ from mnist_store._rows.views import Subset, Transformed
 _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
 _LEAST_BYTES_A_THREAD = 2**22
-_GROUP_BYTES_A_THREAD = 6 * 2**20
+_GROUP_BYTES_A_THREAD = 4 * 2**20
+_PLAIN_GROUP_BYTES = 2**21
 
 
 def peeled(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
@@ -98,17 +99,19 @@ class Pipeline:
             for start, stop in pairwise(edges):
                 yield self.run_plain(rows.span(start, stop), primitives, start - edges[0])
             return
-        threads = (
-            cores() if (edges[-1] - edges[0]) * self.row_bytes > _LEAST_BYTES_A_THREAD // 8 else 1
-        )
-        for group in runs(edges, threads * _GROUP_BYTES_A_THREAD // self.row_bytes):
-            made = self._compiled(
-                *_located(rows, group[0], group[-1]),
-                group,
-                primitives,
-                group[0] - edges[0],
-                threads,
-            )
+        nbytes = (edges[-1] - edges[0]) * self.row_bytes
+        threads = cores() if nbytes > _LEAST_BYTES_A_THREAD // 8 else 1
+        # Without steps the work waits for memory, and what counts is staying in one core's cache.
+        group_bytes = threads * _GROUP_BYTES_A_THREAD if primitives else _PLAIN_GROUP_BYTES
+        in_place = _in_place(rows, edges[0], edges[-1])
+        for group in runs(edges, group_bytes // self.row_bytes):
+            first, stop = group[0] - edges[0], group[-1] - edges[0]
+            if in_place is None:
+                sources, indices = _copied(rows, group[0], group[-1])
+            else:
+                sources, indices = in_place[0], in_place[1][first:stop]
+            made = self._compiled(sources, indices, group, primitives, first, threads)
+            del sources  # a copy is not held while its batches are in use
             made.reverse()
             while made:
                 yield made.pop()
@@ -181,12 +184,14 @@ def runs(edges: Sequence[int], most_rows: int) -> Iterator[Sequence[int]]:
     return (edges[first : first + count + 1] for first in range(0, len(edges) - 1, count))
 
 
-def _located(rows: Rows, start: int, stop: int) -> tuple[Any, Indices]:
-    """Where the compiled path finds these rows: in place if it can, or else in a copy."""
+def _in_place(rows: Rows, start: int, stop: int) -> tuple[Any, Indices] | None:
+    """Where the compiled path finds these rows, if it can without a copy."""
     whole, indices = rows, np.arange(start, stop)
     if isinstance(rows, Subset):
         whole, indices = rows.source, rows.resolve(indices)
-    if (sources := whole.sources()) is not None:
-        return sources, indices
+    return None if (sources := whole.sources()) is None else (sources, indices)
+
+
+def _copied(rows: Rows, start: int, stop: int) -> tuple[Any, Indices]:
     copy = np.ascontiguousarray(rows.span(start, stop))
     return _kernel.native.sources((copy,), rows.row_bytes), np.arange(stop - start)

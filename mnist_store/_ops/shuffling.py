@@ -44,6 +44,17 @@ def uniform(positions: Indices, count: int, key: int) -> Array:
     return bits.view(np.int64) * 2.0**-53
 
 
+def _ranked(length: int, key: int) -> Indices:
+    """The numbers below `length`, in the order of their hashes."""
+    low = 2**_TABLE_BITS - 1
+    if _kernel.native is not None:
+        _kernel.native.rank(table := np.empty(length, np.int64), key, low)
+        return table
+    numbers = np.arange(length, dtype=np.uint64)
+    tagged: NDArray[np.uint64] = np.sort(hashed(numbers, key) & ~np.uint64(low) | numbers)
+    return (tagged & np.uint64(low)).astype(np.int64)
+
+
 class Permutation:
     """A keyed shuffle of `range(length)` in constant memory."""
 
@@ -52,15 +63,7 @@ class Permutation:
         self._table: Indices | None = None
         # A Feistel network mixes small ranges poorly, and for those a sort is faster anyway.
         if length <= 2**_TABLE_BITS:
-            low = np.uint64(2**_TABLE_BITS - 1)
-            numbers = np.arange(length, dtype=np.uint64)
-            tagged = hashed(numbers, key)
-            tagged &= ~low
-            tagged |= numbers
-            sort = np.ndarray.sort if _kernel.native is None else _kernel.native.sort
-            sort(tagged)
-            tagged &= low
-            self._table = tagged.view(np.int64)
+            self._table = _ranked(length, key)
         else:
             self._side = math.isqrt(length - 1) + 1
             self._turn_keys = np.array(

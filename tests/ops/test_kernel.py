@@ -196,7 +196,7 @@ def test_threads_follow_the_setting(monkeypatch):
     for setting, most in (("", 3), ("2", 2), ("1", 1)):
         monkeypatch.setenv("MNIST_STORE_THREADS", setting)
         threads = set()
-        assert len(list(dataset.batches(256))) == 32
+        assert len(list(dataset.batches(256, augment=augment.Cutout(2)))) == 32
         assert max(threads) == most
 
 

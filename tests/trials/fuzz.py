@@ -34,7 +34,7 @@ from tests.support.files import digits, idx_bytes
 
 def _importing(importer, *options):
     def target(data):
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=os.name == "nt") as folder:
             entry, copy = Entry(os.path.join(folder, "input")), Path(folder, "copy")
             Path(entry.path).write_bytes(data)
             copy.mkdir()
@@ -59,7 +59,7 @@ def _shard(data):
 
 
 def _shard_seed(codec):
-    shard.write(file := io.BytesIO(), [map(codecs.codec(codec).compress, digits(2, (64,))[0])], 3)
+    shard.write(file := io.BytesIO(), [codecs.codec(codec).compress([*digits(2, (64,))[0]], 1)], 3)
     return file.getvalue()
 
 
@@ -90,7 +90,7 @@ TARGETS = {
             b"5 0 1 2 3\r\n\r\n3 9 9 0 4\r\n",
         ],
     ),
-    "libsvm": (_importing(libsvm._unpack, None), [b"1 1:0.5 4:2\n-3 2:255 # note\n"]),
+    "libsvm": (_importing(libsvm._unpack, None, None), [b"1 1:0.5 4:2\n-3 2:255 # note\n"]),
     "arff": (
         _importing(arff._unpack, Asked()),
         [b"@relation r\n@attribute pixel1 real\n@attribute 'c' {a,b}\n@data\n1,'a'\n2,b\n"],
