@@ -35,6 +35,7 @@ PLAN_KEY = f"plan{UNFINISHED}"
 # A smaller job is redone faster than its leftovers are worth keeping.
 _RESUMABLE_SHARDS = 8
 _TASKS_IN_FLIGHT = 1024
+_FILES_AT_ONCE = 8
 _LONGEST_NAME = 200
 
 WriteShard: TypeAlias = Callable[[Target, Sharding, int, Rows, Advance], Seal]
@@ -106,24 +107,29 @@ class Conversion:
             name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()
         }
         root = Manifest(os.urandom(16).hex(), splits, {sharding: [] for sharding in self._sources})
-        jobs = [
-            partial(target.write, key, attributes.encoded(key, metadata, added))
-            for key, metadata in root.inner_metadata().items()
-        ]
 
         def run(task: _Task) -> None:
             seals[task] = write_one(target, *task, self._rows(task), advance)
 
+        shard_jobs = []
         if self._executor is None:
-            jobs[:0] = (
+            shard_jobs = [
                 partial(run, task) for task in sorted(tasks, key=self._nbytes, reverse=True)
-            )
+            ]
         else:
             for task, seal in self._distribute(self._executor, target, tasks):
                 seals[task] = seal
                 advance(self._nbytes(task))
+        metadata_jobs = [
+            partial(target.write, key, attributes.encoded(key, metadata, added))
+            for key, metadata in root.inner_metadata().items()
+        ]
         # One more thread than cores keeps them busy while a file is flushed to disk.
-        each(operator.call, jobs, cores() + 1)
+        if target.is_far:  # it is written in plain view, and a missing shard would read as zeros
+            each(operator.call, shard_jobs, cores() + 1)
+            each(operator.call, metadata_jobs, _FILES_AT_ONCE)
+        else:
+            each(operator.call, shard_jobs + metadata_jobs, cores() + 1)
 
         for rows, version in self._source_versions().items():
             if version != self._versions[rows]:

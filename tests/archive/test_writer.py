@@ -1,4 +1,5 @@
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -52,3 +53,15 @@ def test_an_interrupted_conversion_skips_finished_shards(tmp_path, monkeypatch, 
     assert len(written) == (11 if has_changed else 11 - finished)
     assert sorted(child.name for child in tmp_path.iterdir()) == ["a.zarr", "idx"]
     assert not any("unfinished" in key for key in tree(path))
+
+
+def test_an_object_store_shows_no_array_until_all_its_shards_are_there(train, monkeypatch):
+    memory, write_shard = pytest.importorskip("fsspec").filesystem("memory"), writer.write_shard
+
+    def slow(target, sharding, number, *rest):
+        time.sleep(0.3 * (number == 2))
+        assert not memory.glob("/unseen/**/zarr.json")
+        return write_shard(target, sharding, number, *rest)
+
+    monkeypatch.setattr(writer, "write_shard", slow)
+    assert_holds(convert(Dataset.from_arrays(*train), "memory://unseen/a.zarr")["train"], *train)
