@@ -1,6 +1,7 @@
 """The root attributes of an archive: everything that we need to read it, under one checksum."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -48,12 +49,13 @@ class Manifest:
         }
         return {**GROUP, "attributes": {MARK: {**content, "checksum": _checksum(content)}}}
 
-    def inner_metadata(self) -> dict[str, dict[str, Any]]:
-        """The metadata files below the root, which only other Zarr readers need."""
-        return {
-            **{f"{split}/{METADATA}": {**GROUP, "attributes": {}} for split in self.splits},
-            **{f"{sharding.key}/{METADATA}": sharding.zarr_metadata() for sharding in self.arrays},
-        }
+
+def inner_metadata(arrays: Collection[Sharding]) -> dict[str, dict[str, Any]]:
+    """The metadata files below the root, which only other Zarr readers need."""
+    return {
+        **{f"{sharding.split}/{METADATA}": {**GROUP, "attributes": {}} for sharding in arrays},
+        **{f"{sharding.key}/{METADATA}": sharding.zarr_metadata() for sharding in arrays},
+    }
 
 
 def _array_entry(sharding: Sharding, seals: list[Seal]) -> dict[str, Any]:

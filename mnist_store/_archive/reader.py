@@ -216,7 +216,7 @@ def read_manifest(storage: Storage) -> Manifest | None:
 
 def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataError]:
     """Files that would make other Zarr readers see something else than we do, by key."""
-    expected, faults = root.inner_metadata(), {}
+    expected, faults = manifest.inner_metadata(root.arrays), {}
     for key, data in zip(expected, storage.read_metadata(list(expected)), strict=True):
         try:
             if data is None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnist_store._archive import attributes, shard
-from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._archive.manifest import METADATA, Manifest, inner_metadata
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
@@ -75,7 +75,7 @@ class Revision:
         return fresh
 
     def _others_files(self, absorbed: list[str]) -> list[str]:
-        ours = {METADATA, *self._root.inner_metadata()}
+        ours = {METADATA, *inner_metadata(self._root.arrays)}
         ours |= {own.shard_key(n) for own in self._root.arrays for n in range(own.shard_count)}
         inside_fields = tuple(f"{key}/" for key in absorbed)
         kept = [

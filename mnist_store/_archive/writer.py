@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from mnist_store._archive import attributes, codecs, shard
-from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits
+from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits, inner_metadata
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
 from mnist_store._base.errors import changed_error
@@ -103,26 +103,19 @@ class Conversion:
     ) -> None:
         """Write the shards that have no seal yet and the metadata, and last of all the root."""
         tasks = [task for task in self._tasks if task not in seals]
-        splits = {
-            name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()
-        }
-        root = Manifest(os.urandom(16).hex(), splits, {sharding: [] for sharding in self._sources})
 
         def run(task: _Task) -> None:
             seals[task] = write_one(target, *task, self._rows(task), advance)
 
-        shard_jobs = []
-        if self._executor is None:
-            shard_jobs = [
-                partial(run, task) for task in sorted(tasks, key=self._nbytes, reverse=True)
-            ]
-        else:
+        if self._executor is not None:
             for task, seal in self._distribute(self._executor, target, tasks):
                 seals[task] = seal
                 advance(self._nbytes(task))
+        largest_first = sorted(tasks, key=self._nbytes, reverse=True)
+        shard_jobs = [partial(run, task) for task in largest_first if task not in seals]
         metadata_jobs = [
             partial(target.write, key, attributes.encoded(key, metadata, added))
-            for key, metadata in root.inner_metadata().items()
+            for key, metadata in inner_metadata(self._sources).items()
         ]
         # One more thread than cores keeps them busy while a file is flushed to disk.
         if target.is_far:  # it is written in plain view, and a missing shard would read as zeros
@@ -134,10 +127,18 @@ class Conversion:
         for rows, version in self._source_versions().items():
             if version != self._versions[rows]:
                 raise changed_error(str(rows.origin))
-        for sharding, own in root.arrays.items():
-            own += (seals[_Task(sharding, n)] for n in range(sharding.shard_count))
         self._check_and_sweep(target, seals)
-        target.write(METADATA, attributes.encoded(METADATA, root.root(), added))
+        target.write(METADATA, attributes.encoded(METADATA, self._manifest(seals).root(), added))
+
+    def _manifest(self, seals: dict[_Task, Seal]) -> Manifest:
+        return Manifest(
+            os.urandom(16).hex(),
+            {name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()},
+            {
+                sharding: [seals[_Task(sharding, n)] for n in range(sharding.shard_count)]
+                for sharding in self._sources
+            },
+        )
 
     def _resume(self, target: Target) -> dict[_Task, Seal]:
         """The shards that an interrupted run of this same job finished. All else is removed."""

@@ -151,7 +151,7 @@ class BulkReader:
                     return False
                 # A mapping of our own, so that the advice does not slow a user's scan of theirs.
                 probed = map_file(file, scattered=True)[self._offset :: self._row_bytes]
-        # Its pages count as resident a second time, so it is kept only where mapping would tell.
+        # Its pages count as resident a second time, so it is kept only for small, frequent calls.
         self._probed = probed if len(indices) < _MANY_ROWS else None
         sample = indices[:: max(1, len(indices) // PROBE_ROWS)]
         before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
