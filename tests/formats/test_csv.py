@@ -238,3 +238,10 @@ def test_ids_that_do_not_match_are_counted_and_named(tmp_path):
     pd.concat([labels, labels[:1]]).to_csv(tmp_path / "train_labels.csv", index=False)
     with pytest.raises(FormatError, match="id 79 twice"):
         mnist_store.open(tmp_path)
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+@pytest.mark.parametrize("space", ["\v", "\f", "\N{NO-BREAK SPACE}"])
+def test_a_line_of_any_kind_of_space_is_blank(tmp_path, separator, space):
+    text = f"5 0 1 2 3\n{space}\n3 9 9 0 4\n".replace(" ", separator)
+    assert opened(tmp_path, text).labels.tolist() == [5, 3]

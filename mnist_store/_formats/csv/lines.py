@@ -11,7 +11,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_LINE_CHARS
 from mnist_store._storage.entry import Entry
 
-_BLANK = ' \t;|,"\n'
+_BLANK = re.compile(r'[\s;|,"]*+')
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _OPEN_QUOTE = re.compile(r'(?:[^"]*+"[^"]*+")*+(?:[^"]*[,;|\t ])?"[^"]*+')
 _BLOCK_CHARS = 2**21
@@ -81,7 +81,7 @@ def blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
 
 
 def is_blank(text: str) -> bool:
-    return text[:1] in _BLANK and not text.strip(_BLANK)
+    return _BLANK.fullmatch(text) is not None
 
 
 def is_number(cell: str) -> bool:
