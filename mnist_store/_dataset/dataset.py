@@ -103,11 +103,16 @@ class Dataset:
     def __getitem__(self, key: Any) -> tuple[Array, Any]:
         if type(key) is int or isinstance(key, np.integer):
             try:
-                row = key if self._row_at is None else self._row_at[key]
+                if self._row_at is None:
+                    return self._image_at[key], self._label_at[key]
+                row = self._row_at[key]
                 return self._image_at[row], self._label_at[row]
             except (IndexError, OverflowError):
                 indexing.row_number(int(key), len(self))
                 raise
+        return self._read(key)  # apart, as every local variable here slows a lookup
+
+    def _read(self, key: Any) -> tuple[Array, Any]:
         if indexing.is_integer(key):
             return self[int(key)]
         images, labels = self._table.images, self._table.labels

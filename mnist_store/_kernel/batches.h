@@ -23,6 +23,7 @@
 #define TILE 32 /* pixels, over which the means of interleaved channels are laid out */
 #define CLAIM_BYTES (1 << 16)
 #define ROWS_AHEAD 4
+#define PAGES_AHEAD 16
 
 typedef struct {
     int kind, mode;
@@ -53,9 +54,17 @@ typedef struct {
     PyThread_type_lock running;
 } Worker;
 
-/* Fetching a row into the second-level cache a few rows early hides the gather. */
-INLINE void prefetch(const uint8_t *row, ptrdiff_t nbytes)
+/* Fetching a row into the second-level cache a few rows early hides the gather. Before that, the
+ * ends of many rows are touched at once, so that the CPU looks their pages up side by side. */
+INLINE void prefetch(const Job *job, Py_ssize_t n)
 {
+    const ptrdiff_t nbytes = job->channels * job->size.height * job->size.width;
+    if (n % PAGES_AHEAD == 0)
+        for (Py_ssize_t later = n + PAGES_AHEAD; later < n + 2 * PAGES_AHEAD && later < job->count; later++)
+            PREFETCH(job->rows[later]), PREFETCH(job->rows[later] + (nbytes - 1));
+    if (n + ROWS_AHEAD >= job->count)
+        return;
+    const uint8_t *row = job->rows[n + ROWS_AHEAD];
     for (ptrdiff_t offset = 0; offset < nbytes && offset < 4096; offset += 64)
         PREFETCH(row + offset);
     PREFETCH(row + (nbytes - 1));
@@ -121,8 +130,7 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
     const uint8_t *image = job->rows[n];
     Size size = job->size;
     int has_planes = job->reads_planes;
-    if (n + ROWS_AHEAD < job->count)
-        prefetch(job->rows[n + ROWS_AHEAD], channels * size.height * size.width);
+    prefetch(job, n);
     if (job->step_count && !has_planes && channels > 1) {
         relay(image, own->first, size.height * size.width, channels, has_planes = 1);
         image = own->first;

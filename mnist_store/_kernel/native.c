@@ -221,14 +221,23 @@ INLINE uint64_t hashed(uint64_t value, uint64_t key)
     return mixed ^ mixed >> 31;
 }
 
-INLINE uint64_t feistel(uint64_t value, uint64_t side, const uint64_t *keys, Py_ssize_t turns)
+/* A turn waits for the one before it, so several values take each turn together. */
+#define ABREAST 32
+
+INLINE void feistel(uint64_t *value, Py_ssize_t count, uint64_t side, const Py_buffer *keys)
 {
-    uint64_t left = value / side, right = value % side;
-    for (Py_ssize_t turn = 0; turn < turns; turn++) {
-        const uint64_t sum = left + ((hashed(right, keys[turn]) >> 32) * side >> 32);
-        left = right, right = sum < side ? sum : sum - side;
+    uint64_t left[ABREAST], right[ABREAST];
+    for (Py_ssize_t n = 0; n < count; n++)
+        left[n] = value[n] / side, right[n] = value[n] % side;
+    for (Py_ssize_t turn = 0; turn < keys->len / 8; turn++) {
+        const uint64_t key = ((const uint64_t *)keys->buf)[turn];
+        for (Py_ssize_t n = 0; n < count; n++) {
+            const uint64_t sum = left[n] + ((hashed(right[n], key) >> 32) * side >> 32);
+            left[n] = right[n], right[n] = sum < side ? sum : sum - side;
+        }
     }
-    return left * side + right;
+    for (Py_ssize_t n = 0; n < count; n++)
+        value[n] = left[n] * side + right[n];
 }
 
 static PyObject *shuffle(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -240,15 +249,15 @@ static PyObject *shuffle(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!is_aligned(&values, 8) || !is_aligned(&keys, 8) || side >> 32 || side * side < length)
         refuse("the grid does not cover the range");
     uint64_t *value = values.buf;
-    const Py_ssize_t count = PyErr_Occurred() ? 0 : values.len / 8;
+    Py_ssize_t count = PyErr_Occurred() ? 0 : values.len / 8;
+    for (Py_ssize_t n = 0; n < count; n++)
+        if (value[n] >= length)
+            refuse("a position is out of range"), count = 0;
     for (Py_ssize_t n = 0; n < count; n++) {
-        if (value[n] >= length) {
-            refuse("a position is out of range");
-            break;
-        }
-        do
-            value[n] = feistel(value[n], side, keys.buf, keys.len / 8);
-        while (value[n] >= length);
+        if (n % ABREAST == 0)
+            feistel(value + n, (Py_ssize_t)clamp(count - n, 0, ABREAST), side, &keys);
+        while (value[n] >= length)
+            feistel(value + n, 1, side, &keys);
     }
     PyBuffer_Release(&values), PyBuffer_Release(&keys);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
@@ -338,6 +347,15 @@ static PyObject *uses_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     return PyBool_FromLong(has_avx2());
 }
 
+static PyObject *core_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    return PyLong_FromLong(sysconf(_SC_LEVEL2_CACHE_SIZE));
+#else
+    return PyLong_FromLong(0);
+#endif
+}
+
 static PyMethodDef functions[] = {
     {"sources", make_sources, METH_VARARGS, "Hold arrays, end to end, to read rows from."},
     {"run", run, METH_VARARGS, "Gather, augment, convert and lay out batches."},
@@ -345,6 +363,7 @@ static PyMethodDef functions[] = {
     {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
     {"uses_avx2", uses_avx2, METH_NOARGS, "Whether this CPU gets the AVX2 code."},
+    {"core_cache", core_cache, METH_NOARGS, "The bytes in one core's cache, if the system tells."},
     {NULL, NULL, 0, NULL},
 };
 

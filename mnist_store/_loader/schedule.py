@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mnist_store._rows.base import Indices
+from mnist_store._rows.base import Indices, as_indices
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class Schedule:
         near = steps[bisect_left(steps, first) : bisect_left(steps, last + 2)]
         # Only the last two steps can differ from the first.
         regular = near[: bisect_left(near, self.steps - 2)]
-        shares = [_as_array(self.share(step)) for step in near[len(regular) :]]
+        shares = [as_indices(self.share(step)) for step in near[len(regular) :]]
         if regular:
-            grid = np.add.outer(_as_array(regular) * self.stride, _as_array(self.share(0)))
+            grid = np.add.outer(as_indices(regular) * self.stride, as_indices(self.share(0)))
             shares.insert(0, grid.reshape(-1))
         positions = np.concatenate([np.empty(0, np.int64), *shares])
         return positions[
@@ -81,7 +81,3 @@ class Schedule:
                 break
             edges.append(edge)
         return edges if len(edges) > 1 else []
-
-
-def _as_array(numbers: range) -> Indices:
-    return np.arange(numbers.start, numbers.stop, numbers.step)

@@ -15,7 +15,7 @@ from mnist_store._ops.recycler import Recycler
 from mnist_store._ops.shuffling import uniform
 from mnist_store._ops.steps import PictureForm, Step
 from mnist_store._ops.views import ChannelsFirst, Closing, Normalize
-from mnist_store._rows.base import Array, Indices, Rows, owned
+from mnist_store._rows.base import Array, Indices, Rows, as_indices, owned
 from mnist_store._rows.views import Subset, Transformed
 
 _NOTHING = b""
@@ -101,8 +101,9 @@ class Pipeline:
             return
         nbytes = (edges[-1] - edges[0]) * self.row_bytes
         threads = cores() if nbytes > _LEAST_BYTES_A_THREAD // 8 else 1
-        # Without steps the work waits for memory, and what counts is staying in one core's cache.
-        group_bytes = threads * _GROUP_BYTES_A_THREAD if primitives else _PLAIN_GROUP_BYTES
+        # Without steps the work waits for memory. One core then does best, if its cache is large.
+        stays_on_core = not primitives and _kernel.CORE_CACHE_BYTES >= _PLAIN_GROUP_BYTES
+        group_bytes = _PLAIN_GROUP_BYTES if stays_on_core else threads * _GROUP_BYTES_A_THREAD
         in_place = _in_place(rows, edges[0], edges[-1])
         for group in runs(edges, group_bytes // self.row_bytes):
             first, stop = group[0] - edges[0], group[-1] - edges[0]
@@ -186,10 +187,10 @@ def runs(edges: Sequence[int], most_rows: int) -> Iterator[Sequence[int]]:
 
 def _in_place(rows: Rows, start: int, stop: int) -> tuple[Any, Indices] | None:
     """Where the compiled path finds these rows, if it can without a copy."""
-    whole, indices = rows, np.arange(start, stop)
-    if isinstance(rows, Subset):
-        whole, indices = rows.source, rows.resolve(indices)
-    return None if (sources := whole.sources()) is None else (sources, indices)
+    whole, chosen = (rows.source, rows.chosen) if isinstance(rows, Subset) else (rows, range(stop))
+    if (sources := whole.sources()) is None:
+        return None
+    return sources, as_indices(chosen[start:stop])
 
 
 def _copied(rows: Rows, start: int, stop: int) -> tuple[Any, Indices]:

@@ -137,6 +137,12 @@ def as_read(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return TEXT if dtype.kind in "OSTU" else dtype.newbyteorder("=")
 
 
+def as_indices(chosen: range | Indices) -> Indices:
+    if isinstance(chosen, range):
+        return np.arange(chosen.start, chosen.stop, chosen.step, dtype=np.int64)
+    return np.ascontiguousarray(chosen, np.int64)
+
+
 def read_only(array: Array) -> Array:
     view = array.view(np.ndarray)
     view.flags.writeable = False

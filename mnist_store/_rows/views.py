@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
+from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
 
 
 class Subset(Rows):
@@ -61,7 +61,7 @@ def read_range(source: Rows, chosen: range) -> Array:
         return source.span(chosen.start, chosen.stop)
     if source.array is not None:
         return source.array[chosen.start :: chosen.step][: len(chosen)]
-    return source.take(np.arange(chosen.start, chosen.stop, chosen.step))
+    return source.take(as_indices(chosen))
 
 
 class Picked(Subset):
