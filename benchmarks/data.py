@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.race import BATCH
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
+MEAN, STD = np.float32([0.49, 0.48, 0.45]), np.float32([0.25, 0.24, 0.26])
 
 
 class Data(NamedTuple):
@@ -56,6 +57,16 @@ def by_take(images: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray
 def shuffled_indices(count: int) -> Iterator[np.ndarray]:
     order = np.random.default_rng().permutation(count)
     return (order[start : start + BATCH] for start in range(0, count, BATCH))
+
+
+def normalized(planes: np.ndarray) -> np.ndarray:
+    """In two passes rather than three, as a skilled user would fold the constants."""
+    channels = planes.shape[1]
+    floats = np.multiply(
+        planes, 1 / (255 * STD[:channels, None, None]), dtype=np.float32, order="C"
+    )
+    floats -= (MEAN / STD)[:channels, None, None]
+    return floats
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import numpy as np
 US = "mnist-store"
 BATCH = 256
 _ROUNDS = 21
-_SECONDS_EACH = 4
 
 
 class Result(NamedTuple):
@@ -39,6 +38,7 @@ def race(
     finish: Callable[[Any], object] = lambda result: None,
     before: Callable[[], object] = lambda: None,
     calls: int = 1,
+    seconds_each: float = 4,
 ) -> dict[str, float]:
     """Median seconds of each. A list stands for several settings, of which the best counts."""
     runs = [
@@ -53,7 +53,7 @@ def race(
     gc.freeze()  # or a collection would charge one contestant for the others' imports
     for turn in range(_ROUNDS):
         for _, run, times in runs:
-            if sum(times) < (_SECONDS_EACH if turn >= 3 else 2 * _SECONDS_EACH):
+            if sum(times) < (seconds_each if turn >= 3 else 2 * seconds_each):
                 before()
                 start = time.perf_counter()
                 for _ in range(calls):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -16,11 +17,11 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 import mnist_store
-from benchmarks.data import Data, by_take
+from benchmarks import optional_peers
+from benchmarks.data import MEAN, STD, Data, by_take, normalized
 from benchmarks.race import BATCH, US, Result, exhaust, race, scaled
 from mnist_store import augment
 
-MEAN, STD = np.float32([0.49, 0.48, 0.45]), np.float32([0.25, 0.24, 0.26])
 _RNG = np.random.default_rng(0)
 # torchvision takes half a minute an epoch, so it gets this share of the rows.
 _SLOW_SHARE = 10
@@ -29,7 +30,7 @@ _SLOW_SHARE = 10
 def results(data: Data) -> Iterator[Result]:
     images, labels = data.arrays()
     grey = np.pad(images[:50_000], ((0, 0), (2, 2), (2, 2)))
-    yield _cifar(np.stack([grey, grey // 2, ~grey], -1), labels[:50_000])
+    yield _cifar(np.stack([grey, grey // 2, ~grey], -1), labels[:50_000], data.root)
     yield _digits(images, labels)
     yield _beside_a_model(images[:20_480], labels[:20_480])
 
@@ -71,17 +72,8 @@ def _by_torchvision(
     return [DataLoader(samples, BATCH, shuffle=True, num_workers=n).__iter__ for n in (0, 2)]
 
 
-def _normalized(planes: np.ndarray) -> np.ndarray:
-    """In two passes rather than three, as a skilled user would fold the constants."""
-    channels = planes.shape[1]
-    floats = np.multiply(
-        planes, 1 / (255 * STD[:channels, None, None]), dtype=np.float32, order="C"
-    )
-    floats -= (MEAN / STD)[:channels, None, None]
-    return floats
-
-
-def _cifar(images: np.ndarray, labels: np.ndarray) -> Result:
+def _cifar(images: np.ndarray, labels: np.ndarray, scratch: Path) -> Result:
+    torch_threads = torch.get_num_threads()
     planes = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
     crops = sliding_window_view(np.pad(planes, ((0, 0), (0, 0), (4, 4), (4, 4))), (32, 32), (2, 3))
 
@@ -95,7 +87,7 @@ def _cifar(images: np.ndarray, labels: np.ndarray) -> Result:
             batch[flips == 1] = batch[flips == 1, :, :, ::-1]
             holes = sliding_window_view(batch, (8, 8), (2, 3), writeable=True)
             holes[np.arange(len(rows)), :, y, x] = 0
-            yield _normalized(batch), own_labels
+            yield normalized(batch), own_labels
 
     buffer = mlx.data.buffer_from_vector(
         [{"x": x, "y": y} for x, y in zip(images, labels, strict=True)]
@@ -108,7 +100,7 @@ def _cifar(images: np.ndarray, labels: np.ndarray) -> Result:
             pictures = batch["x"]
             holes = sliding_window_view(pictures, (8, 8), (1, 2), writeable=True)
             holes[np.arange(len(pictures)), *_RNG.integers(0, 25, (2, len(pictures)))] = 0
-            yield _normalized(pictures.transpose(0, 3, 1, 2)), batch["y"]
+            yield normalized(pictures.transpose(0, 3, 1, 2)), batch["y"]
 
     recipe = [augment.RandomCrop(32, padding=4), augment.RandomHorizontalFlip(), augment.Cutout(8)]
     ours = mnist_store.Dataset.from_arrays(images, labels).normalize(MEAN, STD).channels_first()
@@ -120,11 +112,12 @@ def _cifar(images: np.ndarray, labels: np.ndarray) -> Result:
         "torchvision": _by_torchvision(
             planes, labels, [v2.RandomCrop(32, 4), v2.RandomHorizontalFlip(), cutout]
         ),
+        **optional_peers.contestants(images, labels, scratch),
     }
     result = _rates("CIFAR recipe", contestants, len(labels))
-    return result.against_best(["batched NumPy"], 3, 8).against_best(
-        ["mlx-data", "torchvision"], 4, 10
-    )
+    torch.set_num_threads(torch_threads)  # FFCV changes it
+    loaders = contestants.keys() - {US, "batched NumPy"}
+    return result.against_best(["batched NumPy"], 3, 8).against_best(loaders, 4, 10)
 
 
 def _inverse_maps(count: int) -> np.ndarray:
@@ -160,7 +153,7 @@ def _digit_loaders(images: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
                 cv2.warpAffine(
                     image, matrix, (28, 28), target, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
                 )
-            yield _normalized(warped[:, None]), own_labels
+            yield normalized(warped[:, None]), own_labels
 
     settings = (15, (0.1, 0.1), (0.9, 1.1))
     ours = (
@@ -213,7 +206,8 @@ def _beside_a_model(images: np.ndarray, labels: np.ndarray) -> Result:
     loaders["mnist-store on one thread"] = partial(_on_one_thread, loaders[US])
     loaders["no loader: batches made beforehand"] = ready.__iter__
     contestants = {name: partial(train, epoch) for name, epoch in loaders.items()}
-    seconds = race(contestants, partial(np.testing.assert_equal, len(labels)))
+    # The differences are small beside the noise, so this race is longer.
+    seconds = race(contestants, partial(np.testing.assert_equal, len(labels)), seconds_each=25)
     return Result("A small CNN trained on 20,480 augmented digits", "ms", scaled(seconds, 1e3), {})
 
 

@@ -3,14 +3,14 @@
 import os
 import platform
 from collections.abc import Iterator
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 from benchmarks.race import US, Result
 
 _PEERS = (
     "numpy torch torchvision idx2numpy tensordict datasets grain zarr zarrs tensorstore mlx-data "
-    "opencv-python-headless pylance"
+    "opencv-python-headless pylance ffcv nvidia-dali-cuda120"
 )
 
 
@@ -20,7 +20,10 @@ def _number(value: float) -> str:
 
 def machine() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    versions = ", ".join(f"{name} {version(name)}" for name in _PEERS.split())
+    installed = {found.name.lower(): found.version for found in distributions()}
+    versions = ", ".join(
+        f"{name} {installed[name]}" for name in _PEERS.split() if name in installed
+    )
     return (
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB. "
         f"Python {platform.python_version()}, {versions}."

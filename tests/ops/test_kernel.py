@@ -180,7 +180,11 @@ def test_lines_of_bytes_are_parsed_and_all_others_left_alone(rows, separator):
 
 
 @needs_kernel
-def test_threads_follow_the_setting(monkeypatch):
+@pytest.mark.parametrize(
+    ("steps", "core_cache", "is_spread"),
+    [([augment.Cutout(2)], 2**21, True), (None, 2**19, True), (None, 2**21, False)],
+)
+def test_threads_follow_the_setting_and_the_work(monkeypatch, steps, core_cache, is_spread):
     class Watched:
         def __getattr__(self, name):
             return getattr(native, name)
@@ -190,14 +194,15 @@ def test_threads_follow_the_setting(monkeypatch):
             native.run(*arguments)
 
     monkeypatch.setattr(_kernel, "native", Watched())
+    monkeypatch.setattr(_kernel, "CORE_CACHE_BYTES", core_cache)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(3), raising=False)
     monkeypatch.setattr("mnist_store._base.threads._container_cpus", lambda: 99)
     dataset = Dataset.from_arrays(np.zeros((8192, 28, 28), np.uint8)).normalize()
     for setting, most in (("", 3), ("2", 2), ("1", 1)):
         monkeypatch.setenv("MNIST_STORE_THREADS", setting)
         threads = set()
-        assert len(list(dataset.batches(256, augment=augment.Cutout(2)))) == 32
-        assert max(threads) == most
+        assert len(list(dataset.batches(256, augment=steps))) == 32
+        assert max(threads) == (most if is_spread else 1)
 
 
 def test_a_batchs_memory_is_reused_only_when_no_view_of_it_is_left():
