@@ -18,7 +18,7 @@ def _number(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.10g}"
 
 
-def machine() -> str:
+def _machine() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     installed = {found.name.lower(): found.version for found in distributions()}
     versions = ", ".join(
@@ -30,7 +30,21 @@ def machine() -> str:
     )
 
 
-def table(results: list[Result]) -> Iterator[str]:
+def page(results: dict[str, list[Result]], scaling: list[str]) -> str:
+    lines = [
+        "# Benchmark results",
+        "",
+        "Written by `scripts/benchmark`. [The method](benchmarks.md)",
+        "says what each row does. A ratio above 1 is a win, and losses are in bold.",
+        "",
+        _machine(),
+    ]
+    for name, own in results.items():
+        lines += ["", f"## {name}", "", *_table(own)]
+    return "\n".join([*lines, "", "## Scaling: time and peak resident memory", "", *scaling, ""])
+
+
+def _table(results: list[Result]) -> Iterator[str]:
     yield "| Job | mnist-store | Peer | Its figure | Ratio | Floor | Aim |"
     yield "|---|--:|---|--:|--:|--:|--:|"
     for result in results:
