@@ -18,7 +18,7 @@ from typing import BinaryIO
 import numpy as np
 
 from mnist_store._base.errors import changed_error
-from mnist_store._base.threads import each
+from mnist_store._base.threads import cores, each
 from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.memory import is_run
 from mnist_store._storage.mapping import map_file
@@ -31,7 +31,7 @@ PROBE_ROWS = 32
 _GAP_BYTES = 4096
 # The kernel's own read-ahead serves longer spans better than a hint does.
 _HINT_BYTES = 256 * 2**10
-_TASK_BYTES = 2 * 2**20
+_TASK_BYTES = 8 * 2**20
 _HINTS_PER_TASK = 512
 # macOS refuses a read of 2 GiB.
 _MOST_READ_BYTES = 2**30
@@ -40,7 +40,7 @@ _MOST_READ_BYTES = 2**30
 _SWEEP_BYTES = 16 * 2**20
 _HINT_COST_BYTES = 40_000
 _MANY_ROWS = 4096
-# These threads mostly wait for the disk, so there may be more of them than cores.
+# Threads that give hints mostly wait for the disk, so there may be more of them than cores.
 _THREADS = 4
 
 
@@ -70,7 +70,8 @@ class BulkReader:
             work = np.cumsum(np.maximum(sizes * self._row_bytes, 2 * _GAP_BYTES)) // _TASK_BYTES
             tasks = [*firsts[np.diff(work, prepend=-1) > 0].tolist(), len(wanted)]
             parts = [slice(*edges) for edges in pairwise(tasks)]
-            each(lambda part: self._read(file, wanted[part], rows[part]), parts, _THREADS)
+            threads = min(_THREADS, cores())  # the hints fill the queue, so these mostly copy
+            each(lambda part: self._read(file, wanted[part], rows[part]), parts, threads)
         return rows.view(self._dtype).reshape(len(rows), *self._row_shape), places
 
     def hint(self, indices: Indices) -> None:
