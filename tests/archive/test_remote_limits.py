@@ -2,7 +2,9 @@
 
 import shutil
 import socket
+import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from mnist_store import DatasetNotFoundError, FormatError
 from mnist_store._storage.remote import Remote
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same
+from tests.support.s3 import BUCKET
 
 pytest.importorskip("aiohttp")
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be listed")
@@ -82,6 +85,43 @@ def test_their_zarr_is_retried_and_never_becomes_zeros(theirs, web, tmp_path, tr
     shutil.rmtree(tmp_path / "theirs.zarr")
     with pytest.raises(FormatError, match="has changed"):
         dataset.images[299]
+
+
+def test_a_split_that_others_add_to_a_bucket_is_seen(theirs, tmp_path, s3_options):
+    uploader = pytest.importorskip("s3fs").S3FileSystem(**s3_options)
+    local, remote = tmp_path / "theirs.zarr", f"{BUCKET}/{tmp_path.name}.zarr"
+    uploader.put_file(str(local / "zarr.json"), f"{remote}/zarr.json")
+    seen = []
+    for split in ("train", "test"):
+        uploader.put(str(local / split), f"{remote}/{split}", recursive=True)
+        seen.append(list(mnist_store.open(f"s3://{remote}", storage_options=s3_options)))
+    assert seen == [["train"], ["train", "test"]]
+
+
+def test_a_file_system_with_one_connection_is_used_by_one_thread_at_a_time(archive, train):
+    fsspec = pytest.importorskip("fsspec")
+    inside, crowds = [], []
+
+    class LikeFtp(fsspec.AbstractFileSystem):
+        protocol = "likeftp"
+
+        def cat_file(self, path, start=None, end=None):
+            inside.append(path)
+            try:
+                time.sleep(0.002)  # lets another thread in, if it may come
+                crowds.append(len(inside))
+                return (archive.parent / path).read_bytes()[start:end]
+            finally:
+                inside.remove(path)
+
+        def ls(self, path, detail):
+            return []
+
+    fsspec.register_implementation("likeftp", LikeFtp)
+    images = mnist_store.open(f"likeftp://{archive.name}")["train"].images
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(np.stack(list(pool.map(images.__getitem__, range(0, 300, 64)))), train[0][::64])
+    assert max(crowds) == 1
 
 
 def test_a_chained_url_is_read_but_not_written(archive, web, train, tmp_path):

@@ -36,6 +36,13 @@ def test_any_version_and_chunking_opens(tmp_path, train, options, is_zipped):
     assert_holds(dataset, *train)
 
 
+@pytest.mark.skipif("rectilinear_chunks" not in zarr.config.get("array"), reason="an older zarr")
+def test_chunks_of_several_sizes_open(tmp_path, train):
+    with zarr.config.set({"array.rectilinear_chunks": True}):
+        path = write(tmp_path / "a.zarr", {"x": train[0]}, chunks=[[100, 200], [28], [28]])
+        assert_same(mnist_store.open(path)["train"][:].images, train[0])
+
+
 def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_an_error(tmp_path, train):
     path = write(tmp_path / "a.zarr", {"x": train[0]}, chunks=(100, 28, 28), fill_value=9)
     (path / "x/c/0/0/0").unlink()
