@@ -22,7 +22,8 @@ _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
 _LEAST_BYTES_A_THREAD = 2**22
 _GROUP_BYTES_A_THREAD = 4 * 2**20
-_PLAIN_GROUP_BYTES = 2**21
+_LARGE_CACHE_BYTES = 2**20
+_MOST_PLAIN_GROUP_BYTES = 2**21
 
 
 def peeled(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
@@ -102,8 +103,10 @@ class Pipeline:
         nbytes = (edges[-1] - edges[0]) * self.row_bytes
         threads = cores() if nbytes > _LEAST_BYTES_A_THREAD // 8 else 1
         # Without steps the work waits for memory. One core then does best, if its cache is large.
-        stays_on_core = not primitives and _kernel.CORE_CACHE_BYTES >= _PLAIN_GROUP_BYTES
-        group_bytes = _PLAIN_GROUP_BYTES if stays_on_core else threads * _GROUP_BYTES_A_THREAD
+        if not primitives and _kernel.CORE_CACHE_BYTES >= _LARGE_CACHE_BYTES:
+            group_bytes = min(_kernel.CORE_CACHE_BYTES, _MOST_PLAIN_GROUP_BYTES)
+        else:
+            group_bytes = threads * _GROUP_BYTES_A_THREAD
         in_place = _in_place(rows, edges[0], edges[-1])
         for group in runs(edges, group_bytes // self.row_bytes):
             first, stop = group[0] - edges[0], group[-1] - edges[0]
