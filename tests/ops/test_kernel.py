@@ -182,7 +182,12 @@ def test_lines_of_bytes_are_parsed_and_all_others_left_alone(rows, separator):
 @needs_kernel
 @pytest.mark.parametrize(
     ("steps", "core_cache", "is_spread"),
-    [([augment.Cutout(2)], 2**21, True), (None, 2**19, True), (None, 2**20, False)],
+    [
+        ([augment.Cutout(2)], 2**21, True),
+        (None, 2**19, True),
+        (None, 2**20, False),
+        (None, 2**21, False),
+    ],
 )
 def test_threads_follow_the_setting_and_the_work(monkeypatch, steps, core_cache, is_spread):
     class Watched:
