@@ -47,6 +47,7 @@ def read_all(selection: Selection, asked: Asked, account: Account) -> list[Read]
     if archives and len(files) > 1:
         held = listed(os.path.relpath(own.found.entry.path, selection.path) for own in files)
         raise FormatError(f"{selection.path} holds several archives: {held}. Open one of them.")
+    _check_pixel_order(files)
     for found, contents in files:
         account.sources.append(str(found.entry))
         account.doubts += contents.doubts
@@ -76,6 +77,18 @@ def read_one(found: Found, selection: Selection, asked: Asked) -> Contents:
     if found.name.role == LABELS or found.field is not None:
         asked = Asked(labels=asked.labels, is_side_table=True)
     return found.format.read(found.entry, found.packed, asked)
+
+
+def _check_pixel_order(files: list[Read]) -> None:
+    """Names without numbers give no order, so each table's own would scramble another's images."""
+    firsts: dict[frozenset[str], Read] = {}
+    for own in files:
+        first = firsts.setdefault(frozenset(own.contents.pixel_columns), own)
+        if own.contents.pixel_columns != first.contents.pixel_columns:
+            raise FormatError(
+                f"{own.found.entry} has the same columns of pixels as {first.found.entry}, in "
+                "another order. Save both in one order, or number the columns."
+            )
 
 
 def _has_changed(file: Read) -> bool:

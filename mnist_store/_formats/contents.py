@@ -46,6 +46,8 @@ class Contents:
     """What the numbers of an array are called. Those of images stand for their split."""
     planar: list[str] = field(default_factory=list)
     """The arrays of images that are known to have their channels first."""
+    pixel_columns: list[str] = field(default_factory=list)
+    """The names of a table's columns of pixels, in the order in which they were read."""
     unread: dict[str, str] = field(default_factory=dict)
     """What could be data but was not read, with the reason."""
     doubts: list[str] = field(default_factory=list)

@@ -2,6 +2,7 @@ import io
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -144,3 +145,21 @@ def test_a_field_named_like_images_stays_a_field(tmp_path):
     dataset = mnist_store.Dataset.from_arrays(np.ones((2, 4)), fields={"x": np.zeros((2, 3))})
     written = mnist_store.convert(dataset, tmp_path / "a.parquet")["train"]
     assert_same(written.fields["x"], np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("stems", [("train-part-1", "train-part-2"), ("train", "test")])
+def test_tables_must_agree_on_the_order_of_unnumbered_pixels(tmp_path, kind, stems):
+    images, labels = digits(40, (4, 4))
+    table = pd.DataFrame(images.reshape(40, 16), columns=[f"at_{c}" for c in "abcdefghijklmnop"])
+    table["label"] = labels
+
+    def save(own, stem):
+        getattr(own, f"to_{kind}")(tmp_path / f"{stem}.{kind}", index=False)
+
+    for stem in stems:
+        save(table, stem)
+    assert_same(mnist_store.open(tmp_path)["train"].images[:40], images)
+    save(table[["label", *table.columns[-2::-1]]], stems[1])
+    with pytest.raises(FormatError, match=r"same columns of pixels .* another order"):
+        mnist_store.open(tmp_path)

@@ -94,6 +94,7 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
             spool.append(key, piece)
     spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS, **fields}
     spool.contents.answers = layout.columns.answers
+    spool.contents.pixel_columns = [layout.header[n] for n in layout.columns.pixels]
     if len(labels) == 1:
         spool.contents.names[LABELS] = layout.header[labels[0]]
 

@@ -130,6 +130,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     candidates = [n for n in nested if n not in keys and header[n] not in known_fields]
     image = _image_column(schema, candidates, asked, is_wide, spool)
     pixels = found.pixels if image is None and is_wide else []
+    contents.pixel_columns = [header[n] for n in pixels]
     if image is not None:
         keys[image] = IMAGES
     others = sorted(set(range(len(header))) - {*pixels, *labels, *keys})
