@@ -108,6 +108,7 @@ def write(
         raise ValueError(f"chunk_rows, codec and executor apply to Zarr, not to {to}.")
     check_split_names(splits)
     sources = origins(*all_columns(splits))
+    given = splits
     if executor is None:  # whose workers may not see our temporary files
         splits = read_once(splits)
     total = sum(rows.nbytes for rows in all_columns(splits))
@@ -121,10 +122,11 @@ def write(
 
         from mnist_store._archive import publishing
         from mnist_store._archive.writer import Conversion, planned
+        from mnist_store._formats.zarr.added import carried
         from mnist_store._storage.remote import Remote
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
-        job = Conversion(splits, planned(splits, codec, chunk_rows), executor)
+        job = Conversion(splits, planned(splits, codec, chunk_rows), executor, carried(given))
         if is_url(location):
             publishing.to_remote(
                 job, Remote(location, storage_options), overwrite, sources, advance

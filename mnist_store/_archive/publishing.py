@@ -16,9 +16,13 @@ from mnist_store._storage.remote import Remote
 _OUR_KEYS = re.compile(rf"{re.escape(PLAN_KEY)}|([^/]+/){{0,2}}zarr\.json|[^/]+/[^/]+/c(/\d+)+")
 
 
-def _is_marked(storage: Storage, keys: Iterable[str]) -> bool:
+def _is_ours(job: Conversion, key: str) -> bool:
+    return key in job.carried or bool(_OUR_KEYS.fullmatch(key))
+
+
+def _is_marked(job: Conversion, storage: Storage, keys: Iterable[str]) -> bool:
     """Whether we wrote these files. Someone else's Zarr can have the very same keys."""
-    keys = list(keys)
+    keys = [key for key in keys if key not in job.carried]
     documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)][:256])
     unmarked = [document or b"" for document in documents if MARK.encode() not in (document or b"")]
     has_foreign_array = any(b'"fill_value"' in document for document in unmarked)
@@ -30,9 +34,9 @@ def to_folder(
 ) -> None:
     def check() -> None:
         documents = [found.relative_to(path).as_posix() for found in path.glob(f"*/*/{METADATA}")]
-        marked = _is_marked(Folder(str(path)), [METADATA, *documents])
+        marked = _is_marked(job, Folder(str(path)), [METADATA, *documents])
         destination.check_destination(
-            path, overwrite, sources, lambda _, key: marked and bool(_OUR_KEYS.fullmatch(key))
+            path, overwrite, sources, lambda _, key: marked and _is_ours(job, key)
         )
 
     with atomic.staged(path, check, resume=job.is_resumable) as new:
@@ -50,7 +54,7 @@ def to_zip(
     def check() -> None:
         destination.check_destination(path, overwrite, sources)
         for key in members(str(path)) if zipfile.is_zipfile(path) else ():
-            if not _OUR_KEYS.fullmatch(key):
+            if not _is_ours(job, key):
                 raise destination.foreign_error(path, key)
 
     with atomic.staged(path, check) as new, atomic.beside(new) as loose:
@@ -69,26 +73,26 @@ def to_remote(
     spare = remote.spare()
     destination.check_not_source(remote.location, sources)
     present, spared = remote.sizes(), spare.sizes()
-    if METADATA in spared and METADATA not in present and _is_marked(spare, spared):
-        _replace(remote, spare)
+    if METADATA in spared and METADATA not in present and _is_marked(job, spare, spared):
+        _replace(job, remote, spare)
         present, spared = remote.sizes(), {}
     for place, keys in ((remote, present), (spare, spared)):
-        marked = bool(keys) and _is_marked(place, keys)
+        marked = bool(keys) and _is_marked(job, place, keys)
         for key in keys:
-            if not (marked and _OUR_KEYS.fullmatch(key)):
+            if not (marked and _is_ours(job, key)):
                 raise destination.foreign_error(place.location, key)
     if METADATA not in present:
         job.write(remote, advance)
     elif overwrite:
         job.write(spare, advance)
-        _replace(remote, spare)
+        _replace(job, remote, spare)
     else:
         raise destination.exists_error(remote.location)
 
 
-def _replace(remote: Remote, spare: Remote) -> None:
+def _replace(job: Conversion, remote: Remote, spare: Remote) -> None:
     old, new = remote.sizes(), [key for key in spare.sizes() if key != METADATA]
-    if foreign := [key for key in old if not _OUR_KEYS.fullmatch(key)]:
+    if foreign := [key for key in old if not _is_ours(job, key)]:
         raise destination.foreign_error(remote.location, foreign[0])
     remote.delete([METADATA] if METADATA in old else [])
     remote.copy_from(spare, new)

@@ -25,7 +25,7 @@ from mnist_store._rows.composing import subset
 from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
-from mnist_store._storage.keyed import UNFINISHED, Request, Target
+from mnist_store._storage.keyed import UNFINISHED, Request, StoredFile, Target
 from mnist_store._table.table import IMAGES, Splits
 
 if TYPE_CHECKING:
@@ -58,8 +58,14 @@ def planned(splits: Splits, codec: str, chunk_rows: int | None) -> dict[Sharding
 
 class Conversion:
     def __init__(
-        self, splits: Splits, sources: dict[Sharding, Rows], executor: "Executor | None" = None
+        self,
+        splits: Splits,
+        sources: dict[Sharding, Rows],
+        executor: "Executor | None" = None,
+        carried: dict[str, StoredFile] | None = None,
     ) -> None:
+        """`carried` are files to copy as they are, by their new keys."""
+        self.carried = carried or {}
         self._splits, self._sources, self._executor = splits, sources, executor
         _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
@@ -91,6 +97,7 @@ class Conversion:
     def write(self, target: Target, advance: Advance) -> None:
         seals = self._resume(target)
         advance(sum(self._nbytes(task) for task in seals))
+        each(lambda key: target.copy_in(key, self.carried[key]), [*self.carried], _FILES_AT_ONCE)
         self.finish(target, seals, write_shard, attributes.inherited(self._sources), advance)
 
     def finish(

@@ -87,11 +87,11 @@ class Checker:
 
     def _check_zarr(self, found: Found) -> None:
         from mnist_store._archive.checking import faults
-        from mnist_store._formats.zarr import reader
+        from mnist_store._formats.zarr import added, reader
 
         storage, root, _ = self._selection.tree or reader.locate(found.entry.path)
         if root is None or any(
-            storage.size(f"{key}/zarr.json") for key in reader.added_keys(storage, root)
+            storage.size(f"{key}/zarr.json") for key in added.added_keys(storage, root)
         ):
             self._has_unchecked_chunks = True
             self.report.notes.append(

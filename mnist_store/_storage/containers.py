@@ -69,11 +69,11 @@ def members(path: str) -> list[str]:
     with open_zip(path) as archive:
         names = list(dict.fromkeys(archive.namelist()))
     for name in names:
-        _check_inside(name, path)
+        check_inside(name, path)
     return [name for name in names if not name.endswith("/")]
 
 
-def _check_inside(name: str, path: str) -> None:
+def check_inside(name: str, path: str) -> None:
     parts = name.replace("\\", "/").split("/")
     if ".." in parts or not parts[0] or parts[0].endswith(":"):
         raise FormatError(
@@ -98,7 +98,7 @@ def _copy_tar(path: str, folder: Path) -> None:
     with zipfile.ZipFile(folder / "members.zip", "w") as archive, tar_files(path) as files:
         nbytes = 0
         for count, (name, size, stream) in enumerate(files):
-            _check_inside(name, path)
+            check_inside(name, path)
             cache.check_room(path, size, folder)
             cache.check_size(path, nbytes := nbytes + size)
             if count == MAX_MEMBERS or name in archive.NameToInfo:

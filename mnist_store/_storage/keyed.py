@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from mnist_store._base.errors import CorruptDataError, FormatError
+from mnist_store._base.errors import CorruptDataError, FormatError, changed_error
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.threads import each
 from mnist_store._storage import atomic
@@ -17,6 +17,7 @@ from mnist_store._storage.containers import as_zip, open_zip
 from mnist_store._storage.paths import stamp
 
 UNFINISHED = ".unfinished"
+_COPIED_AT_ONCE = 8 * 2**20
 
 
 class Request(NamedTuple):
@@ -57,6 +58,10 @@ class Storage(ABC):
     def size(self, key: str) -> int | None: ...
 
     @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """Every file's size, by key."""
+
+    @abstractmethod
     def version(self, key: str) -> str | None:
         """Text that changes when the file does, as far as the storage can tell."""
 
@@ -69,6 +74,12 @@ class Storage(ABC):
         return None
 
 
+class StoredFile(NamedTuple):
+    storage: Storage
+    key: str
+    size: int
+
+
 class Target(Storage):
     """A storage that can be written."""
 
@@ -77,15 +88,19 @@ class Target(Storage):
         """A new file, which appears under its key only when it is whole."""
 
     @abstractmethod
-    def sizes(self) -> dict[str, int]:
-        """Every file's size, by key."""
-
-    @abstractmethod
     def delete(self, keys: list[str]) -> None: ...
 
     def write(self, key: str, data: bytes) -> None:
         with self.create(key) as file:
             file.write(data)
+
+    def copy_in(self, key: str, source: StoredFile) -> None:
+        with self.create(key) as file:
+            for start in range(0, source.size, _COPIED_AT_ONCE):
+                stop = min(source.size, start + _COPIED_AT_ONCE)
+                data = source.storage.read(Request(source.key, start, stop)) or b""
+                if file.write(data) != stop - start:
+                    raise changed_error(source.storage.where(source.key))
 
 
 def read_bytes(path: str, start: int, stop: int) -> bytes | None:
@@ -223,6 +238,9 @@ class Zipped(Storage):
 
     def size(self, key: str) -> int | None:
         return self._members[key].size if key in self._members else None
+
+    def sizes(self) -> dict[str, int]:
+        return {key: member.size for key, member in self._members.items()}
 
     def version(self, key: str) -> str | None:
         return stamp(os.stat(self.origin)) if os.path.isfile(self.origin) else None

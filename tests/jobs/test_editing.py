@@ -119,7 +119,7 @@ def test_what_others_added_survives(archive, tmp_path):
         assert (group.attrs["licence"], group["train"].attrs["by"]) == ("CC0", "us")
         assert (group["train/images"].attrs["dpi"], group["train/weight"].attrs["unit"]) == (9, "g")
         assert_same(group["train/weight"][:], np.append(np.arange(300.0), np.zeros(30)))
-    assert_same(zarr.open_array(archive / "palette")[:], np.arange(6))
+        assert_same(group["palette"][:], np.arange(6))
     assert (archive / "README.md").read_text() == "hello"
     with pytest.raises(ValueError, match="palette was added by another"), edit(archive) as splits:
         splits["palette"] = splits["test"]

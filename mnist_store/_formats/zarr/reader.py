@@ -4,14 +4,13 @@ import os
 
 from mnist_store._archive import finding, manifest
 from mnist_store._archive.finding import Tree
-from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._archive.manifest import METADATA
 from mnist_store._archive.reader import read_arrays
-from mnist_store._formats.contents import FIELD, Contents
-from mnist_store._formats.names import ZARR_MARKERS, zarr_prefix
-from mnist_store._formats.zarr import foreign
+from mnist_store._formats.contents import Contents
+from mnist_store._formats.names import zarr_prefix
+from mnist_store._formats.zarr import added, foreign
 from mnist_store._storage.containers import members
-from mnist_store._storage.keyed import Folder, Storage, Zipped
-from mnist_store._storage.paths import safe_name
+from mnist_store._storage.keyed import Folder, Zipped
 from mnist_store._table.table import IMAGES
 
 
@@ -40,43 +39,7 @@ def contents_of(tree: Tree) -> Contents:
             contents.classes[f"{split}/{IMAGES}"] = traits.classes
         if traits.channels_first:
             contents.planar.append(f"{split}/{IMAGES}")
-    for key in added_keys(storage, root):
+    for key in added.added_nodes(storage, root):
         if only_split in ("", key.partition("/")[0]):
-            _read_added(storage, root, key, contents)
+            added.read_node(storage, root, key, contents)
     return contents
-
-
-def added_keys(storage: Storage, root: Manifest) -> list[str]:
-    """The files and folders that others have put into an archive. A web server is not asked."""
-    if storage.is_http:
-        return []
-    ours = {METADATA, *root.splits, *(f"{split}/{METADATA}" for split in root.splits)}
-    ours |= {f"{sharding.split}/{safe_name(sharding.column)}" for sharding in root.arrays}
-    folders = ("", *root.splits)
-    keys = (
-        f"{folder}/{name}".lstrip("/")
-        for folder in folders
-        for name in storage.children(folder) or ()
-    )
-    return [key for key in keys if key not in ours]
-
-
-def _read_added(storage: Storage, root: Manifest, key: str, contents: Contents) -> None:
-    """An added array with a row for each image of its split is a field."""
-    if all(
-        data is None
-        for data in storage.read_metadata([f"{key}/{marker}" for marker in ZARR_MARKERS])
-    ):
-        return
-    added = Contents()
-    foreign.read(foreign.Node(storage, key), added, key)
-    contents.unread |= added.unread
-    for path, rows in added.arrays.items():
-        split, _, name = path.partition("/")
-        if split in root.splits and len(rows) == len(contents.arrays[f"{split}/{IMAGES}"]):
-            contents.add(path, rows, split, name)
-            contents.roles[path] = FIELD  # even if it is called `labels`
-        else:
-            contents.unread[path] = (
-                "it was added to the archive, and is no field of a split. Use open_pair()"
-            )
