@@ -29,6 +29,10 @@ typedef struct {
     ptrdiff_t height, width;
 } Size;
 
+typedef struct {
+    ptrdiff_t first, stop;
+} Span;
+
 INLINE int64_t clamp(int64_t value, int64_t low, int64_t high)
 {
     return value < low ? low : value > high ? high : value;
@@ -81,13 +85,11 @@ INLINE void standardize(const uint8_t *__restrict in, float *__restrict out, ptr
 
 /* WINDOW: crops, padding and flips. Draws: top, left, and the direction of y and of x. */
 
-/* Where a place outside `length` pixels is read from, or -1 for the fill. */
+/* Where a place outside `length` pixels is read from, in every mode but CONSTANT. */
 INLINE ptrdiff_t folded(ptrdiff_t place, ptrdiff_t length, int mode)
 {
     if (0 <= place && place < length)
         return place;
-    if (mode == CONSTANT)
-        return -1;
     if (mode == EDGE || length == 1)
         return place < 0 ? 0 : length - 1;
     ptrdiff_t period = mode == REFLECT ? 2 * length - 2 : 2 * length;
@@ -95,34 +97,42 @@ INLINE ptrdiff_t folded(ptrdiff_t place, ptrdiff_t length, int mode)
     return turn < length ? turn : period - turn - (mode == SYMMETRIC);
 }
 
-/* Rows are so short that a call to memcpy would cost more than the copy. */
-INLINE void copy_row(const uint8_t *__restrict in, uint8_t *__restrict out, ptrdiff_t count)
+/* Byte by byte, compilers do not see that this is one instruction. */
+INLINE uint64_t reversed(uint64_t word)
 {
-    if (count < 16) {
-        for (ptrdiff_t i = 0; i < count; i++)
-            out[i] = in[i];
+    word = (word & 0x00FF00FF00FF00FFu) << 8 | (word >> 8 & 0x00FF00FF00FF00FFu);
+    word = (word & 0x0000FFFF0000FFFFu) << 16 | (word >> 16 & 0x0000FFFF0000FFFFu);
+    return word << 32 | word >> 32;
+}
+
+INLINE void copy_16(const uint8_t *in, uint8_t *out, ptrdiff_t across)
+{
+    uint64_t words[2];
+    if (across > 0) {
+        memcpy(out, in, 16);
         return;
     }
-    memcpy(out + count - 16, in + count - 16, 16);
-    memcpy(out, in, 16);
-    if (count > 32)
-        memcpy(out + 16, in + 16, (size_t)count - 32);
+    memcpy(words, in - 15, 16);
+    words[0] = reversed(words[0]), words[1] = reversed(words[1]);
+    memcpy(out, words + 1, 8), memcpy(out + 8, words, 8);
 }
 
-INLINE void mirror_16(const uint8_t *__restrict last, uint8_t *__restrict out)
+/* Reads each row forwards or backwards, as `across` is 1 or -1. Rows are so short that a call to
+ * memcpy would cost more than the copy, and so would a decision for each. */
+INLINE void copy_box(const uint8_t *in, ptrdiff_t in_pitch, ptrdiff_t across, uint8_t *out,
+                     ptrdiff_t out_pitch, Size box)
 {
-    for (int i = 0; i < 16; i++)
-        out[i] = last[-i];
-}
-
-INLINE void mirror_row(const uint8_t *__restrict last, uint8_t *__restrict out, ptrdiff_t count)
-{
-    for (ptrdiff_t i = 0; count < 16 && i < count; i++)
-        out[i] = last[-i];
-    for (ptrdiff_t i = 0; i + 16 < count; i += 16)
-        mirror_16(last - i, out + i);
-    if (count >= 16)
-        mirror_16(last - (count - 16), out + (count - 16));
+    const ptrdiff_t last = box.width - 16;
+    for (ptrdiff_t y = 0; last < 0 && y < box.height; y++)
+        for (ptrdiff_t x = 0; x < box.width; x++)
+            out[y * out_pitch + x] = in[y * in_pitch + x * across];
+    for (ptrdiff_t y = 0; last >= 0 && y < box.height; y++) {
+        copy_16(in + y * in_pitch, out + y * out_pitch, across);
+        copy_16(in + y * in_pitch + last * across, out + y * out_pitch + last, across);
+    }
+    for (ptrdiff_t y = 0; last > 16 && y < box.height; y++)
+        for (ptrdiff_t x = 16; x < last; x += 16)
+            copy_16(in + y * in_pitch + x * across, out + y * out_pitch + x, across);
 }
 
 INLINE int is_whole_window(Size from, Size to, const int64_t *draw)
@@ -131,31 +141,39 @@ INLINE int is_whole_window(Size from, Size to, const int64_t *draw)
            draw[2] >= 0 && draw[3] >= 0;
 }
 
+/* Of `count` places that go from `start` in steps of 1 or -1, those inside `length` pixels. */
+INLINE Span inside(ptrdiff_t start, ptrdiff_t step, ptrdiff_t count, ptrdiff_t length)
+{
+    ptrdiff_t first = (ptrdiff_t)clamp(step > 0 ? -start : start - length + 1, 0, count);
+    return (Span){first, (ptrdiff_t)clamp(step > 0 ? length - start : start + 1, first, count)};
+}
+
 INLINE void window(const uint8_t *in, Size from, uint8_t *out, Size to, const int64_t *draw,
                    int mode, uint8_t fill)
 {
-    ptrdiff_t top = (ptrdiff_t)clamp(draw[0], -(1 << 24), 1 << 24);
-    ptrdiff_t left = (ptrdiff_t)clamp(draw[1], -(1 << 24), 1 << 24);
-    ptrdiff_t down = draw[2] < 0 ? -1 : 1, across = draw[3] < 0 ? -1 : 1;
-    /* The columns from `first` to `stop` lie inside the picture. */
-    ptrdiff_t first = (ptrdiff_t)clamp(across > 0 ? -left : left - from.width + 1, 0, to.width);
-    ptrdiff_t stop = (ptrdiff_t)clamp(across > 0 ? from.width - left : left + 1, first, to.width);
-    if (mode == CONSTANT)
+    const ptrdiff_t top = (ptrdiff_t)clamp(draw[0], -(1 << 24), 1 << 24);
+    const ptrdiff_t left = (ptrdiff_t)clamp(draw[1], -(1 << 24), 1 << 24);
+    const ptrdiff_t down = draw[2] < 0 ? -1 : 1, across = draw[3] < 0 ? -1 : 1;
+    const Span ys = inside(top, down, to.height, from.height);
+    const Span xs = inside(left, across, to.width, from.width);
+    const Size box = {ys.stop - ys.first, xs.stop - xs.first};
+    if (mode == CONSTANT && box.height * box.width < to.height * to.width)
         memset(out, fill, (size_t)(to.height * to.width));
-    for (ptrdiff_t y = 0; y < to.height; y++, out += to.width) {
-        ptrdiff_t source = folded(top + y * down, from.height, mode);
-        if (source < 0)
-            continue;
-        const uint8_t *row = in + source * from.width;
-        if (first < stop && across > 0)
-            copy_row(row + (left + first), out + first, stop - first);
-        else if (first < stop)
-            mirror_row(row + (left - first), out + first, stop - first);
-        if (mode == CONSTANT)
-            continue;
-        for (ptrdiff_t x = 0; x < first; x++)
+    if (box.height && box.width) {
+        const uint8_t *corner = in + (top + ys.first * down) * from.width + (left + xs.first * across);
+        uint8_t *target = out + ys.first * to.width + xs.first;
+        if (across > 0) /* with the direction as a constant, each gets loops of its own */
+            copy_box(corner, down * from.width, 1, target, to.width, box);
+        else
+            copy_box(corner, down * from.width, -1, target, to.width, box);
+    }
+    for (ptrdiff_t y = 0; mode != CONSTANT && y < to.height; y++, out += to.width) {
+        const uint8_t *row = in + folded(top + y * down, from.height, mode) * from.width;
+        if (box.width && (y < ys.first || y >= ys.stop))
+            copy_box(row + (left + xs.first * across), 0, across, out + xs.first, 0, (Size){1, box.width});
+        for (ptrdiff_t x = 0; x < xs.first; x++)
             out[x] = row[folded(left + x * across, from.width, mode)];
-        for (ptrdiff_t x = stop; x < to.width; x++)
+        for (ptrdiff_t x = xs.stop; x < to.width; x++)
             out[x] = row[folded(left + x * across, from.width, mode)];
     }
 }
@@ -194,8 +212,7 @@ INLINE void quads(const uint8_t *in, Size size, uint8_t fill, uint8_t *__restric
 {
     const ptrdiff_t pitch = size.width + 3;
     memset(framed, fill, (size_t)((size.height + 4) * pitch));
-    for (ptrdiff_t y = 0; y < size.height; y++)
-        copy_row(in + y * size.width, framed + (y + 1) * pitch + 1, size.width);
+    copy_box(in, size.width, 1, framed + pitch + 1, pitch, size);
     for (ptrdiff_t i = 0; i < (size.height + 2) * pitch; i++)
         out[i] = framed[i] | (uint32_t)framed[i + 1] << 8 | (uint32_t)framed[i + pitch] << 16 |
                  (uint32_t)framed[i + pitch + 1] << 24;
