@@ -156,11 +156,12 @@ INLINE void window(const uint8_t *in, Size from, uint8_t *out, Size to, const in
     const ptrdiff_t down = draw[2] < 0 ? -1 : 1, across = draw[3] < 0 ? -1 : 1;
     const Span ys = inside(top, down, to.height, from.height);
     const Span xs = inside(left, across, to.width, from.width);
-    const Size box = {ys.stop - ys.first, xs.stop - xs.first};
+    const Size box = {ys.stop - ys.first, xs.stop - xs.first}, line = {1, box.width};
+    const ptrdiff_t column = left + xs.first * across;
     if (mode == CONSTANT && box.height * box.width < to.height * to.width)
         memset(out, fill, (size_t)(to.height * to.width));
     if (box.height && box.width) {
-        const uint8_t *corner = in + (top + ys.first * down) * from.width + (left + xs.first * across);
+        const uint8_t *corner = in + (top + ys.first * down) * from.width + column;
         uint8_t *target = out + ys.first * to.width + xs.first;
         if (across > 0) /* with the direction as a constant, each gets loops of its own */
             copy_box(corner, down * from.width, 1, target, to.width, box);
@@ -170,7 +171,7 @@ INLINE void window(const uint8_t *in, Size from, uint8_t *out, Size to, const in
     for (ptrdiff_t y = 0; mode != CONSTANT && y < to.height; y++, out += to.width) {
         const uint8_t *row = in + folded(top + y * down, from.height, mode) * from.width;
         if (box.width && (y < ys.first || y >= ys.stop))
-            copy_box(row + (left + xs.first * across), 0, across, out + xs.first, 0, (Size){1, box.width});
+            copy_box(row + column, 0, across, out + xs.first, 0, line);
         for (ptrdiff_t x = 0; x < xs.first; x++)
             out[x] = row[folded(left + x * across, from.width, mode)];
         for (ptrdiff_t x = xs.stop; x < to.width; x++)
