@@ -190,9 +190,21 @@ class Conversion:
     def _distribute(
         self, executor: "Executor", target: Target, tasks: list[_Task]
     ) -> Iterator[tuple[_Task, Seal]]:
-        pending: deque[tuple[_Task, Future[Seal]]] = deque()
-        # Dask would answer a call that it has seen before from memory, without writing anything.
-        run_id = os.urandom(8).hex()
+        pending: deque[tuple[_Task, Rows, Future[Seal]]] = deque()
+
+        def submit(task: _Task, rows: Rows) -> "Future[Seal]":
+            # Dask would answer a call that it has seen before from memory, and write nothing.
+            return executor.submit(_work, os.urandom(8).hex(), target, *task, rows)
+
+        def oldest() -> tuple[_Task, Seal]:
+            task, rows, future = pending[0]
+            # Dask raises this for a finished task whose worker dies as the result is fetched.
+            if isinstance(future.exception(), ValueError):
+                pending[0] = (task, rows, submit(task, rows))
+            seal = Seal(*pending[0][2].result())
+            pending.popleft()
+            return task, seal
+
         try:
             for task in tasks:
                 rows, most = self._rows(task), _TASKS_IN_FLIGHT
@@ -200,23 +212,16 @@ class Conversion:
                     # Workers cannot reach a user's arrays, so each gets its own rows and no more.
                     rows, most = _detached(rows), 4 * cores()
                 while len(pending) >= most:
-                    yield _finish(pending)
-                pending.append(
-                    (task, executor.submit(_work, run_id, target, task.sharding, task.shard, rows))
-                )
+                    yield oldest()
+                pending.append((task, rows, submit(task, rows)))
             while pending:
-                yield _finish(pending)
+                yield oldest()
         finally:
-            for future in [future for _, future in pending if not future.cancel()]:
+            for future in [future for *_, future in pending if not future.cancel()]:
                 future.exception()
 
 
-def _finish(pending: "deque[tuple[_Task, Future[Seal]]]") -> tuple[_Task, Seal]:
-    seal = Seal(*pending[0][1].result())
-    return pending.popleft()[0], seal
-
-
-def _work(run_id: str, target: Target, sharding: Sharding, number: int, rows: Rows) -> Seal:
+def _work(call_id: str, target: Target, sharding: Sharding, number: int, rows: Rows) -> Seal:
     return write_shard(target, sharding, number, rows, ignore)
 
 

@@ -183,7 +183,8 @@ def staged(destination: Path, check: Callable[[], None], *, resume: bool = False
             publish(new, destination)
         except BaseException as error:
             if not resume or isinstance(error, ValueError):
-                remove(new)
+                with suppress(OSError):  # a cluster's workers may still be writing there
+                    remove(new)
             raise
 
 

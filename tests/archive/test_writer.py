@@ -65,3 +65,26 @@ def test_an_object_store_shows_no_array_until_all_its_shards_are_there(train, mo
 
     monkeypatch.setattr(writer, "write_shard", slow)
     assert_holds(convert(Dataset.from_arrays(*train), "memory://unseen/a.zarr")["train"], *train)
+
+
+class Misreporting(ThreadPoolExecutor):
+    """Its first calls fail as Dask's do when a worker dies just after giving its result."""
+
+    def __init__(self, failures):
+        super().__init__(1)
+        self.failures = failures
+
+    def submit(self, *call):
+        self.failures -= 1
+        return super().submit(*call) if self.failures < 0 else super().submit(int, "lost")
+
+
+def test_a_task_that_an_executor_misreports_is_run_again(tmp_path, folder, train):
+    with Misreporting(2) as pool:
+        assert_holds(convert(folder, tmp_path / "a.zarr", executor=pool)["train"], *train)
+
+
+def test_a_task_that_keeps_failing_ends_the_conversion(tmp_path, folder):
+    with Misreporting(99) as pool, pytest.raises(ValueError, match="lost"):
+        convert(folder, tmp_path / "a.zarr", executor=pool)
+    assert not list(tmp_path.glob("*a.zarr*"))

@@ -1,3 +1,4 @@
+import errno
 import os
 
 import pytest
@@ -68,3 +69,13 @@ def test_a_last_byte_that_ends_a_text_on_windows_is_kept(tmp_path):
     with atomic.staged(tmp_path / "file", lambda: None) as new:
         new.write_bytes(b"\x19\x1a")
     assert tree(tmp_path) == {"file": b"\x19\x1a"}
+
+
+def test_leftovers_that_cannot_be_removed_do_not_hide_why_writing_failed(tmp_path, monkeypatch):
+    def still_written_to(path):
+        raise OSError(errno.ENOTEMPTY, "Directory not empty")
+
+    monkeypatch.setattr(atomic.shutil, "rmtree", still_written_to)
+    with pytest.raises(ZeroDivisionError), atomic.staged(tmp_path / "a", lambda: None) as new:
+        new.mkdir()
+        raise ZeroDivisionError
