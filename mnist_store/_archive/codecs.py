@@ -13,6 +13,8 @@ class Codec(NamedTuple):
     decompress: Callable[[bytes], bytes]
     decoded_size: Callable[[bytes], int]
     """What the compressed bytes declare, checked before anything is allocated."""
+    decompress_into: Callable[[list[bytes], Any], bool] | None = None
+    """Fills a buffer from several chunks, and says whether they were sound and just fitted it."""
 
 
 NAMES = ("zstd", "lz4", "none")
@@ -34,16 +36,27 @@ def codec(name: str) -> Codec:
             frames = zstandard.ZstdCompressor(_ZSTD_LEVEL).multi_compress_to_buffer(chunks, threads)
             return (frames[number].tobytes() for number in range(len(frames)))
 
+        def decompressor() -> Any:
+            if not hasattr(contexts, "decompressor"):
+                contexts.decompressor = zstandard.ZstdDecompressor()
+            return contexts.decompressor
+
         def decompress(frame: bytes) -> bytes:
-            if not hasattr(contexts, "decompress"):
-                contexts.decompress = zstandard.ZstdDecompressor().decompress
             try:
-                return bytes(contexts.decompress(frame))
+                return bytes(decompressor().decompress(frame))
             except zstandard.ZstdError as error:
                 raise ValueError(error) from error
 
+        def decompress_into(frames: list[bytes], target: Any) -> bool:
+            stream = b"".join(frames)
+            reader = decompressor().stream_reader(stream, len(stream), read_across_frames=True)
+            try:
+                return reader.readinto(target) == len(target) and not reader.read(1)
+            except zstandard.ZstdError:
+                return False
+
         metadata = {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}
-        return Codec([metadata], compress, decompress, _zstd_content_size)
+        return Codec([metadata], compress, decompress, _zstd_content_size, decompress_into)
     from numcodecs import blosc
 
     settings = {"cname": "lz4", "clevel": 5, "shuffle": "noshuffle", "typesize": 1, "blocksize": 0}

@@ -2,15 +2,17 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
-from itertools import islice, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from itertools import islice
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mnist_store._archive import codecs, manifest, shard
 from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._archive.runs import WAVE_BYTES, Run, runs, waves
 from mnist_store._archive.shard import Damage, Index, Seal
 from mnist_store._archive.sharding import Sharding
 from mnist_store._base.errors import CorruptDataError, changed_error
@@ -20,21 +22,10 @@ from mnist_store._rows.chunked import ChunkedRows, Deliver
 from mnist_store._storage.keyed import Request, Storage
 
 _MOST_INDEXES = 4096
-_REQUEST_BYTES = 2**18
 _PART_BYTES = 2**21
-# The most compressed bytes that are held at once.
-_WAVE_BYTES = 32 * 2**20
 
 _Use: TypeAlias = Callable[[int, int, Index, bytes | None], None]
 """Takes a chunk's shard, slot, index and bytes."""
-
-
-class _Run(NamedTuple):
-    """Neighbouring chunks of a shard, fetched by one request."""
-
-    shard: int
-    slots: range
-    contents: Index
 
 
 class ArchiveRows(ChunkedRows):
@@ -58,7 +49,7 @@ class ArchiveRows(ChunkedRows):
     def load_chunk(self, number: int) -> Array:
         which, slot = divmod(number, self.sharding.chunks_per_shard)
         index = self._indexes.get(which) or self.indexes([which])[which]
-        stored = self.storage.read(self._request(which, range(slot, slot + 1), index))
+        stored = self.storage.read(self._request(Run(which, range(slot, slot + 1), index)))
         return self.decode(which, slot, index, stored)
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
@@ -67,6 +58,20 @@ class ArchiveRows(ChunkedRows):
             deliver(number, self.decode(which, slot, index, stored))
 
         self.fetch(numbers, decode)
+
+    def load_into(self, numbers: list[int], rows: Array, filled: Array) -> None:
+        if self._codec.decompress_into is None or self._stored_dtype != self.dtype:
+            return
+        chunks = rows.reshape(len(filled), -1).view(np.uint8)
+
+        def decode(run: Run, stored: bytes | None) -> None:
+            first = run.shard * self.sharding.chunks_per_shard + run.slots.start
+            own, checksum = slice(first, first + len(run.slots)), run.contents.checksums.item
+            with suppress(Damage):  # `load_chunks` will meet it again, and name the rows
+                bodies = [shard.checked(data or b"", checksum(n)) for n, data in run.chunks(stored)]
+                filled[own] = shard.decode_into(bodies, chunks[own].reshape(-1), self._codec)
+
+        self._fetch_runs(numbers, decode)
 
     def stored_chunks(self, numbers: list[int]) -> list[bytes]:
         """These chunks, checked but still compressed."""
@@ -85,29 +90,31 @@ class ArchiveRows(ChunkedRows):
     def fetch(self, numbers: Iterable[int], use: _Use) -> None:
         """Hand each of these chunks to `use` as it is stored, on all cores."""
 
-        def cut(wave: list[_Run], place: int, data: bytes | None) -> None:
-            which, slots, index = wave[place]
-            edges = (index.edges[slots.start : slots.stop + 1] - index.edges[slots.start]).tolist()
-            for slot, (start, stop) in zip(slots, pairwise(edges), strict=True):
-                use(which, slot, index, data and data[start:stop])
+        def cut(run: Run, stored: bytes | None) -> None:
+            for slot, data in run.chunks(stored):
+                use(run.shard, slot, run.contents, data)
 
-        def cut_held(wave: list[_Run], place: int) -> None:
-            cut(wave, place, _within(held[wave[place].shard], self._request(*wave[place])))
+        self._fetch_runs(numbers, cut)
+
+    def _fetch_runs(self, numbers: Iterable[int], use: Callable[[Run, bytes | None], None]) -> None:
+        def use_read(wave: list[Run], place: int, stored: bytes | None) -> None:
+            use(wave[place], stored)
 
         places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
         held = self._whole_shards(places) if self.storage.is_far else {}
-        for wave in self._waves(places):
+        indexes = self.indexes(sorted({which for which, _ in places}))
+        for wave in waves(runs(places, indexes)):
             if held:
-                each(partial(cut_held, wave), range(len(wave)))
+                each(lambda run: use(run, _within(held[run.shard], self._request(run))), wave)
             else:
-                self.storage.read_each([self._request(*run) for run in wave], partial(cut, wave))
+                self.storage.read_each(list(map(self._request, wave)), partial(use_read, wave))
 
     def _whole_shards(self, places: list[tuple[int, int]]) -> dict[int, list[bytes]]:
         """If just whole shards are wanted, their indexes come with them, which saves a wait."""
         wanted = Counter(which for which, _ in places)
         sizes = {which: self.seals[which].size for which in wanted}
         is_whole = all(count == self._chunks_in(which) for which, count in wanted.items())
-        if not is_whole or sum(sizes.values()) > _WAVE_BYTES:
+        if not is_whole or sum(sizes.values()) > WAVE_BYTES:
             return {}
         requests = [
             Request(self.sharding.shard_key(which), start, min(size, start + _PART_BYTES))
@@ -121,32 +128,9 @@ class ArchiveRows(ChunkedRows):
             self._index(which, None if own[0] is None else _within(held[which], self._tail(which)))
         return held
 
-    def _request(self, which: int, slots: range, index: Index) -> Request:
-        start, stop = index.edges.item(slots.start), index.edges.item(slots.stop)
-        return Request(self.sharding.shard_key(which), start, stop)
-
-    def _waves(self, places: list[tuple[int, int]]) -> Iterator[list[_Run]]:
-        indexes = self.indexes(sorted({which for which, _ in places}))
-        wave: list[_Run] = []
-        wave_bytes = run_bytes = 0
-        for which, slot in places:
-            index = indexes[which]
-            size = index.edges.item(slot + 1) - index.edges.item(slot)
-            if wave_bytes > _WAVE_BYTES:
-                yield wave
-                wave, wave_bytes = [], 0
-            if (
-                wave
-                and wave[-1].shard == which
-                and wave[-1].slots.stop == slot
-                and run_bytes < _REQUEST_BYTES
-            ):
-                wave[-1] = _Run(which, range(wave[-1].slots.start, slot + 1), index)
-            else:
-                wave.append(_Run(which, range(slot, slot + 1), index))
-                run_bytes = 0
-            wave_bytes, run_bytes = wave_bytes + size, run_bytes + size
-        yield wave
+    def _request(self, run: Run) -> Request:
+        place = run.place
+        return Request(self.sharding.shard_key(run.shard), place.start, place.stop)
 
     def indexes(self, shards: list[int]) -> dict[int, Index]:
         """The index of each of these shards. Those not yet known are fetched together."""

@@ -108,6 +108,14 @@ def decode(stored: bytes, checksum: int, sizes: range, codec: Codec) -> bytes:
     raise Damage("a chunk has the wrong size")
 
 
+def decode_into(bodies: list[bytes], target: Array, codec: Codec) -> bool:
+    """Fill `target` from chunks of one size, if the codec can and nothing is wrong with them."""
+    if codec.decompress_into is None:
+        return False
+    sizes = set(map(codec.decoded_size, bodies))
+    return sizes == {len(target) // len(bodies)} and codec.decompress_into(bodies, target)
+
+
 def pack_texts(texts: Array, count: int) -> bytes:
     """Zarr's `vlen-utf8`: a count, then each text's length and bytes. Padded to `count` texts."""
     from numcodecs import VLenUTF8

@@ -1,9 +1,12 @@
 """Rows that are stored in chunks, each of which must be decoded whole."""
 
+import os
+import threading
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,11 +20,23 @@ from mnist_store._rows.views import Picked
 Deliver: TypeAlias = Callable[[int, Array], None]
 
 
-class _Mirror(NamedTuple):
+class _Mirror:
     """A whole array as one cache entry, filled chunk by chunk. One `take` then gathers a batch."""
 
-    rows: Array
-    filled: Array
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
+        self.filled = np.zeros(-(-shape[0] // chunk_rows), bool)
+        self.padded = np.empty((len(self.filled) * chunk_rows, *shape[1:]), dtype)
+        self.rows = self.padded[: shape[0]]
+        self._is_new = True
+        self._locks: dict[int, threading.Lock] = {}
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """Every writer passes here. The first is told so, and the others wait for its block."""
+        # A forked child must not wait for a thread of its parent.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            is_first, self._is_new = self._is_new, False
+            yield is_first
 
 
 class ChunkedRows(Rows):
@@ -45,6 +60,12 @@ class ChunkedRows(Rows):
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         """Hand each of these chunks to `deliver`, from any thread. `numbers` rise."""
 
+    def load_into(self, numbers: list[int], rows: Array, filled: Array) -> None:
+        """Decode any of these chunks straight into `rows`, and mark them in `filled`.
+
+        A decoder scribbles ahead of itself, so no one else may write there meanwhile.
+        """
+
     @property
     def fits_cache(self) -> bool:
         return self.nbytes <= self._capacity
@@ -61,7 +82,9 @@ class ChunkedRows(Rows):
             return self.load_chunk(number)[offset].copy()
         if mirror := self._mirror():
             if not mirror.filled[number]:
-                self._fill(mirror, number, self.load_chunk(number))
+                chunk = self.load_chunk(number)
+                with mirror.turn():
+                    self._fill(mirror, number, chunk)
             return mirror.rows[index].copy()
         chunk = CACHE.get((self._key, number))
         if chunk is None:
@@ -94,18 +117,22 @@ class ChunkedRows(Rows):
     def _complete(self, mirror: _Mirror, indices: Indices) -> None:
         numbers = indices // self.chunk_rows
         missing = numbers[~mirror.filled[numbers]]
-        if len(missing):
-            # Not `np.unique`: its first call imports a module, and a fork meanwhile would hang.
-            distinct = np.flatnonzero(np.bincount(missing)).tolist()
-            self.load_chunks(distinct, partial(self._fill, mirror))
+        if not len(missing):
+            return
+        # Not `np.unique`: its first call imports a module, and a fork meanwhile would hang.
+        distinct = np.flatnonzero(np.bincount(missing))
+        with mirror.turn() as is_first:
+            if is_first:
+                self.load_into(distinct.tolist(), mirror.padded, mirror.filled)
+        if rest := distinct[~mirror.filled[distinct]].tolist():
+            self.load_chunks(rest, partial(self._fill, mirror))
 
     def _mirror(self) -> _Mirror | None:
         mirror: _Mirror | None = CACHE.get(self._key)
         if mirror is None and self._may_mirror:
             # Only once, or arrays that do not fit together would keep evicting each other whole.
             self._may_mirror = False
-            filled = np.zeros(-(-len(self) // self.chunk_rows), bool)
-            fresh = _Mirror(np.empty(self.shape, self.dtype), filled)
+            fresh = _Mirror(self.shape, self.dtype, self.chunk_rows)
             mirror = CACHE.put(self._key, fresh, self.nbytes, self._capacity)
         return mirror
 

@@ -45,6 +45,7 @@ def test_appending_keeps_full_shards_and_decodes_only_the_last_chunk(archive, tr
 
     with monkeypatch.context() as patch:
         patch.setattr(ArchiveRows, "decode", counting)
+        patch.setattr(ArchiveRows, "load_into", lambda *arguments: None)  # so that all are counted
         append(archive, Dataset.from_arrays(*NEW))
     assert {own for own in decoded if own[0].endswith("images")} == {("train/images", 2, 0)}
     kept = {key for key, inode in inodes(archive).items() if before.get(key) == inode}

@@ -13,6 +13,7 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset, DataWarning, concat, convert
+from mnist_store._archive import shard
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._loader.epoch import Epoch
 from mnist_store._rows.bulk import BulkReader
@@ -134,7 +135,7 @@ def test_a_window_above_the_cap_is_not_read_ahead(large, monkeypatch, cap, reads
 def test_an_archive_that_nearly_fills_the_cache_is_decoded_once(tmp_path, monkeypatch, watch):
     monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "1")
     dataset = convert(Dataset.from_arrays(digits(1152)[0]), tmp_path / "a.zarr")["train"]
-    decodes, by_chunk = watch(ArchiveRows, "decode"), watch(ArchiveRows, "_take_by_chunk")
+    decodes, by_chunk = watch(shard, "checked"), watch(ArchiveRows, "_take_by_chunk")
     assert len(list(itertools.islice(dataset.batches(128, shuffle=True).repeat(), 27))) == 27
     assert (len(decodes), by_chunk) == (18, [])
 
@@ -147,7 +148,7 @@ def test_shuffling_an_archive_beyond_the_cache_decodes_it_once(
     dataset = convert(Dataset.from_arrays(images), tmp_path / "a.zarr", chunk_rows=256)["train"]
     with pytest.warns(DataWarning, match="block_rows=256"):
         dataset.batches(8, shuffle="block")
-    decodes = watch(ArchiveRows, "decode")
+    decodes = watch(shard, "checked")
     shuffled = convert(dataset.select(order), tmp_path / "b.zarr")["train"]
     assert len(decodes) == 5
     assert (shuffled.images == images[order]).all()

@@ -56,6 +56,8 @@ def _shard(data):
             with suppress(shard.Damage):
                 stored = body + crc32c(body).to_bytes(4, "little")
                 assert len(shard.decode(stored, crc32c(body), range(64, 65), codec)) == 64
+            if shard.decode_into([body, body], twice := np.empty(128, np.uint8), codec):
+                assert twice[:64].tobytes() == twice[64:].tobytes()
 
 
 def _shard_seed(codec):
