@@ -7,7 +7,7 @@ from setuptools import Extension, setup
 kernel = Extension(
     "mnist_store._kernel.native",
     ["mnist_store/_kernel/native.c"],
-    depends=["mnist_store/_kernel/batches.h", "mnist_store/_kernel/pixels.h"],
+    depends=[f"mnist_store/_kernel/{name}.h" for name in ("batches", "lookup", "pixels")],
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-Wall", "-Wextra"],
     py_limited_api=True,

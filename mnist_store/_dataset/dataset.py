@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mnist_store._base.checks import height_and_width, integer
-from mnist_store._dataset.lookup import lookups
+from mnist_store._dataset.lookup import Indexed, lookups
 from mnist_store._inspect import statistics
 from mnist_store._loader.batch import Batch
 from mnist_store._loader.loader import Loader
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-class Dataset:
+class Dataset(Indexed):
     """Images with their labels and fields. Immutable, and safe among threads and processes.
 
     Get one from `open`, `open_pair`, `fetch`, `Dataset.from_arrays` or `Dataset.from_iterable`.
@@ -96,25 +96,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._table)
 
-    @overload
-    def __getitem__(self, key: int | np.integer[Any]) -> tuple[Array, Any]: ...
-    @overload
-    def __getitem__(self, key: slice | Sequence[int] | Array) -> Batch: ...
-    def __getitem__(self, key: Any) -> tuple[Array, Any]:
-        if type(key) is int or isinstance(key, np.integer):
-            try:
-                if self._row_at is None:
-                    return self._image_at[key], self._label_at[key]
-                row = self._row_at[key]
-                return self._image_at[row], self._label_at[row]
-            except (IndexError, OverflowError):
-                indexing.row_number(int(key), len(self))
-                raise
-        return self._read(key)  # apart, as every local variable here slows a lookup
-
     def _read(self, key: Any) -> tuple[Array, Any]:
         if indexing.is_integer(key):
-            return self[int(key)]
+            row = indexing.row_number(int(key), len(self))
+            row = row if self._row_at is None else self._row_at[row]
+            return self._image_at[row], self._label_at[row]
         images, labels = self._table.images, self._table.labels
         chosen = self._chosen(key)
         read = read_range if isinstance(chosen, range) else lambda rows, at: rows.take(at)

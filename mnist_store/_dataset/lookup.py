@@ -1,10 +1,12 @@
 """What `dataset[i]` indexes: the stored array itself where possible, so no Python code runs."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
+from mnist_store import _kernel
+from mnist_store._loader.batch import Batch
 from mnist_store._ops.labels import widened
 from mnist_store._ops.views import Normalize
 from mnist_store._rows.base import Array, Rows
@@ -18,6 +20,36 @@ class Lookups(NamedTuple):
     """For a subset, each row's number in `images` and `labels`. Otherwise `None`."""
     images: Any
     labels: Any
+
+
+class PlainIndexed:
+    """Answers an integer from its `Lookups`. Any other key, or a row out of range, is `_read`'s."""
+
+    _row_at: Any
+    _image_at: Any
+    _label_at: Any
+    _read: Callable[[Any], Any]
+
+    @overload
+    def __getitem__(self, key: int | np.integer[Any]) -> tuple[Array, Any]: ...
+    @overload
+    def __getitem__(self, key: slice | Sequence[int] | Array) -> Batch: ...
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is int or isinstance(key, np.integer):
+            try:
+                if self._row_at is None:
+                    return self._image_at[key], self._label_at[key]
+                row = self._row_at[key]
+                return self._image_at[row], self._label_at[row]
+            except (IndexError, OverflowError):
+                pass
+        return self._read(key)
+
+
+if TYPE_CHECKING:
+    Indexed = PlainIndexed
+else:
+    Indexed = getattr(_kernel.native, "Indexed", PlainIndexed)
 
 
 def lookups(table: Table) -> Lookups:

@@ -10,6 +10,8 @@
 
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
 #define MAY_HAVE_AVX2
+#define AVX2 __attribute__((target("avx2,fma")))
+#include <immintrin.h>
 #endif
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
@@ -22,6 +24,7 @@
 #define MOST_THREADS 16
 #define TILE 32 /* pixels, over which the means of interleaved channels are laid out */
 #define CLAIM_BYTES (1 << 16)
+#define LINE 64 /* bytes in a line of the cache */
 #define ROWS_AHEAD 4
 #define PAGES_AHEAD 16
 
@@ -38,7 +41,7 @@ typedef struct {
     char **targets;
     Py_ssize_t count, channels, step_count;
     Size size, largest;
-    int reads_planes, writes_planes, writes_floats, is_only_scaled, may_use_avx2;
+    int reads_planes, writes_planes, writes_floats, is_only_scaled, uses_avx2;
     Step steps[MOST_STEPS];
     float means[TILE * MOST_CHANNELS], stds[TILE * MOST_CHANNELS];
     PyThread_type_lock claiming;
@@ -56,18 +59,14 @@ typedef struct {
 
 /* Fetching a row into the second-level cache a few rows early hides the gather. Before that, the
  * ends of many rows are touched at once, so that the CPU looks their pages up side by side. */
-INLINE void prefetch(const Job *job, Py_ssize_t n)
+INLINE const uint8_t *row_to_prefetch(const Job *job, Py_ssize_t n, ptrdiff_t nbytes)
 {
-    const ptrdiff_t nbytes = job->channels * job->size.height * job->size.width;
     if (n % PAGES_AHEAD == 0)
         for (Py_ssize_t later = n + PAGES_AHEAD; later < n + 2 * PAGES_AHEAD && later < job->count; later++)
             PREFETCH(job->rows[later]), PREFETCH(job->rows[later] + (nbytes - 1));
-    if (n + ROWS_AHEAD >= job->count)
-        return;
-    const uint8_t *row = job->rows[n + ROWS_AHEAD];
-    for (ptrdiff_t offset = 0; offset < nbytes && offset < 4096; offset += 64)
-        PREFETCH(row + offset);
+    const uint8_t *row = job->rows[n + ROWS_AHEAD < job->count ? n + ROWS_AHEAD : n];
     PREFETCH(row + (nbytes - 1));
+    return row;
 }
 
 /* With the usual count as a constant, the compiler can turn these into vector shuffles. */
@@ -110,17 +109,56 @@ INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, cons
     }
 }
 
-INLINE void write_floats(const Job *job, const uint8_t *image, float *out, ptrdiff_t area)
+#ifdef MAY_HAVE_AVX2
+/* `scale` on one line. Compilers widen bytes in two steps, and a third more time, where one does. */
+AVX2 static inline void scale_line_avx2(const uint8_t *in, float *out)
+{
+    for (int i = 0; i < LINE; i += 8) {
+        const __m128i bytes = _mm_loadl_epi64((const __m128i *)(const void *)(in + i));
+        _mm256_storeu_ps(out + i, OVER_255(_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes))));
+    }
+}
+#else
+#define scale_line_avx2(in, out) scale(in, out, LINE)
+#endif
+
+/* Converting takes about as long as fetching, so a line of `later` is asked for with each line that
+ * is converted. Asked for all at once, they would stall the CPU. */
+INLINE void convert_plane(const Job *job, ptrdiff_t channel, const uint8_t *in, float *out,
+                          ptrdiff_t area, const uint8_t *later)
+{
+    const float *mean = job->means + channel, *std = job->stds + channel;
+    const int is_only_scaled = job->is_only_scaled, uses_avx2 = job->uses_avx2;
+    ptrdiff_t i = 0;
+    for (; i + LINE <= area; i += LINE) {
+        PREFETCH(later + i);
+        if (!is_only_scaled)
+            standardize(in + i, out + i, LINE, mean, std, 0);
+        else if (uses_avx2)
+            scale_line_avx2(in + i, out + i);
+        else
+            scale(in + i, out + i, LINE);
+    }
+    PREFETCH(later + i);
+    if (is_only_scaled)
+        scale(in + i, out + i, area - i);
+    else
+        standardize(in + i, out + i, area - i, mean, std, 0);
+}
+
+INLINE void write_floats(const Job *job, const uint8_t *image, float *out, ptrdiff_t area,
+                         const uint8_t *later)
 {
     const ptrdiff_t values = area * job->channels, tile = TILE * job->channels;
-    if (job->is_only_scaled)
-        scale(image, out, values);
-    else if (job->writes_planes || job->channels == 1)
-        for (ptrdiff_t c = 0; c < job->channels; c++)
-            standardize(image + c * area, out + c * area, area, job->means + c, job->stds + c, 0);
+    if (job->is_only_scaled || job->writes_planes || job->channels == 1)
+        for (ptrdiff_t c = 0, at = 0; c < job->channels; c++, at += area)
+            convert_plane(job, c, image + at, out + at, area, later + at);
     else
-        for (ptrdiff_t i = 0; i < values; i += tile)
+        for (ptrdiff_t i = 0; i < values; i += tile) {
+            for (ptrdiff_t line = i; line < i + tile && line < values; line += LINE)
+                PREFETCH(later + line);
             standardize(image + i, out + i, clamp(values - i, 0, tile), job->means, job->stds, 1);
+        }
 }
 
 INLINE void make_image(const Worker *own, Py_ssize_t n)
@@ -130,7 +168,11 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
     const uint8_t *image = job->rows[n];
     Size size = job->size;
     int has_planes = job->reads_planes;
-    prefetch(job, n);
+    const ptrdiff_t nbytes = channels * size.height * size.width;
+    const uint8_t *later = row_to_prefetch(job, n, nbytes);
+    const int only_converts = job->writes_floats && !job->step_count;
+    for (ptrdiff_t offset = 0; !only_converts && offset < nbytes && offset < 4096; offset += LINE)
+        PREFETCH(later + offset);
     if (job->step_count && !has_planes && channels > 1) {
         relay(image, own->first, size.height * size.width, channels, has_planes = 1);
         image = own->first;
@@ -151,7 +193,7 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
         image = out;
     }
     if (job->writes_floats)
-        write_floats(job, image, (float *)(void *)job->targets[n], area);
+        write_floats(job, image, (float *)(void *)job->targets[n], area, only_converts ? later : image);
     else
         memcpy(job->targets[n], image, (size_t)(area * channels));
 }
@@ -178,7 +220,7 @@ static int has_avx2(void)
 {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
-__attribute__((target("avx2,fma"))) static void with_avx2(const Worker *own) { make_images(own); }
+AVX2 static void with_avx2(const Worker *own) { make_images(own); }
 #else
 static int has_avx2(void) { return 0; }
 static void with_avx2(const Worker *own) { (void)own; }
@@ -187,7 +229,7 @@ static void with_avx2(const Worker *own) { (void)own; }
 static void work(void *worker)
 {
     const Worker *own = worker;
-    if (own->job->may_use_avx2 && has_avx2())
+    if (own->job->uses_avx2)
         with_avx2(own);
     else
         make_images(own);

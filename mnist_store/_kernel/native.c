@@ -3,6 +3,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include "batches.h"
+#include "lookup.h"
 
 #define SOURCES "mnist_store sources"
 
@@ -173,16 +174,17 @@ static int matches_rows(const Job *job, const Sources *sources)
 
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    Job job = {.may_use_avx2 = 1};
+    Job job = {0};
     PyObject *capsule, *batches, *steps;
     Py_buffer rows, mean, std;
     Py_ssize_t height, width;
-    int threads = 1;
+    int threads = 1, may_use_avx2 = 1;
     if (!PyArg_ParseTuple(arguments, "Oy*O!(nnn)(pp)O!y*y*|ip", &capsule, &rows, &PyTuple_Type,
                           &batches, &height, &width, &job.channels, &job.reads_planes,
                           &job.writes_planes, &PyTuple_Type, &steps, &mean, &std, &threads,
-                          &job.may_use_avx2))
+                          &may_use_avx2))
         return NULL;
+    job.uses_avx2 = may_use_avx2 && has_avx2();
     job.size = (Size){height, width};
     job.count = rows.len / 8;
     job.rows = calloc((size_t)job.count + 1, sizeof *job.rows);
@@ -367,7 +369,9 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_indexed}, {0, NULL}};
+
 static struct PyModuleDef definition = {
-    .m_base = PyModuleDef_HEAD_INIT, .m_name = "native", .m_methods = functions};
+    .m_base = PyModuleDef_HEAD_INIT, .m_name = "native", .m_methods = functions, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit_native(void) { return PyModuleDef_Init(&definition); }

@@ -64,15 +64,12 @@ INLINE void from_planes(const uint8_t *__restrict in, uint8_t *__restrict out, p
 
 /* For every byte this is exactly `value / 255.0f`, fused or not: the first product is exact, and
  * the second adds what is left of 1/255. */
-INLINE float over_255(uint8_t value)
-{
-    return value * (257.0f / 65536) + value * (1.0f / 255 / 65536);
-}
+#define OVER_255(value) ((value) * (257.0f / 65536) + (value) * (1.0f / 255 / 65536))
 
 INLINE void scale(const uint8_t *__restrict in, float *__restrict out, ptrdiff_t count)
 {
     for (ptrdiff_t i = 0; i < count; i++)
-        out[i] = over_255(in[i]);
+        out[i] = OVER_255(in[i]);
 }
 
 /* `stride` is 0 for one mean and deviation, or 1 for one of each a value. */
@@ -80,7 +77,7 @@ INLINE void standardize(const uint8_t *__restrict in, float *__restrict out, ptr
                         const float *__restrict mean, const float *__restrict std, int stride)
 {
     for (ptrdiff_t i = 0; i < count; i++)
-        out[i] = (over_255(in[i]) - mean[i * stride]) / std[i * stride];
+        out[i] = (OVER_255(in[i]) - mean[i * stride]) / std[i * stride];
 }
 
 /* WINDOW: crops, padding and flips. Draws: top, left, and the direction of y and of x. */

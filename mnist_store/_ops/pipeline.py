@@ -23,7 +23,7 @@ _NOTHING = b""
 _LEAST_BYTES_A_THREAD = 2**22
 _GROUP_BYTES_A_THREAD = 4 * 2**20
 _LARGE_CACHE_BYTES = 2**20
-_MOST_PLAIN_GROUP_BYTES = 2**21
+_PLAIN_GROUP_BYTES = 2**21
 
 
 def peeled(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
@@ -104,7 +104,7 @@ class Pipeline:
         threads = cores() if nbytes > _LEAST_BYTES_A_THREAD // 8 else 1
         # Without steps the work waits for memory. One core then does best, if its cache is large.
         if not primitives and _kernel.CORE_CACHE_BYTES >= _LARGE_CACHE_BYTES:
-            group_bytes = min(_kernel.CORE_CACHE_BYTES, _MOST_PLAIN_GROUP_BYTES)
+            group_bytes = _PLAIN_GROUP_BYTES
         else:
             group_bytes = threads * _GROUP_BYTES_A_THREAD
         in_place = _in_place(rows, edges[0], edges[-1])

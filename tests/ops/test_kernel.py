@@ -1,6 +1,8 @@
 """The compiled path against its NumPy twin. CI also runs this under the sanitizers."""
 
 import os
+import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnist_store import Dataset, _kernel, augment, concat
+from mnist_store._dataset.lookup import PlainIndexed, lookups
 from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._ops.shuffling import Permutation
 from tests.support.files import assert_same
@@ -141,6 +144,44 @@ def test_whole_recipes_are_the_same_on_both_paths(shape):
         return np.concatenate([batch.images.ravel() for batch in batches])
 
     assert_same(epoch(), by_numpy(epoch))
+
+
+@needs_kernel
+@pytest.mark.parametrize("rows", [slice(None), [4, 0, 2]])
+def test_lookups_are_the_twins(rows):
+    def outcome(dataset, key):
+        try:
+            return repr(dataset[key])
+        except (IndexError, TypeError) as error:
+            return repr(error)
+
+    ours = Dataset.from_arrays(np.arange(20).reshape(5, 2, 2), np.arange(5) * 3).select(rows)
+    twin = PlainIndexed()
+    twin._read, (twin._row_at, twin._image_at, twin._label_at) = ours._read, lookups(ours._table)
+    assert isinstance(ours, native.Indexed)
+    for key in (*range(-7, 7), 2**70, np.uint8(2), np.array(1), True, 1.0, (1, 2), [1], slice(2)):
+        assert outcome(ours, key) == outcome(twin, key)
+
+
+def test_lookups_keep_nothing_alive():
+    images = np.zeros((300, 2, 2))
+    dataset, watched = Dataset.from_arrays(images), weakref.ref(images)
+    key = int("299")
+    references = sys.getrefcount(key)
+    assert dataset[key][1] is None
+    assert sys.getrefcount(key) == references
+    del dataset, images
+    assert watched() is None
+
+
+def test_a_dataset_is_a_sequence_whose_lookup_a_subclass_may_change():
+    class Negated(Dataset):
+        def __getitem__(self, key):
+            return -super().__getitem__(key)[1]
+
+    arrays = np.zeros((3, 2)), [4, 5, 6]
+    assert [label for _, label in reversed(Dataset.from_arrays(*arrays))] == [6, 5, 4]
+    assert list(reversed(Negated(Dataset.from_arrays(*arrays)._table))) == [-6, -5, -4]
 
 
 @needs_kernel
