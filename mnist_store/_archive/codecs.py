@@ -20,20 +20,28 @@ class Codec(NamedTuple):
 NAMES = ("zstd", "lz4", "none")
 # On MNIST this is as small as gzip. Level 3 is slower and no smaller, and level -1 a tenth larger.
 _ZSTD_LEVEL = 1
+# Small grey pictures repeat little but their background. Looking for less is faster, and no larger.
+_ZSTD_FOR_SMALL_PICTURES = {"hash_log": 10, "min_match": 7}
 
 
 @cache
-def codec(name: str) -> Codec:
+def codec(name: str, has_small_pictures: bool = False) -> Codec:
     if name == "none":
         return Codec([], lambda chunks, _: map(bytes, chunks), bytes, len)
     if name == "zstd":
         import zstandard
 
         contexts = threading.local()  # making one costs a fifth of what a chunk does
+        tuning = None
+        if has_small_pictures:
+            tuning = zstandard.ZstdCompressionParameters.from_level(
+                _ZSTD_LEVEL, **_ZSTD_FOR_SMALL_PICTURES
+            )
 
         def compress(chunks: list[Any], threads: int) -> Iterable[bytes]:
             """In one call, or threads would queue for the interpreter's lock after each chunk."""
-            frames = zstandard.ZstdCompressor(_ZSTD_LEVEL).multi_compress_to_buffer(chunks, threads)
+            compressor = zstandard.ZstdCompressor(_ZSTD_LEVEL, compression_params=tuning)
+            frames = compressor.multi_compress_to_buffer(chunks, threads)
             return (frames[number].tobytes() for number in range(len(frames)))
 
         def decompressor() -> Any:

@@ -257,7 +257,8 @@ def write_shard(
 
 def compressed(sharding: Sharding, rows: Rows, advance: Advance) -> Iterator[Iterable[bytes]]:
     """The chunks of these rows, a few megabytes at a time."""
-    compress, chunk_rows = codecs.codec(sharding.codec).compress, sharding.chunk_rows
+    is_small = sharding.dtype == "uint8" and rows.row_bytes <= 32 * 32
+    compress, chunk_rows = codecs.codec(sharding.codec, is_small).compress, sharding.chunk_rows
     threads = max(1, cores() // sharding.shard_count)  # few shards would leave cores idle
     step = chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)
     pieces = rows.pieces(step)
