@@ -14,7 +14,7 @@
 #include <immintrin.h>
 #endif
 #if defined(__GNUC__)
-#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define PREFETCH(address) __builtin_prefetch(address)
 #else
 #define PREFETCH(address) ((void)(address))
 #endif
@@ -51,14 +51,14 @@ typedef struct {
 /* One thread's scratch memory. */
 typedef struct {
     Job *job;
-    uint8_t *first, *second, *framed;
-    uint32_t *quad;
-    int32_t *xs, *ys, *along;
+    uint8_t *first, *second, *framed, *pairs;
+    uint32_t *squares;
+    int32_t *xs, *ys, *places;
     PyThread_type_lock running;
 } Worker;
 
-/* Fetching a row into the second-level cache a few rows early hides the gather. Before that, the
- * ends of many rows are touched at once, so that the CPU looks their pages up side by side. */
+/* Fetching a row into the cache a few rows early hides the gather. Before that, the ends of many
+ * rows are touched at once, so that the CPU looks their pages up side by side. */
 INLINE const uint8_t *row_to_prefetch(const Job *job, Py_ssize_t n, ptrdiff_t nbytes)
 {
     if (n % PAGES_AHEAD == 0)
@@ -89,8 +89,8 @@ INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, cons
     const uint8_t *fill = step->fill.buf;
     if (step->kind == WARP) {
         const int64_t *shifts = step->draws_each > 6 ? draw + 6 : NULL;
-        coordinates(own->xs, own->along, from, from.width, draw, shifts);
-        coordinates(own->ys, own->along, from, from.height, draw + 3, shifts ? shifts + area : 0);
+        coordinates(own->xs, own->places, from, from.width, draw, shifts);
+        coordinates(own->ys, own->places, from, from.height, draw + 3, shifts ? shifts + area : 0);
     } else if (step->kind != WINDOW && in != out) {
         memcpy(out, in, (size_t)(channels * area));
     }
@@ -101,8 +101,11 @@ INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, cons
         if (step->kind == WINDOW) {
             window(in + c * area, from, plane, step->size, draw, step->mode, fill[c]);
         } else if (step->kind == WARP) {
-            quads(in + c * area, from, fill[c], own->framed, own->quad);
-            sample(own->quad, own->xs, own->ys, plane, from, step->mode);
+            frame(in + c * area, from, fill[c], own->framed);
+            if (step->mode == NEAREST)
+                nearest(own->framed, own->xs, own->ys, own->places, plane, from);
+            else
+                bilinear(own->framed, own->xs, own->ys, own->pairs, own->squares, plane, from);
         } else if (step->kind == ERASE) {
             erase(plane, from, draw, fill[c], step->draws_each > 4 ? draw + 4 + c * area : NULL);
         }
@@ -241,21 +244,21 @@ static int equip(Worker *own, Job *job)
     const Size most = job->largest;
     const int needs_planes = job->step_count || job->channels > 1;
     const size_t planes = needs_planes ? (size_t)(most.height * most.width) * job->channels : 1;
-    size_t frame = 1;
+    size_t framed = 1;
     for (Py_ssize_t n = 0; n < job->step_count; n++)
         if (job->steps[n].kind == WARP)
-            frame = (size_t)(most.height + 4) * (size_t)(most.width + 3);
-    *own = (Worker){job, malloc(planes), malloc(planes), malloc(frame), malloc(4 * frame),
-                    malloc(4 * frame), malloc(4 * frame), malloc(4 * frame),
+            framed = (size_t)(most.height + 4) * (size_t)(most.width + 3);
+    *own = (Worker){job, malloc(planes), malloc(planes), malloc(framed), malloc(2 * framed),
+                    malloc(4 * framed), malloc(4 * framed), malloc(4 * framed), malloc(4 * framed),
                     PyThread_allocate_lock()};
-    return own->first && own->second && own->framed && own->quad && own->xs && own->ys &&
-           own->along && own->running && PyThread_acquire_lock(own->running, WAIT_LOCK);
+    return own->first && own->second && own->framed && own->pairs && own->squares && own->xs &&
+           own->ys && own->places && own->running && PyThread_acquire_lock(own->running, WAIT_LOCK);
 }
 
 static void dismiss(Worker *own)
 {
-    free(own->first), free(own->second), free(own->framed);
-    free(own->quad), free(own->xs), free(own->ys), free(own->along);
+    free(own->first), free(own->second), free(own->framed), free(own->pairs);
+    free(own->squares), free(own->xs), free(own->ys), free(own->places);
     if (own->running)
         PyThread_free_lock(own->running);
 }

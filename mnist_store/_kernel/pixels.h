@@ -204,37 +204,51 @@ INLINE void coordinates(int32_t *__restrict out, int32_t *__restrict along, Size
         out[i] = clamp32(out[i], 0, most);
 }
 
-/* Each pixel with its three neighbours in one word, so that one load fetches all four. */
-INLINE void quads(const uint8_t *in, Size size, uint8_t fill, uint8_t *__restrict framed,
-                  uint32_t *__restrict out)
+/* The picture with a border of `fill`, in rows of `width + 3`. */
+INLINE void frame(const uint8_t *in, Size size, uint8_t fill, uint8_t *out)
 {
     const ptrdiff_t pitch = size.width + 3;
-    memset(framed, fill, (size_t)((size.height + 4) * pitch));
-    copy_box(in, size.width, 1, framed + pitch + 1, pitch, size);
-    for (ptrdiff_t i = 0; i < (size.height + 2) * pitch; i++)
-        out[i] = framed[i] | (uint32_t)framed[i + 1] << 8 | (uint32_t)framed[i + pitch] << 16 |
-                 (uint32_t)framed[i + pitch + 1] << 24;
+    memset(out, fill, (size_t)((size.height + 4) * pitch));
+    copy_box(in, size.width, 1, out + pitch + 1, pitch, size);
 }
 
 /* Halves go to the even pixel of the picture, which is an odd one of the frame. */
-INLINE int32_t nearest(int32_t place)
+INLINE int32_t rounded(int32_t place)
 {
     return (place + (1 << (PLACE_BITS - 1)) - ((place >> PLACE_BITS) & 1)) >> PLACE_BITS;
 }
 
-INLINE void sample(const uint32_t *__restrict quad, const int32_t *__restrict xs,
-                   const int32_t *__restrict ys, uint8_t *__restrict out, Size size, int mode)
+/* Here and in `bilinear`, the gather has a loop of its own, so that the rest vectorises well. */
+INLINE void nearest(const uint8_t *__restrict framed, const int32_t *__restrict xs,
+                    const int32_t *__restrict ys, int32_t *__restrict places,
+                    uint8_t *__restrict out, Size size)
+{
+    const int32_t pitch = (int32_t)size.width + 3;
+    for (ptrdiff_t i = 0; i < size.height * size.width; i++)
+        places[i] = rounded(ys[i]) * pitch + rounded(xs[i]);
+    for (ptrdiff_t i = 0; i < size.height * size.width; i++)
+        out[i] = framed[places[i]];
+}
+
+/* `pairs` gets each pixel followed by the one below it, so that one load fetches a square of four.
+ * `squares` holds first where each pixel's square is, and then its values. */
+INLINE void bilinear(const uint8_t *__restrict framed, const int32_t *__restrict xs,
+                     const int32_t *__restrict ys, uint8_t *__restrict pairs,
+                     uint32_t *__restrict squares, uint8_t *__restrict out, Size size)
 {
     const int32_t pitch = (int32_t)size.width + 3, part = (1 << WEIGHT_BITS) - 1;
     const ptrdiff_t area = size.height * size.width;
-    if (mode == NEAREST) {
-        for (ptrdiff_t i = 0; i < area; i++)
-            out[i] = (uint8_t)quad[nearest(ys[i]) * pitch + nearest(xs[i])];
-        return;
+    for (ptrdiff_t i = 0; i < (size.height + 2) * pitch; i++)
+        pairs[2 * i] = framed[i], pairs[2 * i + 1] = framed[i + pitch];
+    for (ptrdiff_t i = 0; i < area; i++)
+        squares[i] = (uint32_t)((ys[i] >> PLACE_BITS) * pitch + (xs[i] >> PLACE_BITS));
+    for (ptrdiff_t i = 0; i < area; i++) {
+        const uint8_t *own = pairs + 2 * (size_t)squares[i];
+        squares[i] = own[0] | own[1] << 8 | own[2] << 16 | (uint32_t)own[3] << 24;
     }
     for (ptrdiff_t i = 0; i < area; i++) {
-        uint32_t four = quad[(ys[i] >> PLACE_BITS) * pitch + (xs[i] >> PLACE_BITS)];
-        int32_t a = four & 255, b = four >> 8 & 255, c = four >> 16 & 255, d = four >> 24;
+        uint32_t four = squares[i];
+        int32_t a = four & 255, c = four >> 8 & 255, b = four >> 16 & 255, d = four >> 24;
         int32_t right = xs[i] >> (PLACE_BITS - WEIGHT_BITS) & part;
         int32_t low = ys[i] >> (PLACE_BITS - WEIGHT_BITS) & part;
         int32_t upper = (a << WEIGHT_BITS) + (b - a) * right;
