@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,15 +112,21 @@ class Epoch:
         plans = self._plans(steps, first, most)
 
         def while_far() -> Iterator[Indices]:
-            """Once the images are at hand, as a small archive's soon are, a thread only slows."""
-            while not self.table.images.is_at_hand() and (plan := next(plans, None)) is not None:
+            while self._is_far() and (plan := next(plans, None)) is not None:
                 yield plan
 
-        if steps:
+        for plan in plans:
             longest = len(self.order.stretch(0, first)) // (self.schedule.world_size * steps.step)
-            if longest * row_bytes <= _AHEAD_BYTES:
-                yield from ahead(self._stage, while_far())
-        yield from map(self._stage, plans)
+            if longest * row_bytes <= _AHEAD_BYTES and self._is_far():
+                yield from ahead(self._stage, chain([plan], while_far()))
+            else:
+                yield self._stage(plan)
+
+    def _is_far(self) -> bool:
+        """Whether a stage will wait for its images. If not, reading ahead only slows."""
+        images = self.table.images
+        is_warm = self.order.is_scattered and all(rows.seems_warm() for rows in stored(images))
+        return not (is_warm or images.is_at_hand())
 
     def _plans(self, steps: range, wanted: int, most: int) -> Iterator[Indices]:
         """The positions of each stage."""

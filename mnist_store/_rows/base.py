@@ -85,6 +85,10 @@ class Rows(ABC):
         """Ready scattered rows where they lie, so that `take` need not wait. False if it cannot."""
         return self.is_at_hand()
 
+    def seems_warm(self) -> bool:
+        """Of a source: whether the next `warm` will probably have nothing to do."""
+        return self.is_at_hand()
+
     def walk(self) -> Iterator["Rows"]:
         yield self
         for source in self.inputs:

@@ -52,6 +52,8 @@ class BulkReader:
         self._row_shape, self._dtype = mapped.shape[1:], mapped.dtype
         self._row_bytes = mapped.nbytes // len(mapped)
         self._probed: Array | None = None
+        self.was_warm = False
+        """Whether the last `hint` found nothing to fetch."""
         self._hints_before_sweep = status.st_size // _HINT_COST_BYTES
         self._unswept: Iterator[int] = iter(range(0, status.st_size, _SWEEP_BYTES))
 
@@ -76,7 +78,8 @@ class BulkReader:
 
     def hint(self, indices: Indices) -> None:
         """Have the disk fetch these rows, unless they seem to be in the page cache."""
-        if not hasattr(os, "posix_fadvise") or not self._is_cold(indices):
+        self.was_warm = not hasattr(os, "posix_fadvise") or not self._is_cold(indices)
+        if self.was_warm:
             return
         with self._opened() as file:
             if file is None:

@@ -92,6 +92,9 @@ class MappedRows(FileRows, ArrayRows):
             self._bulk.hint(indices)
         return True
 
+    def seems_warm(self) -> bool:
+        return self._bulk is not None and self._bulk.was_warm
+
 
 class TextRows(FileRows):
     """Texts as UTF-8, end to end in one file, with their int64 edges in another."""

@@ -132,6 +132,20 @@ def test_a_window_above_the_cap_is_not_read_ahead(large, monkeypatch, cap, reads
     assert (len(threads) > 1) == reads_ahead
 
 
+@processes.needs_linux
+@pytest.mark.parametrize("is_cold", [True, False])
+def test_a_shuffled_file_is_read_ahead_only_while_it_is_cold(large, monkeypatch, is_cold):
+    monkeypatch.setattr(BulkReader, "_is_cold", lambda self, indices: is_cold)
+    loader = mnist_store.open_pair(large).batches(256, shuffle=True)
+    assert len(list(loader)) == 64
+    threads, stage = set(), Epoch._stage
+    monkeypatch.setattr(
+        Epoch, "_stage", lambda *own: threads.add(threading.current_thread()) or stage(*own)
+    )
+    assert len(list(loader)) == 64
+    assert (threads != {threading.current_thread()}) == is_cold
+
+
 def test_an_archive_that_nearly_fills_the_cache_is_decoded_once(tmp_path, monkeypatch, watch):
     monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "1")
     dataset = convert(Dataset.from_arrays(digits(1152)[0]), tmp_path / "a.zarr")["train"]
