@@ -12,7 +12,6 @@ except ImportError:
 MOST_SIDE = 2**14
 MOST_STEPS = 32
 MOST_CHANNELS = 64
-CORE_CACHE_BYTES: int = 0 if native is None else native.core_cache()
 
 
 def description() -> str:

@@ -349,15 +349,6 @@ static PyObject *uses_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     return PyBool_FromLong(has_avx2());
 }
 
-static PyObject *core_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
-{
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    return PyLong_FromLong(sysconf(_SC_LEVEL2_CACHE_SIZE));
-#else
-    return PyLong_FromLong(0);
-#endif
-}
-
 static PyMethodDef functions[] = {
     {"sources", make_sources, METH_VARARGS, "Hold arrays, end to end, to read rows from."},
     {"run", run, METH_VARARGS, "Gather, augment, convert and lay out batches."},
@@ -365,7 +356,6 @@ static PyMethodDef functions[] = {
     {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
     {"uses_avx2", uses_avx2, METH_NOARGS, "Whether this CPU gets the AVX2 code."},
-    {"core_cache", core_cache, METH_NOARGS, "The bytes in one core's cache, if the system tells."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -1,6 +1,7 @@
 """From stored rows to a batch in one pass: gather, augment, convert and lay out."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -10,6 +11,7 @@ import numpy as np
 
 from mnist_store import _kernel
 from mnist_store._base.threads import cores
+from mnist_store._base.tuning import Quickest
 from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._ops.recycler import Recycler
 from mnist_store._ops.shuffling import uniform
@@ -22,8 +24,7 @@ _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
 _LEAST_BYTES_A_THREAD = 2**22
 _GROUP_BYTES_A_THREAD = 4 * 2**20
-_LARGE_CACHE_BYTES = 2**20
-_PLAIN_GROUP_BYTES = 2**21
+_LONE_GROUP_BYTES = 2**21
 
 
 def peeled(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
@@ -83,6 +84,8 @@ class Pipeline:
                 np.resize(np.array(own, np.float32), channels) for own in (view.mean, view.std)
             ]
         self._memory = Recycler()
+        # Without steps the work waits for memory. On some CPUs a second core only adds traffic.
+        self._is_spread = Quickest([True] if steps else [True, False])
 
     def draw(self, positions: Indices, keys: Sequence[int]) -> list[Primitive]:
         """Each step's draws for the images at these positions."""
@@ -101,20 +104,21 @@ class Pipeline:
                 yield self.run_plain(rows.span(start, stop), primitives, start - edges[0])
             return
         nbytes = (edges[-1] - edges[0]) * self.row_bytes
-        threads = cores() if nbytes > _LEAST_BYTES_A_THREAD // 8 else 1
-        # Without steps the work waits for memory. One core then does best, if its cache is large.
-        if not primitives and _kernel.CORE_CACHE_BYTES >= _LARGE_CACHE_BYTES:
-            group_bytes = _PLAIN_GROUP_BYTES
-        else:
-            group_bytes = threads * _GROUP_BYTES_A_THREAD
-        in_place = _in_place(rows, edges[0], edges[-1])
+        is_spread = nbytes > _LEAST_BYTES_A_THREAD // 8 and self._is_spread.choose()
+        threads = cores() if is_spread else 1
+        group_bytes = threads * _GROUP_BYTES_A_THREAD if threads > 1 else _LONE_GROUP_BYTES
+        in_place, seconds = _in_place(rows, edges[0], edges[-1]), 0.0
         for group in runs(edges, group_bytes // self.row_bytes):
             first, stop = group[0] - edges[0], group[-1] - edges[0]
             if in_place is None:
                 sources, indices = _copied(rows, group[0], group[-1])
             else:
                 sources, indices = in_place[0], in_place[1][first:stop]
+            began = time.perf_counter()
             made = self._compiled(sources, indices, group, primitives, first, threads)
+            seconds += time.perf_counter() - began
+            if group[-1] == edges[-1] and nbytes > _LEAST_BYTES_A_THREAD:
+                self._is_spread.note(is_spread, seconds / nbytes)
             del sources  # a copy is not held while its batches are in use
             made.reverse()
             while made:

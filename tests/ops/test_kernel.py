@@ -222,32 +222,35 @@ def test_lines_of_bytes_are_parsed_and_all_others_left_alone(rows, separator):
 
 @needs_kernel
 @pytest.mark.parametrize(
-    ("steps", "core_cache", "is_spread"),
-    [
-        ([augment.Cutout(2)], 2**21, True),
-        (None, 2**19, True),
-        (None, 2**20, False),
-        (None, 2**21, False),
-    ],
+    ("steps", "spread_cost", "is_spread"),
+    [([augment.Cutout(2)], 2, True), (None, 0.5, True), (None, 2, False)],
 )
-def test_threads_follow_the_setting_and_the_work(monkeypatch, steps, core_cache, is_spread):
+def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cost, is_spread):
     class Watched:
+        now = 0
+
         def __getattr__(self, name):
             return getattr(native, name)
 
+        def perf_counter(self):
+            return self.now
+
         def run(self, *arguments):
             threads.add(arguments[8])
+            self.now += len(arguments[1]) * (spread_cost if arguments[8] > 1 else 1)
             native.run(*arguments)
 
-    monkeypatch.setattr(_kernel, "native", Watched())
-    monkeypatch.setattr(_kernel, "CORE_CACHE_BYTES", core_cache)
+    monkeypatch.setattr(_kernel, "native", watched := Watched())
+    monkeypatch.setattr("mnist_store._ops.pipeline.time", watched)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(3), raising=False)
     monkeypatch.setattr("mnist_store._base.threads._container_cpus", lambda: 99)
     dataset = Dataset.from_arrays(np.zeros((8192, 28, 28), np.uint8)).normalize()
     for setting, most in (("", 3), ("2", 2), ("1", 1)):
         monkeypatch.setenv("MNIST_STORE_THREADS", setting)
-        threads = set()
-        assert len(list(dataset.batches(256, augment=steps))) == 32
+        loader = dataset.batches(256, augment=steps)
+        for _ in range(7):
+            threads = set()
+            assert len(list(loader)) == 32
         assert max(threads) == (most if is_spread else 1)
 
 
