@@ -5,8 +5,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-# The first try of each also pays for new memory, and any one may be interrupted.
-_TRIES = 3
+# The first two tries also pay for new memory, and any one may be interrupted.
+_TRIES = 5
 
 
 class Quickest(Generic[T]):

@@ -248,7 +248,7 @@ def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cos
     for setting, most in (("", 3), ("2", 2), ("1", 1)):
         monkeypatch.setenv("MNIST_STORE_THREADS", setting)
         loader = dataset.batches(256, augment=steps)
-        for _ in range(7):
+        for _ in range(11):
             threads = set()
             assert len(list(loader)) == 32
         assert max(threads) == (most if is_spread else 1)
