@@ -23,7 +23,7 @@
 #define MOST_CHANNELS 64
 #define MOST_THREADS 16
 #define TILE 32 /* pixels, over which the means of interleaved channels are laid out */
-#define CLAIM_BYTES (1 << 16)
+#define CLAIM_BYTES (1 << 18)
 #define LINE 64 /* bytes in a line of the cache */
 #define ROWS_AHEAD 4
 #define PAGES_AHEAD 16
@@ -205,7 +205,8 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
 INLINE void make_images(const Worker *own)
 {
     Job *job = own->job;
-    const Py_ssize_t share = 1 + CLAIM_BYTES / (job->channels * job->size.height * job->size.width);
+    const Py_ssize_t nbytes = job->channels * job->size.height * job->size.width;
+    const Py_ssize_t share = 1 + CLAIM_BYTES / nbytes / (1 + job->step_count);
     for (;;) {
         PyThread_acquire_lock(job->claiming, WAIT_LOCK);
         const Py_ssize_t first = job->claimed;
