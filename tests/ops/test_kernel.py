@@ -254,6 +254,21 @@ def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cos
         assert max(threads) == (most if is_spread else 1)
 
 
+@needs_kernel
+def test_images_shared_among_threads_get_the_twins_bytes(monkeypatch):
+    monkeypatch.setattr("mnist_store._ops.pipeline.cores", lambda: 3)
+    images = np.random.default_rng(0).integers(0, 256, (3001, 28, 28), np.uint8)
+    steps = [augment.RandomAffine(15, interpolation="bilinear"), augment.Cutout(5)]
+
+    def epoch():
+        loader = Dataset.from_arrays(images).normalize().batches(1000, seed=0, augment=steps)
+        return np.concatenate([batch.images for batch in loader])
+
+    compiled = epoch()
+    monkeypatch.setattr(_kernel, "native", None)
+    assert_same(compiled, epoch())
+
+
 def test_a_batchs_memory_is_reused_only_when_no_view_of_it_is_left():
     images = np.random.default_rng(0).integers(0, 256, (8192, 28, 28), np.uint8)
     loader = Dataset.from_arrays(images).normalize().batches(64)

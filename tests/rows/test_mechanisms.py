@@ -132,7 +132,7 @@ def test_a_window_above_the_cap_is_not_read_ahead(large, monkeypatch, cap, reads
     assert (len(threads) > 1) == reads_ahead
 
 
-@processes.needs_linux
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
 @pytest.mark.parametrize("is_cold", [True, False])
 def test_a_shuffled_file_is_read_ahead_only_while_it_is_cold(large, monkeypatch, is_cold):
     monkeypatch.setattr(BulkReader, "_is_cold", lambda self, indices: is_cold)
