@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Iterator
 from importlib.metadata import distributions
 from pathlib import Path
@@ -20,12 +21,14 @@ def _number(value: float) -> str:
 
 def _machine() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    names = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    cpu = names[0] if names else platform.machine()
     installed = {found.name.lower(): found.version for found in distributions()}
     versions = ", ".join(
         f"{name} {installed[name]}" for name in _PEERS.split() if name in installed
     )
     return (
-        f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB. "
+        f"{platform.system()} on {cpu}, {os.cpu_count()} cores, {memory:.0f} GiB. "
         f"Python {platform.python_version()}, {versions}."
     )
 
