@@ -97,6 +97,8 @@ class Epoch:
             del stage  # or it would stay in memory while the one after next is read
 
     def _stages(self, steps: range) -> Iterator[_Stage]:
+        if not steps:
+            return
         row_bytes = max(32, *(rows.row_bytes for rows in stored(*self.table.columns.values())))
         step_bytes = row_bytes * self.schedule.batch_size
         # Rows that are not copied cost nothing to stage. Otherwise the first batch should come
@@ -115,8 +117,8 @@ class Epoch:
             while self._is_far() and (plan := next(plans, None)) is not None:
                 yield plan
 
+        longest = len(self.order.stretch(0, first)) // (self.schedule.world_size * steps.step)
         for plan in plans:
-            longest = len(self.order.stretch(0, first)) // (self.schedule.world_size * steps.step)
             if longest * row_bytes <= _AHEAD_BYTES and self._is_far():
                 yield from ahead(self._stage, chain([plan], while_far()))
             else:
