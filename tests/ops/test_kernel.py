@@ -251,6 +251,7 @@ def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cos
         for _ in range(11):
             threads = set()
             assert len(list(loader)) == 32
+            assert max(threads) <= most
         assert max(threads) == (most if is_spread else 1)
 
 

@@ -37,6 +37,15 @@ def watch(monkeypatch):
     return watched
 
 
+def staging_threads(monkeypatch):
+    """Gives a set that grows by the thread of each later stage."""
+    threads, stage = set(), Epoch._stage
+    monkeypatch.setattr(
+        Epoch, "_stage", lambda *own: threads.add(threading.current_thread()) or stage(*own)
+    )
+    return threads
+
+
 @pytest.fixture
 def large(tmp_path, monkeypatch):
     monkeypatch.setattr("mnist_store._rows.mapped.SMALL_FILE_BYTES", 2**20)
@@ -121,10 +130,7 @@ def test_no_read_asks_for_more_than_macos_allows(large, monkeypatch, watch):
 @pytest.mark.parametrize(("cap", "reads_ahead"), [(2**27, True), (2**20, False)])
 def test_a_window_above_the_cap_is_not_read_ahead(large, monkeypatch, cap, reads_ahead):
     monkeypatch.setattr("mnist_store._loader.epoch._AHEAD_BYTES", cap)
-    threads, stage = set(), Epoch._stage
-    monkeypatch.setattr(
-        Epoch, "_stage", lambda *own: threads.add(threading.current_thread()) or stage(*own)
-    )
+    threads = staging_threads(monkeypatch)
     assert (
         len(list(mnist_store.open_pair(large).batches(256, shuffle="block", window_blocks=32)))
         == 64
@@ -138,10 +144,7 @@ def test_a_shuffled_file_is_read_ahead_only_while_it_is_cold(large, monkeypatch,
     monkeypatch.setattr(BulkReader, "_is_cold", lambda self, indices: is_cold)
     loader = mnist_store.open_pair(large).batches(256, shuffle=True)
     assert len(list(loader)) == 64
-    threads, stage = set(), Epoch._stage
-    monkeypatch.setattr(
-        Epoch, "_stage", lambda *own: threads.add(threading.current_thread()) or stage(*own)
-    )
+    threads = staging_threads(monkeypatch)
     assert len(list(loader)) == 64
     assert (threads != {threading.current_thread()}) == is_cold
 
