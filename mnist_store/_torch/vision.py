@@ -98,7 +98,12 @@ class _Vision(data.Dataset[Any]):
         vars(self)["class_to_idx"] = labels
 
     def download(self) -> None:
-        """Fetch the files through the catalogue, and unpack them where torchvision would."""
+        """Fetch the files through the catalogue, and unpack them where torchvision would.
+
+        >>> from mnist_store.torch import MNIST
+        >>> _ = mnist_store.convert("catalog:sample", "data/MNIST/raw", to="idx")
+        >>> MNIST("data").download()  # the files are there, so this fetches nothing
+        """
         if not (missing := self._missing()):
             return
         item = catalog.item(self._catalog_name)
