@@ -9,13 +9,17 @@ from mnist_store._table import concat as tables
 def concat(datasets: Iterable[Dataset], *, by_name: bool = False) -> Dataset:
     """The datasets end to end, as a lazy view, with the fields that all of them have.
 
+    No label changes its meaning. Text labels are matched by name, or beside plain numbers by the
+    number that they spell. Plain numbers take the class names of the other datasets.
+
     Args:
         datasets: Their images have one shape and type, and their labels one shape.
         by_name: Match classes by name. The first dataset keeps its numbers, and names that it
             lacks are numbered after them.
 
     Raises:
-        ValueError: The datasets do not fit together, or one class name has two numbers.
+        ValueError: The datasets do not fit together, one class name has two numbers, or no type
+            holds all values.
 
     >>> store = mnist_store.fetch("sample")
     >>> len(mnist_store.concat([store["train"], store["test"]]))

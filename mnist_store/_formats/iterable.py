@@ -8,6 +8,7 @@ import numpy as np
 from mnist_store._formats.spool import Spool
 from mnist_store._formats.temporary import temporary
 from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
+from mnist_store._rows.promotion import common_type
 from mnist_store._table.labels import with_labels
 from mnist_store._table.table import IMAGES, LABELS, Table
 
@@ -18,7 +19,8 @@ def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:
     def fill(spool: Spool) -> None:
         for piece in _pieces(_checked(items)):
             for name, column in zip((IMAGES, LABELS), zip(*piece, strict=True), strict=False):
-                spool.append(name, np.stack(column))
+                dtype = common_type([(value.dtype, [value]) for value in column])
+                spool.append(name, np.stack(column, dtype=dtype, casting="unsafe"))
         if IMAGES not in spool:
             raise ValueError("from_iterable() got no items, so it cannot know their shape.")
 

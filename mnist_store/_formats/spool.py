@@ -13,6 +13,7 @@ from mnist_store._formats.contents import Contents
 from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
 from mnist_store._rows.mapped import FileRows, MappedRows, TextRows
+from mnist_store._rows.promotion import common_type
 from mnist_store._storage import cache
 from mnist_store._storage.entry import Entry
 
@@ -102,7 +103,7 @@ class Spool:
         if name not in self._declared:
             self._declared[name] = _Declared(self._new_name(), 0, (0, *rows.shape[1:]), kind)
         elif kind != (old := self._declared[name].dtype):
-            wide = np.result_type(old, rows.dtype)
+            wide = common_type([(np.dtype(old), self.pieces(name)), (rows.dtype, [rows])])
             for piece in self.take_back(name) if wide != old else ():
                 self.append(name, piece.astype(wide))
             rows = rows.astype(wide)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._rows.base import Indices, Rows
-from mnist_store._rows.joined import Joined
+from mnist_store._rows.joined import Joined, joined_type
 from mnist_store._rows.views import Picked, Sliced, Subset, Transformed
 
 
@@ -65,7 +65,7 @@ def joined(sources: Sequence[Rows]) -> Rows:
         if whole not in wholes:
             wholes[whole], length = length, length + len(whole)
         chosen.append(own + wholes[whole])
-    return Picked(Joined(list(wholes)), np.concatenate(chosen))
+    return Picked(Joined(list(wholes), joined_type(sources)), np.concatenate(chosen))
 
 
 def _is_alike(rows: Transformed, other: Transformed) -> bool:

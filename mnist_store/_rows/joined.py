@@ -9,6 +9,7 @@ import numpy as np
 from mnist_store import _kernel
 from mnist_store._rows import mapped
 from mnist_store._rows.base import Array, Indices, Rows, handle, stored
+from mnist_store._rows.promotion import common_type
 from mnist_store._rows.views import Picked
 
 
@@ -24,7 +25,7 @@ class Joined(Rows):
         self.inputs = tuple(parts)
         self.starts: Indices = np.cumsum(np.concatenate(lengths), dtype=np.int64)
         self.shape = (int(self.starts[-1]), *sources[0].shape[1:])
-        self.dtype = dtype or np.result_type(*{source.dtype for source in sources})
+        self.dtype = dtype or joined_type(sources)
         self.widest_row_bytes = max(self.row_bytes, *(rows.widest_row_bytes for rows in sources))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,6 +82,10 @@ class Joined(Rows):
         owners = self.starts.searchsorted(indices, "right") - 1
         own = indices - self.starts[owners]
         return [(self.inputs[owner], own[places], places) for owner, places in groups(owners)]
+
+
+def joined_type(sources: Sequence[Rows]) -> np.dtype[Any]:
+    return common_type([(source.dtype, source.pieces()) for source in sources])
 
 
 def groups(keys: Array) -> list[tuple[int, Indices]]:

@@ -1,34 +1,78 @@
 """Several tables as one."""
 
+import re
 from collections.abc import Sequence
 
 from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
+from mnist_store._ops.labels import Renumber
 from mnist_store._rows.base import Rows
 from mnist_store._rows.composing import joined
-from mnist_store._table.labels import extended, renumbered
+from mnist_store._rows.views import transformed
+from mnist_store._table.labels import distinct, extended, renumbered
 from mnist_store._table.table import IMAGES, LABELS, PATH, Table
+
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
     first = tables[0]
     for table in tables[1:]:
         _check_alike(first, table)
-    classes = merged_by_name(tables) if by_name else _merged_by_number(tables)
-    if by_name and classes:
+    classes: dict[int, str] | None
+    if by_name:
+        classes = merged_by_name(tables)
         tables = [renumbered(table, classes) for table in tables]
+    else:
+        tables = _with_texts_numbered(tables)
+        classes = _merged_by_number(tables)
     shared = _shared_fields(tables)
     left_out = {name for table in tables for name in (*table.fields, *table.left_out)} - shared
     has_clashed = classes is None and bool(_clashes(tables))
     names = [name for name in first.columns if name in (IMAGES, LABELS) or name in shared]
     return Table(
-        {name: joined([table.columns[name] for table in tables]) for name in names},
+        {name: _joined_column(name, tables) for name in names},
         classes,
         first.channels,
         tuple(dict.fromkeys(rows for table in tables for rows in table.store_labels)),
         all(table.is_numbered_by_us for table in tables) and not by_name,
         frozenset(left_out),
         has_clashed or any(table.has_lost_classes for table in tables),
+    )
+
+
+def _joined_column(name: str, tables: Sequence[Table]) -> Rows:
+    try:
+        return joined([table.columns[name] for table in tables])
+    except ValueError as error:
+        raise ValueError(f"cannot join {name!r}: {error}") from None
+
+
+def _with_texts_numbered(tables: Sequence[Table]) -> Sequence[Table]:
+    """Each dataset numbered its text labels alone, so those numbers mean nothing to the others."""
+    texts = [table for table in tables if table.is_numbered_by_us and table.classes]
+    others = [table for table in tables if not table.is_numbered_by_us]
+    if not texts:
+        return tables
+    named = [table for table in others if table.classes]
+    if not named and any(len(table) for table in others):
+        return [_as_spelled(table) if table.is_numbered_by_us else table for table in tables]
+    classes = merged_by_name([*named, *texts])
+    return [renumbered(table, classes) if table.is_numbered_by_us else table for table in tables]
+
+
+def _as_spelled(table: Table) -> Table:
+    """Beside plain numbers, the text "7" is the label 7."""
+    names = table.classes or {}
+    if words := [name for name in names.values() if not _INTEGER.fullmatch(name)]:
+        raise ValueError(
+            f"cannot join the text labels {listed(words)} and labels that are only numbers. Name "
+            "those first, with ds.with_labels(ds.labels, classes=names)."
+        )
+    step = Renumber(tuple(names), tuple(map(int, names.values())))
+    labels = transformed(table.columns[LABELS], step) if names else table.columns[LABELS]
+    return table.with_columns(
+        {LABELS: labels}, classes=None, store_labels=(labels,), is_numbered_by_us=False
     )
 
 
@@ -91,9 +135,27 @@ def _merged_by_number(tables: Sequence[Table]) -> dict[int, str] | None:
             "no class names. Pass by_name=True to keep the classes apart."
         )
         return None
-    if not all(table.classes for table in tables):
-        return None
-    return dict(sorted(pair for table in tables for pair in (table.classes or {}).items()))
+    classes = dict(sorted(pair for table in tables for pair in (table.classes or {}).items()))
+    for table in tables:
+        if classes and not table.classes and table.labels is not None:
+            _check_plain_numbers(table.labels, classes)
+    return classes or None
+
+
+def _check_plain_numbers(labels: Rows, classes: dict[int, str]) -> None:
+    """Where the class named "7" has the label 1, a plain 7 could mean either."""
+    spelled = {
+        int(name): label
+        for label, name in classes.items()
+        if _INTEGER.fullmatch(name) and int(name) != label
+    }
+    if spelled and (unclear := distinct(labels) & spelled.keys()):
+        number = min(unclear)
+        raise ValueError(
+            f"the plain label {number} could mean that number, or the class named '{number}', "
+            f"which is {spelled[number]}. Give the labels as texts, or name them with "
+            "ds.with_labels(ds.labels, classes=names)."
+        )
 
 
 def merged_by_name(tables: Sequence[Table]) -> dict[int, str]:

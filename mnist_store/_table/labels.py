@@ -93,6 +93,10 @@ def extended(classes: dict[int, str], names: Iterable[str]) -> dict[int, str]:
     return classes | dict(enumerate(new, max(classes, default=-1) + 1))
 
 
+def distinct(labels: Rows) -> set[Any]:
+    return {label for piece in labels.pieces() for label in np.unique(piece).tolist()}
+
+
 def shared_classes(splits: Splits) -> dict[int, str] | None:
     """All the splits' class names, unless they disagree on one."""
     pairs = {pair for table in splits.values() for pair in (table.classes or {}).items()}
@@ -132,8 +136,8 @@ def _highest(labels: Rows) -> Iterator[int]:
         steps.insert(0, source.function)
         source = source.inputs[0]
     for piece in source.pieces():
-        distinct = np.unique(piece, axis=0)
-        for batch in np.array_split(distinct, min(len(distinct), 4096)):
+        values = np.unique(piece, axis=0)
+        for batch in np.array_split(values, min(len(values), 4096)):
             with suppress(Exception):
                 for step in steps:
                     batch = step(batch)

@@ -11,7 +11,7 @@ from mnist_store._rows.joined import Joined
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Transformed
 from mnist_store._table.concat import concat, merged_by_name
-from mnist_store._table.labels import renumbered
+from mnist_store._table.labels import distinct, renumbered
 from mnist_store._table.table import LABELS, PATH, Splits, Table
 
 
@@ -24,11 +24,6 @@ def appended(name: str, added: Table, splits: Splits) -> Table:
     if added.classes and named and added.labels is not None:
         if not added.classes.items() <= (named[0].classes or {}).items():
             added = renumbered(added, merged_by_name([*named, added]))
-    elif added.is_numbered_by_us and old is not None:
-        raise ValueError(
-            f"the added labels are names, and {name!r} has only numbers. Name its classes first, "
-            "with edit() and with_labels(classes=)."
-        )
     elif old is not None and old.classes and added.labels is not None:
         _check_named(added.labels, old.classes)
     if old is None:
@@ -46,8 +41,7 @@ def appended(name: str, added: Table, splits: Splits) -> Table:
 
 
 def _check_named(labels: Rows, classes: dict[int, str]) -> None:
-    found = {label for piece in labels.pieces() for label in np.unique(piece).tolist()}
-    if labels.shape[1:] in ((), (1,)) and (unnamed := sorted(found - classes.keys())):
+    if labels.shape[1:] in ((), (1,)) and (unnamed := sorted(distinct(labels) - classes.keys())):
         warn(
             f"The added labels {listed(unnamed)} have no class name. Name them with edit() and "
             "with_labels(classes=)."
@@ -82,7 +76,7 @@ def fitted(name: str, table: Table, before: Splits) -> Table:
         classes = table.classes or (old.classes if LABELS in grown else None)
         table = table.with_columns(grown, classes=classes)
     named = [own for own in before.values() if own.classes]
-    if table.is_numbered_by_us and named:
+    if table.is_numbered_by_us and named:  # as the archive numbers the same names
         table = renumbered(table, merged_by_name([*named, table]))
     return table.with_columns({}, is_numbered_by_us=False)
 
