@@ -81,6 +81,8 @@ class _Call(Generic[T, R]):
     def wait(self) -> None:
         if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join()
+        # This weak set would run Python code as the thread is freed, and lose a Ctrl-C there.
+        getattr(threading, "_dangling", set()).discard(self._thread)
 
     def close(self) -> None:
         """Wait, and drop any error: its traceback would keep the data alive in a cycle."""

@@ -19,7 +19,7 @@ _MOST_BYTES = 2**27
 
 class Recycler:
     def __init__(self) -> None:
-        self._free: list[memoryview] = []
+        self._returned: list[weakref.ref[Array]] = []
         self._lent: dict[int, tuple[weakref.ref[Array], memoryview]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -28,10 +28,11 @@ class Recycler:
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         count = math.prod(shape)
         nbytes = count * dtype.itemsize
-        if nbytes < _LEAST_BYTES or len(self._lent) * nbytes > _MOST_BYTES:
+        held = len(self._lent) - len(self._returned)
+        if nbytes < _LEAST_BYTES or held * nbytes > _MOST_BYTES:
             return np.empty(shape, dtype)
         try:
-            block = self._free.pop()
+            _, block = self._lent.pop(id(self._returned.pop()))
         except IndexError:
             block = memoryview(b"")
         if len(block) < nbytes:
@@ -39,9 +40,7 @@ class Recycler:
             block = spacious[-spacious.ctypes.data % _ALIGNMENT :].data
         # NumPy makes every later view refer to this one, as the memory is not its own.
         whole = np.frombuffer(block, dtype, count)
-        watch = weakref.ref(whole, self._take_back)
+        # The callback must not be Python code, in which a Ctrl-C would be raised and then ignored.
+        watch = weakref.ref(whole, self._returned.append)
         self._lent[id(watch)] = watch, block
         return whole.reshape(shape)
-
-    def _take_back(self, watch: "weakref.ref[Array]") -> None:
-        self._free.append(self._lent.pop(id(watch))[1])

@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import os
 import weakref
-from functools import cache
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -30,7 +30,8 @@ def map_file(file: BinaryIO, *, scattered: bool = False) -> NDArray[np.uint8]:
     if scattered and hasattr(mmap, "MADV_RANDOM"):
         libc.madvise(address, size, mmap.MADV_RANDOM)
     pages = (ctypes.c_char * size).from_address(address)
-    weakref.finalize(pages, libc.munmap, address, size).atexit = False
+    # Not `weakref.finalize`: that runs Python code, in which a Ctrl-C would be lost.
+    vars(pages)["unmapper"] = weakref.ref(pages, partial(libc.munmap, address, size))
     return np.frombuffer(memoryview(pages).toreadonly(), np.uint8)
 
 
@@ -40,6 +41,6 @@ def _libc() -> Any:
     span: list[Any] = [ctypes.c_void_p, ctypes.c_size_t]
     libc.mmap.argtypes = [*span, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
     libc.mmap.restype = ctypes.c_void_p
-    libc.munmap.argtypes = span
+    libc.munmap.argtypes = [*span, ctypes.py_object]  # it ignores the reference that it is passed
     libc.madvise.argtypes = [*span, ctypes.c_int]
     return libc
