@@ -10,7 +10,7 @@ from mnist_store._base.checks import height_and_width, integer
 from mnist_store._dataset.lookup import Indexed, lookups
 from mnist_store._inspect import statistics
 from mnist_store._loader.batch import Batch
-from mnist_store._loader.loader import Loader
+from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS, Loader
 from mnist_store._ops.labels import widened
 from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import Array
@@ -152,8 +152,8 @@ class Dataset(Indexed):
         seed: int | None = None,
         epoch: int = 0,
         drop_last: bool = False,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int = FIRST_RANK,
+        world_size: int = ONE_PROCESS,
         augment: "Augment | None" = None,
         with_indices: bool = False,
         block_rows: int | None = None,
@@ -172,7 +172,8 @@ class Dataset(Indexed):
             epoch: The epoch of the first pass.
             drop_last: Leave out a last batch that would be short.
             rank: Which of the `world_size` processes this is.
-            world_size: How many processes share each epoch. They need the same `seed`.
+            world_size: How many processes share each epoch. They need the same `seed`. If it
+                is left out, a `TorchLoader` that shuffles follows `torch.distributed`.
             augment: A step of `mnist_store.augment`, or a list of them. A function `(images, rng)`
                 may stand alone or end the list, and gets the finished batch.
             with_indices: Give each batch the member `indices`, its rows' numbers.

@@ -33,7 +33,7 @@ class Store(Mapping[str, Dataset]):
         if self._closed:
             raise ValueError("this store is closed. Open it again.")
         if split not in self._splits:
-            reasons = "".join(f" {note}" for note in self._account.lost_splits)
+            reasons = "".join(f" {note}" for note in self._account.faults)
             raise KeyError(f"there is no split {split!r}, only {listed(self._splits)}.{reasons}")
         return self._splits[split]
 

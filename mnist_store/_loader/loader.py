@@ -22,6 +22,13 @@ from mnist_store._table.table import IMAGES, Table
 T = TypeVar("T")
 
 
+class _Default(int):
+    """A number that the caller did not pass."""
+
+
+FIRST_RANK, ONE_PROCESS = _Default(0), _Default(1)
+
+
 class Loader:
     """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch.
 
@@ -55,6 +62,8 @@ class Loader:
         self._batch_size = integer("batch_size", batch_size, 1)
         self._world_size = integer("world_size", world_size, 1)
         self._rank = integer("rank", rank, 0)
+        self._takes_any_world = world_size is ONE_PROCESS
+        self._takes_any_rank = rank is FIRST_RANK and (bool(shuffle) or not self._takes_any_world)
         self._drop_last, self._with_indices = drop_last, with_indices
         if self._rank >= self._world_size:
             raise ValueError(f"rank must be below world_size ({world_size}), not {rank}.")
@@ -77,7 +86,7 @@ class Loader:
         elif block_rows is not None or window_blocks is not None:
             raise ValueError('block_rows and window_blocks apply only to shuffle="block".')
 
-        self._seed_was_drawn = seed is None
+        self._takes_any_seed = seed is None
         # 48 bits survive JSON readers that hold every number as a float.
         seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
         kind = shuffle if shuffle == "block" else bool(shuffle)
@@ -167,10 +176,20 @@ class Loader:
         [100]
         """
         seed_matters = (
-            bool(self._settings.shuffle or self._recipe.is_random) and not self._seed_was_drawn
+            bool(self._settings.shuffle or self._recipe.is_random) and not self._takes_any_seed
         )
         self._settings, epoch, position = read_state(state, self._settings, seed_matters)
         self._move_to(epoch, position)
+
+    def _join(self, rank: int, world_size: int) -> bool:
+        """Become one of a group of processes, unless the caller has said otherwise."""
+        joins = self._takes_any_rank and (self._takes_any_world or world_size == self._world_size)
+        if joins:
+            self._rank, self._world_size, self._takes_any_seed = rank, world_size, True
+        return joins
+
+    def _reseed(self, seed: int) -> None:
+        self._settings = self._settings._replace(seed=seed)
 
     def _move_to(self, epoch: int, position: int) -> None:
         self._next = self._reached = (epoch, position)

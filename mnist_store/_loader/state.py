@@ -1,6 +1,6 @@
 """A loader's saved state: the settings that fix the order, an epoch and a position.
 
-Format 2 adds `weights` and `epoch_size`. A loader without them still writes format 1.
+Format 2 adds `weights` and `epoch_size`.
 """
 
 from collections.abc import Mapping
@@ -27,12 +27,7 @@ class Settings(NamedTuple):
 
 
 def write_state(settings: Settings, epoch: int, position: int) -> dict[str, Any]:
-    state = {"format": FORMAT, **settings._asdict(), "epoch": epoch, "position": position}
-    if settings.weights is None:
-        return {
-            name: value for name, value in state.items() if name not in Settings._field_defaults
-        } | {"format": 1}
-    return state
+    return {"format": FORMAT, **settings._asdict(), "epoch": epoch, "position": position}
 
 
 def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settings, int, int]:

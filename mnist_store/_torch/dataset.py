@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from mnist_store._base.errors import warn
 from mnist_store._dataset.dataset import Dataset, table_of
 from mnist_store._loader.recipe import Recipe
 from mnist_store._ops.labels import widened
@@ -18,6 +17,7 @@ from mnist_store._rows.memory import ArrayRows
 from mnist_store._table import images as image_views
 from mnist_store._table.indexing import is_integer, row_numbers
 from mnist_store._torch import workers
+from mnist_store._torch.batching import WholeBatches
 from mnist_store._torch.matching import Matcher, is_all_torchvision, random_key
 from mnist_store._torch.samples import Samples
 
@@ -30,7 +30,7 @@ class TorchDataset(data.Dataset[Any]):
     Args:
         ds: One split.
         transform: Applied to each image. A torchvision `Compose` of common steps runs on whole
-            batches instead.
+            batches instead. One made of torchvision's steps alone gets the channels first.
         target_transform: Applied to each label.
         pil: Hand `transform` a Pillow image and give plain numbers as labels, as torchvision does.
         augment: Steps of `mnist_store.augment`, drawn from PyTorch's generator. They come before
@@ -53,6 +53,8 @@ class TorchDataset(data.Dataset[Any]):
     ) -> None:
         if not isinstance(ds, Dataset):
             raise TypeError(f"TorchDataset takes one split, such as store['train'], not {ds!r}.")
+        if not pil and table_of(ds).channel_axis == 2 and is_all_torchvision(transform):
+            ds = ds.channels_first()  # where torchvision takes a tensor's channels to be
         self._dataset, self._columns = ds, table_of(ds)
         self._transform, self._target_transform, self._pil = transform, target_transform, pil
         self._recipe, self._matcher = Recipe(self._columns, augment), Matcher()
@@ -66,11 +68,6 @@ class TorchDataset(data.Dataset[Any]):
             raise ValueError(
                 f"pil=True needs grey or colour bytes with their channels last, and this has "
                 f"{table.summary()}. Leave normalize() and channels_first() to the transform."
-            )
-        if not pil and table.channel_axis == 2 and is_all_torchvision(transform):
-            warn(
-                "torchvision takes a tensor's first axis for its channels, and these images have "
-                "them last. Give TorchDataset ds.channels_first(), or pass pil=True."
             )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -96,10 +93,8 @@ class TorchDataset(data.Dataset[Any]):
             label = np.asarray(label, np.int64 if stored.kind in "iu" else stored)
         return self._item(image, label)
 
+    @WholeBatches
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
-        # The fast way would bypass a subclass's own `__getitem__`.
-        if type(self).__getitem__ is not TorchDataset.__getitem__:
-            return [self[index] for index in indices]
         samples: Sequence[Any] = self._samples(row_numbers(np.array(indices), len(self)))
         return samples
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import distributed
 from torch.utils import data
 
 from mnist_store._base.checks import integer
@@ -17,6 +18,9 @@ from mnist_store._torch import workers
 class TorchLoader:
     """A `Loader`'s batches as tensors, in the loader's order with any number of workers.
 
+    Under `torch.distributed`, a loader that shuffles gives each rank its share of the rows, in the
+    order of rank 0's seed, so every rank must begin it. `batches(world_size=1)` opts out.
+
     Args:
         loader: What `Dataset.batches` returned.
         num_workers: Processes that make the batches. They pay only for a costly function.
@@ -28,16 +32,31 @@ class TorchLoader:
     tensor([5, 0, 4])
     """
 
+    batch_sampler = None
+    """Lightning asks this of whatever has a `sampler`."""
+
     def __init__(self, loader: Loader, *, num_workers: int = 0, pin_memory: bool = False) -> None:
         if not isinstance(loader, Loader):
             raise TypeError(f"TorchLoader takes a loader, such as ds.batches(256), not {loader!r}.")
         self._loader, self._pin_memory = loader, pin_memory
         self._num_workers = integer("num_workers", num_workers, 0)
+        self._has_shared_seed = False
 
     def __len__(self) -> int:
+        self._join_group()
         return len(self._loader)
 
+    def _join_group(self) -> bool:
+        """Asked at each use, because trainers start the group after the loader is made."""
+        if not (distributed.is_available() and distributed.is_initialized()):
+            return False
+        world_size = distributed.get_world_size()
+        return world_size > 1 and self._loader._join(distributed.get_rank(), world_size)
+
     def __iter__(self) -> Iterator[Any]:
+        if self._join_group() and not self._has_shared_seed:
+            self._loader._reseed(_from_first_rank(self._loader.seed))
+            self._has_shared_seed = True
         epoch = self._loader._begin()
         batches: Any = _TensorBatches(epoch)
         if self._num_workers or self._pin_memory:
@@ -94,7 +113,18 @@ class TorchLoader:
         >>> loader = TorchLoader(mnist_store.fetch("sample")["train"].batches(64))
         >>> loader.load_state_dict(loader.state_dict())
         """
+        self._join_group()
         self._loader.load_state_dict(state)
+
+
+def _from_first_rank(seed: int) -> int:
+    """Over Gloo, which needs no GPU to have been chosen yet."""
+    seeds, has_gloo = [seed], "gloo" in distributed.get_backend()
+    group: Any = None if has_gloo else distributed.new_group(backend="gloo")
+    distributed.broadcast_object_list(seeds, 0, group, torch.device("cpu"))
+    if group is not None:
+        distributed.destroy_process_group(group)
+    return seeds[0]
 
 
 class _TensorBatches(data.IterableDataset[Any]):

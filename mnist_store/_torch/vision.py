@@ -21,6 +21,7 @@ from mnist_store._storage import atomic, containers
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import PathLike
 from mnist_store._table.indexing import row_numbers
+from mnist_store._torch.batching import WholeBatches
 from mnist_store._torch.dataset import as_picture
 from mnist_store._torch.matching import Matcher
 from mnist_store._torch.samples import Samples
@@ -68,11 +69,9 @@ class _Vision(data.Dataset[Any]):
             image = self.transform(image)
         return image, target if self.target_transform is None else self.target_transform(target)
 
+    @WholeBatches
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
-        # The fast way would bypass a subclass's own `__getitem__`.
-        batch = (
-            self._whole_batch(indices) if type(self).__getitem__ is _Vision.__getitem__ else None
-        )
+        batch = self._whole_batch(indices)
         return [self[index] for index in indices] if batch is None else batch
 
     def __repr__(self) -> str:

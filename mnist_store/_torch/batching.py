@@ -1,0 +1,36 @@
+"""When a dataset may hand `DataLoader` a whole batch in place of its items."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+
+class WholeBatches:
+    """Decorates `__getitems__`, so that it never bypasses anyone's own `__getitem__`.
+
+    A subclass's is called for each row. A wrapper that forwards unknown attributes would pass ours
+    off as its own, and only the caller's frame can show that: it gets `None`, as if we had none.
+    """
+
+    def __init__(self, method: Callable[[Any, Sequence[int]], Sequence[Any]]) -> None:
+        self._method = method
+
+    def __set_name__(self, owner: Any, name: str) -> None:
+        self._owner = owner
+
+    def __get__(self, dataset: Any, kind: Any = None) -> Any:
+        if dataset is None:
+            return self._method
+        if _is_forwarded(dataset, sys._getframe(1)):
+            return None
+        if type(dataset).__getitem__ is not self._owner.__getitem__:
+            return lambda indices: [dataset[index] for index in indices]
+        return partial(self._method, dataset)
+
+
+def _is_forwarded(dataset: Any, asker: Any) -> bool:
+    if asker.f_globals.get("__name__", "").startswith("torch.utils.data."):  # by a proxy in C
+        return getattr(asker.f_locals.get("self"), "dataset", dataset) is not dataset
+    callers = (asker, asker.f_back or asker)
+    return any(frame.f_code.co_name in ("__getattr__", "__getattribute__") for frame in callers)

@@ -1,0 +1,104 @@
+"""`TorchLoader` and the datasets inside other people's training code."""
+
+import json
+import logging
+
+import numpy as np
+import pytest
+
+import mnist_store
+from tests.support import processes
+
+torch = pytest.importorskip("torch")
+
+from mnist_store.torch import MNIST, TorchDataset, TorchLoader  # noqa: E402
+
+IN_A_GROUP = """
+    import json, os, socket, torch.distributed as distributed
+    from mnist_store.torch import TorchLoader
+    os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n[:2] == "lo")
+    rank = int(sys.argv[2])
+    rows = mnist_store.Dataset.from_arrays(np.zeros((100, 2, 2), "u1"), np.arange(100))
+    settings = {
+        "drawn": {"shuffle": True},
+        "differing": {"shuffle": "block", "seed": rank},
+        "sized": {"world_size": 2},
+        "alone": {"shuffle": True, "world_size": 1},
+        "in order": {},
+    }
+    loaders = {name: TorchLoader(rows.batches(10, **own)) for name, own in settings.items()}
+    distributed.init_process_group("gloo", f"file://{sys.argv[1]}", rank=rank, world_size=2)
+    seen = {name: [n for _, y in own for n in y.tolist()] for name, own in loaders.items()}
+    seen["steps"] = len(loaders["drawn"])
+    print(json.dumps(seen))
+    distributed.barrier()
+    distributed.destroy_process_group()
+"""
+
+
+@processes.needs_linux
+def test_ranks_of_a_group_share_the_rows_unless_told_otherwise(tmp_path):
+    children = [processes.start(IN_A_GROUP, tmp_path / "meeting", rank) for rank in (0, 1)]
+    first, second = (json.loads(processes.finish(child)) for child in children)
+    for name in ("drawn", "differing", "sized"):
+        assert sorted(first[name] + second[name]) == list(range(100)), name
+    for name in ("alone", "in order"):
+        assert sorted(first[name]) == sorted(second[name]) == list(range(100)), name
+    assert first["steps"] == second["steps"] == 5
+
+
+class Shifted(torch.utils.data.Dataset):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        image, label = self.inner[index]
+        return image, label + 100
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+@pytest.mark.parametrize("in_a_subset", [False, True])
+def test_a_wrapper_that_forwards_attributes_is_not_bypassed(tmp_path, folder, train, in_a_subset):
+    to_tensor = pytest.importorskip("torchvision").transforms.ToTensor()
+    mnist_store.convert(folder, tmp_path / "MNIST/raw", to="idx")
+    for inner in (
+        MNIST(tmp_path, transform=to_tensor),
+        TorchDataset(mnist_store.open(folder)["train"]),
+    ):
+        wrapped = Shifted(inner)
+        wrapped = torch.utils.data.Subset(wrapped, range(9)) if in_a_subset else wrapped
+        _, labels = next(iter(torch.utils.data.DataLoader(wrapped, 4)))
+        assert labels.tolist() == (train[1][:4] + 100).tolist()
+
+
+def test_torchvisions_steps_get_the_channels_first():
+    flip = pytest.importorskip("torchvision").transforms.RandomHorizontalFlip(1)
+    images = np.arange(2 * 5 * 6 * 3, dtype="u1").reshape(2, 5, 6, 3)
+    found = TorchDataset(mnist_store.Dataset.from_arrays(images), flip)[1]
+    assert found.tolist() == images[1, :, ::-1].transpose(2, 0, 1).tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("loop", ["validate", "test", "predict"])
+def test_lightnings_other_loops_see_every_row(train, tmp_path, loop, caplog):
+    lightning, seen = pytest.importorskip("lightning"), []
+    caplog.set_level(logging.ERROR)
+
+    class Model(lightning.LightningModule):
+        def validation_step(self, batch, number):
+            seen.extend(batch.labels.tolist())
+
+        test_step = predict_step = validation_step
+
+    trainer = lightning.Trainer(
+        accelerator="cpu", logger=False, enable_progress_bar=False, default_root_dir=tmp_path
+    )
+    getattr(trainer, loop)(
+        Model(), TorchLoader(mnist_store.Dataset.from_arrays(*train).batches(64))
+    )
+    assert seen == train[1].tolist()
