@@ -2,6 +2,7 @@
 
 import html
 import os
+import secrets
 import socket
 import threading
 from collections.abc import Callable
@@ -30,7 +31,7 @@ class Viewer:
 
     @property
     def url(self) -> str:
-        """The page's address."""
+        """The page's address. It holds a secret, without which nobody can read the data."""
         return self._url
 
     def close(self) -> None:
@@ -89,11 +90,12 @@ def serve(splits: Splits, title: str, port: int | None) -> Viewer:
     shelves = {name: Shelf(table) for name, table in splits.items()}
     audit = BackgroundAudit(shelves)
     options = {"log_config": None, "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
-    config = uvicorn.Config(application(title, shelves, audit), access_log=False, **options)
+    token = secrets.token_hex(16)
+    config = uvicorn.Config(application(title, shelves, audit, token), access_log=False, **options)
     server = uvicorn.Server(config)
     # Listening before the thread starts means that the address works as soon as it is returned.
     listener = _listen(0 if port is None else integer("port", port, 0))
-    url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
+    url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
     thread = threading.Thread(target=server.run, args=([listener],), name="viewer", daemon=True)
     thread.start()
 

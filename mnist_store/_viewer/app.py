@@ -1,6 +1,7 @@
 """The addresses that the page may ask for. All only read."""
 
 import bisect
+import secrets
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import resources
@@ -11,7 +12,8 @@ from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route, Router
+from starlette.types import Receive, Scope, Send
 
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import printable
@@ -23,12 +25,17 @@ Query: TypeAlias = Mapping[str, str]
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # the next viewer on this port shows other data
 }
 
 
-def application(title: str, shelves: dict[str, Shelf], audit: BackgroundAudit) -> Starlette:
+def application(
+    title: str, shelves: dict[str, Shelf], audit: BackgroundAudit, token: str
+) -> Starlette:
+    """Everything lies under `/TOKEN/`, because every user of the machine can reach the port."""
+
     def shelf(query: Query) -> Shelf:
         return shelves[query["split"]]
 
@@ -60,7 +67,18 @@ def application(title: str, shelves: dict[str, Shelf], audit: BackgroundAudit) -
             routes.append(Route(path, partial(_file, file.read_bytes(), kind)))
     # A site that points its own name at this machine must not be able to read the data.
     hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
-    return Starlette(routes=routes, middleware=[hosts])
+    guarded = partial(_with_token, token, Router(routes))
+    return Starlette(routes=[Mount("/{token}", guarded), Route("/", _refusal)], middleware=[hosts])
+
+
+async def _with_token(token: str, page: Router, scope: Scope, receive: Receive, send: Send) -> None:
+    is_right = secrets.compare_digest(scope["path_params"]["token"].encode(), token.encode())
+    await (page if is_right else _refusal())(scope, receive, send)
+
+
+def _refusal(_: Request | None = None) -> Response:
+    advice = "This address lacks the page's secret. Use the whole address that browse gave."
+    return Response(advice, 403, _HEADERS, "text/plain")
 
 
 def _file(content: bytes, kind: str, _: Request) -> Response:

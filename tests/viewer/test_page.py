@@ -186,7 +186,6 @@ def test_rows_that_are_not_pictures_say_so(visit):
 
 
 def test_a_damaged_shard_is_named_and_the_rest_shows_over_http(visit, archive, web, train):
-    pytest.importorskip("aiohttp")
     flip_bit(archive / "train/images/c/0/0/0", 50)
     page = visit(f"{web.url}/digits.zarr", "?zoom=1")
     expect(page.locator("#problem")).to_contain_text("c/0/0/0 cannot give rows 0 to 63")

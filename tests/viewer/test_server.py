@@ -42,7 +42,7 @@ def test_a_bad_request_gets_a_message(viewer, query):
 
 
 def test_a_busy_port_is_named_and_a_closed_one_is_free(viewer, folder):
-    port = int(viewer.url.rstrip("/").rpartition(":")[2])
+    port = int(viewer.url.split("/")[2].partition(":")[2])
     assert viewer.url in viewer._repr_html_()
     said = processes.command("browse", folder, "--port", port, exit_code=1).stderr
     assert f"port {port} is in use" in said
@@ -62,3 +62,12 @@ def test_ctrl_c_ends_the_command_cleanly(folder):
         assert requests.get(child.stdout.readline().split()[-1]).ok
         child.send_signal(signal.SIGINT)
         processes.finish(child)
+
+
+def test_nothing_is_served_without_the_secret(viewer, folder):
+    bare = viewer.url.rsplit("/", 2)[0]
+    for path in ("/", "/api/source", "/main.js", f"/{'0' * 32}/api/source", "/%C3%A9/api/source"):
+        reply = requests.get(bare + path)
+        assert reply.status_code == 403 and "train" not in reply.text
+    with mnist_store.browse(folder) as other:
+        assert other.url.split("/")[3] != viewer.url.split("/")[3]
