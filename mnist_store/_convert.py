@@ -126,7 +126,7 @@ def write(
         from mnist_store._storage.remote import Remote
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
-        job = Conversion(splits, planned(splits, codec, chunk_rows), executor, carried(given))
+        job = Conversion(splits, planned(splits, codec, chunk_rows), executor, *carried(given))
         if is_url(location):
             publishing.to_remote(
                 job, Remote(location, storage_options), overwrite, sources, advance

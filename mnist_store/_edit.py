@@ -139,12 +139,13 @@ def _publish(splits: Splits, before: Splits, root: "Manifest", folder: Path, new
     ]
     revision = Revision(Folder(str(folder)), root, read_once(splits), absorbed)
     total = sum(rows.nbytes for rows in all_columns(splits))
-    atomic.remove(new)
+    atomic.clear(new)
     try:
         with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
             revision.write(new, advance)
+        loading.open_source(new, Asked())  # what would not open is never published
         if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
             raise changed_error(str(folder))
         atomic.publish(new, folder)
     finally:
-        atomic.remove(new)
+        atomic.clear(new)

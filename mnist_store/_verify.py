@@ -65,7 +65,7 @@ def verify(
         if opened is not None:
             splits = as_one_store(opened.splits)
             for message in opened.account.warnings():
-                if message not in opened.account.lost_splits:  # which are problems already
+                if message not in opened.account.faults:  # which are problems already
                     report.notes.append(message)
                     warn(message)
     if splits is not None and other is not None:

@@ -17,6 +17,16 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the trials at their full counts")
+    parser.addoption("--quick", action="store_true", help="leave out the slow kinds of test")
+
+
+_SLOW = ("trials", "torch", "test_dask.py", "test_docs.py", "test_examples.py", "test_page.py")
+_SLOW += ("test_docstrings.py", "test_real_data.py", "test_remote.py", "test_augment.py")
+_SLOW += ("test_fetching.py", "test_reopening.py", "test_release.py")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--quick") and collection_path.name in _SLOW) or None
 
 
 def _refuse_other_hosts(event, arguments):
@@ -49,7 +59,7 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("MNIST_STORE_TEST_DATA"):
-        pytest.skip("set MNIST_STORE_TEST_DATA to a folder of real files (docs/architecture.md)")
+        pytest.skip("set MNIST_STORE_TEST_DATA to a folder of real files (CONTRIBUTING.md)")
     return Path(os.environ["MNIST_STORE_TEST_DATA"]).absolute()
 
 

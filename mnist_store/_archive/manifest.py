@@ -31,11 +31,12 @@ class Manifest:
     write_id: str
     splits: dict[str, Traits]
     arrays: dict[Sharding, list[Seal]]
+    unrelated: tuple[str, ...] = ()
+    """Arrays that others added, and that only happen to be as long as a split."""
 
     def root(self) -> dict[str, Any]:
-        has_fields = any(sharding.column not in (IMAGES, LABELS) for sharding in self.arrays)
-        content = {
-            "format": FORMAT if has_fields else 1,  # the oldest that holds it, for the most readers
+        content: dict[str, Any] = {
+            "format": FORMAT,
             "write_id": self.write_id,
             "splits": [
                 {
@@ -47,6 +48,8 @@ class Manifest:
             ],
             "arrays": [_array_entry(sharding, seals) for sharding, seals in self.arrays.items()],
         }
+        if self.unrelated:
+            content["unrelated"] = self.unrelated
         return {**GROUP, "attributes": {MARK: {**content, "checksum": _checksum(content)}}}
 
 
@@ -111,7 +114,8 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         with_images = {sharding.split for sharding in arrays if sharding.column == IMAGES}
         if with_images != set(splits) or len(counts) != len(splits):
             raise ValueError("its arrays do not pair up")
-        return Manifest(str(content["write_id"]), splits, arrays)
+        unrelated = tuple(map(str, content.get("unrelated", ())))
+        return Manifest(str(content["write_id"]), splits, arrays, unrelated)
     except FormatError:
         raise
     except (KeyError, OverflowError, TypeError, ValueError) as error:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnist_store._archive import attributes, shard
+from mnist_store._archive import attributes, cargo, shard
 from mnist_store._archive.manifest import METADATA, Manifest, inner_metadata
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
@@ -47,9 +47,11 @@ class Revision:
             for split, table in splits.items()
             for column, rows in table.columns.items()
         }
-        self._job = Conversion(splits, self._sources)
         self._nodes = ["", *splits, *(sharding.key for sharding in self._sources)]
-        self._kept = self._others_files(absorbed)
+        self._absorbed, self._kept = absorbed, self._others_files(absorbed)
+        self._check_places()
+        unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
+        self._job = Conversion(splits, self._sources, unrelated=unrelated)
 
     def write(self, new: Path, advance: Advance) -> None:
         standing = attributes.read(self._folder, self._nodes)
@@ -57,7 +59,47 @@ class Revision:
         new.mkdir()
         self._job.finish(Folder(str(new)), {}, self._write_shard, added, advance)
         for key in self._kept:
-            atomic.link(self._folder.where(key), new / key)
+            self._keep(key, new / key)
+
+    def _keep(self, key: str, path: Path) -> None:
+        group = f"{key.rpartition('/')[0]}/"
+        has_lost_members = any(array.startswith(group) for array in self._absorbed)
+        try:
+            if key.endswith("/"):
+                path.mkdir(parents=True, exist_ok=True)
+            elif has_lost_members and (fresh := cargo.without_stale_summary(self._folder, key)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(fresh)
+            elif not (has_lost_members and key.endswith("/.zmetadata")):
+                atomic.link(self._folder.where(key), path)
+        except (FileExistsError, NotADirectoryError):
+            raise self._in_the_way(key) from None
+
+    def _in_the_way(self, key: str) -> ValueError:
+        return ValueError(
+            f"{self._folder.where(key)} was added by another program, and this edit would replace "
+            "or remove it. Move it out of the archive first."
+        )
+
+    def _unrelated_arrays(self, splits: Splits) -> dict[str, int]:
+        """The lengths of those that describe no images. One that does must still be in step."""
+        unrelated = {}
+        for array, length in cargo.array_lengths(self._folder, self._kept).items():
+            described = cargo.described_splits(array, length, self._root)
+            if not described:
+                unrelated[array] = length
+            for split in described:
+                if not any(cargo.keeps_rows(new, split, self._root) for new in splits.values()) or (
+                    array.startswith(f"{split}/")
+                    and not cargo.keeps_rows(splits[split], split, self._root)
+                ):
+                    raise ValueError(
+                        f"{self._folder.where(array)} was added by another program, and has a row "
+                        f"for each image of {split!r}. It is no field, so it cannot follow this "
+                        "edit's rows. Move it out of the archive, or store it as numbers or texts "
+                        f"inside {split!r}."
+                    )
+        return unrelated
 
     def _plan(self, split: str, column: str, rows: Rows) -> Sharding:
         """As a conversion would, with the settings that the old array was given."""
@@ -77,14 +119,13 @@ class Revision:
     def _others_files(self, absorbed: list[str]) -> list[str]:
         ours = {METADATA, *inner_metadata(self._root.arrays)}
         ours |= {own.shard_key(n) for own in self._root.arrays for n in range(own.shard_count)}
-        inside_fields = tuple(f"{key}/" for key in absorbed)
-        kept = [
-            key
-            for key in _entries(self._folder.location)
-            if key not in ours and not key.startswith(inside_fields)
-        ]
+        keys = _entries(self._folder.location)
+        return [key for key in keys if key not in ours and not cargo.is_part_of(key, absorbed)]
+
+    def _check_places(self) -> None:
+        """Others' arrays and groups need their names, and the split that they lie in."""
         nodes = {node.casefold() for node in self._nodes}
-        for key in kept:
+        for key in self._kept:
             *folders, name = key.casefold().split("/")
             if name not in (METADATA, ".zarray", ".zgroup"):
                 continue
@@ -92,11 +133,7 @@ class Revision:
             if "/".join(folders) in nodes or (
                 split in self._root.splits and folders[0] not in nodes
             ):
-                raise ValueError(
-                    f"{self._folder.where(os.path.dirname(key))} was added by another program, and "
-                    "this edit would replace or remove it. Move it out of the archive first."
-                )
-        return kept
+                raise self._in_the_way(key.rpartition("/")[0])
 
     def _write_shard(
         self, target: Target, sharding: Sharding, number: int, rows: Rows, advance: Advance
@@ -163,8 +200,14 @@ def _traced(rows: Rows, span: range) -> _Stretch | None:
 
 
 def _entries(root: str) -> Iterator[str]:
-    """The keys of all files and symbolic links."""
-    for folder, folders, files in os.walk(root):
+    """The keys of all files and symbolic links, and with a closing slash, of empty folders."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, onerror=fail):
+        if not (folders or files):
+            yield f"{Path(folder).relative_to(root).as_posix()}/"
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
         for name in (*files, *links):
             yield Path(folder, name).relative_to(root).as_posix()

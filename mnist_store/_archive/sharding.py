@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._archive import codecs
-from mnist_store._base.limits import MAX_CHUNK_BYTES
+from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_RANK
 from mnist_store._base.text import byte_size
 from mnist_store._loader.order import rows_per_block
 from mnist_store._rows.base import TEXT, Rows
@@ -119,7 +119,7 @@ class Sharding:
 def plan(split: str, column: str, rows: Rows, codec: str, chunk_rows: int | None) -> Sharding:
     """Chunks of up to 64 KiB, which for bytes are the runs of a block shuffle."""
     dtype = STRING if rows.is_text else rows.dtype.name
-    if dtype not in DTYPES or not rows.row_bytes:
+    if dtype not in DTYPES or not rows.row_bytes or len(rows.shape) > MAX_RANK:
         raise ValueError(
             f"Zarr cannot hold {split} {column} of {rows.dtype} and shape {rows.shape}."
         )

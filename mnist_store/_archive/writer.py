@@ -10,21 +10,22 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mnist_store._archive import attributes, codecs, shard
+from mnist_store._archive import attributes, codecs, manifest, shard
 from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits, inner_metadata
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
 from mnist_store._base.errors import changed_error
-from mnist_store._base.limits import MAX_CHUNK_BYTES
+from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_METADATA_BYTES
 from mnist_store._base.progress import Advance, ignore
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import cores, each
 from mnist_store._ops.user import functions_in
-from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
+from mnist_store._rows.base import PIECE_BYTES, Array, Rows, origins, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
+from mnist_store._storage.credentials import Entrusted
 from mnist_store._storage.keyed import UNFINISHED, Request, StoredFile, Target
 from mnist_store._table.table import IMAGES, Splits
 
@@ -62,10 +63,11 @@ class Conversion:
         splits: Splits,
         sources: dict[Sharding, Rows],
         executor: "Executor | None" = None,
-        carried: dict[str, StoredFile] | None = None,
+        carried: dict[str, StoredFile | bytes] | None = None,
+        unrelated: Iterable[str] = (),
     ) -> None:
-        """`carried` are files to copy as they are, by their new keys."""
-        self.carried = carried or {}
+        """`carried` are others' files, by their new keys. `unrelated` is for the manifest."""
+        self.carried, self._unrelated = carried or {}, tuple(unrelated)
         self._splits, self._sources, self._executor = splits, sources, executor
         _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
@@ -135,7 +137,9 @@ class Conversion:
             if version != self._versions[rows]:
                 raise changed_error(str(rows.origin))
         self._check_and_sweep(target, seals)
-        target.write(METADATA, attributes.encoded(METADATA, self._manifest(seals).root(), added))
+        root = attributes.encoded(METADATA, self._manifest(seals).root(), added)
+        _check_readable(root, target.where(METADATA))
+        target.write(METADATA, root)
 
     def _manifest(self, seals: dict[_Task, Seal]) -> Manifest:
         return Manifest(
@@ -145,6 +149,7 @@ class Conversion:
                 sharding: [seals[_Task(sharding, n)] for n in range(sharding.shard_count)]
                 for sharding in self._sources
             },
+            self._unrelated,
         )
 
     def _resume(self, target: Target) -> dict[_Task, Seal]:
@@ -194,7 +199,8 @@ class Conversion:
 
         def submit(task: _Task, rows: Rows) -> "Future[Seal]":
             # Dask would answer a call that it has seen before from memory, and write nothing.
-            return executor.submit(_work, os.urandom(8).hex(), target, *task, rows)
+            job = Entrusted((target, rows), [target.origin, *origins(rows)])
+            return executor.submit(_work, os.urandom(8).hex(), job, *task)
 
         def oldest() -> tuple[_Task, Seal]:
             task, rows, future = pending[0]
@@ -221,7 +227,20 @@ class Conversion:
                 future.exception()
 
 
-def _work(call_id: str, target: Target, sharding: Sharding, number: int, rows: Rows) -> Seal:
+def _check_readable(root: bytes, where: str) -> None:
+    """What our own reader would refuse must not take the place of anything."""
+    if len(root) > MAX_METADATA_BYTES:
+        raise ValueError(
+            f"the class names and attributes would take {byte_size(len(root))}, and the limit is "
+            f"{byte_size(MAX_METADATA_BYTES)}. Keep long texts in a field."
+        )
+    manifest.parse(manifest.load_json(root, where), where)
+
+
+def _work(
+    call_id: str, job: Entrusted[tuple[Target, Rows]], sharding: Sharding, number: int
+) -> Seal:
+    target, rows = job.cargo
     return write_shard(target, sharding, number, rows, ignore)
 
 

@@ -31,6 +31,22 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def merged(runs: Iterable[range]) -> list[range]:
+    """In order, with those that touch made one."""
+    result: list[range] = []
+    for run in sorted(runs, key=lambda run: run.start):
+        touches = result and run.start <= result[-1].stop
+        last = result.pop() if touches else run
+        result.append(range(last.start, max(last.stop, run.stop)))
+    return result
+
+
+def row_ranges(runs: Iterable[range], most: int = 8) -> str:
+    spans = [f"{run[0]:,} to {run[-1]:,}" if run[1:] else f"{run[0]:,}" for run in merged(runs)]
+    rest = f" and {len(spans) - most:,} more runs" if len(spans) > most else ""
+    return f"rows {', '.join(spans[:most])}{rest}"
+
+
 def option(name: str, value: object) -> str:
     """An option as it is typed in Python and on the command line."""
     if isinstance(value, tuple):

@@ -44,16 +44,16 @@ class Account:
     """Each is a spare copy, and what was read in its place."""
     passed: list[Passed] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    lost_splits: list[str] = field(default_factory=list)
-    """A sentence for each split that has labels but no images."""
+    faults: list[str] = field(default_factory=list)
+    """What shows that data is missing, such as labels without images. `verify` fails on these."""
 
     def warnings(self) -> list[str]:
         reasons: dict[str, list[str]] = {}
         for where, reason, is_by_choice in self.passed:
-            if not (is_by_choice or reason in self.lost_splits):
+            if not (is_by_choice or reason in self.faults):
                 reasons.setdefault(reason, []).append(where)
         passed = [f"Passed over {some_of(places)}. {reason}" for reason, places in reasons.items()]
-        return [*self.lost_splits, *passed, *dict.fromkeys(self.doubts)]
+        return [*self.faults, *passed, *dict.fromkeys(self.doubts)]
 
     def announce(self) -> None:
         for message in self.warnings():

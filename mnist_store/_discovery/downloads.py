@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mnist_store._base.errors import DatasetNotFoundError
 from mnist_store._base.progress import progress_bar
@@ -13,7 +14,6 @@ from mnist_store._storage import atomic, cache
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import redacted
 
-_TIMEOUT_SECONDS = 20
 _MOST_BYTES = 2**30
 
 
@@ -55,7 +55,7 @@ def _obtain(
     path = folder / download.name
     if _is_checked(path, download):
         return
-    with cache.claimed(path, download.name) as scratch:
+    with cache.claimed(path, download.name, is_public=True) as scratch:
         if _is_checked(path, download):
             return
         if not path.exists() or _sha256(path) != download.sha256:
@@ -66,21 +66,18 @@ def _obtain(
 def _download(
     item: Item, download: Download, scratch: Path, path: Path, mirrors: list[str], progress: bool
 ) -> Path:
-    import requests
-    from urllib3.exceptions import HTTPError
+    from mnist_store._storage.connection import RequestError
 
     failures = [f"{path} is there, but its SHA-256 is not the official one"] * path.exists()
     for mirror in list(mirrors):
         url = f"{mirror.rstrip('/')}/{download.name}"
         try:
-            if _fetch(url, scratch, download, progress):
+            if fault := _fetch(url, scratch, download, progress):
+                failures.append(f"{redacted(url)}: {fault}")
+            else:
                 return scratch
-            failures.append(f"{redacted(url)} sent a file whose SHA-256 is not the official one")
-        except (requests.RequestException, HTTPError) as error:
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            failures.append(
-                f"{redacted(url)}: {f'HTTP {status}' if status else type(error).__name__}"
-            )
+        except RequestError as error:
+            failures.append(f"{redacted(url)}: {error.reason}")
         # The next file should not wait for the same time-out.
         mirrors.append(mirrors.pop(0))
     raise DatasetNotFoundError(
@@ -90,20 +87,27 @@ def _download(
     )
 
 
-def _fetch(url: str, path: Path, download: Download, progress: bool) -> bool:
-    """Whether the official bytes came. They are not decoded, whatever the mirror calls them."""
-    import requests
+def _fetch(url: str, path: Path, download: Download, progress: bool) -> str | None:
+    """What is wrong, unless the official bytes came. They are not decoded, whatever their type."""
+    from fsspec.callbacks import Callback
 
-    headers, most = {"Accept-Encoding": "identity"}, download.size or _MOST_BYTES
-    with (
-        requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as reply,
-        progress_bar(f"Downloading {download.name}", download.size, progress) as advance,
-        path.open("wb") as file,
-    ):
-        reply.raise_for_status()
-        while file.tell() <= most and (data := reply.raw.read(2**16)):
-            advance(file.write(data))
-    return _sha256(path) == download.sha256
+    from mnist_store._storage.remote import Remote
+
+    plain = {
+        "headers": {"Accept-Encoding": "identity"},
+        "client_kwargs": {"auto_decompress": False},
+    }
+    with progress_bar(f"Downloading {download.name}", download.size, progress) as advance:
+
+        class Watcher(Callback):  # type: ignore[misc]
+            def relative_update(self, inc: int = 1) -> Any:
+                advance(inc)
+                if path.stat().st_size > (download.size or _MOST_BYTES):
+                    raise OSError("it is larger than the official file")
+
+        if not Remote(url, plain).download("", path, None, callback=Watcher()):
+            return "HTTP 404"
+    return None if _sha256(path) == download.sha256 else "its SHA-256 is not the official one"
 
 
 def _sha256(path: Path) -> str:

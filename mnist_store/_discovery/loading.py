@@ -57,6 +57,7 @@ def open_source(source: PathLike, asked: Asked) -> Opened:
 def load(selection: Selection, asked: Asked) -> Opened:
     known = selection.account
     account = Account(twins=[*known.twins], passed=[*known.passed], doubts=[*known.doubts])
+    account.faults += known.faults
     loader = _Loader(selection, asked, account)
     splits: dict[str, Table] = {}
     for split in loader.plan.splits:
@@ -235,10 +236,10 @@ class _Loader:
         account = self._account
         account.passed += self.plan.passed
         for own in self.plan.orphans:
-            account.lost_splits.append(
+            account.faults.append(
                 f"The {own.split!r} split is left out: {own.where} has no images beside it."
             )
-            account.passed.append(Passed(own.where, account.lost_splits[-1]))
+            account.passed.append(Passed(own.where, account.faults[-1]))
         if not (self.plan.has_other_labels or any(table.classes for table in splits.values())):
             lists = (own for own in self.plan.class_lists if own.is_text)
             account.passed += (Passed(own.where, _UNUSED_NAMES) for own in lists)

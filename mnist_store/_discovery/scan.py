@@ -104,6 +104,7 @@ class Listing:
     """By the folder that each is in."""
     twins: list[tuple[str, str]] = field(default_factory=list)
     """Each zip or tar that is also there unpacked, and where that is."""
+    faults: list[str] = field(default_factory=list)
     passed: list[Passed] = field(default_factory=list)
     unread: list[Entry] = field(default_factory=list)
     """Text files of no format that we read, which matter only if they may hold the labels."""
@@ -132,6 +133,10 @@ def kind_of_zip(path: str) -> Format:
 
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name.endswith("~") or name in _NEVER_SEARCHED
+
+
+def _may_be_data(member: str) -> bool:
+    return not (member.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, member.split("/"))))
 
 
 class _Scanner:
@@ -259,7 +264,7 @@ class _Scanner:
             if format is NPZ:
                 format = kind_of_zip(entry.path)
             if format is CONTAINER:
-                if unpacked := twins.unpacked_copy(entry.path, is_tar):
+                if unpacked := twins.unpacked_copy(entry.path, is_tar, _may_be_data):
                     self._note_unpacked(entry.path, *unpacked)
                 else:
                     (self._tars if is_tar else self._waiting).append(
@@ -278,14 +283,12 @@ class _Scanner:
         self._add(found if evidence is found.evidence else found._replace(evidence=evidence))
 
     def _note_unpacked(self, path: str, folder: str, missing: list[str]) -> None:
-        missing = [
-            member
-            for member in missing
-            if not (member.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, member.split("/"))))
-        ]
         if missing:
-            reason = f"It is unpacked without {listed(missing, 6)}. Unpack it again, or open it."
-            self.listing.passed.append(Passed(path, reason))
+            self.listing.faults.append(
+                f"{path} is only partly unpacked in {folder}, where {listed(missing, 6)} is "
+                "missing or differs. Unpack it again, open it by its path, or move it away."
+            )
+            self.listing.passed.append(Passed(path, self.listing.faults[-1]))
         else:
             self.listing.twins.append((path, folder))
 

@@ -307,7 +307,7 @@ def _difference(used: Found, spare: Found) -> str | None:
     try:
         if spare.problem is not None:
             raise spare.problem
-        if used.head == spare.head and twins.look_alike(used.entry, not used.packed, spare.entry):
+        if used.head == spare.head and twins.are_twins(used.entry, spare.entry):
             return None
     except (MnistStoreError, PermissionError) as error:
         return as_reason(spare.entry, error)
@@ -326,6 +326,7 @@ def _account_for_the_rest(
     }
     rest = [found for found in listing.files if found.entry not in taken and _could_be_data(found)]
     account.twins += listing.twins
+    account.faults += listing.faults
     account.passed += (own._replace(is_by_choice=name is not None) for own in listing.passed)
     hint = choose.class_files_hint(rest) if rest else ""
     unplaced, used = None, {found.entry.name: found for found in selection.files}

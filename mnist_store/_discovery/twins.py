@@ -1,78 +1,88 @@
-"""Telling cheaply whether a packed file is a copy of a plain one. `verify` compares them whole."""
+"""Whether a packed file is a copy of what lies beside it. Contents are compared, and only once."""
 
-import json
+import hashlib
 import os
-import zlib
+from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import Path
+from typing import IO, NamedTuple
 
-from mnist_store._formats.pictures.decoding import SUFFIXES
 from mnist_store._storage import cache, containers
 from mnist_store._storage.entry import Entry
 
-_COMPARED_BYTES = 2**20
-# Listing a tar takes a whole pass, so of a larger one only the first file is looked for.
-_LISTED_TAR_BYTES = 2**28
+_PIECE_BYTES = 2**20
 
 
-def look_alike(used: Entry, is_plain: bool, spare: Entry) -> bool:
-    """Small files are compared whole, and large ones by their sizes or their first megabyte."""
-    recorded = _recorded(spare)
-    if is_plain and recorded is not None and recorded[0] == used.size() % 2**32:
-        return (
-            used.size() > _COMPARED_BYTES or zlib.crc32(used.read(_COMPARED_BYTES)) == recorded[1]
-        )
-    most = max(_COMPARED_BYTES, used.size() + 1 if is_plain and recorded else 0)
-    with used.unpacked() as own, spare.unpacked() as other:
-        steps = range(0, most, _COMPARED_BYTES)
-        return all(own.read(_COMPARED_BYTES) == other.read(_COMPARED_BYTES) for _ in steps)
+class Unpacked(NamedTuple):
+    """Where a zip or a tar also lies unpacked."""
+
+    folder: str
+    faults: list[str]
+    """The members that are missing there, or differ."""
 
 
-def _recorded(entry: Entry) -> tuple[int, int] | None:
-    """The size and CRC-32 that a gzip file ends in."""
-    with open(entry.path, "rb") as file:
-        if entry.member is not None or file.read(2) != b"\x1f\x8b":
-            return None
-        file.seek(-8, os.SEEK_END)
-        checksum, size = (int.from_bytes(file.read(4), "little") for _ in range(2))
-    return size, checksum
+def are_twins(first: Entry, second: Entry) -> bool:
+    def compare() -> bool:
+        with first.unpacked() as ours, second.unpacked(progress=True) as theirs:
+            while data := ours.read(_PIECE_BYTES):
+                if data != theirs.read(_PIECE_BYTES):
+                    return False
+            return not theirs.read(1)
+
+    versions = f"{first.version()} {second.version()}"
+    return bool(cache.remembered(f"whether {first} equals {second}", versions, compare))
 
 
-def unpacked_copy(path: str, is_tar: bool) -> tuple[str, list[str]] | None:
-    """Where a tar, or a zip of pictures, also lies unpacked, and which files are missing there."""
-    sizes = _tar_sizes(path) if is_tar else _zip_sizes(path)
-    if any(".." in member or os.path.isabs(member) for member in sizes):
-        return None
-    # That the pictures are there, or else the first file, shows that it was unpacked.
-    telling = list(sizes)[:1] if is_tar else [m for m in sizes if m.lower().endswith(SUFFIXES)]
+def unpacked_copy(path: str, is_tar: bool, matters: Callable[[str], bool]) -> Unpacked | None:
+    """Any of its first few files that `matters` shows where it was unpacked."""
     folder, name = os.path.split(path)
-    for root in (folder, os.path.join(folder, name.partition(".")[0])) if telling else ():
-        if all(_is_there(root, member, sizes[member]) for member in telling):
-            if is_tar and os.path.getsize(path) <= _LISTED_TAR_BYTES:
-                sizes = _all_tar_sizes(path)
-            missing = [m for m in sizes if not _is_there(root, m, sizes[m])]
-            return os.path.commonpath([os.path.dirname(f"{root}/{m}") for m in telling]), missing
-    return None
+    roots = (folder, os.path.join(folder, name.partition(".")[0]))
+    version = Entry(path).version()
+    first = cache.remembered(f"the start of {path}", version, lambda: _start(path, is_tar, matters))
+    places = [(root, os.path.join(root, member)) for root in roots for member in first]
+    root = next((root for root, file in places if file != path and os.path.isfile(file)), None)
+    if root is None:
+        return None
+
+    def digests() -> dict[str, str]:
+        return {name: _digest(stream) for name, stream in _files(path, is_tar, matters)}
+
+    wanted: dict[str, str] = cache.remembered(f"the digests of {path}", version, digests)
+    files = {member: Entry(os.path.join(root, member)) for member in wanted}
+    present = {name: file.version() for name, file in files.items() if os.path.isfile(file.path)}
+
+    def faults() -> list[str]:
+        return [m for m in wanted if m not in present or _file_digest(files[m].path) != wanted[m]]
+
+    found = cache.remembered(f"what {root} lacks of {path}", f"{version}{present}", faults)
+    return Unpacked(os.path.commonpath([os.path.dirname(f.path) for f in files.values()]), found)
 
 
-def _is_there(root: str, member: str, size: int) -> bool:
-    path = os.path.join(root, member)
-    return os.path.isfile(path) and os.path.getsize(path) == size
+def _start(path: str, is_tar: bool, matters: Callable[[str], bool]) -> list[str]:
+    return [name for name, _ in islice(_files(path, is_tar, matters), 1 if is_tar else 100)]
 
 
-def _zip_sizes(path: str) -> dict[str, int]:
-    with containers.open_zip(path) as archive:
-        return {info.filename: info.file_size for info in archive.infolist() if not info.is_dir()}
+def _files(
+    path: str, is_tar: bool, matters: Callable[[str], bool]
+) -> Iterator[tuple[str, IO[bytes]]]:
+    if is_tar:
+        with containers.tar_files(path) as files:
+            for name, _, stream in files:
+                containers.check_inside(name, path)
+                if stream is not None and matters(name):
+                    yield name, stream
+        return
+    for name in filter(matters, containers.members(path)):
+        with Entry(path, name).stored() as stream:
+            yield name, stream
 
 
-def _tar_sizes(path: str, most: int | None = 1) -> dict[str, int]:
-    with containers.tar_files(path, progress=False) as files:
-        return {name: size for name, size, _ in islice(files, most)}
+def _digest(stream: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while data := stream.read(_PIECE_BYTES):
+        digest.update(data)
+    return digest.hexdigest()[:32]
 
 
-def _all_tar_sizes(path: str) -> dict[str, int]:
-    def build(folder: Path) -> None:
-        (folder / "sizes.json").write_text(json.dumps(_tar_sizes(path, None)))
-
-    folder = cache.copy_of(f"the listing of {path}", Entry(path).version(), build)
-    return dict(json.loads((folder / "sizes.json").read_bytes()))
+def _file_digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return _digest(file)

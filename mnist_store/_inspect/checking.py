@@ -54,7 +54,7 @@ class Checker:
             if [str(found.entry) for found in files] != [selection.path]:
                 report._add(selection.path, None, str(error))
             return None
-        for message in opened.account.lost_splits:
+        for message in opened.account.faults:
             report._add(selection.path, None, message)
         self._check_official_pairs(opened.account)
         if self._has_unchecked_chunks:
@@ -96,8 +96,7 @@ class Checker:
             self._has_unchecked_chunks = True
             self.report.notes.append(
                 f"{found.entry} has arrays that another program wrote. Every chunk is decoded, "
-                "but a missing one reads as the fill value, and only those with a checksum can "
-                "show damage."
+                "but only those with a checksum can show damage."
             )
         if root is None:
             return

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from mnist_store._base.progress import Advance, progress_bar
-from mnist_store._base.text import listed
+from mnist_store._base.text import listed, merged, row_ranges
 from mnist_store._formats.sidecar import are_telling
 from mnist_store._inspect.report import Report
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, same_values, stored
@@ -21,6 +21,18 @@ def read_all(splits: Splits, report: Report, progress: bool) -> None:
         for title, rows in arrays.items():
             for _, pieces in _side_by_side([rows], title, report):
                 advance(pieces[0].nbytes)
+            for source in stored(rows):
+                _note_gaps(source, title, report)
+
+
+def _note_gaps(source: Rows, title: str, report: Report) -> None:
+    path = _origin(source, title)
+    for gap in merged(source.gaps()):
+        message = (
+            f"{path} has no chunk for {row_ranges([gap])} of {title}. Restore it, or if those rows "
+            "are meant to be blank, convert() the data."
+        )
+        report._add(path, gap, message)
 
 
 def compare(splits: Splits, others: Splits, report: Report, progress: bool) -> None:

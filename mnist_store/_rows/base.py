@@ -63,6 +63,10 @@ class Rows(ABC):
         """Of a source: text that changes whenever its data does, or `None` if nothing tells."""
         return None
 
+    def gaps(self) -> list[range]:
+        """Of a source: the rows read so far that it lacks, and has filled in."""
+        return []
+
     @abstractmethod
     def take(self, indices: Indices) -> Array:
         """The given rows, in the given order."""

@@ -1,6 +1,7 @@
 """Rows of another library's chunked array: zarr-python's, Dask's or h5py's."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,5 +38,8 @@ class SliceableRows(ChunkedRows):
         return ArrayRows(np.asarray(self._sliceable[start:stop])).span(0, stop - start)
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
+        self.on_threads(lambda number: deliver(number, self.load_chunk(number)), numbers)
+
+    def on_threads(self, load: Callable[[int], None], numbers: list[int]) -> None:
         threads = max(1, min(8, _MOST_BYTES // max(1, self.chunk_rows * self.row_bytes)))
-        each(lambda number: deliver(number, self.load_chunk(number)), numbers, threads)
+        each(load, numbers, threads)

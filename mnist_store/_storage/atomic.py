@@ -5,6 +5,7 @@ The work happens in a hidden folder beside the destination:
     .NAME.partial/lock   held by the one process that may write NAME
     .NAME.partial/new    what is being written
     .NAME.partial/old    the previous folder, between two renames, where they cannot be one
+    .NAME.partial/spent-...   what an earlier writer was not allowed to remove
 """
 
 import errno
@@ -14,6 +15,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from mnist_store._storage import access
 
 
 def _workplace(destination: Path) -> Path:
@@ -27,10 +30,24 @@ def survivor(path: str) -> str:
 
 
 def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
+    """Not `shutil.rmtree`, which stops at a read-only folder, and can turn Ctrl-C into an error."""
+    if not path.is_dir() or path.is_symlink():
         path.unlink(missing_ok=True)
+        return
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        path.chmod(0o700)
+    for child in list(path.iterdir()):
+        remove(child)
+    path.rmdir()
+
+
+def clear(path: Path) -> None:
+    """Free a name in a workplace, even if some of what it holds is not ours to remove."""
+    try:
+        remove(path)
+    except OSError:
+        with suppress(OSError):  # a cluster's workers may still be writing there
+            path.rename(path.with_name(f"spent-{os.urandom(6).hex()}"))
 
 
 def flush(path: str | Path) -> None:
@@ -69,9 +86,11 @@ def claimed(destination: Path) -> Iterator[Path]:
                 raise FileExistsError(
                     f"{destination} is already being written by this thread. End that edit first."
                 ) from error
+        access.close_to_readers(work)
         if (work / "old").exists() and not destination.exists():
             (work / "old").rename(destination)
-        remove(work / "old")
+        for leftover in (*work.glob("spent-*"), work / "old"):
+            clear(leftover)
         yield work / "new"
     finally:
         if lock.is_locked:
@@ -93,7 +112,7 @@ def beside(new: Path) -> Iterator[Path]:
         _let_go(error)
         raise
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        clear(folder)
 
 
 def _let_go(error: BaseException | None) -> None:
@@ -115,7 +134,7 @@ def discard(path: Path) -> None:
 
 
 def publish(new: Path, destination: Path) -> None:
-    """Flush `new` to disk and put it in the destination's place."""
+    """Flush `new` to disk and put it in the destination's place. Tidying up cannot fail."""
     for folder, _, names in os.walk(new):
         for path in (os.path.join(folder, name) for name in names):
             if os.lstat(path).st_nlink == 1 and not os.path.islink(path):  # else long since there
@@ -125,7 +144,7 @@ def publish(new: Path, destination: Path) -> None:
         flush(new)
     if destination.exists():
         _check_not_in_use(destination)
-        shutil.copymode(destination, new)  # what was private stays private
+        access.inherit(new, destination)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
     elif not _exchange(new, destination):
@@ -136,9 +155,10 @@ def publish(new: Path, destination: Path) -> None:
         except BaseException:
             old.rename(destination)
             raise
-        old.rename(new)
-    flush(destination.parent)
-    remove(new)
+        clear(old)
+    with suppress(PermissionError):  # a folder that may be written but not listed
+        flush(destination.parent)
+    clear(new)
 
 
 def _check_not_in_use(destination: Path) -> None:
@@ -174,27 +194,31 @@ def staged(destination: Path, check: Callable[[], None], *, resume: bool = False
     destination = Path(os.path.realpath(destination))
     with remedies(destination), claimed(destination) as new:
         check()
-        remove(new.with_name("scratch"))
+        clear(new.with_name("scratch"))
         if not resume:
-            remove(new)
+            clear(new)
         try:
             yield new
             check()
             publish(new, destination)
         except BaseException as error:
             if not resume or isinstance(error, ValueError):
-                with suppress(OSError):  # a cluster's workers may still be writing there
-                    remove(new)
+                clear(new)
             raise
 
 
 def link(source: str, destination: Path) -> None:
     """A second name for a file that never changes, or a copy where there can be none."""
     destination.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.islink(source):
+        os.symlink(os.readlink(source), destination)
+        return
     try:
         os.link(source, destination)
+    except FileExistsError:
+        raise
     except OSError:
-        shutil.copy2(source, destination, follow_symlinks=False)
+        shutil.copy2(source, destination)
 
 
 @contextmanager

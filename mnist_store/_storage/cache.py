@@ -1,6 +1,8 @@
 """The disk cache: mappable copies of sources that cannot be mapped, and downloads."""
 
+import errno
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -10,11 +12,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_UNPACKED_BYTES
 from mnist_store._base.text import byte_size
-from mnist_store._storage import atomic
+from mnist_store._storage import access, atomic
 from mnist_store._storage.paths import redacted
 
 _COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial")
@@ -30,7 +33,18 @@ def root() -> Path:
 
 
 def _copies_folder() -> Path:
-    return _scratch.get() or root() / "unpacked"
+    """Each user has their own, as a copy must not show others what its source would not."""
+    user = os.geteuid() if hasattr(os, "geteuid") else 0
+    if scratch := _scratch.get():
+        return scratch
+    folder = root() / f"unpacked-{user}"
+    with _explained("anything"):
+        if not folder.exists():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        # On a disk without owners, everything seems to be the same user's.
+        if folder.lstat().st_uid not in (user, root().stat().st_uid):
+            raise PermissionError(errno.EACCES, f"{folder.name} belongs to another user")
+    return folder
 
 
 def digest(text: str) -> str:
@@ -38,8 +52,12 @@ def digest(text: str) -> str:
 
 
 @contextmanager
-def claimed(path: Path, source: object) -> Iterator[Path]:
+def claimed(path: Path, source: object, is_public: bool = False) -> Iterator[Path]:
     """Be the only writer of `path` in the cache. Yields a scratch path, removed afterwards."""
+    if is_public:  # a team that shares the cache shares such files
+        with _explained(source):
+            root().mkdir(parents=True, exist_ok=True)
+            access.make_shared(path.parent)
     with _explained(source), atomic.claimed(path) as scratch:
         atomic.remove(scratch)
         try:
@@ -82,6 +100,18 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
             build(new)
             atomic.publish(new, folder)
     return folder
+
+
+def remembered(question: str, version: str, answer: Callable[[], Any]) -> Any:
+    """What `answer` gives, as JSON values. It is asked once for each version, if there is room."""
+
+    def build(folder: Path) -> None:
+        (folder / "answer.json").write_text(json.dumps(answer()))
+
+    try:
+        return json.loads((copy_of(question, version, build) / "answer.json").read_bytes())
+    except (OSError, json.JSONDecodeError):
+        return answer()
 
 
 class Temporary:
@@ -168,4 +198,5 @@ def redirected(folder: Path) -> Iterator[None]:
 
 def copies() -> list[Path]:
     """Every copy that we made, finished or not. Other things in the folder are not ours."""
-    return [path for path in _copies_folder().glob("*") if _COPY_NAME.fullmatch(path.name)]
+    folders = [folder for folder in root().glob("unpacked*") if os.access(folder, os.W_OK)]
+    return [path for own in folders for path in own.iterdir() if _COPY_NAME.fullmatch(path.name)]

@@ -2,32 +2,40 @@
 
 import os
 import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
+from functools import cache
 from typing import Any, TypeAlias
 
 from mnist_store._base.extras import missing_extra
 from mnist_store._base.threads import stop_if_abandoned
+from mnist_store._storage import retrying
 from mnist_store._storage.paths import redacted
 
-TRIES = 4
 TIMEOUT_SECONDS = 20
 """How long a server may take to accept a connection, or stay silent in a reply."""
-_TIMED_OUT_TRIES = 2
-_FIRST_PAUSE = 0.1
 _AT_ONCE = 64
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")
+_CHECK = "Check the address, the network and your storage_options, and try again."
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 """A method's arguments, by position and by name."""
 
 
+class RequestError(OSError):
+    reason: str
+    """Without the address and the remedy."""
+
+
+class RefusedError(RequestError, PermissionError):
+    pass
+
+
 class Connection:
     """It belongs to one process: a forked child cannot use its parent's."""
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self.process, self._lock = os.getpid(), threading.Lock()
+    def __init__(self, url: str, options: Mapping[str, Any], remedy: str | None = None) -> None:
+        self.process, self._lock, self._remedy = os.getpid(), threading.Lock(), remedy or _CHECK
         self._secrets = sorted(_texts(options), key=len, reverse=True)
         try:
             from fsspec.core import url_to_fs
@@ -41,54 +49,58 @@ class Connection:
             self.system.retries = 1  # ours are the only ones, or they would multiply
 
     def call(
-        self, method: str, where: Sequence[str], calls: Sequence[Call], verb: str = "read"
+        self,
+        method: str,
+        where: Sequence[str],
+        calls: Sequence[Call],
+        verb: str = "read",
+        is_cut: Callable[[int, Any], bool] = lambda number, result: False,
     ) -> list[Any]:
         """The result of each call, or the error if that says that the file is missing or refused.
 
-        Other failures are tried again, and then raised. `where` names each call's file.
+        Other failures are tried again, and then raised. `where` names each call's file, and
+        `is_cut` tells a result that has ended early.
         """
-        answers: list[Any] = [None] * len(calls)
-        waiting = list(range(len(calls)))
-        for attempt in range(TRIES):
-            if attempt:
-                pause(attempt)
-            done = self._try(method, {number: calls[number] for number in waiting})
-            failed = {
-                n: answer
-                for n, answer in done.items()
-                if isinstance(answer, Exception) and not _is_final(answer)
-            }
+
+        def attempt(numbers: list[int]) -> dict[int, Any]:
+            done = self._try(method, {number: calls[number] for number in numbers})
             for number, answer in done.items():
-                answers[number] = answer
-            waiting = [number for number in waiting if number in failed or number not in done]
-            if not waiting:
-                return answers
-            if attempt + 1 >= _TIMED_OUT_TRIES and any(map(_is_timeout, failed.values())):
-                break
-        number = min(failed)
-        raise self.failure(f"cannot {verb} {where[number]}", failed[number]) from None
+                if not isinstance(answer, Exception) and is_cut(number, answer):
+                    done[number] = retrying.CutShortError("its replies are cut short")
+            return done
+
+        answers = retrying.retried(len(calls), attempt)
+        for number, answer in sorted(answers.items()):
+            if isinstance(answer, OSError) and retrying.is_local(answer):
+                raise answer
+            if retrying.may_pass(answer):
+                raise self.failure(f"cannot {verb} {where[number]}", answer) from None
+        return [answers[number] for number in range(len(calls))]
 
     def failure(self, problem: str, error: BaseException) -> OSError:
         """Without the error's own chain, in which other libraries show headers and signatures."""
-        status = status_of(error)
+        status = retrying.status_of(error)
         reason = f"HTTP {status}" if status else f"{type(error).__name__}: {redacted(error)}"
-        if _is_timeout(error):
+        if retrying.is_timeout(error):
             reason = f"no answer in {TIMEOUT_SECONDS} seconds"
+        elif pause := retrying.asked_pause(error):
+            reason += f", and the server asks for a wait of {pause:,.0f} seconds"
         for secret in self._secrets:
             reason = reason.replace(secret, "...")
-        return (PermissionError if is_refused(error) else OSError)(
-            f"{problem}: {reason}. Check the address, the network and your storage_options, and "
-            "try again."
+        failure = (RefusedError if retrying.is_refused(error) else RequestError)(
+            f"{problem}: {reason}. {self._remedy}"
         )
+        failure.reason = reason
+        return failure
 
     def _try(self, method: str, calls: dict[int, Call]) -> dict[int, Any]:
-        """The result or error of each call. After a time-out, the rest are not begun."""
+        """The result or error of each call, up to an error that calls for a halt."""
         done: dict[int, Any] = {}
         waiting = list(reversed(calls.items()))
 
         def note(number: int, error: Exception) -> None:
             done[number] = error
-            if _is_timeout(error):
+            if retrying.calls_for_a_halt(error):
                 waiting.clear()
 
         if not self.system.async_impl:
@@ -124,10 +136,6 @@ class Connection:
         return done
 
 
-def pause(attempt: int) -> None:
-    time.sleep(_FIRST_PAUSE * 2 ** (attempt - 1))
-
-
 def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     from fsspec import get_filesystem_class
 
@@ -136,10 +144,7 @@ def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     # A remembered listing would hide what other processes write.
     own = {"use_listings_cache": False, **(options.get(protocol, {}) if is_chained else options)}
     if protocol in ("http", "https"):
-        from aiohttp import ClientTimeout
-
-        timeout = ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS)
-        own["client_kwargs"] = {"timeout": timeout, **own.get("client_kwargs", {})}
+        own = _for_http(protocol, own)
     elif protocol in ("s3", "s3a"):
         limits = dict.fromkeys(("connect_timeout", "read_timeout"), TIMEOUT_SECONDS)
         own["config_kwargs"] = {
@@ -152,6 +157,34 @@ def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, protocol: own} if is_chained else own
 
 
+def _for_http(protocol: str, given: dict[str, Any]) -> dict[str, Any]:
+    from urllib.request import getproxies
+
+    from aiohttp import ClientTimeout
+
+    session = {
+        "timeout": ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS),
+        # It then reads the environment anew for each request, so only if there is a proxy.
+        "trust_env": not getproxies().keys().isdisjoint(("http", "https")),
+        "requote_redirect_url": False,  # as with `encoded`: a signature covers the exact bytes
+        **given.get("client_kwargs", {}),
+    }
+    has_own_client = "get_client" in given or "connector" in session
+    tls = {"ssl": _certificates()} if protocol == "https" and not has_own_client else {}
+    return {"encoded": True, **tls, **given, "client_kwargs": session}
+
+
+@cache
+def _certificates() -> Any:
+    import ssl
+
+    import certifi
+
+    context = ssl.create_default_context()
+    context.load_verify_locations(os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where())
+    return context
+
+
 def _texts(options: Any) -> Iterator[str]:
     """Any option may be a secret."""
     if isinstance(options, Mapping):
@@ -160,42 +193,3 @@ def _texts(options: Any) -> Iterator[str]:
                 yield from _texts(value)
     elif isinstance(options, str):
         yield from (word for word in options.split() if len(word) > 3)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
-
-
-def status_of(error: BaseException) -> int | None:
-    """The HTTP status behind an error, as aiohttp and botocore report it."""
-    for cause in _causes(error):
-        response = getattr(cause, "response", None)
-        metadata = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
-        if status := getattr(cause, "status", None) or metadata.get("HTTPStatusCode"):
-            return int(status)
-    return None
-
-
-def is_refused(error: BaseException) -> bool:
-    return isinstance(error, PermissionError) or status_of(error) in (401, 403)
-
-
-def is_missing(error: BaseException) -> bool:
-    """fsspec also says `FileNotFoundError` for a server that it cannot reach, giving the cause."""
-    if not isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
-        return False
-    status, cause = status_of(error), error.__cause__
-    is_network = isinstance(cause, TimeoutError | ConnectionError) or type(
-        cause
-    ).__module__.startswith("aiohttp")
-    return status == 404 if status else not is_network
-
-
-def _is_final(error: Exception) -> bool:
-    return is_missing(error) or is_refused(error) or status_of(error) == 416
-
-
-def _is_timeout(error: BaseException) -> bool:
-    return any("Timeout" in type(cause).__name__ for cause in _causes(error))

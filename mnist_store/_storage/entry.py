@@ -1,5 +1,6 @@
 """One input file: on disk or inside a zip or a tar, plain or compressed."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -48,20 +49,25 @@ class Entry(NamedTuple):
             return stream.read(most)
 
     @contextmanager
+    def stored(self) -> Iterator[io.BufferedReader]:
+        """The file's own bytes, compressed or not."""
+        if self.member is None:
+            with open(self.path, "rb") as file:
+                yield file
+            return
+        with containers.open_zip(self.path) as archive:
+            try:
+                stream = streams.guarded(archive.open(self.member), str(self))
+            except containers.zip_errors() as error:
+                raise FormatError(f"{self} cannot be read: {error}. Unzip it yourself.") from error
+            with stream:
+                yield stream
+
+    @contextmanager
     def unpacked(self, progress: bool = False) -> Iterator[BinaryIO]:
         """The content as a stream. Reading it to the end checks the packing's own checksums."""
         with ExitStack() as stack:
-            if self.member is None:
-                stream = stack.enter_context(open(self.path, "rb"))
-            else:
-                archive = stack.enter_context(containers.open_zip(self.path))
-                try:
-                    stream = streams.guarded(archive.open(self.member), str(self))
-                except containers.zip_errors() as error:
-                    raise FormatError(
-                        f"{self} cannot be read: {error}. Unzip it yourself."
-                    ) from error
-                stack.enter_context(stream)
+            stream = stack.enter_context(self.stored())
             if progress:
                 stream = streams.watched(stream, str(self), self.size(), stack)
             yield streams.decompressed(stream, str(self), stack)

@@ -94,7 +94,10 @@ class Target(Storage):
         with self.create(key) as file:
             file.write(data)
 
-    def copy_in(self, key: str, source: StoredFile) -> None:
+    def copy_in(self, key: str, source: StoredFile | bytes) -> None:
+        if isinstance(source, bytes):
+            self.write(key, source)
+            return
         with self.create(key) as file:
             for start in range(0, source.size, _COPIED_AT_ONCE):
                 stop = min(source.size, start + _COPIED_AT_ONCE)

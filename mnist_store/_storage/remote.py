@@ -3,16 +3,18 @@
 import io
 import os
 import re
+import string
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote, unquote
 
 from mnist_store._base.errors import DatasetNotFoundError, changed_error
 from mnist_store._base.threads import each
-from mnist_store._storage import atomic, cache, connection
+from mnist_store._storage import cache, credentials, retrying
 from mnist_store._storage.connection import Call, Connection
 from mnist_store._storage.keyed import Request, Storage, Target, read_bytes
 from mnist_store._storage.paths import redacted, safe_name
@@ -30,6 +32,10 @@ _VALIDATORS = (
     "created",
 )
 _DOWNLOADS_AT_ONCE = 4
+_WITHOUT_SECRETS = (
+    "This dataset was unpickled, and a pickle holds no storage_options, password or signature. "
+    "Put the credentials in the environment, or open() it in this process first."
+)
 
 
 class Remote(Target):
@@ -39,6 +45,8 @@ class Remote(Target):
 
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         self.is_http = re.match(r"(?i)([a-z]+::)*https?://", url) is not None
+        if self.is_http:  # only what cannot be sent as it is
+            url = quote(url.partition("#")[0], safe=string.punctuation)
         address, mark, query = url.partition("?") if self.is_http else (url, "", "")
         self._url, self._query, self._options = (
             address.rstrip("/"),
@@ -46,6 +54,11 @@ class Remote(Target):
             dict(options or {}),
         )
         self.location = self.origin = redacted(self._url)
+        self._credentials = credentials.Credentials(self._url + self._query, self._options)
+        self._has_secrets = self._credentials != (self.location, {})
+        if self._has_secrets:
+            credentials.KNOWN[self.location] = self._credentials
+        self._remedy: str | None = None
         self._connection: Connection | None = None
         self._ignores_ranges: bool | None = None if self.is_http else False
         self._is_readable = False
@@ -54,7 +67,7 @@ class Remote(Target):
         self._copies_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Remote, (self._url + self._query, self._options)
+        return _restore, (self.location, self._has_secrets)
 
     def spare(self) -> "Remote":
         """Where a new archive waits, whole, while it replaces this one. Never on another host."""
@@ -78,30 +91,7 @@ class Remote(Target):
             self._read_metadata([])
         if self._ignores_ranges:
             return self._read_copies(requests)
-        answers = self._read_ranges(requests)
-        # A reply may be cut without saying so. Only the file's size can tell that from damage.
-        for attempt in range(1, connection.TRIES + 1):
-            short = [
-                n
-                for n, (_, start, stop) in enumerate(requests)
-                if len(answers[n] or b"") < stop - start
-            ]
-            cut = [
-                n
-                for n in short
-                if answers[n] is not None and (self.size(requests[n].key) or 0) >= requests[n].stop
-            ]
-            if not cut:
-                return answers
-            if attempt < connection.TRIES:
-                connection.pause(attempt)
-                for number, data in zip(
-                    cut, self._read_ranges([requests[n] for n in cut]), strict=True
-                ):
-                    answers[number] = data
-        raise OSError(
-            f"cannot read {self.where(requests[cut[0]].key)}: its replies are cut short. Try again."
-        )
+        return self._read_ranges(requests)
 
     def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
         answers = self.read_many(requests)
@@ -136,15 +126,20 @@ class Remote(Target):
             ((self._path(key),), own) for key, own in zip(keys, ranges, strict=True)
         ]
         answers = self._connected().call("cat_file", [self.where(key) for key in keys], calls)
-        refusals = [a for a in answers if isinstance(a, Exception) and connection.is_refused(a)]
+        refusals = [a for a in answers if isinstance(a, Exception) and retrying.is_refused(a)]
         self._is_readable |= any(isinstance(answer, bytes) for answer in answers)
         if refusals and not self._is_readable:
             raise self._connected().failure(f"cannot read {self.where(keys[0])}", refusals[0])
         return [None if isinstance(answer, Exception) else answer for answer in answers]
 
     def _read_ranges(self, requests: list[Request]) -> list[bytes | None]:
+        def is_cut(number: int, data: bytes) -> bool:
+            """Only the file's size can tell a short reply from a short file."""
+            key, start, stop = requests[number]
+            return len(data) < stop - start and (self.size(key) or 0) >= stop
+
         ranges: list[Call] = [((), {"start": start, "end": stop}) for _, start, stop in requests]
-        answers = self._ask("cat_file", [request.key for request in requests], ranges)
+        answers = self._ask("cat_file", [request.key for request in requests], ranges, is_cut)
         for number, (_, start, stop) in enumerate(requests):
             if len(answers[number] or b"") > stop - start:
                 answers[number], self._ignores_ranges = answers[number][start:stop], True
@@ -163,7 +158,7 @@ class Remote(Target):
         if path.exists():
             return
         with cache.claimed(path, self.where(key)) as new:
-            if not path.exists() and self._download(key, new):
+            if not path.exists() and self.download(key, new, self.size(key)):
                 new.replace(path)
 
     def downloaded(self) -> str:
@@ -179,23 +174,23 @@ class Remote(Target):
 
         def build(folder: Path) -> None:
             cache.check_room(self.location, info.get("size") or 0, folder)
-            if not self._download("", folder / name) or _version(self._info("") or {}) != version:
+            is_there = self.download("", folder / name, info.get("size"))
+            if not is_there or _version(self._info("") or {}) != version:
                 raise changed_error(self.location)
 
         has_validator = any(info.get(key) for key in _VALIDATORS)
         current = version if has_validator else os.urandom(8).hex()
         return str(cache.copy_of(self._url + self._query, current, build, "download") / name)
 
-    def _download(self, key: str, path: Path) -> bool:
-        """Whether the file is there."""
-        for attempt in range(connection.TRIES):
-            if attempt:
-                connection.pause(attempt)
-            atomic.remove(path)
-            self._ask("get_file", [key], [((str(path),), {})])
-            if not path.exists() or path.stat().st_size >= (self.size(key) or 0):
-                return path.exists()
-        raise OSError(f"cannot read {self.where(key)}: its replies are cut short. Try again.")
+    def download(self, key: str, path: Path, size: int | None, **options: Any) -> bool:
+        """Whether the file is there. Less than `size` is a cut reply. `options` go to fsspec."""
+
+        def is_cut(number: int, result: None) -> bool:
+            return path.exists() and path.stat().st_size < (size or 0)
+
+        path.unlink(missing_ok=True)
+        self._ask("get_file", [key], [((str(path),), options)], is_cut)
+        return path.exists()
 
     def size(self, key: str) -> int | None:
         size: int | None = (self._info(key) or {}).get("size")
@@ -247,7 +242,7 @@ class Remote(Target):
 
     def _connected(self) -> Connection:
         if self._connection is None or self._connection.process != os.getpid():
-            self._connection = Connection(self._url, self._options)
+            self._connection = Connection(self._url, self._options, self._remedy)
         return self._connection
 
     def _path(self, key: str) -> str:
@@ -258,20 +253,25 @@ class Remote(Target):
         info: dict[str, Any] | None = self._ask("info", [key])[0]
         return info
 
-    def _ask(self, method: str, keys: list[str], more: list[Call] | None = None) -> list[Any]:
+    def _ask(
+        self,
+        method: str,
+        keys: list[str],
+        more: list[Call] | None = None,
+        is_cut: Callable[[int, Any], bool] = lambda number, result: False,
+    ) -> list[Any]:
         """Call a method on each key's path. A missing file gives `None`."""
         calls: list[Call] = [
             ((self._path(key), *arguments), options)
             for key, (arguments, options) in zip(keys, more or [((), {})] * len(keys), strict=True)
         ]
-        answers = self._connected().call(method, [self.where(key) for key in keys], calls)
+        where = [self.where(key) for key in keys]
+        answers = self._connected().call(method, where, calls, "read", is_cut)
         for number, answer in enumerate(answers):
             if isinstance(answer, Exception):
-                if connection.is_refused(answer):
-                    raise self._connected().failure(
-                        f"cannot read {self.where(keys[number])}", answer
-                    )
-                answers[number] = None if connection.is_missing(answer) else b""  # past the end
+                if retrying.is_refused(answer):
+                    raise self._connected().failure(f"cannot read {where[number]}", answer)
+                answers[number] = None if retrying.is_missing(answer) else b""  # past the end
         return answers
 
     def _change(self, method: str, keys: list[str], calls: list[Call]) -> None:
@@ -279,6 +279,18 @@ class Remote(Target):
         for key, answer in zip(keys, answers, strict=True):
             if isinstance(answer, Exception):
                 raise self._connected().failure(f"cannot write {self.where(key)}", answer)
+
+
+def _restore(location: str, had_secrets: bool) -> Remote:
+    if had_secrets and location in credentials.KNOWN:
+        return Remote(*credentials.KNOWN[location])
+    remote = Remote(location, None)
+    remote._remedy = _WITHOUT_SECRETS if had_secrets else None
+    return remote
+
+
+# What multiprocessing pickles goes through a pipe to a worker, and is kept nowhere.
+ForkingPickler.register(Remote, lambda remote: (Remote, tuple(remote._credentials)))
 
 
 def _version(info: dict[str, Any]) -> str:

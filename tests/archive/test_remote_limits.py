@@ -18,14 +18,13 @@ from tests.support import processes
 from tests.support.files import assert_holds, assert_same
 from tests.support.s3 import BUCKET
 
-pytest.importorskip("aiohttp")
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be listed")
 TOKEN, SIGNATURE = "k7Qz9w", "p3Xv8r"
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("mnist_store._storage.connection._FIRST_PAUSE", 0)
+    monkeypatch.setattr("mnist_store._storage.retrying._FIRST_PAUSE", 0)
 
 
 @pytest.fixture

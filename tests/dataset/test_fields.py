@@ -90,8 +90,9 @@ def test_text_labels_share_their_numbers_within_a_store(tmp_path):
 def test_concat_never_turns_dogs_into_cats():
     first = Dataset.from_arrays(np.zeros((3, 1)), ["cat", "dog", "fox"])
     second = Dataset.from_arrays(np.zeros((3, 1)), ["fox", "ant", "dog"]).select([0, 1, 2])
-    with pytest.raises(ValueError, match=r"'fox' is 2 in one dataset and 1 in another.*by_name"):
-        concat([first, Dataset.from_arrays(np.zeros((2, 1)), ["ant", "fox"])])
+    named = Dataset.from_arrays(np.zeros((1, 1)), [2], classes=first.classes)
+    with pytest.raises(ValueError, match=r"'fox' is 1 in one dataset and 2 in another.*by_name"):
+        concat([Dataset.from_arrays(np.zeros((2, 1)), [0, 1], classes=["ant", "fox"]), named])
     joined = concat([first, second], by_name=True)
     assert joined.labels.tolist() == [0, 1, 2, 2, 3, 1]
     assert joined.classes == {0: "cat", 1: "dog", 2: "fox", 3: "ant"}
@@ -176,7 +177,7 @@ def test_from_iterable_takes_generators_and_map_style_datasets(train, cache):
         Dataset.from_iterable([train[0][0], train[0][0, :2]])
     del dataset
     gc.collect()
-    assert os.name == "nt" or list((cache / "unpacked").iterdir()) == []
+    assert os.name == "nt" or list(cache.glob("unpacked-*/*")) == []
 
 
 def test_a_later_run_clears_the_temporary_files_of_one_that_has_ended(train, cache):
@@ -184,7 +185,7 @@ def test_a_later_run_clears_the_temporary_files_of_one_that_has_ended(train, cac
     own = Dataset.from_iterable(train[0])
     for _ in range(2):
         processes.run(code)
-        assert len(list((cache / "unpacked").iterdir())) == 2
+        assert len(list(cache.glob("unpacked-*/*"))) == 2
     assert_holds(own, train[0], None)
 
 

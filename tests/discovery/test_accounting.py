@@ -138,7 +138,6 @@ def test_a_plan_is_made_from_names_and_shapes_alone():
 def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
     tmp_path, web, train, held_out, cache
 ):
-    pytest.importorskip("aiohttp")
     url = f"{web.url}/a.npz"
     for version, pair in enumerate([train, train, held_out]):
         if version != 1:

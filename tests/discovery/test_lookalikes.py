@@ -88,14 +88,14 @@ def test_an_archive_that_is_only_partly_unpacked_is_no_twin(tmp_path, folder):
     assert list(mnist_store.open(tmp_path)) == ["train", "test"]
     for path in folder.glob("train-*"):
         path.unlink()
-    with pytest.warns(DataWarning, match="all.tar.gz. It is unpacked without 'idx/train-images"):
+    with pytest.warns(DataWarning, match="all.tar.gz is only partly unpacked.*'idx/train-images"):
         mnist_store.open(tmp_path)
 
     pictures(tmp_path / "pets", ["images/1.png"])
     with zipfile.ZipFile(tmp_path / "pets/all.zip", "w") as archive:
         archive.write(tmp_path / "pets/images/1.png", "images/1.png")
         archive.writestr("labels.csv", "file,label\n1.png,3\n")
-    with pytest.warns(DataWarning, match="unpacked without 'labels.csv'"):
+    with pytest.warns(DataWarning, match="'labels.csv' is missing"):
         mnist_store.open(tmp_path / "pets")
 
 

@@ -48,10 +48,12 @@ def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_an_error(tmp_path, 
     (path / "x/c/0/0/0").unlink()
     (path / "x/c/1/0/0").write_bytes(b"junk")
     dataset = mnist_store.open(path)["train"]
-    assert (dataset[0][0] == 9).all()
+    with pytest.warns(mnist_store.DataWarning, match="rows 0 to 99, which therefore read as 9"):
+        assert (dataset[0][0] == 9).all()
     with pytest.raises(CorruptDataError, match="cannot give row 100"):
         dataset[150]
-    assert len(mnist_store.verify(path).problems) == 1
+    with pytest.warns(mnist_store.DataWarning):
+        assert len(mnist_store.verify(path).problems) == 2
 
 
 def test_unfamiliar_names_are_listed_and_open_as_a_pair(tmp_path, train):
@@ -70,7 +72,6 @@ def test_a_zarr_array_stays_lazy_in_from_arrays(tmp_path, train):
 
 
 def test_it_opens_from_a_web_server_that_lists_nothing(tmp_path, train, web):
-    pytest.importorskip("aiohttp")
     write(tmp_path / "a.zarr", {"images": train[0], "labels": train[1]}, chunks=(100, 28, 28))
     with pytest.warns(mnist_store.DataWarning, match="cannot be listed"):
         dataset = mnist_store.open(f"{web.url}/a.zarr")["train"]
@@ -87,3 +88,26 @@ def test_xarrays_coordinates_are_not_data(tmp_path, train, zarr_format):
     table = xarray.Dataset(variables, {"sample": range(300), "y": range(28), "x": range(28)})
     table.to_zarr(tmp_path / "a.zarr", zarr_format=zarr_format, consolidated=False)
     assert_holds(mnist_store.open(tmp_path / "a.zarr")["train"], *train)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("lost", ["images", "labels"])
+def test_a_lost_chunk_is_named_by_its_rows(tmp_path, train, zarr_format, lost):
+    root = zarr.open_group(tmp_path / "a", mode="w", zarr_format=zarr_format)
+    for name, values in zip(("images", "labels"), train, strict=True):
+        root.create_array(name, data=values, chunks=(60, *values.shape[1:]))
+    key = root[lost].metadata.encode_chunk_key((2, 0, 0)[: root[lost].ndim])
+    (tmp_path / "a" / lost / key).unlink()
+    with pytest.warns(mnist_store.DataWarning, match=f"{lost} has no chunk for rows 120 to 179"):
+        mnist_store.open(tmp_path / "a")["train"][:]
+    with pytest.warns(mnist_store.DataWarning):
+        assert [p.rows for p in mnist_store.verify(tmp_path / "a").problems] == [range(120, 180)]
+
+
+def test_chunks_that_are_blank_by_nature_stay_quiet(tmp_path, train):
+    root, images = zarr.open_group(tmp_path / "a", mode="w"), train[0].copy()
+    images[:, :7, :7] = 0
+    root.create_array("images", data=images, chunks=(100, 7, 7))
+    root.create_array("labels", data=np.arange(300) // 70, chunks=(20,))
+    assert not (tmp_path / "a/labels/c/1").exists()
+    assert mnist_store.verify(tmp_path / "a").ok

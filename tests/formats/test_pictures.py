@@ -152,3 +152,13 @@ def test_plain_pngs_decoded_together_equal_pillows(shape):
     pictures = [file.getvalue() for file in files]
     assert_same(plain_png.decode_all(pictures), images)
     assert plain_png.decode_all([*pictures, pictures[0][:-20]]) is None
+
+
+def test_every_flipped_bit_in_a_pngs_pixels_is_refused(tmp_path, train):
+    Image.fromarray(train[0][0, :8, :8]).save(tmp_path / "good.png")
+    good = (tmp_path / "good.png").read_bytes()
+    for place in range(good.index(b"IDAT") + 4, good.index(b"IEND") - 8):
+        bad = good[:place] + bytes([good[place] ^ 1]) + good[place + 1 :]
+        put(tmp_path / f"{place}/7/a.png", bad)
+        with pytest.raises(mnist_store.FormatError, match="cannot be read as a picture"):
+            mnist_store.open(tmp_path / str(place))

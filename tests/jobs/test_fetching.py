@@ -43,7 +43,7 @@ def test_files_are_downloaded_once_and_classes_are_named(offer, web, train):
 
 
 def test_failing_mirrors_are_tried_in_turn_and_only_once(offer, tmp_path, web, train, monkeypatch):
-    monkeypatch.setattr("mnist_store._discovery.downloads._TIMEOUT_SECONDS", 3)
+    monkeypatch.setattr("mnist_store._storage.connection.TIMEOUT_SECONDS", 1)
     put(tmp_path / "html/train-images-idx3-ubyte.gz", b"<html>Log in</html>")
     shutil.copytree(tmp_path / "good", tmp_path / "cut")
 
@@ -54,7 +54,7 @@ def test_failing_mirrors_are_tried_in_turn_and_only_once(offer, tmp_path, web, t
     web.fault = fault
     closed = f"http://127.0.0.1:{free_ports(1)[0]}"
     offer("mnist", closed, *(f"{web.url}/{name}" for name in ("403", "html", "cut")))
-    with pytest.raises(DatasetNotFoundError, match=r"Connection.*403.*SHA-256.*cut.*Timeout"):
+    with pytest.raises(DatasetNotFoundError, match=r"Cannot connect.*403.*SHA-256.*cut.*no answer"):
         fetch("mnist")
     web.delay, web.fault = 0, lambda path: None
     offer("mnist", f"{web.url}/gone")

@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 
 class Served(NamedTuple):
@@ -25,7 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, body, headers = self._answer(fault)
             self.server.log.append(Served(self.path, len(body) * (self.command == "GET")))
             self.send_response(status)
-            for header in {"Content-Length": len(body), **headers}.items():
+            for header in {"Content-Length": len(body), **self.server.headers, **headers}.items():
                 self.send_header(*header)
             self.end_headers()
             if self.command == "GET":
@@ -35,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, fault):
-        path = self.server.folder / unquote(self.path.partition("?")[0]).lstrip("/")
+        path = self.server.folder / unquote(urlsplit(self.path).path).lstrip("/")
         if isinstance(fault, int) or not path.is_file():
             return fault if isinstance(fault, int) else 404, b"", {}
         wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
@@ -69,7 +69,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.delay, self.fault, self.log = 0, lambda path: None, []
-        self.most_at_once, self._active = 0, []
+        self.headers, self.most_at_once, self._active = {}, 0, []
 
     @contextmanager
     def busy(self):

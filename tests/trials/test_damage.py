@@ -49,8 +49,6 @@ def damage(shards, rng):
 
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_damaged_shards(fresh, web, rounds, monkeypatch, is_remote):
-    if is_remote:
-        pytest.importorskip("aiohttp")
     for seed in rounds(40, 1000):
         rng = random.Random(seed)
         monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", rng.choice(["0", "0.3", "256"]))

@@ -159,6 +159,8 @@ def any_picture(data: bytes) -> "Image.Image":
     picture: Image.Image = Image.open(io.BytesIO(data), formats=_DECODERS)
     if picture.width * picture.height > MAX_PICTURE_PIXELS:
         raise ValueError(f"it has more than {MAX_PICTURE_PIXELS:,} pixels")
+    if picture.format == "PNG":  # Pillow decodes without looking at the pixels' checksums
+        Image.open(io.BytesIO(data), formats=["PNG"]).verify()
     if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":  # a JPEG with previews
         raise ValueError("it has several frames")
     if picture.mode in ("I", "F") and picture.format != "PPM":

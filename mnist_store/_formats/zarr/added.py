@@ -1,5 +1,8 @@
 """The arrays that other programs added to one of our archives: fields, or cargo to carry along."""
 
+from typing import NamedTuple
+
+from mnist_store._archive import cargo
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import ArchiveRows, read_manifest
 from mnist_store._base.errors import warn
@@ -10,7 +13,7 @@ from mnist_store._rows.base import stored
 from mnist_store._storage.containers import check_inside
 from mnist_store._storage.keyed import Storage, StoredFile
 from mnist_store._storage.paths import safe_name
-from mnist_store._table.table import IMAGES, Splits
+from mnist_store._table.table import Splits
 
 
 def added_keys(storage: Storage, root: Manifest) -> list[str]:
@@ -39,13 +42,12 @@ def added_nodes(storage: Storage, root: Manifest) -> list[str]:
 
 def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) -> None:
     """An added array with a row for each image of its split is a field."""
-    lengths = {own.split: own.shape[0] for own in root.arrays if own.column == IMAGES}
     added = Contents()
     foreign.read(foreign.Node(storage, key), added, key)
     contents.unread |= added.unread
     for path, rows in added.arrays.items():
         split, _, name = path.partition("/")
-        if len(rows) == lengths.get(split):
+        if split in cargo.described_splits(path, len(rows), root):
             contents.add(path, rows, split, name)
             contents.roles[path] = FIELD  # even if it is called `labels`
         else:
@@ -54,44 +56,71 @@ def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) ->
             )
 
 
-def carried(splits: Splits) -> dict[str, StoredFile]:
-    """By their new keys, the files of what was added to the splits' archives and is no field."""
-    heirs: dict[Storage, list[tuple[str, str]]] = {}
+class Carried(NamedTuple):
+    files: dict[str, StoredFile | bytes]
+    """By their new keys."""
+    unrelated: list[str]
+    """The arrays among them that only happen to be as long as a new split."""
+
+
+def carried(splits: Splits) -> Carried:
+    """What was added to the splits' archives and is no field."""
+    heirs: dict[Storage, dict[str, str]] = {}
     for split, table in splits.items():
-        if isinstance(rows := stored(table.images)[0], ArchiveRows):
-            heirs.setdefault(rows.storage, []).append((rows.sharding.split, split))
+        if isinstance(rows := stored(table.images)[0], ArchiveRows) and not rows.storage.is_http:
+            heirs.setdefault(rows.storage, {})[split] = rows.sharding.split
     taken = {*splits, *(f"{split}/{name}" for split in splits for name in splits[split].columns)}
-    taken = {key.casefold() for key in taken}
-    files: dict[str, StoredFile] = {}
-    for storage, renamed in heirs.items():
-        for node, own in _cargo(storage).items():
+    hold = _Hold(splits, {key.casefold() for key in taken})
+    for storage, old_names in heirs.items():
+        if root := read_manifest(storage):
+            hold.load(storage, root, old_names)
+    return Carried(hold.files, cargo.lookalikes(hold.unrelated, splits))
+
+
+class _Hold:
+    def __init__(self, splits: Splits, taken: set[str]) -> None:
+        self._splits, self._taken = splits, taken
+        self.files: dict[str, StoredFile | bytes] = {}
+        self.unrelated: dict[str, int] = {}
+
+    def load(self, storage: Storage, root: Manifest, old_names: dict[str, str]) -> None:
+        """`old_names` has, for each new split from this archive, its name there."""
+        for node, files in _cargo(storage, root).items():
             split, _, name = node.rpartition("/")
-            for key in (
-                [f"{new}/{name}" for old, new in renamed if old == split] if split else [node]
-            ):
-                if key.casefold() in taken:
-                    warn(
-                        f"{storage.where(node)} is left out, because the new archive has another "
-                        f"{key!r}. Rename one of them to keep both."
-                    )
+            lengths = cargo.array_lengths(storage, files)
+            described = {key: cargo.described_splits(key, n, root) for key, n in lengths.items()}
+            heirs = [new for new, old in old_names.items() if old == split]
+            for key in [f"{new}/{name}" for new in heirs] if split else [node]:
+                if obstacle := self._obstacle(key, root, described):
+                    warn(f"{storage.where(node)} is left out, because {obstacle}")
                     continue
-                taken.add(key.casefold())
-                files |= {key + file.key.removeprefix(node): file for file in own}
-    return files
+                self._taken.add(key.casefold())
+                self.files |= {key + old.removeprefix(node): file for old, file in files.items()}
+                for old in (old for old in lengths if not described[old]):
+                    self.unrelated[key + old.removeprefix(node)] = lengths[old]
+
+    def _obstacle(self, key: str, root: Manifest, described: dict[str, list[str]]) -> str | None:
+        if key.casefold() in self._taken:
+            return f"the new archive has another {key!r}. Rename one of them to keep both."
+        home = key.rpartition("/")[0]
+        tables = [self._splits[home]] if home else self._splits.values()
+        for split in (split for splits in described.values() for split in splits):
+            if not any(cargo.keeps_rows(table, split, root) for table in tables):
+                return f"it has a row for each image of {split!r}, and those rows have changed."
+        return None
 
 
-def _cargo(storage: Storage) -> dict[str, list[StoredFile]]:
+def _cargo(storage: Storage, root: Manifest) -> dict[str, dict[str, StoredFile | bytes]]:
     """The files of each added node, without those of its fields."""
-    if storage.is_http or (root := read_manifest(storage)) is None:
-        return {}
     nodes, fields = added_nodes(storage, root), Contents()
     for node in nodes:
         read_node(storage, root, node, fields)
     inside_fields = tuple(f"{path}/" for path in fields.arrays)
-    cargo: dict[str, list[StoredFile]] = {}
+    found: dict[str, dict[str, StoredFile | bytes]] = {}
     for key, size in storage.sizes().items() if nodes else ():
         for node in nodes:
             if key.startswith(f"{node}/") and not key.startswith(inside_fields):
                 check_inside(key, storage.location)
-                cargo.setdefault(node, []).append(StoredFile(storage, key, size))
-    return cargo
+                fresh = cargo.without_stale_summary(storage, key) if inside_fields else None
+                found.setdefault(node, {})[key] = fresh or StoredFile(storage, key, size)
+    return found

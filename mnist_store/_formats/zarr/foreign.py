@@ -1,6 +1,7 @@
 """Zarr that others wrote, v2 or v3, read through zarr-python with its meaning of fill values."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,19 +12,30 @@ import numpy as np
 
 from mnist_store._archive.manifest import METADATA, check_chunk_size
 from mnist_store._archive.sharding import MARK
-from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError, changed_error
+from mnist_store._base.errors import (
+    CorruptDataError,
+    FormatError,
+    MnistStoreError,
+    changed_error,
+    warn,
+)
 from mnist_store._base.limits import MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
+from mnist_store._base.text import row_ranges
 from mnist_store._formats import names
 from mnist_store._formats.contents import ROW_NUMBER, Contents
 from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.chunked import Deliver
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._rows.views import transformed
 from mnist_store._storage import cache
+from mnist_store._storage.connection import RequestError
 from mnist_store._storage.keyed import Folder, Storage, Zipped
 
 _USUAL_SPLITS = ("train", "training", "val", "valid", "validation", "test", "extra")
 _USUAL_ARRAYS = ("images", "labels", "image", "label", "x", "y", "X", "data", "targets", "target")
 _USUAL_KEYS = ("x_{}", "y_{}", "X_{}", "{}_images", "{}_labels")
+# Fewer equal labels than this lie side by side by chance.
+_TELLING_LABELS = 16
 
 
 class Node(NamedTuple):
@@ -55,7 +67,7 @@ def _explained(node: Node, kind: type[FormatError], problem: str) -> Iterator[No
     except (MnistStoreError, ImportError):
         raise
     except Exception as error:
-        if type(error) in (OSError, PermissionError):  # from our storage, or the system
+        if type(error) in (OSError, PermissionError) or isinstance(error, RequestError):
             raise
         raise kind(
             f"{node} {problem}: {error!r}. Check that it is whole, or restore it from a copy."
@@ -66,6 +78,16 @@ class _ForeignRows(SliceableRows):
     """A rewrite replaces the array's metadata, which is checked after every read."""
 
     def __init__(self, node: Node, array: Any) -> None:
+        import zarr
+
+        from mnist_store._formats.zarr.store import ReadOnlyStore
+
+        # A store of its own, so that the chunks which it misses are this array's.
+        self._store = ReadOnlyStore(node.storage)
+        array = zarr.Array(
+            zarr.AsyncArray(array.metadata, zarr.storage.StorePath(self._store, node.key))
+        )
+        self._gaps: set[range] = set()
         self._node = node
         self._marker = node.child(METADATA if array.metadata.zarr_format == 3 else ".zarray").key
         self.opened_version = node.storage.version(self._marker)
@@ -79,6 +101,7 @@ class _ForeignRows(SliceableRows):
             slots = math.prod(shards or chunks) // math.prod(chunks)
             check_chunk_size(f"the shard index of {node}", 16 * slots)
         super().__init__(array, chunks[0])
+        self._file_shape = shards or chunks
         self.origin, self.zarr_place = node.storage.origin, node
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,7 +116,49 @@ class _ForeignRows(SliceableRows):
         files = Folder(str(self._node))
         return cache.digest(repr([(key, files.version(key)) for key in sorted(files.sizes())]))
 
+    def gaps(self) -> list[range]:
+        return sorted(self._gaps, key=lambda rows: rows.start)
+
     def load_chunk(self, number: int) -> Array:
+        chunk = self._decode(number)
+        self._tell_of_gaps()
+        return chunk
+
+    def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
+        try:
+            self.on_threads(lambda number: deliver(number, self._decode(number)), numbers)
+        finally:
+            self._tell_of_gaps()
+
+    def _tell_of_gaps(self) -> None:
+        found = set()
+        while self._store.absent:
+            coordinates = re.findall(r"\d+", self._store.absent.pop().removeprefix(self._node.key))
+            first = int(coordinates[0]) * self._file_shape[0]
+            found.add(range(first, min(first + self._file_shape[0], len(self))))
+        if new := {rows for rows in found - self._gaps if self._is_suspect(rows)}:
+            self._gaps |= new
+            warn(
+                f"{self._node} has no chunk for {row_ranges(new)}, which therefore read as "
+                f"{self._sliceable.fill_value}. If they are lost, restore them. If they are meant "
+                "to be blank, convert() the data."
+            )
+
+    def _is_suspect(self, rows: range) -> bool:
+        """Zarr leaves out a chunk that is all fill value, which some kinds of chunk often are."""
+        name = names.parse(self._node.key or str(self._node).rpartition("/")[2])
+        if name.role == "labels" and len(self.shape) <= 2:
+            return len(rows) >= _TELLING_LABELS and not self._is_first_class(rows)
+        could_be_a_corner = 4 * math.prod(self._file_shape[1:]) < math.prod(self.shape[1:])
+        could_be_masks = name.role is None and any("mask" in word.lower() for word in name.words)
+        return len(self.shape) > 1 and not (could_be_a_corner or could_be_masks)
+
+    def _is_first_class(self, rows: range) -> bool:
+        """Whether the labels around these rows are sorted, so that all of these may be 0."""
+        around = self._sliceable[max(0, rows.start - _TELLING_LABELS) : rows.stop + _TELLING_LABELS]
+        return len(rows) < len(self) and bool((around[:-1] <= around[1:]).all())
+
+    def _decode(self, number: int) -> Array:
         with _explained(
             self._node, CorruptDataError, f"cannot give row {number * self.chunk_rows:,}"
         ):

@@ -19,6 +19,8 @@ class ReadOnlyStore(Store):
     def __init__(self, storage: Storage) -> None:
         super().__init__(read_only=True)
         self._storage = storage
+        self.absent: list[str] = []
+        """The chunks that were asked for and are not there, for the reader to take away."""
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -28,6 +30,8 @@ class ReadOnlyStore(Store):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         data = await asyncio.to_thread(self._read, key, byte_range)
+        if data is None and not key.endswith(_DOCUMENTS):
+            self.absent.append(key)
         return None if data is None else prototype.buffer.from_bytes(data)
 
     def _read(self, key: str, wanted: Any) -> bytes | None:

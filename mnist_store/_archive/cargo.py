@@ -1,0 +1,65 @@
+"""What other programs put into an archive and is no field. It goes along, unread, to the next."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+
+from mnist_store._archive.manifest import METADATA, Manifest, load_json
+from mnist_store._archive.reader import ArchiveRows
+from mnist_store._rows.views import Transformed
+from mnist_store._storage.keyed import Storage
+from mnist_store._table.table import IMAGES, Splits, Table
+
+_ARRAY_FILES = re.compile(r"zarr\.json|\.zarray|\.zattrs|c([./]\d+)*|\d+([./]\d+)*")
+
+
+def is_part_of(key: str, arrays: Iterable[str]) -> bool:
+    """Whether a file is a chunk or the metadata of one of these arrays, unlike a note beside it."""
+    inner = (key.removeprefix(f"{array}/") for array in arrays if key.startswith(f"{array}/"))
+    return any(map(_ARRAY_FILES.fullmatch, inner))
+
+
+def array_lengths(storage: Storage, keys: Iterable[str]) -> dict[str, int]:
+    """The rows of each array that has its metadata among these files, whatever its type."""
+    documents = [key for key in keys if key.endswith((f"/{METADATA}", "/.zarray"))]
+    lengths = {}
+    for key, data in zip(documents, storage.read_metadata(documents), strict=True):
+        if shape := load_json(data or b"{}", storage.where(key)).get("shape"):
+            lengths[key.rpartition("/")[0]] = shape[0]
+    return lengths
+
+
+def _matched_splits(array: str, length: int, rows: Mapping[str, int]) -> list[str]:
+    """An array in a split's group may have a row for each image there, and any other of any."""
+    top = array.partition("/")[0]
+    return [split for split in ([top] if top in rows else rows) if rows[split] == length]
+
+
+def described_splits(array: str, length: int, root: Manifest) -> list[str]:
+    """The splits of an archive for whose images an added array has a row each."""
+    rows = {own.split: own.shape[0] for own in root.arrays if own.column == IMAGES}
+    return [] if array in root.unrelated else _matched_splits(array, length, rows)
+
+
+def keeps_rows(table: Table, split: str, root: Manifest) -> bool:
+    """Whether a table has just the rows of an archive's split, in their order."""
+    rows = table.images
+    while isinstance(rows, Transformed):
+        rows = rows.source
+    if not isinstance(rows, ArchiveRows):
+        return False
+    return rows.sharding.split == split and root.arrays.get(rows.sharding) == rows.seals
+
+
+def lookalikes(lengths: Mapping[str, int], splits: Splits) -> list[str]:
+    """Of arrays that describe no images: those that would seem to in an archive of these splits."""
+    rows = {name: len(table) for name, table in splits.items()}
+    return sorted(array for array in lengths if _matched_splits(array, lengths[array], rows))
+
+
+def without_stale_summary(storage: Storage, key: str) -> bytes | None:
+    """A group's metadata without the copy that it holds of its members', if it holds one."""
+    if not key.endswith(f"/{METADATA}"):
+        return None
+    document = load_json(storage.read_metadata([key])[0] or b"{}", storage.where(key))
+    return json.dumps(document).encode() if document.pop("consolidated_metadata", None) else None

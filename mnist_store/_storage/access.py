@@ -1,0 +1,78 @@
+"""Who may read and write what we make: never more people than could before."""
+
+import os
+import shutil
+import stat
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def inherit(new: Path, old: Path) -> None:
+    """Give all of `new` the mode, access lists and owner of what it replaces in `old`.
+
+    A file or folder that `old` lacks takes after most others of its kind there.
+    """
+    models = dict(_entries(old))
+    usual = {kind: _commonest(models, kind) for kind in (stat.S_IFDIR, stat.S_IFREG)}
+    for key, status in reversed(list(_entries(new))):  # a closed folder would bar its content
+        kind = stat.S_IFMT(status.st_mode)
+        if kind == stat.S_IFREG and status.st_nlink > 1:
+            continue  # the very file that was there
+        is_replacement = key in models and stat.S_IFMT(models[key].st_mode) == kind
+        if kind in usual and (model := key if is_replacement else usual[kind]) is not None:
+            _take_after(f"{new}{key}", status, f"{old}{model}", models[model])
+
+
+def _entries(root: Path, key: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    yield key, (status := os.lstat(f"{root}{key}"))
+    if stat.S_ISDIR(status.st_mode):
+        for name in os.listdir(f"{root}{key}"):
+            yield from _entries(root, f"{key}/{name}")
+
+
+def _commonest(entries: dict[str, os.stat_result], kind: int) -> str | None:
+    rights = {
+        key: (status.st_mode, status.st_uid, status.st_gid)
+        for key, status in entries.items()
+        if stat.S_IFMT(status.st_mode) == kind
+    }
+    counts = Counter(rights.values())
+    return max(rights, key=lambda key: counts[rights[key]], default=None)
+
+
+def _take_after(path: str, status: os.stat_result, model: str, wanted: os.stat_result) -> None:
+    with suppress(PermissionError):  # some disks have no modes
+        shutil.copystat(model, path)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if (status.st_uid, status.st_gid) == (wanted.st_uid, wanted.st_gid):
+        return
+    for owner in (wanted.st_uid, -1):  # only root can give a file away
+        with suppress(OSError):
+            os.chown(path, owner, wanted.st_gid)
+            return
+    if status.st_gid != wanted.st_gid:  # the group's rights must not pass to another group
+        others = wanted.st_mode & stat.S_IRWXO
+        with suppress(PermissionError):
+            os.chmod(path, stat.S_IMODE(wanted.st_mode) & (~stat.S_IRWXG | others << 3))
+
+
+def close_to_readers(folder: Path) -> None:
+    """Leave a folder open only to those who may write beside it, and so may need its lock."""
+    outer = folder.parent.stat().st_mode
+    closed = 0 if outer & stat.S_IWGRP else stat.S_IRWXG
+    if outer & stat.S_ISVTX or not outer & stat.S_IWOTH:
+        closed |= stat.S_IRWXO
+    with suppress(PermissionError):
+        folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~closed)
+
+
+def make_shared(folder: Path) -> None:
+    """Make a folder, if it is missing, that is as open as the one above it."""
+    if not folder.exists():
+        make_shared(folder.parent)
+        folder.mkdir(exist_ok=True)
+        if folder.parent.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            with suppress(PermissionError):
+                shutil.copymode(folder.parent, folder)

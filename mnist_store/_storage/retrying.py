@@ -1,0 +1,116 @@
+"""The one policy for requests that fail: which are tried again, how often, and after how long."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mnist_store._base.threads import stop_if_abandoned
+from mnist_store._storage.atomic import REMEDIES
+
+_TRIES = 4
+_TIMED_OUT_TRIES = 2
+_FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 300
+"""A server that asks for a longer wait, in seconds, is given up on."""
+
+
+class CutShortError(OSError):
+    """A reply ended early without saying so."""
+
+
+def retried(count: int, attempt: Callable[[list[int]], dict[int, Any]]) -> dict[int, Any]:
+    """The result or the last error of each of `count` requests, by its number.
+
+    `attempt` makes some or all of the requests that it is given. A round in which any succeeds is
+    not counted, so a server that lets through only a few at a time is read to the end.
+    """
+    answers: dict[int, Any] = {}
+    waiting, fruitless, timeouts = list(range(count)), 0, 0
+    while waiting:
+        done = attempt(waiting)
+        answers |= done
+        failed = {number: answer for number, answer in done.items() if may_pass(answer)}
+        waiting = [number for number in waiting if number in failed or number not in done]
+        if not failed:
+            continue
+        fruitless = fruitless + 1 if len(failed) == len(done) else 1
+        timeouts += any(map(is_timeout, failed.values()))
+        seconds = max(_FIRST_PAUSE * 2 ** (fruitless - 1), *map(asked_pause, failed.values()))
+        if fruitless == _TRIES or timeouts == _TIMED_OUT_TRIES or seconds > LONGEST_PAUSE:
+            break
+        _pause(seconds)
+    return answers
+
+
+def _pause(seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        stop_if_abandoned()
+        time.sleep(min(left, 0.05))
+
+
+def may_pass(answer: object) -> bool:
+    """Whether this is a failure that another try could mend."""
+    if not isinstance(answer, Exception):
+        return False
+    is_past_the_end = status_of(answer) == 416
+    return not (is_missing(answer) or is_refused(answer) or is_past_the_end or is_local(answer))
+
+
+def is_local(error: Exception) -> bool:
+    """Whether it is our own disk that failed, as a download was written to it."""
+    return isinstance(error, OSError) and error.errno in REMEDIES and not is_refused(error)
+
+
+def calls_for_a_halt(error: Exception) -> bool:
+    """Whether the requests that have not begun should wait for the next round."""
+    return is_timeout(error) or asked_pause(error) > 0
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _reply(error: BaseException) -> tuple[int | None, Any]:
+    """The HTTP status and headers behind an error, as aiohttp and botocore report them."""
+    for cause in _causes(error):
+        response = getattr(cause, "response", None)
+        metadata = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+        if status := getattr(cause, "status", None) or metadata.get("HTTPStatusCode"):
+            return int(status), getattr(cause, "headers", None) or metadata.get("HTTPHeaders", {})
+    return None, {}
+
+
+def status_of(error: BaseException) -> int | None:
+    return _reply(error)[0]
+
+
+def asked_pause(error: BaseException) -> float:
+    """The seconds in a `Retry-After`, which is a number or a date (RFC 9110, section 10.2.3)."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    value = _reply(error)[1].get("retry-after", "").strip()
+    if value.isdecimal():
+        return float(value)
+    return max(0.0, mktime_tz(date) - time.time()) if (date := parsedate_tz(value)) else 0.0
+
+
+def is_refused(error: BaseException) -> bool:
+    return isinstance(error, PermissionError) or status_of(error) in (401, 403)
+
+
+def is_missing(error: BaseException) -> bool:
+    """fsspec also says `FileNotFoundError` for a server that it cannot reach, giving the cause."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return False
+    if status := status_of(error):
+        return status == 404
+    cause = error.__cause__
+    is_from_aiohttp = type(cause).__module__.startswith("aiohttp")
+    return not (is_from_aiohttp or isinstance(cause, TimeoutError | ConnectionError))
+
+
+def is_timeout(error: BaseException) -> bool:
+    return any("Timeout" in type(cause).__name__ for cause in _causes(error))
