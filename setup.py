@@ -1,6 +1,7 @@
 """The compiled path, which is left out where it cannot be built. The rest is in pyproject.toml."""
 
 import sys
+import sysconfig
 
 from setuptools import Extension, setup
 
@@ -14,4 +15,7 @@ kernel = Extension(
     py_limited_api=True,
     optional=True,
 )
-setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+if sysconfig.get_config_var("Py_GIL_DISABLED"):  # free-threaded Python has no limited API
+    setup()
+else:
+    setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})
