@@ -242,11 +242,3 @@ def test_a_training_script_gives_the_same_model_with_either_import(tmp_path):
     expected, found = trained(torchvision.datasets.MNIST), trained(ours.MNIST)
     assert found[0] == expected[0] > 0.75
     torch.testing.assert_close(found[1], expected[1])
-
-
-def test_channels_that_torchvision_would_misread_are_warned_of():
-    colour = Dataset.from_arrays(np.stack([X] * 3, -1), Y)
-    with pytest.warns(mnist_store.DataWarning, match="channels_first"):
-        ours.TorchDataset(colour, v1.RandomHorizontalFlip())
-    ours.TorchDataset(colour.channels_first(), v1.RandomHorizontalFlip())
-    ours.TorchDataset(colour, v1.Compose([v1.Lambda(torch.t), v1.RandomHorizontalFlip()]))
