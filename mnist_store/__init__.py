@@ -6,7 +6,16 @@ for images, labels in store["train"].normalize().batches(256, shuffle=True): ...
 mnist_store.convert(store, "mnist.zarr")
 """
 
-from mnist_store._audit import audit
+from mnist_store._api.audit import audit
+from mnist_store._api.browse import Viewer, browse
+from mnist_store._api.concat import concat
+from mnist_store._api.convert import convert
+from mnist_store._api.dataset import Dataset
+from mnist_store._api.edit import edit
+from mnist_store._api.fetch import fetch
+from mnist_store._api.open import open, open_idx, open_pair
+from mnist_store._api.store import Store
+from mnist_store._api.verify import verify
 from mnist_store._base.errors import (
     CorruptDataError,
     DatasetNotFoundError,
@@ -14,22 +23,13 @@ from mnist_store._base.errors import (
     FormatError,
     MnistStoreError,
 )
-from mnist_store._browse import Viewer, browse
-from mnist_store._convert import convert
-from mnist_store._dataset.concat import concat
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.store import Store
-from mnist_store._edit import edit
-from mnist_store._fetch import fetch
 from mnist_store._formats.idx_writer import IdxWriter, write_idx
 from mnist_store._inspect.auditing import Audit
 from mnist_store._inspect.report import Problem, Report
 from mnist_store._inspect.statistics import Stats
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._loader.loader import Loader
-from mnist_store._open import open, open_idx, open_pair
 from mnist_store._table.lazy import LazyArray
-from mnist_store._verify import verify
 
 __version__ = "0.1.0"
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mnist_store import _open
+from mnist_store._api.dataset import Dataset
 from mnist_store._base.errors import FormatError
-from mnist_store._dataset.dataset import Dataset
 from mnist_store._formats.idx_writer import IdxWriter
 from mnist_store._rows.base import Array
 from mnist_store._storage.paths import PathLike, absolute

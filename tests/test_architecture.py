@@ -17,8 +17,7 @@ LAYERS = [
     "_archive",
     "_formats",
 ]
-LAYERS += ["_discovery", "_inspect", "_dataset", "_fetch", "_open", "_convert", "_verify"]
-LAYERS += ["_edit", "_audit", "_viewer", "_browse"]
+LAYERS += ["_discovery", "_catalog", "_inspect", "_viewer", "_api"]
 LAYERS += ["augment", "compat", "_torch", "torch", "__init__", "_cli", "__main__"]
 PACKAGE = REPOSITORY / "mnist_store"
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
@@ -43,7 +42,7 @@ def imports_of(path):
 
 def test_imports_point_downward_and_form_no_cycle():
     graph = {module: set(imports_of(path)) for module, path in MODULES.items()}
-    assert ("_rows", "base") in graph["_dataset", "dataset"]
+    assert ("_rows", "base") in graph["_api", "dataset"]
     assert [
         (module, imported)
         for module, imports in graph.items()
@@ -68,7 +67,7 @@ def test_the_package_shows_only_its_public_names():
 
 
 def test_only_its_own_package_reaches_into_a_dataset():
-    outside = [path for module, path in MODULES.items() if module[0] != "_dataset"]
+    outside = [path for module, path in MODULES.items() if module[0] != "_api"]
     reads = re.compile(
         r"(?<!self)(?<!mnist_store)\._(table|image_at|label_at|row_at|splits|account)\b"
     )

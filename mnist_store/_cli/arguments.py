@@ -8,9 +8,9 @@ from typing import NoReturn, TypeAlias
 
 import mnist_store
 from mnist_store import _kernel
+from mnist_store._api.convert import TARGETS
 from mnist_store._base.text import printable
 from mnist_store._cli import commands
-from mnist_store._convert import TARGETS
 from mnist_store._formats.registry import FORMATS
 
 Command: TypeAlias = Callable[[Namespace], None]

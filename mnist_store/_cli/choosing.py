@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._api.dataset import Dataset
+from mnist_store._api.open import as_asked, opened
+from mnist_store._api.store import Store, account_of
 from mnist_store._base.text import listed
-from mnist_store._dataset.dataset import Dataset
-from mnist_store._dataset.store import Store, account_of
 from mnist_store._formats.names import SPLITS
 from mnist_store._inspect.classes import Classes
-from mnist_store._open import as_asked, opened
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import Table
 

@@ -11,16 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store import _audit, _browse, _convert, _edit, _fetch, _open, _verify
+from mnist_store._api import audit as _audit
+from mnist_store._api import browse as _browse
+from mnist_store._api import convert as _convert
+from mnist_store._api import edit as _edit
+from mnist_store._api import fetch as _fetch
+from mnist_store._api import open as _open
+from mnist_store._api import verify as _verify
+from mnist_store._api.dataset import Dataset, table_of
+from mnist_store._api.fetch import CATALOG
+from mnist_store._api.store import account_of
 from mnist_store._base.errors import DataWarning
 from mnist_store._base.text import byte_size, counted, printable
+from mnist_store._catalog import catalog, downloads
 from mnist_store._cli import choosing, describing
-from mnist_store._dataset.dataset import Dataset, table_of
-from mnist_store._dataset.store import account_of
-from mnist_store._discovery import catalog, downloads
 from mnist_store._discovery.account import Account
 from mnist_store._discovery.loading import LabelsOnlyError
-from mnist_store._fetch import CATALOG
 from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache
 from mnist_store._storage.paths import is_url, redacted

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from mnist_store._discovery import catalog
+from mnist_store._catalog import catalog
 from mnist_store._discovery.plan import Offer
 from mnist_store._discovery.selection import Selection
 from mnist_store._formats import idx, names, pickled, sidecar

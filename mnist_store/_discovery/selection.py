@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, MnistStoreError
 from mnist_store._base.text import listed, option
-from mnist_store._discovery import catalog, choose, scan, twins
+from mnist_store._catalog import catalog
+from mnist_store._discovery import choose, scan, twins
 from mnist_store._discovery.account import Account, Passed, as_reason
 from mnist_store._discovery.choose import Group
 from mnist_store._discovery.scan import Evidence, Found, Listing

@@ -8,7 +8,8 @@ import numpy as np
 from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted
-from mnist_store._discovery import catalog, loading, reading
+from mnist_store._catalog import catalog
+from mnist_store._discovery import loading, reading
 from mnist_store._discovery.account import Account
 from mnist_store._discovery.loading import LabelsOnlyError, Opened
 from mnist_store._discovery.scan import Found

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from mnist_store._dataset.dataset import Dataset, table_of
+from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._loader.recipe import Recipe
 from mnist_store._ops.labels import widened
 from mnist_store._ops.steps import Augment

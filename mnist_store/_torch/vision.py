@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch.utils import data
 
+from mnist_store._api.open import open as open_store
+from mnist_store._api.open import open_idx, open_pair
 from mnist_store._base.errors import DatasetNotFoundError
-from mnist_store._discovery import catalog, downloads
-from mnist_store._open import open as open_store
-from mnist_store._open import open_idx, open_pair
+from mnist_store._catalog import catalog, downloads
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Picked
 from mnist_store._storage import atomic, containers

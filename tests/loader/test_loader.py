@@ -7,7 +7,7 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset
-from mnist_store._dataset.dataset import table_of
+from mnist_store._api.dataset import table_of
 from mnist_store._storage.keyed import Folder
 from tests.support.files import assert_same
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnist_store import Dataset, _kernel, augment, concat
-from mnist_store._dataset.lookup import PlainIndexed, lookups
+from mnist_store._api.lookup import PlainIndexed, lookups
 from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._ops.shuffling import Permutation
 from tests.support.files import assert_same

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from mnist_store._discovery import catalog
+from mnist_store._catalog import catalog
 
 
 def redirect(name, folder, mirrors):

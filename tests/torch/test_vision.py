@@ -10,7 +10,7 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset, augment
-from mnist_store._discovery import catalog
+from mnist_store._catalog import catalog
 from tests.support import cifar, processes
 from tests.support.catalog import redirect
 from tests.support.files import (

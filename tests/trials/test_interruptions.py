@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store._discovery import catalog
+from mnist_store._catalog import catalog
 from tests.support import processes
 from tests.support.catalog import redirect
 from tests.support.files import digits, put, put_classic, tree
@@ -25,7 +25,7 @@ for old, new in zip(*VERSIONS, strict=True):
 JOBS = """
 import os, pathlib, pickle, shutil
 from mnist_store._archive import sharding
-from mnist_store._discovery import catalog
+from mnist_store._catalog import catalog
 
 def write(job, root, n):
     sharding._SHARD_BYTES = 2**18

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mnist_store._dataset.dataset import Dataset, table_of
+from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._table import concat as tables
 
 

@@ -1,8 +1,8 @@
 """`audit`: duplicates, leaks, conflicting labels and blank images."""
 
+from mnist_store._api.open import Source, StorageOptions, as_splits
 from mnist_store._base.progress import progress_bar
 from mnist_store._inspect.auditing import Audit, examine
-from mnist_store._open import Source, StorageOptions, as_splits
 
 
 def audit(

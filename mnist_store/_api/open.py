@@ -6,13 +6,13 @@ from typing import Any, BinaryIO, Literal, TypeAlias, overload
 
 import numpy as np
 
+from mnist_store._api.dataset import Dataset, table_of
+from mnist_store._api.fetch import CATALOG, fetched
+from mnist_store._api.store import Store
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._base.errors import FormatError
-from mnist_store._dataset.dataset import Dataset, table_of
-from mnist_store._dataset.store import Store
 from mnist_store._discovery import loading, single
 from mnist_store._discovery.loading import Opened
-from mnist_store._fetch import CATALOG, fetched
 from mnist_store._formats import idx, registry
 from mnist_store._formats.contents import Asked
 from mnist_store._rows.base import Array

@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mnist_store._api.open import Source, StorageOptions, as_splits
+from mnist_store._api.store import Store
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._dataset.store import Store
 from mnist_store._discovery import loading
 from mnist_store._formats import exports
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._inspect import reopening
-from mnist_store._open import Source, StorageOptions, as_splits
 from mnist_store._rows.base import origins
 from mnist_store._storage import atomic
 from mnist_store._storage.destination import check_destination

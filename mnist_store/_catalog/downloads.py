@@ -8,8 +8,8 @@ from typing import Any
 
 from mnist_store._base.errors import DatasetNotFoundError
 from mnist_store._base.progress import progress_bar
-from mnist_store._discovery import catalog
-from mnist_store._discovery.catalog import Download, Item
+from mnist_store._catalog import catalog
+from mnist_store._catalog.catalog import Download, Item
 from mnist_store._storage import atomic, cache
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import redacted

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from mnist_store._api.lookup import Indexed, lookups
 from mnist_store._base.checks import height_and_width, integer
-from mnist_store._dataset.lookup import Indexed, lookups
 from mnist_store._inspect import statistics
 from mnist_store._loader.batch import Batch
 from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS, Loader

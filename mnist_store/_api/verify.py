@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from mnist_store._api.dataset import Dataset
+from mnist_store._api.fetch import CATALOG
+from mnist_store._api.open import Source, StorageOptions, announced, as_asked, as_splits
 from mnist_store._base.errors import DatasetNotFoundError, warn
-from mnist_store._dataset.dataset import Dataset
 from mnist_store._discovery.selection import select
-from mnist_store._fetch import CATALOG
 from mnist_store._formats.contents import Asked
 from mnist_store._inspect.checking import Checker
 from mnist_store._inspect.comparing import compare, read_all
 from mnist_store._inspect.report import Report
-from mnist_store._open import Source, StorageOptions, announced, as_asked, as_splits
 from mnist_store._storage import containers
 from mnist_store._storage.paths import redacted
 from mnist_store._table.labels import as_one_store

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Self
 
+from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._base.text import listed
-from mnist_store._dataset.dataset import Dataset, table_of
 from mnist_store._discovery.account import Account
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits, Table

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from mnist_store._api.open import Source, StorageOptions, as_splits
 from mnist_store._base.checks import integer
 from mnist_store._base.extras import need
-from mnist_store._open import Source, StorageOptions, as_splits
 from mnist_store._storage.paths import redacted
 from mnist_store._table.table import Splits
 

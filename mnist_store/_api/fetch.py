@@ -1,7 +1,8 @@
 """`fetch`: download a catalogue entry once, and open it."""
 
-from mnist_store._dataset.store import Store
-from mnist_store._discovery import catalog, downloads, loading, shaping
+from mnist_store._api.store import Store
+from mnist_store._catalog import catalog, downloads
+from mnist_store._discovery import loading, shaping
 from mnist_store._discovery.account import Account, Use
 from mnist_store._discovery.loading import Opened
 from mnist_store._formats import idx

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mnist_store import DatasetNotFoundError, fetch
-from mnist_store._discovery import catalog
+from mnist_store._catalog import catalog
 from tests.support import processes
 from tests.support.catalog import redirect
 from tests.support.files import assert_holds, flip_bit, idx_bytes, put, put_classic, sample, tree
@@ -86,7 +86,7 @@ def test_several_processes_share_one_download(offer, tmp_path, web, train):
     put(tmp_path / "item", pickle.dumps(catalog.item("mnist")))
     code = """
         import pathlib, pickle
-        from mnist_store._discovery import catalog
+        from mnist_store._catalog import catalog
         catalog.items()["mnist"] = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
         print(np.sum(mnist_store.fetch("mnist")["train"].images))
     """

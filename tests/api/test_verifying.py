@@ -125,6 +125,6 @@ def test_official_files_of_two_datasets_do_not_pair(folder, monkeypatch):
         hashlib.sha256((folder / f"train-{name}-ubyte").read_bytes()).hexdigest(): title
         for name, title in titles.items()
     }
-    monkeypatch.setattr("mnist_store._discovery.catalog.official_files", lambda: known)
+    monkeypatch.setattr("mnist_store._catalog.catalog.official_files", lambda: known)
     (problem,) = verify(folder).problems
     assert problem.message.endswith("beside the MNIST train images. Get the MNIST train labels.")

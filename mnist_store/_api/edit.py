@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mnist_store._api.convert import check_split_names, read_once
+from mnist_store._api.dataset import Dataset, table_of
+from mnist_store._api.store import Store
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._convert import check_split_names, read_once
-from mnist_store._dataset.dataset import Dataset, table_of
-from mnist_store._dataset.store import Store
 from mnist_store._discovery import loading
 from mnist_store._formats.contents import Asked
 from mnist_store._storage import atomic

@@ -1,0 +1,1 @@
+"""What users call: `Dataset`, `Store`, and one thin module for each verb."""

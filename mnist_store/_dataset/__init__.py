@@ -1,1 +1,0 @@
-"""Dataset and Store, the public faces of tables."""
