@@ -23,7 +23,7 @@ from mnist_store._base.errors import (
     FormatError,
     MnistStoreError,
 )
-from mnist_store._formats.idx_writer import IdxWriter, write_idx
+from mnist_store._formats.idx.writer import IdxWriter, write_idx
 from mnist_store._inspect.auditing import Audit
 from mnist_store._inspect.report import Problem, Report
 from mnist_store._inspect.statistics import Stats

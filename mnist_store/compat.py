@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mnist_store import _open
+from mnist_store._api import open as opening
 from mnist_store._api.dataset import Dataset
 from mnist_store._base.errors import FormatError
-from mnist_store._formats.idx_writer import IdxWriter
+from mnist_store._formats.idx.writer import IdxWriter
 from mnist_store._rows.base import Array
 from mnist_store._storage.paths import PathLike, absolute
 
@@ -58,7 +58,7 @@ def read_labels(path: PathLike) -> Array:
 
 
 def _read_bytes(path: PathLike, role: str, rank: int) -> Array:
-    mapped = _open.open_idx(path)
+    mapped = opening.open_idx(path)
     if mapped.ndim != rank or mapped.dtype != np.uint8:
         raise FormatError(
             f"{path} holds {mapped.dtype.name} of shape {mapped.shape}, and {role} are {rank}-D "
@@ -91,7 +91,7 @@ def load_mnist(
     ((2, 784), (2, 10))
     """
     paths = ((train_image_path, train_label_path), (test_image_path, test_label_path))
-    splits = [_open.open_pair(images, labels).flatten() for images, labels in paths]
+    splits = [opening.open_pair(images, labels).flatten() for images, labels in paths]
     xs = [np.array((split.normalize() if normalize else split).images) for split in splits]
     ys = [read_labels(labels) for _, labels in paths]
     if one_hot:
@@ -149,7 +149,7 @@ def load_data(source: PathLike) -> tuple[_Pair, _Pair, _Pair]:
     >>> training[0].shape
     (200, 784)
     """
-    store = _open.open(source)
+    store = opening.open(source)
     if "validation" in store:
         train, validation = store["train"], store["validation"]
     elif len(store["train"]) > _VALIDATION_ROWS:

@@ -10,9 +10,9 @@ from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._discovery import loading
-from mnist_store._formats import exports
+from mnist_store._discovery.opening import open_source
 from mnist_store._formats.contents import Asked
+from mnist_store._formats.registry import EXPORTS
 from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._inspect import reopening
 from mnist_store._rows.base import origins
@@ -24,7 +24,7 @@ from mnist_store._table.table import Splits, all_columns
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-TARGETS = ("zarr", "zarr.zip", *exports.EXPORTS)
+TARGETS = ("zarr", "zarr.zip", *(name for name in EXPORTS if not name.startswith(".")))
 _SUFFIXES = {
     ".zip": "zarr.zip",
     ".csv.gz": "csv",
@@ -70,7 +70,7 @@ def convert(
     to = _format_for(location, to)
     splits = as_splits(source, storage_options)
     write(splits, location, to, overwrite, progress, chunk_rows, codec, executor, storage_options)
-    return Store(*loading.open_source(location, Asked(storage_options=storage_options)))
+    return Store(*open_source(location, Asked(storage_options=storage_options)))
 
 
 def as_location(destination: PathLike) -> str:
@@ -168,10 +168,10 @@ def _format_for(location: str, to: str | None) -> str:
 def _export(
     splits: Splits, path: Path, to: str, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
-    single = [
-        own for suffix, own in exports.SINGLE_FILES.items() if path.name.lower().endswith(suffix)
-    ]
-    export = single[0] if single else exports.EXPORTS[to]
+    suffixes = (
+        name for name in EXPORTS if name.startswith(".") and path.name.lower().endswith(name)
+    )
+    export = EXPORTS[next(suffixes, to)]
     if export.holds_one_split and len(splits) > 1:
         raise ValueError(
             f"one {to.replace('csv', 'CSV')} file holds one split, and the source has "

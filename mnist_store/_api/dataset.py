@@ -75,8 +75,9 @@ class Dataset(Indexed):
         """Stream images to the cache and map them. The files go when the dataset does.
 
         Args:
-            items: Images, or `(image, label)` pairs, from a generator or a map-style dataset.
-                An image is an array, a Pillow image or a tensor. All have one shape and type.
+            items: Images, `(image, label)` pairs, or dicts such as `{"image": ..., "label": 3}`
+                whose other keys become fields, from a generator or a map-style dataset. An image
+                is an array, a Pillow image or a tensor. All have one shape and type.
             classes: The name of each label, as for `from_arrays`.
 
         Raises:

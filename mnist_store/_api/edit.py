@@ -12,7 +12,7 @@ from mnist_store._api.store import Store
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._discovery import loading
+from mnist_store._discovery.opening import open_source
 from mnist_store._formats.contents import Asked
 from mnist_store._storage import atomic
 from mnist_store._storage.destination import is_swappable
@@ -53,7 +53,7 @@ def edit(path: PathLike) -> Iterator[MutableMapping[str, Dataset]]:
         with atomic.remedies(folder):
             new = stack.enter_context(atomic.claimed(folder))
         root = _manifest(folder)
-        splits = _Splits(Store(*loading.open_source(folder, Asked())))
+        splits = _Splits(Store(*open_source(folder, Asked())))
         try:
             yield splits
         finally:
@@ -143,7 +143,7 @@ def _publish(splits: Splits, before: Splits, root: "Manifest", folder: Path, new
     try:
         with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
             revision.write(new, advance)
-        loading.open_source(new, Asked())  # what would not open is never published
+        open_source(new, Asked())  # what would not open is never published
         if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
             raise changed_error(str(folder))
         atomic.publish(new, folder)

@@ -2,15 +2,14 @@
 
 from mnist_store._api.store import Store
 from mnist_store._catalog import catalog, downloads
-from mnist_store._discovery import loading, shaping
-from mnist_store._discovery.account import Account, Use
-from mnist_store._discovery.loading import Opened
-from mnist_store._formats import idx
-from mnist_store._formats.contents import Asked
+from mnist_store._discovery import account, shaping
+from mnist_store._discovery.opening import Opened, open_source
+from mnist_store._formats.contents import Asked, Layout
+from mnist_store._formats.idx import reader as idx
 from mnist_store._storage.entry import Entry
 from mnist_store._table import images
 from mnist_store._table.labels import label_column, with_labels
-from mnist_store._table.table import IMAGES, LABELS, Table
+from mnist_store._table.table import IMAGES, Table
 
 CATALOG = "catalog:"
 
@@ -45,24 +44,22 @@ def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool =
         )
     folder = downloads.obtain(item, mirror, progress)
     if not item.splits:
-        return loading.open_source(folder / item.downloads[0].name, asked)
+        return open_source(folder / item.downloads[0].name, asked)
 
-    splits, account = {}, Account()
+    def entry(file: str) -> Entry:
+        is_member = "/" in file
+        return (
+            Entry(str(folder / item.downloads[0].name), file)
+            if is_member
+            else Entry(str(folder / file))
+        )
+
+    splits = {}
     for split, files in item.splits.items():
-        columns = {}
-        for column, file in zip((IMAGES, LABELS), files, strict=True):
-            is_member = "/" in file
-            entry = (
-                Entry(str(folder / item.downloads[0].name), file)
-                if is_member
-                else Entry(str(folder / file))
-            )
-            columns[column] = idx.mapped(entry, packed=bool(item.downloads))
-            account.sources.append(str(entry))
-            account.uses.append(Use(str(entry), "", "idx", split, column))
+        pictures, labels = (idx.mapped(entry(file), bool(item.downloads)) for file in files)
         classes = dict(enumerate(item.classes, item.first_label))
-        table = with_labels(Table({IMAGES: columns[IMAGES]}), columns[LABELS], classes)
+        table = with_labels(Table({IMAGES: pictures}), labels, classes)
         table = images.transpose(table) if item.transposed else table
         table = table if item.label_column is None else label_column(table, item.label_column)
-        splits[split] = shaping.shaped(table, asked, False, name)
-    return Opened(splits, account)
+        splits[split] = shaping.resized(shaping.arranged(table, Layout(), asked, name)[0], asked)
+    return Opened(splits, account.of_whole_files(splits, "idx"))

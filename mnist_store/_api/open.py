@@ -10,15 +10,17 @@ from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._api.fetch import CATALOG, fetched
 from mnist_store._api.store import Store
 from mnist_store._base.checks import height_and_width, integer
-from mnist_store._base.errors import FormatError
-from mnist_store._discovery import loading, single
-from mnist_store._discovery.loading import Opened
+from mnist_store._base.errors import DatasetNotFoundError, FormatError
+from mnist_store._catalog import catalog
+from mnist_store._discovery import account, pairing
+from mnist_store._discovery.opening import Opened, open_source
 from mnist_store._formats import idx, registry
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import ORDERS, Address, Asked
+from mnist_store._formats.idx import classic, reader
 from mnist_store._rows.base import Array
 from mnist_store._storage import streams
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.paths import PathLike, absolute
+from mnist_store._storage.paths import PathLike, absolute, check_split_name, is_url
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
 
@@ -31,9 +33,10 @@ def open(
     *,
     name: str | None = None,
     format: str | None = None,
-    images: str | int | None = None,
-    labels: str | int | Literal[False] | None = None,
+    images: Address = None,
+    labels: Address | Literal[False] = None,
     shape: Sequence[int] | None = None,
+    order: Literal["rows", "columns", "planes"] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
     storage_options: StorageOptions = None,
@@ -46,11 +49,15 @@ def open(
         source: A folder, a file, a zip or a tar; a URL of Zarr or of one file; or `catalog:NAME`.
         name: Picks one of several datasets in a folder.
         format: What the source is: idx, npy, npz, pickle, csv, pictures, zarr, parquet, hdf5,
-            mat, cifar, libsvm, arff, or class-files for an array file for each class.
-        images: The array or column that holds the images.
-        labels: The array or column that holds the labels, in a table also by its number. For
-            pictures, `"TABLE"`, `"TABLE:COLUMN"` or `"folder"`. `False` means none.
+            mat, cifar, libsvm, arff, pt, arrow, webdataset, or class-files for an array file for
+            each class.
+        images: The address of the images: `FILE`, `ARRAY` or `FILE:ARRAY`, as `mnist-store info`
+            lists them. Or a dict of addresses by split.
+        labels: The same for the labels. A table's column may be given by its number, and pictures'
+            own folders as `"folder"`. `False` means none.
         shape: One image's shape, for flat rows.
+        order: How a flat row holds a picture: `"rows"` as in NumPy, `"columns"` as in MATLAB, or
+            `"planes"` as in CIFAR. By default the pixels decide where they can, and else by rows.
         channels: For pictures, 1 or 3. For IDX, confirms colour under a 3-D header.
         size: `(height, width)` to resize to.
         storage_options: Passed to fsspec for a URL, such as S3's `key` and `secret`.
@@ -62,7 +69,7 @@ def open(
     >>> mnist_store.open("catalog:sample", size=(14, 14))["test"]
     <Dataset: 200 images, 14x14 uint8, uint8 labels>
     """
-    asked = as_asked(name, format, images, labels, shape, channels, size, storage_options)
+    asked = as_asked(name, format, images, labels, shape, order, channels, size, storage_options)
     return Store(*announced(source, asked))
 
 
@@ -72,27 +79,30 @@ def as_asked(
     images: Any = None,
     labels: Any = None,
     shape: Any = None,
+    order: str | None = None,
     channels: int | None = None,
     size: Any = None,
     storage_options: StorageOptions = None,
 ) -> Asked:
-    def array_name(option: str, value: Any) -> Any:
-        return (
-            value
-            if value is None
-            else os.fspath(value)
-            if isinstance(value, str | os.PathLike)
-            else integer(option, value)
-        )
+    def address(option: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {check_split_name(key): address(option, one) for key, one in value.items()}
+        if value is None or isinstance(value, str | os.PathLike):
+            return value and os.fspath(value)
+        return integer(option, value)
+
+    if order not in (None, *ORDERS):
+        raise ValueError(f"order is one of {', '.join(map(repr, ORDERS))}, not {order!r}.")
 
     if shape is not None and np.ndim(shape) != 1:
         raise TypeError(f"shape is one image's, such as (28, 28), not {shape!r}.")
     return Asked(
         name,
-        format,
-        array_name("images", images),
-        labels if labels is False else array_name("labels", labels),
+        format and registry.named(format).name,
+        address("images", images),
+        labels if labels is False else address("labels", labels),
         None if shape is None else tuple(integer("a size in shape", n, 1) for n in shape),
+        order,
         None if channels is None else integer("channels", channels, 1),
         None if size is None else height_and_width("size", size),
         storage_options,
@@ -102,7 +112,21 @@ def as_asked(
 def opened(source: PathLike, asked: Asked) -> Opened:
     if isinstance(source, str) and source.startswith(CATALOG):
         return fetched(source.removeprefix(CATALOG), asked)
-    return loading.open_source(source, asked)
+    path = None if is_url(source) else absolute(source)
+    if path and asked == Asked() and (splits := classic.open_folder(path)):
+        found = Opened(splits, account.of_whole_files(splits, idx.FORMAT.name))
+    elif path and not os.path.lexists(path) and catalog.has(str(source)):
+        raise DatasetNotFoundError(
+            f"{path} does not exist. For the dataset of that name, open '{CATALOG}{source}'."
+        )
+    else:
+        found = open_source(source, asked)
+    tables = found.splits.values()
+    classes = catalog.official_classes(t.labels for t in tables if t.labels is not None)
+    if not classes or any(table.classes for table in tables):
+        return found
+    named = {key: table.with_columns({}, classes=classes) for key, table in found.splits.items()}
+    return found._replace(splits=named)
 
 
 def announced(source: PathLike, asked: Asked) -> Opened:
@@ -149,7 +173,7 @@ def open_pair(
     3
     """
     return Dataset(
-        single.pair(images, labels, as_asked(channels=channels, storage_options=storage_options))
+        pairing.pair(images, labels, as_asked(channels=channels, storage_options=storage_options))
     )
 
 
@@ -174,12 +198,14 @@ def open_idx(path: PathLike | BinaryIO) -> Array:
     if not isinstance(path, str | os.PathLike):
         name = str(getattr(path, "name", "the file"))
         with streams.borrowed(path, name) as stream:
-            return idx.read_stream(stream, name)
+            return reader.read_stream(stream, name)
     entry = Entry(absolute(path))
     if os.path.isdir(entry.path):
         raise FormatError(f"{entry} is a folder, not an IDX file. Open it with open().")
-    format, _, packed = registry.identify(entry)
-    if format is not registry.IDX:
-        raise FormatError(f"{entry} is not an IDX file but {format.name}. Open it with open().")
-    rows = idx.mapped(entry, packed)
+    registry.check_exists(entry.path)
+    head, packed = entry.head()
+    if (format := registry.by_head(entry, head, packed)) is not idx.FORMAT:
+        kind = format.name if format else "a zip or a tar"
+        raise FormatError(f"{entry} is not an IDX file but {kind}. Open it with open().")
+    rows = reader.mapped(entry, packed)
     return np.memmap(rows.path, rows.stored_dtype, "r", rows.offset, rows.shape)

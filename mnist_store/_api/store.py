@@ -51,7 +51,7 @@ class Store(Mapping[str, Dataset]):
     @property
     def ignored(self) -> list[str]:
         """The data files that were passed over, and arrays as `FILE:ARRAY`."""
-        return [own.where for own in self._account.passed]
+        return list(self._account.ignored)
 
     def close(self) -> None:
         """Let go of the files. Datasets and arrays already handed out stay valid.

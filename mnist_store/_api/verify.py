@@ -7,9 +7,8 @@ from mnist_store._api.dataset import Dataset
 from mnist_store._api.fetch import CATALOG
 from mnist_store._api.open import Source, StorageOptions, announced, as_asked, as_splits
 from mnist_store._base.errors import DatasetNotFoundError, warn
-from mnist_store._discovery.selection import select
-from mnist_store._formats.contents import Asked
-from mnist_store._inspect.checking import Checker
+from mnist_store._formats.contents import Address, Asked
+from mnist_store._inspect.checking import check
 from mnist_store._inspect.comparing import compare, read_all
 from mnist_store._inspect.report import Report
 from mnist_store._storage import containers
@@ -24,9 +23,10 @@ def verify(
     against: Source | None = None,
     name: str | None = None,
     format: str | None = None,
-    images: str | int | None = None,
-    labels: str | int | Literal[False] | None = None,
+    images: Address = None,
+    labels: Address | Literal[False] = None,
     shape: Sequence[int] | None = None,
+    order: Literal["rows", "columns", "planes"] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
     progress: bool = False,
@@ -37,7 +37,7 @@ def verify(
     Args:
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         against: Another source, with which every value and field is compared.
-        name, format, images, labels, shape, channels, size: As for `open`, applied to `source`.
+        name, format, images, labels, shape, order, channels, size: As `open` takes them.
         progress: Show a bar.
         storage_options: Passed to fsspec for a URL.
 
@@ -48,7 +48,7 @@ def verify(
     >>> mnist_store.verify("digits.zarr", against="catalog:sample").ok
     True
     """
-    asked = as_asked(name, format, images, labels, shape, channels, size, storage_options)
+    asked = as_asked(name, format, images, labels, shape, order, channels, size, storage_options)
     report = Report()
     other = None if against is None else as_splits(against, storage_options)
     splits: Splits | None = None
@@ -61,7 +61,7 @@ def verify(
     else:
         opened = None
         with report._noting(redacted(source), unless=DatasetNotFoundError), containers.kept_open():
-            opened = Checker(select(source, asked), asked, report, progress).run()
+            opened = check(source, asked, report, progress)
         if opened is not None:
             splits = as_one_store(opened.splits)
             for message in opened.account.warnings():

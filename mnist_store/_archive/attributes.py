@@ -13,7 +13,10 @@ Attributes: TypeAlias = dict[str, dict[str, Any]]
 """By the key of a group or an array. The root's key is empty."""
 
 # These say how the old array was encoded, which is not true of the new one.
-_OF_THE_ENCODING = (MARK, "_ARRAY_DIMENSIONS", "_FillValue", "add_offset", "scale_factor")
+_OF_THE_ENCODING = (
+    *(MARK, "_ARRAY_DIMENSIONS", "_FillValue", "_Unsigned"),
+    *("add_offset", "missing_value", "scale_factor"),
+)
 
 
 def read(storage: Storage, keys: list[str]) -> Attributes:

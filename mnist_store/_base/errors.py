@@ -91,6 +91,11 @@ def explained(where: str, kind: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EACCES):
             raise
+        if isinstance(error, NotImplementedError) or "already open for write" in str(error):
+            raise FormatError(
+                f"{where} cannot be read as {kind} ({error}). Save it again in a plainer form, and "
+                "close it."
+            ) from error
         raise CorruptDataError(
-            f"{where} cannot be read as {kind} ({error}). It is damaged or cut off; fetch it again."
+            f"{where} cannot be read as {kind} ({error}). If it is cut off, fetch it again."
         ) from error

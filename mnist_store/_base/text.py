@@ -1,6 +1,5 @@
 """Wording shared by messages and reports."""
 
-import shlex
 from collections.abc import Iterable
 
 
@@ -45,11 +44,3 @@ def row_ranges(runs: Iterable[range], most: int = 8) -> str:
     spans = [f"{run[0]:,} to {run[-1]:,}" if run[1:] else f"{run[0]:,}" for run in merged(runs)]
     rest = f" and {len(spans) - most:,} more runs" if len(spans) > most else ""
     return f"rows {', '.join(spans[:most])}{rest}"
-
-
-def option(name: str, value: object) -> str:
-    """An option as it is typed in Python and on the command line."""
-    if isinstance(value, tuple):
-        return f"{name}={value} (--{name} {dimensions(value)})"
-    typed = "none" if value is False else shlex.quote(str(value))
-    return f"{name}={value!r} (--{name} {typed})"

@@ -2,14 +2,19 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from mnist_store._base.errors import DatasetNotFoundError
+from mnist_store._formats.idx.reader import header_if_any
 from mnist_store._formats.names import squashed
+from mnist_store._formats.sidecar import are_telling
+from mnist_store._rows.base import Rows
 
 DATA = Path(__file__).parent.parent / "_data"
+_OFFICIAL_LENGTHS = (10_000, 60_000)
 
 
 class Download(NamedTuple):
@@ -64,8 +69,17 @@ def has(name: str) -> bool:
     return any(squashed([known]) == squashed([name]) for known in items())
 
 
-def official_classes(label_file: bytes) -> dict[int, str] | None:
-    """The class names of the dataset whose official file of labels this is."""
-    title = official_files().get(hashlib.sha256(label_file).hexdigest(), "")
-    found = items().get(title.partition(" ")[0].lower())
-    return None if found is None else dict(enumerate(found.classes, found.first_label))
+def official_classes(labels: Iterable[Rows]) -> dict[int, str] | None:
+    """The class names, if every file of labels is official. The shortest mostly settles it."""
+    classes = None
+    for rows in sorted(labels, key=len):
+        if rows.nbytes not in _OFFICIAL_LENGTHS:
+            return None
+        if rows.array is None or not (header := header_if_any(rows)):
+            return None
+        digest = hashlib.sha256(bytes(header) + rows.array.tobytes()).hexdigest()
+        found = items().get(official_files().get(digest, "").partition(" ")[0].lower())
+        classes = None if found is None else dict(enumerate(found.classes, found.first_label))
+        if not are_telling(classes):
+            return None
+    return classes

@@ -1,16 +1,23 @@
 """What each command takes."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    Action,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import mnist_store
 from mnist_store import _kernel
 from mnist_store._api.convert import TARGETS
 from mnist_store._base.text import printable
 from mnist_store._cli import commands
+from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
 
 Command: TypeAlias = Callable[[Namespace], None]
@@ -19,6 +26,19 @@ Command: TypeAlias = Callable[[Namespace], None]
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
+
+
+class _Addresses(Action):
+    """One address, or one for each split."""
+
+    def __call__(self, parser: ArgumentParser, found: Namespace, text: Any, _: Any = None) -> None:
+        split, is_by_split, address = text.partition("=")
+        earlier = getattr(found, self.dest)
+        if earlier is not None and not (is_by_split and isinstance(earlier, dict)):
+            parser.error(f"to give --{self.dest} more than once, write each as SPLIT=ADDRESS.")
+        value: Any = {**(earlier or {}), split: _column(address)} if is_by_split else _column(text)
+        is_none = self.dest == "labels" and text.lower() in ("none", "false")
+        setattr(found, self.dest, False if is_none else value)
 
 
 def parse(words: list[str]) -> tuple[Command, Namespace]:
@@ -56,10 +76,12 @@ def _source(parser: ArgumentParser) -> None:
     add("--name", help="pick one of several datasets in a folder")
     formats = [format.name for format in FORMATS]
     add("--format", type=str.lower, choices=formats, metavar="FORMAT", help=", ".join(formats))
-    add("--images", type=_column, metavar="NAME", help="the array or column of the images")
-    labels = "the array or column (also -1); for pictures TABLE[:COLUMN] or folder; or none"
-    add("--labels", type=_labels, metavar="NAME", help=labels)
+    images = "FILE, ARRAY or FILE:ARRAY, as info lists them; SPLIT=ADDRESS may be repeated"
+    add("--images", action=_Addresses, metavar="ADDRESS", help=images)
+    labels = "the same; also a column's number, folder for pictures, or none"
+    add("--labels", action=_Addresses, metavar="ADDRESS", help=labels)
     add("--shape", type=_shape, metavar="HxW[xC]", help="one image's shape, for flat rows")
+    add("--order", type=str.lower, choices=ORDERS, metavar="ORDER", help=", ".join(ORDERS))
     add("--channels", type=int, metavar="N", help="colour under a 3-D IDX header; pictures: 1 or 3")
     add("--size", type=_size, metavar="HxW", help="resize the images")
     add("--transpose", action="store_true", help="swap rows and columns, as EMNIST's files need")
@@ -162,10 +184,6 @@ def _size(text: str) -> tuple[int, int]:
     if not match:
         raise ArgumentTypeError(f"{text!r} is not a size such as 28x28.")
     return int(match[1]), int(match[2] or match[1])
-
-
-def _labels(text: str) -> str | int:
-    return False if text.lower() in ("none", "false") else _column(text)
 
 
 def _column(text: str) -> str | int:

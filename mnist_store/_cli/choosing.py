@@ -16,7 +16,7 @@ from mnist_store._inspect.classes import Classes
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import Table
 
-_OPEN_OPTIONS = ("name", "format", "images", "labels", "shape", "channels", "size")
+_OPEN_OPTIONS = ("name", "format", "images", "labels", "shape", "order", "channels", "size")
 
 
 def open_options(arguments: Namespace) -> dict[str, Any]:

@@ -21,12 +21,12 @@ from mnist_store._api import verify as _verify
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._api.fetch import CATALOG
 from mnist_store._api.store import account_of
-from mnist_store._base.errors import DataWarning
+from mnist_store._base.errors import DataWarning, MnistStoreError
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._catalog import catalog, downloads
 from mnist_store._cli import choosing, describing
 from mnist_store._discovery.account import Account
-from mnist_store._discovery.loading import LabelsOnlyError
+from mnist_store._discovery.attempt import LabelsOnlyError
 from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache
 from mnist_store._storage.paths import is_url, redacted
@@ -47,6 +47,11 @@ def info(arguments: Namespace) -> None:
             for key, own in error.labels.items()
         }
         account, notes = Account(), ["There are no images beside these labels."]
+    except MnistStoreError as error:  # which is when the list is needed most
+        if arrays := getattr(error, "arrays", None):
+            found = describing.account_facts(Account(arrays))
+            print(_json(found) if arguments.json else "\n".join(describing.array_lines(found)))
+        raise
     is_corrected = arguments.transpose or arguments.source.startswith(CATALOG)
     report = {
         "source": _shown(arguments.source),

@@ -9,16 +9,16 @@ import numpy as np
 from mnist_store._base.checks import square_side
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
-from mnist_store._discovery.account import Account, some_of
-from mnist_store._formats import idx
+from mnist_store._discovery.account import TWIN, USED, Account
+from mnist_store._formats.idx.reader import header_if_any
 from mnist_store._inspect import statistics
 from mnist_store._inspect.classes import Classes
 from mnist_store._rows.base import Rows, stored
-from mnist_store._rows.mapped import MappedRows
 from mnist_store._table.table import ONE_LABEL, Table
 
 _FIRST_LABELS = 10
 _MOST_CLASSES = 1000  # that are listed as text
+_MOST_ARRAYS = 200  # likewise
 _BAR_WIDTH = 30
 
 
@@ -49,8 +49,9 @@ def describe_labels(
 def account_facts(account: Account) -> dict[str, Any]:
     return {
         "sources": account.sources,
-        "ignored": [own.where for own in account.passed],
-        "twins": dict(account.twins),
+        "ignored": account.ignored,
+        "twins": {line.where: line.reason.text for line in account.lines if line.verdict == TWIN},
+        "arrays": [line._asdict() | {"reason": line.reason.text} for line in account.lines],
         "read": [use._asdict() for use in account.uses],
     }
 
@@ -62,7 +63,7 @@ def _array_facts(rows: Rows) -> dict[str, Any]:
         "dtype": "text" if rows.is_text else rows.dtype.name,
         "path": source.origin,
     }
-    if isinstance(source, MappedRows) and (header := idx.header_if_any(source)):
+    if header := header_if_any(source):
         facts["idx"] = {"magic": header.magic, "sizes": header.shape, "offset": header.offset}
     if sharding := getattr(source, "sharding", None):
         facts["zarr"] = {
@@ -126,7 +127,7 @@ def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
     if any(facts["labels"] and facts["labels"]["shape"][1:] == (1,) for facts in splits.values()):
         found.append("The labels are a column. For a vector, use label_column(0).")
     widths = {facts["images"]["shape"][1:] for facts in splits.values() if facts["images"]}
-    found += filter(None, (_flat_hint(shape[0], files) for shape in widths if len(shape) == 1))
+    found += filter(None, (_flat_hint(shape[0]) for shape in widths if len(shape) == 1))
     for name, facts in splits.items():
         order = facts.get("stats", {}).get("label_order", "mixed")
         if order != "mixed" and sum(map(bool, facts["stats"]["class_counts"].values())) > 1:
@@ -134,10 +135,8 @@ def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
     return found
 
 
-def _flat_hint(width: int, files: list[str]) -> str | None:
+def _flat_hint(width: int) -> str | None:
     grey, colour = square_side(width), square_side(width, 3)
-    if colour and any("_batch" in file for file in files):
-        return "This looks like a CIFAR batch. For pictures, open it with --format cifar."
     if (grey or colour) and width > 3:
         shape = (grey, grey) if grey else (colour, colour, 3)
         return (
@@ -146,34 +145,36 @@ def _flat_hint(width: int, files: list[str]) -> str | None:
     return None
 
 
-def _account_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    source = report["source"].rstrip("/")
-    folder = source if "://" in source else os.path.abspath(source)
-    folder = folder if os.path.isdir(folder) else os.path.dirname(folder)
-
-    def short(where: str) -> str:
-        return (
-            where.removeprefix(folder).lstrip("/" + os.sep)
-            if where.startswith(folder) and where != folder
-            else where
+def array_lines(report: dict[str, Any]) -> Iterator[str]:
+    """Each array by the address that `--images` and `--labels` take."""
+    cells = [
+        (
+            printable(line["address"]),
+            line["format"] or "",
+            _form(line["shape"], line["dtype"]),
+            printable(_verdict(line["verdict"], line["reason"])),
         )
+        for line in report["arrays"][:_MOST_ARRAYS]
+    ]
+    widths = [min(50, max(len(row[column]) for row in cells)) for column in range(3)]
+    yield "arrays:"
+    for *columns, verdict in cells:
+        yield f"  {'  '.join(map(str.ljust, columns, widths))}  {verdict}".rstrip()
+    if rest := report["arrays"][_MOST_ARRAYS:]:
+        yield f"  and {len(rest):,} more, which --json lists"
 
-    files: dict[tuple[str, str], list[str]] = {}
-    for use in report["read"]:
-        file, key = use["file"], use["key"]
-        role = use["column"] if use["column"] in ("images", "labels") else f"field {use['column']}"
-        is_obvious = key in ("", use["column"], f"{use['split']}/{use['column']}")
-        files.setdefault((file, use["format"]), []).append(
-            f"{use['split']} {role}" + f" ({key})" * (not is_obvious)
-        )
-    for (file, format), uses in files.items():
-        yield "read", f"{short(file)}, {format}: {', '.join(uses)}"
-    if others := [short(own) for own in report["sources"] if all(own != file for file, _ in files)]:
-        yield "read", some_of(others, 4)
-    for spare, used in report["twins"].items():
-        yield "twin", f"{short(spare)}, of {short(used)}"
-    if report["ignored"]:
-        yield "ignored", some_of([short(own) for own in report["ignored"]], 12)
+
+def _form(shape: tuple[int, ...] | None, dtype: str | None) -> str:
+    if shape is None:
+        return ""
+    is_undecoded = 0 in shape[1:]
+    return counted(shape[0], "picture") if is_undecoded else f"{dimensions(shape)} {dtype}"
+
+
+def _verdict(verdict: str, reason: str) -> str:
+    if verdict == USED or not reason:
+        return reason
+    return f"twin of {reason}" if verdict == TWIN else f"{verdict}. {reason}"
 
 
 def as_text(report: dict[str, Any]) -> Iterator[str]:
@@ -182,10 +183,9 @@ def as_text(report: dict[str, Any]) -> Iterator[str]:
         yield ""
         yield f"{printable(name)}: {counted(facts['rows'], 'row')}"
         yield from (f"  {title:<8}{printable(text)}" for title, text in _split_lines(facts))
-    if files := list(_account_lines(report)):
+    if report["arrays"]:
         yield ""
-        yield "files:"
-        yield from (f"  {title:<8}{printable(text)}" for title, text in files)
+        yield from array_lines(report)
     if report["hints"]:
         yield ""
         yield from (f"Hint: {printable(hint)}" for hint in report["hints"])

@@ -4,9 +4,29 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mnist_store._base.advice import Doubt, as_doubt, doubt
 from mnist_store._base.errors import warn
+from mnist_store._discovery.offers import Offer
+from mnist_store._formats.base import File
+from mnist_store._rows.base import stored
+from mnist_store._table.table import Table
 
 _MOST_NAMED = 40
+USED, TWIN, IGNORED, UNRELATED = "used", "twin", "ignored", "unrelated"
+"""What is unrelated is not data, or not of this dataset, so that nobody misses it."""
+
+
+class Line(NamedTuple):
+    """One array, or a file whose arrays were not looked at."""
+
+    where: str
+    address: str
+    format: str | None
+    verdict: str
+    reason: Doubt = Doubt("")
+    """For what is used, as what. For a twin, of what."""
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
 
 
 class Use(NamedTuple):
@@ -18,53 +38,67 @@ class Use(NamedTuple):
     column: str
 
 
-class Passed(NamedTuple):
-    where: str
-    reason: str
-    """Sentences that also say what would use it."""
-    is_by_choice: bool = False
-    """The caller asked for something else, and needs no warning."""
-
-    @classmethod
-    def because(cls, where: object, error: Exception) -> "Passed":
-        return cls(str(where), as_reason(where, error))
-
-
-def as_reason(where: object, error: Exception) -> str:
-    """An error's message, for after a sentence that has named the file."""
-    message = str(error)
-    return message.replace(f"{where}, line", "At line", 1).replace(str(where), "It", 1)
-
-
 @dataclass
 class Account:
-    sources: list[str] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
-    twins: list[tuple[str, str]] = field(default_factory=list)
-    """Each is a spare copy, and what was read in its place."""
-    passed: list[Passed] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    """All that is warned of, the faults included."""
     faults: list[str] = field(default_factory=list)
     """What shows that data is missing, such as labels without images. `verify` fails on these."""
 
     def warnings(self) -> list[str]:
-        reasons: dict[str, list[str]] = {}
-        for where, reason, is_by_choice in self.passed:
-            if not (is_by_choice or reason in self.faults):
-                reasons.setdefault(reason, []).append(where)
-        passed = [f"Passed over {some_of(places)}. {reason}" for reason, places in reasons.items()]
-        return [*self.faults, *passed, *dict.fromkeys(self.doubts)]
+        return list(dict.fromkeys(map(str, self.doubts)))
 
     def announce(self) -> None:
         for message in self.warnings():
             warn(message)
 
+    def fault(self, text: str) -> None:
+        self.faults.append(text)
+        self.doubts.append(doubt(text))
+
+    def pass_over(self, lines: list[Line], is_by_choice: bool = False) -> None:
+        """One warning for each reason, unless the caller has asked for something else."""
+        self.lines += lines
+        reasons: dict[str, list[Line]] = {}
+        for line in (line for line in lines if line.verdict == IGNORED):
+            self.ignored.append(line.where)
+            reasons.setdefault(line.reason.text, []).append(line)
+        for text, same in () if is_by_choice else reasons.items():
+            if text not in self.faults:
+                places = some_of([line.where for line in same])
+                self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
+
     def rename(self, old: str, new: str) -> None:
         """Call a download by its URL."""
         self.sources = [where.replace(old, new) for where in self.sources]
+        self.ignored = [where.replace(old, new) for where in self.ignored]
         self.uses = [use._replace(file=use.file.replace(old, new)) for use in self.uses]
-        self.passed = [own._replace(where=own.where.replace(old, new)) for own in self.passed]
-        self.doubts = [doubt.replace(old, new) for doubt in self.doubts]
+        self.lines = [line._replace(where=line.where.replace(old, new)) for line in self.lines]
+        self.doubts = [d._replace(text=d.text.replace(old, new)) for d in self.doubts]
+
+
+def as_reason(where: object, error: Exception) -> Doubt:
+    """An error, for after a sentence that has named the file."""
+    text, calls = as_doubt(error)
+    if text.startswith(str(where)):
+        text = text.replace(f"{where}, line", "At line", 1).replace(str(where), "It", 1)
+    return Doubt(text, calls)
+
+
+def line_of(offer: Offer, verdict: str, reason: Doubt) -> Line:
+    rows = offer.rows
+    dtype = "text" if rows.is_text else rows.dtype.name
+    return Line(
+        offer.where, offer.address, offer.file.format.name, verdict, reason, rows.shape, dtype
+    )
+
+
+def file_line(file: File, verdict: str, reason: Doubt) -> Line:
+    return Line(str(file), file.address, file.format.name, verdict, reason)
 
 
 def some_of(places: list[str], most: int = _MOST_NAMED) -> str:
@@ -74,7 +108,21 @@ def some_of(places: list[str], most: int = _MOST_NAMED) -> str:
     shared = os.path.commonprefix(places)
     folder = shared[: max(shared.rfind("/"), shared.rfind(os.sep), shared.rfind(":")) + 1]
     shown = ", ".join(place.removeprefix(folder) for place in places[:most])
-    rest = f" and {len(places) - most:,} more" * (len(places) > most)
-    return (
-        f"{len(places):,} items in {folder.rstrip(':')} ({shown}{rest})" if folder else shown + rest
-    )
+    if len(places) > most:
+        shown += f" and {len(places) - most:,} more"
+    return f"{len(places):,} items in {folder.rstrip(':')} ({shown})" if folder else shown
+
+
+def of_whole_files(splits: dict[str, Table], format: str) -> Account:
+    """For tables in which each column is a file, and nothing was passed over."""
+    account = Account()
+    for split, table in splits.items():
+        for column, rows in table.columns.items():
+            file = str(stored(rows)[0].origin)
+            account.sources.append(file)
+            account.uses.append(Use(file, "", format, split, column))
+            verdict = USED, Doubt(f"{split} {column}")
+            account.lines.append(
+                Line(file, os.path.basename(file), format, *verdict, rows.shape, rows.dtype.name)
+            )
+    return account

@@ -1,262 +1,190 @@
-"""Grouping the files of a listing into datasets, and picking one."""
+"""Grouping a source's files into datasets, by their names alone."""
 
 import os
-import re
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from mnist_store._base.errors import DatasetNotFoundError, FormatError
-from mnist_store._base.text import listed, option
-from mnist_store._discovery.scan import Evidence, Found, Listing
-from mnist_store._formats import names, sidecar
-from mnist_store._formats.names import Name, is_within, squashed
-from mnist_store._formats.registry import CLASS_FILES, FORMATS, IDX, NPY, NPZ, PICKLE
+from mnist_store._discovery.belonging import Kinship, best, closeness, kinship
+from mnist_store._formats import names, registry
+from mnist_store._formats.base import File, Kind
+from mnist_store._formats.names import squashed
+from mnist_store._table.table import IMAGES, LABELS
 
-_COUNT = re.compile(r"\d+(x\d+)*|small|large|full|mini|subset", re.IGNORECASE)
-_TIERS = {format.name: tier for tier, format in enumerate(FORMATS)}
+_TIERS = {format: tier for tier, format in enumerate(registry.ALL)}
 
 
-class Group(NamedTuple):
-    """The files of one dataset in one format, with their side files."""
+@dataclass(frozen=True)
+class Candidate:
+    """The files of what may be one dataset."""
 
-    place: tuple[str, ...]
-    tier: int
-    words: tuple[str, ...]
-    files: list[Found]
+    anchors: tuple[File, ...]
+    """Those that may hold its images. The first gives it its name."""
+    sides: tuple[File, ...] = ()
 
-    def title(self, folder: str) -> str:
-        return "-".join(dict.fromkeys(self.place + self.words)) or os.path.basename(folder)
+    @property
+    def name(self) -> names.Name:
+        return self.anchors[0].name
 
+    @property
+    def files(self) -> list[File]:
+        return [*self.anchors, *self.sides]
 
-def group(listing: Listing, everything: bool = False) -> list[Group]:
-    files = _without_counts([_named_by_sidecar(found, listing) for found in listing.files])
-    sides = {found.entry: (found, host) for found in files if (host := _host_of(found, files))}
-    files = [found for found in files if found.entry not in sides]
-    likely = _likeliest(files)
-    if everything:  # a file that holds a whole dataset can be asked for by name
-        whole = [
-            f
-            for f in files
-            if f.format in (NPZ, PICKLE) or f.format.is_tidied or f.evidence > Evidence.FORMAT
-        ]
-        likely += [found for found in whole if found not in likely]
-    shelves: dict[tuple[tuple[str, ...], int], list[Found]] = {}
-    for found in likely:
-        shelves.setdefault((found.place, _TIERS[found.format.name]), []).append(found)
-    groups = [
-        Group(place, tier, members[0].name.words, members)
-        for (place, tier), shelf in shelves.items()
-        for members in _by_dataset(_with_roles(shelf))
-    ]
-    for found, host in sides.values():
-        for own in groups:
-            own.files.extend(
-                [_as_side_file(found, host, f.name) for f in own.files if f.entry == host.entry]
-            )
-    return groups
+    def without(self, files: set[File]) -> "Candidate":
+        groups = self.anchors, self.sides
+        return Candidate(*(tuple(f for f in group if f not in files) for group in groups))
+
+    @property
+    def tier(self) -> int:
+        return _TIERS[self.anchors[0].format]
+
+    def title(self, root: str) -> str:
+        return "-".join(dict.fromkeys(self.name.place + self.name.words)) or os.path.basename(root)
 
 
-def _likeliest(files: list[Found]) -> list[Found]:
-    """Those with the most evidence. An array is sure if there are labels named like it."""
-    labels = [found for found in files if found.name.role == "labels"]
-    labelled = {(found.place, found.name.words) for found in labels}
-    others = [
-        found._replace(evidence=Evidence.SURE)
-        if found.format is NPY and found.name.words and (found.place, found.name.words) in labelled
-        else found
-        for found in files
-        if found.name.role != "labels"
-    ]
-    most = max((found.evidence for found in others), default=Evidence.NONE)
-    best = [found for found in others if found.evidence == most]
-    if most < Evidence.NAMED_RARE_FORMAT:
-        best = [found for found in best if found.name.split and not found.name.words] or best
-    return best + labels
+def is_anchor(file: File) -> bool:
+    if file.name.role == IMAGES and not file.name.is_metadata:
+        return file.kind not in (Kind.NOTHING, Kind.NOTES)
+    return file.kind.may_be_images and not (file.name.role == LABELS or file.name.is_metadata)
 
 
-def prefers_pictures(listing: Listing, groups: list[Group]) -> bool:
-    """Class folders beat a stray array or table, and any data file beats a stray plot."""
-    files = [found for own in groups for found in own.files]
-    folders = {picture.path.rpartition("/")[0] for picture in listing.pictures}
-    if all(found.is_narrow_table or not found.evidence for found in files):
-        return bool(folders) and (len(folders) > 1 or all(found.is_narrow_table for found in files))
-    telling = [folder for folder in folders if not names.parse(folder).is_byproduct]
-    return len(telling) > 1 and not any(found.is_convincing for found in files)
-
-
-def _named_by_sidecar(found: Found, listing: Listing) -> Found:
-    if not listing.sidecars:
-        return found
-    folder, file_name = os.path.split(str(found.entry))
-    described = sidecar.read(listing.sidecars[folder]).splits if folder in listing.sidecars else {}
-    if file_name not in described:
-        return found
-    role = names.parse(file_name.removeprefix(described[file_name])).role
-    return found._replace(name=Name((), described[file_name], role), evidence=Evidence.SURE)
-
-
-def _without_counts(files: list[Found]) -> list[Found]:
-    """Counts and sizes in names, as in `train_100` and `test_10`, do not part a dataset.
-
-    They stay where they are all that tells two files apart.
-    """
-    if not any(found.name.words for found in files):
-        return files
-    bare = [
-        tuple(word for word in found.name.words if not _COUNT.fullmatch(word)) for found in files
-    ]
-    spellings: dict[tuple[tuple[str, ...], Name], set[tuple[str, ...]]] = {}
-    for found, words in zip(files, bare, strict=True):
-        spellings.setdefault((found.place, found.name._replace(words=words)), set()).add(
-            found.name.words
-        )
-    needed = {(place, name.words) for (place, name), own in spellings.items() if len(own) > 1}
+def candidates(files: list[File]) -> list[Candidate]:
+    """Where nothing may hold images, the labels are grouped instead, to say what is missing."""
+    anchors = [file for file in files if is_anchor(file)]
+    anchors = anchors or [f for f in files if f.kind is Kind.SIDE or f.kind.may_be_images]
+    groups: dict[tuple[tuple[str, ...], str], list[File]] = {}
+    for file in sorted(anchors, key=lambda file: (len(file.name.stem), _TIERS[file.format])):
+        groups.setdefault((file.name.place, squashed(file.name.words)), []).append(file)
+    datasets: list[list[File]] = []
+    for group in groups.values():
+        hosts = [dataset for dataset in datasets if _is_variant(group, dataset)]
+        if hosts:
+            hosts[-1] += group
+        else:
+            datasets.append(group)
+    sides = [file for file in files if file not in anchors and file.kind is not Kind.NOTHING]
     return [
-        found
-        if words == found.name.words or (found.place, words) in needed
-        else found._replace(name=found.name._replace(words=words))
-        for found, words in zip(files, bare, strict=True)
+        Candidate(tuple(same), tuple(_sides_of(same, anchors, sides, len(datasets) == 1)))
+        for dataset in datasets
+        for same in _by_format(dataset)
     ]
 
 
-def _host_of(found: Found, files: list[Found]) -> Found | None:
-    """The images that a side file belongs to. It is named like them, with a word of its own."""
-    name = found.name
-    if name.role and not name.words:
-        return None
-    is_table = found.is_narrow_table and found.entry.name.lower().endswith((".csv", ".tsv"))
-    if name.role == "images" or not (
-        (found.rank and name.words) or (is_table and not name.is_result)
-    ):
-        return None
-    near = [
-        f for f in files if f.place == found.place and f.name.split == name.split and f is not found
+def _is_variant(group: list[File], dataset: list[File]) -> bool:
+    """Whether files with a longer name are more splits or fields, and not another dataset."""
+    file, host = group[0], dataset[0]
+    if file.name.place != host.name.place or file.members or host.members:
+        return False
+    if kinship(file.name, host.name) is not Kinship.EXTENDS:
+        return False
+    if file.name.has_rarer_split:
+        return True
+    if all(f.kind is Kind.ARRAY and not f.name.role for f in group):
+        return host.name.is_telling
+    if any(f.name.split for f in group):
+        return not any(f.name.split == "train" and f.name.leads for f in group)
+    is_one_split = file.kind is Kind.TABLE or file.name.role is not None
+    return is_one_split and file.format is host.format and any(f.name.split for f in dataset)
+
+
+def _by_format(files: list[File]) -> Iterable[list[File]]:
+    """The format only breaks ties: a later one may still add a split that the earlier lacks."""
+    while files:
+        stem, format = files[0].name.stem, files[0].format
+        same = [file for file in files if file.format is format or file.name.stem > stem]
+        taken = {file.name.split for file in same if file.name.stem == stem}
+        for file in files:
+            is_missing = None not in taken and file.name.split not in (None, *taken)
+            if is_missing and file not in same and not file.problem:
+                alike = (f for f in files if f.format is file.format and f not in same)
+                same += [f for f in alike if f.name.split == file.name.split]
+                taken.add(file.name.split)
+        yield same
+        files = [file for file in files if file not in same]
+
+
+def _sides_of(
+    ours: list[File], anchors: list[File], sides: list[File], is_alone: bool
+) -> list[File]:
+    """Those that no other dataset is closer to. A lone one without labels adopts strangers."""
+    hosts = {file.name._replace(split=None, part=None): file for file in (*anchors, *ours)}
+    mine = {file.name.stem for file in ours}
+    related, strangers = [], []
+    for side in (side for side in sides if _may_describe(side, ours[0])):
+        near = (host for host in hosts.values() if _may_describe(side, host))
+        closest = best(near, lambda host, side=side: closeness(side.name, host.name))  # type: ignore[misc]
+        if kinship(side.name, closest[0].name) is Kinship.UNRELATED:
+            strangers.append(side)
+        elif any(host.name.stem in mine for host in closest):
+            related.append(side)
+    has_labels = any(side.name.role == LABELS for side in related)
+    return related + (strangers if is_alone and not has_labels else [])
+
+
+def _may_describe(side: File, anchor: File) -> bool:
+    """A table that its name does not tie to the data may be anyone's answers, unless ids do."""
+    name, place = side.name, anchor.name.place
+    is_table = side.format is registry.GUESS or side.kind is Kind.NOTES
+    if is_table and name.is_result and not name.is_metadata:
+        return False
+    is_tied = name.is_telling or name.is_metadata or bool(anchor.members) or not is_table
+    return is_tied and name.place[: len(place)] == place
+
+
+def around(chosen: list[File], files: list[File]) -> Candidate:
+    """Files that the caller has named, with the partners that no other images have a claim on."""
+    if not any(map(is_anchor, chosen)):
+        images = [file for file in files if is_anchor(file) and file not in chosen]
+        hosts = [h for h in _hosts(chosen[0], images, files) if h.name.part == chosen[0].name.part]
+        if hosts:
+            return Candidate(tuple(hosts[:1]), tuple(chosen))
+    anchors = [file for file in files if is_anchor(file) and not _is_field(file, chosen)]
+    rivals = [*chosen, *(file for file in anchors if file not in chosen)]
+    sides = [
+        file
+        for file in files
+        if file not in rivals
+        and file.kind is not Kind.NOTHING
+        and not set(_hosts(file, rivals, files)).isdisjoint(chosen)
     ]
-    hosts = [f for f in near if f.name.role == "images" and is_within(f.name.words, name.words)]
-    host = max(hosts, key=lambda f: len(f.name.words), default=None)
-    if host is None or (is_table and not (name.split or name.role)):
-        return None
-    if len(host.name.words) == len(name.words):
-        return host if is_table and not name.role else None
-    has_labels = any(f.name.role == "labels" and f.name.words == host.name.words for f in near)
-    may_be_the_labels = found.format is IDX and found.rank == 1 and not name.role and not has_labels
-    has_own_images = name.role and any(f.name.words == name.words and not f.name.role for f in near)
-    return None if may_be_the_labels or has_own_images else host
+    return Candidate(tuple(chosen), tuple(sides))
 
 
-def _as_side_file(found: Found, host: Found, host_name: Name) -> Found:
-    words = [word for word in found.name.words if not is_within([word], host.name.words)]
-    field = "_".join([*words, "labels"] if found.name.role else words)
-    return found._replace(name=Name((), host_name.split, None, found.name.part), field=field)
-
-
-def _with_roles(shelf: list[Found]) -> list[Found]:
-    """Where a name has no role word that we know, the header's rank gives the role.
-
-    A word that all such images share and no labels do, as in `train-pics`, was the role word.
-    """
-    guessed: dict[str, list[Found]] = {"images": [], "labels": []}
-    known = []
-    for found in shelf:
-        if found.name.role or found.rank is None:
-            known.append(found)
-            continue
-        role = "labels" if found.rank == 1 else "images"
-        # Beside `x_test.npy`, a `scores.npy` is neither its labels nor more images.
-        if found.format is IDX or all(f.name.role not in (role, "images") for f in shelf):
-            guessed[role].append(found)
-    for role, members in guessed.items():
-        others = [f for f in known if f.name.role not in (role, None)]
-        others += guessed["images" if role == "labels" else "labels"]
-        role_words = (
-            set.intersection(*(set(f.name.words) for f in members)) if members and others else set()
-        )
-        role_words -= {word for found in others for word in found.name.words}
-        for found in members:
-            words = tuple(word for word in found.name.words if word not in role_words)
-            known.append(found._replace(name=found.name._replace(words=words, role=role)))
-    return known
-
-
-def _by_dataset(shelf: list[Found]) -> list[list[Found]]:
-    """Files go together if their words match. `extra-images` beside `train-images` is a split."""
-    datasets: dict[str, list[Found]] = {}
-    for found in shelf:
-        if found.name.split:
-            datasets.setdefault(squashed(found.name.words), []).append(found)
-    hosts = sorted((members[0].name.words for members in datasets.values()), key=len, reverse=True)
-    for found in shelf:
-        if found.name.split:
-            continue
-        words = found.name.words
-        host = next((own for own in hosts if is_within(own, words)), words)
-        extra = "-".join(word for word in words if not is_within([word], host))
-        if extra and not (
-            found.name.role or found.format.is_table or extra.lower() in names.RARER_SPLITS
-        ):
-            host, extra = words, ""  # a file such as `other.npz` has splits of its own
-        name = found.name._replace(words=host, split=extra or None)
-        datasets.setdefault(squashed(host), []).append(found._replace(name=name))
-    return list(datasets.values())
-
-
-def choose(groups: list[Group], folder: str, name: str | None) -> Group:
-    """The dataset called `name`, or else the only one that is nearest the top."""
-    matches = _nearest(groups) if name is None else called(name, groups, folder)
-    titles = sorted(
-        {squashed([g.title(folder)]): g.title(folder) for g in matches or groups}.values()
-    )
-    if not matches:
-        raise DatasetNotFoundError(
-            f"{folder} has no dataset named {name!r}. It has {listed(titles, 30)}."
-        )
-    if len(titles) > 1:
-        raise FormatError(
-            f"{folder} holds several datasets: {listed(titles, 30)}. Pick one, as in "
-            f"{option('name', titles[0])}, or open one of its files."
-            + class_files_hint([found for own in matches for found in own.files])
-        )
-    # Equal titles are copies, such as a zip and its unpacked folder, and are compared later.
-    copies = [own for own in matches if own.tier == min(g.tier for g in matches)]
-    chosen = copies[0]._replace(files=[found for own in copies for found in own.files])
-    return chosen._replace(files=chosen.files + _stray_labels(chosen, groups))
-
-
-def class_files_hint(files: list[Found]) -> str:
-    arrays = [
-        found for found in files if (found.rank or 0) > 1 and not names.parse(found.entry.name).role
-    ]
-    return f" If each file is one class, pass {option('format', CLASS_FILES.name)}." * (
-        len(arrays) > 1
+def _is_field(file: File, chosen: list[File]) -> bool:
+    is_unnamed = file.kind is Kind.ARRAY and not file.name.role and not file.name.has_rarer_split
+    return is_unnamed and any(
+        host.name.role and kinship(file.name, host.name) is Kinship.EXTENDS for host in chosen
     )
 
 
-def _nearest(groups: list[Group]) -> list[Group]:
-    with_images = [g for g in groups if any(f.name.role != "labels" for f in g.files)] or groups
-    depth = min(len(own.place) for own in with_images)
-    near = [own for own in with_images if len(own.place) == depth]
-    best = {place: min(g.tier for g in near if g.place == place) for place, *_ in near}
-    return [own for own in near if own.tier == best[own.place]]
+def _hosts(side: File, anchors: list[File], files: list[File]) -> list[File]:
+    def is_near(host: File) -> bool:
+        has_split = side.name.is_metadata or side.name.split in (host.name.split, None)
+        is_related = kinship(side.name, host.name) or _come_in_pairs(side, host, files)
+        is_beside = side.name.place == host.name.place and side.name.part in (None, host.name.part)
+        return bool(has_split and is_related and is_beside and _may_describe(side, host))
+
+    def merit(host: File) -> tuple[object, ...]:
+        is_beside = os.path.dirname(str(side)) == os.path.dirname(str(host))
+        is_same_split = (side.name.split or "train") == (host.name.split or "train")
+        has_split = side.name.is_metadata or is_same_split
+        return closeness(side.name, host.name), has_split, is_beside or host.packed
+
+    return best(filter(is_near, anchors), merit)
 
 
-def called(name: str, groups: list[Group], folder: str) -> list[Group]:
+def _come_in_pairs(side: File, host: File, files: list[File]) -> bool:
+    """`pics` and `answers` do not name two datasets if both occur in the same splits."""
+    first, second = (
+        {file.name.split for file in files if file.name.stem == one.name.stem}
+        for one in (side, host)
+    )
+    return first == second and len(first) > 1
+
+
+def called(name: str, found: list[Candidate], root: str) -> list[Candidate]:
     """The datasets with this title, or else with these words in their titles."""
-    spelled = squashed([name])
+    spelled, words = squashed([name]), names.parse(name).stem
     exact = [
-        g for g in groups if spelled in (squashed([g.title(folder)]), squashed(g.words) or None)
+        c for c in found if spelled in (squashed([c.title(root)]), squashed(c.name.words) or None)
     ]
-    wanted = names.parse(name).words
-    return exact or [g for g in groups if wanted and is_within(wanted, g.title(folder).split("-"))]
-
-
-def _stray_labels(chosen: Group, groups: list[Group]) -> list[Found]:
-    """For images without labels: those beside them in another format, or under a shorter name."""
-    if any(found.name.role != "images" and found.field is None for found in chosen.files):
-        return []
-    return [
-        found
-        for own in groups
-        if own.place == chosen.place
-        and is_within(own.words, chosen.words)
-        and all(found.name.role == "labels" for found in own.files)
-        for found in own.files
-    ]
+    return exact or [c for c in found if words and words <= c.name.stem]

@@ -1,80 +1,192 @@
-"""Matching the rows of two tables by their ids."""
+"""Matching a table's rows to images by id: equal values, or the names of the images' files."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
-from mnist_store._discovery.account import Account
-from mnist_store._discovery.plan import Offer, check_counts
-from mnist_store._formats.contents import ROW_NUMBER
-from mnist_store._rows.base import TEXT, Array, Indices, Rows
+from mnist_store._discovery.offers import Offer
+from mnist_store._formats.contents import FILE_NAMES, ROW_NUMBER
+from mnist_store._rows.base import Indices, Rows
+from mnist_store._table.table import LABELS
+
+_FILE_WORD = re.compile(r"(?i)image|img|file|pic|photo|path")
+_SUFFIX = re.compile(r"\.[A-Za-z]{3,4}$")
+
+
+class Link(NamedTuple):
+    """Another file's columns, matched to some images."""
+
+    key: Offer
+    places: Indices | None
+    """For each image its row there, or -1. `None` if they are in the same order."""
+    doubts: tuple[Doubt, ...] = ()
+
+
+class UnmatchedError(FormatError):
+    """A table says nothing of these images."""
+
+
+def link(ids: list[Offer], table: list[Offer]) -> Link | None:
+    """`None` if there are no ids to go by, so that only the counts can match."""
+    if paths := [offer for offer in ids if offer.name.role == FILE_NAMES]:
+        key, pairs = _by_file_name(_values(paths[0].rows), table)
+        return Link(key, _places(len(paths[0].rows), pairs, key, table))
+
+    def merit(pair: tuple[Offer, Offer]) -> tuple[bool, bool]:
+        ours, theirs = pair
+        return ROW_NUMBER not in (ours.name.role, theirs.name.role), ours.title == theirs.title
+
+    options = [(ours, theirs) for ours in ids for theirs in table if theirs.is_id]
+    return _by_value(*max(options, key=merit), table) if options else None
 
 
 def counts_up(ids: Rows) -> bool:
     """Whether these only number the rows."""
     if ids.is_text or len(ids.shape) > 1:
         return False
-    following = None
-    for piece in (piece.astype(np.float64) for piece in ids.pieces()):
-        following = piece[0] if following is None else following
-        if (piece != following + np.arange(len(piece))).any():
-            return False
-        following += len(piece)
-    return True
+    return bool((np.diff(ids.span(0, len(ids)).astype(np.float64)) == 1).all())
 
 
-def match(
-    own: Offer, own_rows: Rows, other: Offer, other_rows: Rows, account: Account
-) -> Indices | None:
-    """For each of `own`'s ids, the row of `other` that has it, or -1. `None` means by position."""
-    ours, theirs = own_rows.span(0, len(own_rows)), other_rows.span(0, len(other_rows))
-    if own_rows.is_text != other_rows.is_text:
-        ours, theirs = ours.astype(TEXT), theirs.astype(TEXT)
-    if np.array_equal(ours, theirs):
-        return None
-    places = _places(ours, theirs, other.where)
-    is_unnamed = ROW_NUMBER in (own.name.role, other.name.role)
-    is_whole = (places >= 0).all()
-    are_counters = counts_up(own_rows) and counts_up(other_rows) and len(ours) == len(theirs)
-    if not is_whole and (is_unnamed or are_counters or (places < 0).all()):
-        check_counts(own._replace(shape=(*own.shape, 1)), other)
-        if not (is_unnamed and (counts_up(own_rows) or counts_up(other_rows))):
-            account.doubts.append(
-                f"{own.where} and {other.where} hold different ids, so their rows are paired by "
-                "position. Check that they are in the same order."
+def _values(rows: Rows) -> list[Any]:
+    return [value for piece in rows.pieces() for value in piece.tolist()]
+
+
+def _by_value(ids: Offer, key: Offer, table: list[Offer]) -> Link:
+    ours, theirs = _values(ids.rows), _values(key.rows)
+    if ids.rows.is_text != key.rows.is_text:
+        ours, theirs = [*map(str, ours)], [*map(str, theirs)]
+    if ours == theirs:
+        return Link(key, None)
+    rows: dict[Any, list[int]] = {}
+    for row, value in enumerate(theirs):
+        rows.setdefault(value, []).append(row)
+    pairs = ((image, row) for image, value in enumerate(ours) for row in rows.get(value, ()))
+    places = _places(len(ours), pairs, key, table)
+    is_unnamed = ROW_NUMBER in (ids.name.role, key.name.role)
+    counters = [counts_up(ids.rows), counts_up(key.rows)]
+    is_whole, is_as_long = (places >= 0).all(), len(ours) == len(theirs)
+    if not is_whole and (is_unnamed or (all(counters) and is_as_long) or (places < 0).all()):
+        by_position = doubt(
+            f"{ids.where} and {key.where} hold different ids, so their rows are paired by "
+            "position. Check that they are in the same order."
+        )
+        return Link(key, None, () if is_unnamed and any(counters) else (by_position,))
+    by_index = doubt(
+        f"The rows of {key.file} are matched to those of {ids.file} by their unnamed index, not "
+        "by position."
+    )
+    return Link(key, places, (by_index,) if is_unnamed else ())
+
+
+def _places(
+    count: int, pairs: Iterator[tuple[int, int]], key: Offer, table: list[Offer]
+) -> Indices:
+    """From pairs of an image and a row. An image may have several rows, if they agree."""
+    places = np.full(count, -1)
+    columns = [offer.rows for offer in table if offer.name.role != ROW_NUMBER]
+    for image, row in pairs:
+        if (first := places[image]) < 0:
+            places[image] = row
+        elif any(repr(rows.row(first)) != repr(rows.row(row)) for rows in columns):
+            raise FormatError(
+                f"{key.file} has the id {_values(key.rows)[row]!r} twice, in rows that differ. "
+                "Keep one."
             )
-        return None
-    if is_unnamed:
-        account.doubts.append(
-            f"The rows of {other.file} are matched to those of {own.file} by their unnamed index, "
-            "not by position."
-        )
-    if not is_whole:
-        account.doubts.append(
-            f"Left out {counted(int((places < 0).sum()), 'image')} of {own.file} with no row in "
-            f"{other.file}: {listed(ours[places < 0][:100].tolist())}."
-        )
-    if len(spare := np.delete(theirs, places[places >= 0])):
-        account.doubts.append(
-            f"{other.file} has {counted(len(spare), 'row')} with no image: "
-            f"{listed(spare[:100].tolist())}."
-        )
     return places
 
 
-def _places(ours: Array, theirs: Array, where: str) -> Indices:
-    if ours.dtype.kind == "T":  # NumPy's search is not reliable for its variable-length text
-        numbers = {text: n for n, text in enumerate(dict.fromkeys(theirs.tolist()))}
-        texts, ours = theirs, np.array([numbers.get(text, -1) for text in ours.tolist()])
-        theirs = np.array([numbers[text] for text in texts.tolist()])
-    else:
-        texts = theirs
-    order = np.argsort(theirs, kind="stable")
-    ordered = theirs[order]
-    if len(twice := order[1:][ordered[1:] == ordered[:-1]]):
-        raise FormatError(
-            f"{where} has the id {texts[twice[:1]].tolist()[0]!r} twice, so it is unclear which "
-            "row is meant. Keep one."
+def spare_rows(links: list[Link]) -> Iterator[Doubt]:
+    """Of one table's rows, those whose id matches no image in any split."""
+    key, values = links[0].key, _values(links[0].key.rows)
+    used = {
+        values[row] for link in links if link.places is not None for row in link.places if row >= 0
+    }
+    if spare := [value for value in values if value not in used]:
+        yield doubt(
+            f"{key.file} has {counted(len(spare), 'row')} with no image: {listed(spare[:100])}."
         )
-    found = ordered.searchsorted(ours).clip(max=len(ordered) - 1)
-    return np.where(ordered[found] == ours, order[found], -1)
+
+
+def _by_file_name(paths: list[str], table: list[Offer]) -> tuple[Offer, Iterator[tuple[int, int]]]:
+    """The column that names the files, and the pairs of image and row. Order never counts."""
+    paths = [*map(_as_path, paths)]
+    by_stem: dict[str, list[int]] = {}
+    for image, path in enumerate(paths):
+        by_stem.setdefault(_stem(path), []).append(image)
+    vectors = (o for o in table if len(o.rows.shape) == 1 and o.name.role != LABELS)
+    columns = {offer: [*map(_as_path, _values(offer.rows))] for offer in vectors}
+    key = _key_column(
+        {o: v for o, v in columns.items() if o.is_chosen} or columns, by_stem, table[0]
+    )
+    folders = {posixpath.basename(posixpath.dirname(path)) for path in paths}
+
+    def pairs() -> Iterator[tuple[int, int]]:
+        for row, value in enumerate(columns[key]):
+            found = _closest({n: paths[n] for n in by_stem.get(_stem(value), ())}, value, folders)
+            if len(found) > 1:
+                raise FormatError(
+                    f"{key.file} is unclear: {value!r} could be {listed(paths[n] for n in found)}. "
+                    "Name each picture by its path."
+                )
+            yield from ((image, row) for image in found)
+
+    return key, pairs()
+
+
+def _key_column(columns: dict[Offer, list[str]], stems: dict[str, Any], first: Offer) -> Offer:
+    """A running number can match as well as the real ids do, so then the names must decide."""
+    stems_of = {o: [*map(_stem, v)] for o, v in columns.items() if 2 * len(set(v)) > len(v)}
+    counts = {offer: len(stems.keys() & found) for offer, found in stems_of.items()}
+    matching = [offer for offer in counts if counts[offer]]
+    matching = [offer for offer in matching if offer.name.role != ROW_NUMBER] or matching
+    if not matching:
+        raise UnmatchedError(
+            f"{first.file} has no column that names the pictures, and rows are never matched by "
+            "order. Match them yourself, with fields['path'] and with_labels()."
+        )
+
+    def merit(offer: Offer) -> tuple[bool, bool]:
+        return bool(_SUFFIX.search(columns[offer][0])), bool(_FILE_WORD.search(offer.title))
+
+    most = max(counts[offer] for offer in matching)
+    likely = [o for o in matching if counts[o] >= (0.5 if any(merit(o)) else 0.9) * most]
+    key = max(likely, key=lambda offer: (merit(offer), counts[offer]))
+    if rivals := [o for o in likely if merit(o) == merit(key) and stems_of[o] != stems_of[key]]:
+        raise ChoiceError(
+            f"{key.file} has several columns that could name the pictures.",
+            *(advice("For that one", images=offer.title) for offer in (key, *rivals)),
+        )
+    return key
+
+
+def _as_path(value: object) -> str:
+    """macOS stores an accent apart from its letter in a file's name."""
+    return unicodedata.normalize("NFC", str(value)).replace("\\", "/")
+
+
+def _stem(path: str) -> str:
+    stem = _SUFFIX.sub("", path.rpartition("/")[2])
+    return stem.lstrip("0") if stem.isdecimal() else stem
+
+
+def _closest(paths: dict[int, str], value: str, known_folders: set[str]) -> list[int]:
+    """Of files with the right stem, those that agree with most of the rest of the path."""
+    *folders, name = value.split("/")
+
+    def agreement(image: int) -> tuple[int, bool, bool]:
+        *its_folders, its_name = paths[image].split("/")
+        shared = os.path.commonprefix([folders[::-1], its_folders[::-1]])
+        return len(shared), its_name == name, posixpath.splitext(its_name)[0] == name
+
+    most = max(map(agreement, paths), default=None)
+    if most and not most[0] and folders and folders[-1] in known_folders:
+        return []  # it names a file of another folder
+    return [image for image in paths if agreement(image) == most]

@@ -1,92 +1,94 @@
-"""What is done to a table once its columns are chosen: checks, shapes, and its own splits."""
+"""From stored rows to pictures: `shape=`, `order=`, `size=`, and what the pixels settle."""
 
 import math
 
-import numpy as np
-
+from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
-from mnist_store._discovery.plan import Offer, check_shapes
-from mnist_store._formats import names
-from mnist_store._formats.contents import Asked
-from mnist_store._ops.views import MoveAxis
-from mnist_store._rows.base import Rows, same_values
+from mnist_store._formats import pixels
+from mnist_store._formats.contents import BY_COLUMNS, BY_PLANES, BY_ROWS, Asked, Layout
+from mnist_store._ops.views import Arrange
 from mnist_store._table import images
-from mnist_store._table.splitting import numbered
 from mnist_store._table.table import Table
 
-_MOST_SPLITS = 16
+_COLOUR_CHANNELS = (3, 4)
 
 
-def check_pair(
-    images: Offer, image_rows: Rows, labels: Offer | None, label_rows: Rows | None
-) -> None:
-    check_shapes(images, labels)
-    if (
-        labels
-        and label_rows
-        and len(labels.shape) >= 3
-        and label_rows.nbytes
-        and same_values(image_rows, label_rows)
-    ):
+def arranged(table: Table, layout: Layout, asked: Asked, where: str) -> tuple[Table, list[Doubt]]:
+    stored = table.image_shape
+    shape = asked.shape or layout.shape or (_picture_shape(table, where) if asked.order else None)
+    if shape is None:
+        return table, []
+    if math.prod(shape) != math.prod(stored):
         raise FormatError(
-            f"{labels.where} holds the same images as {images.where}, not labels. Get the labels."
+            f"{where} has images of shape {stored}, which shape={shape} does not hold. To change "
+            "their size, pass size= (--size)."
         )
-
-
-def tidied(table: Table, wanted: tuple[int, ...] | None) -> Table:
-    """Pictures as `(height, width)` or `(height, width, channels)`."""
-    shape = table.image_shape
-    if wanted is not None and (len(shape) == 1 or shape == wanted):
-        return table
-    if len(shape) == 1 and (side := square_side(shape[0])):
-        return images.reshape(table, (side, side))
-    if len(shape) == 3 and table.channel_axis is not None and shape[table.channel_axis] == 1:
-        return images.reshape(table, shape[1:] if table.channel_axis == 0 else shape[:2])
-    return (
-        images.apply(table, MoveAxis(1, 3))
-        if len(shape) == 3 and table.channel_axis == 0
-        else table
-    )
-
-
-def shaped(table: Table, asked: Asked, is_decoded: bool, where: str) -> Table:
-    if asked.shape is not None:
-        if math.prod(asked.shape) != math.prod(table.image_shape):
-            raise FormatError(
-                f"{where} has images of shape {table.image_shape}, which shape={asked.shape} does "
-                "not hold. To change their size, pass size= (--size)."
+    orders = _possible_orders(shape)
+    if asked.order not in (None, *orders):
+        raise FormatError(f"order={asked.order!r} cannot give {where} the shape {shape}.")
+    order = asked.order or (layout.order if shape == layout.shape else None)
+    doubts = []
+    if order is None and shape != stored:
+        order, is_sure = _smoothest(table, shape, orders)
+        if layout.may_be_by_columns and not is_sure:
+            guess = (
+                f"{where} holds flat pictures, which are read row by row. MATLAB's mostly lie "
+                "column by column, and would then be on their sides."
             )
-        table = images.reshape(table, asked.shape)
-    if is_decoded:
-        return table
-    if asked.size is not None:
-        table = images.resize(table, asked.size)
-    return with_channels(table, asked.channels)
+            others = advice("If so", order=BY_COLUMNS), advice("If not", order=order)
+            doubts.append(doubt(guess, *others))
+    if order in (None, BY_ROWS):
+        return images.reshape(table, shape), doubts
+    return images.apply(table, _step(shape, order), channels=None), doubts
 
 
-def with_channels(table: Table, channels: int | None) -> Table:
+def _picture_shape(table: Table, where: str) -> tuple[int, ...]:
+    stored = table.image_shape
+    if len(stored) > 1:
+        return (*stored[1:], stored[0]) if table.channel_axis == 0 else stored
+    if side := square_side(stored[0]):
+        return side, side
+    if side := square_side(stored[0], 3):
+        return side, side, 3
+    raise ChoiceError(f"{where} has rows of {stored[0]:,} values, so order= needs shape= too.")
+
+
+def _possible_orders(shape: tuple[int, ...]) -> tuple[str, ...]:
+    if len(shape) == 3 and shape[2] <= max(_COLOUR_CHANNELS):
+        return BY_ROWS, BY_PLANES, BY_COLUMNS
+    return (BY_ROWS, BY_COLUMNS) if len(shape) > 1 else (BY_ROWS,)
+
+
+def _step(shape: tuple[int, ...], order: str) -> Arrange:
+    axes = range(len(shape))
+    slowest_first = {BY_ROWS: axes, BY_COLUMNS: axes[::-1], BY_PLANES: (2, 0, 1)}[order]
+    return Arrange(shape, tuple(slowest_first))
+
+
+def _smoothest(table: Table, shape: tuple[int, ...], orders: tuple[str, ...]) -> tuple[str, bool]:
+    """The order that is clearly best, or else the first; and whether a transpose is ruled out."""
+    is_picture = len(shape) == 2 or BY_PLANES in orders
+    if not is_picture or not len(table) or (len(shape) == 2 and shape[0] == shape[1]):
+        return BY_ROWS, not is_picture
+    sample = table.images.span(0, min(len(table), pixels.SAMPLE_ROWS))
+    costs = {order: pixels.roughness(_step(shape, order)(sample), 1, 2) for order in orders}
+    winner = BY_ROWS
+    for order in orders:
+        if pixels.is_clearly_smoother(costs[order], costs[winner]):
+            winner = order
+    rival = costs[BY_ROWS if winner == BY_COLUMNS else BY_COLUMNS]
+    return winner, pixels.is_clearly_smoother(costs[winner], rival)
+
+
+def resized(table: Table, asked: Asked) -> Table:
     """Arrays are shown as they are stored, so an option that cannot apply must not pass quietly."""
+    table = table if asked.size is None else images.resize(table, asked.size)
     axis = table.channel_axis
     count = 1 if axis is None else table.image_shape[axis]
-    if channels not in (None, count) and table.image_shape[2:] != (channels,):
+    if asked.channels not in (None, count) and table.image_shape[2:] != (asked.channels,):
         raise ValueError(
             f"the images have shape {table.image_shape}, and channels= converts only pictures. "
             "Leave it out, and use to_rgb() or map()."
         )
     return table
-
-
-def by_split_column(table: Table, column: str) -> dict[str, Table]:
-    """Nothing, unless the column's values include a split's usual name."""
-    rows = table.columns[column]
-    codes, sizes = numbered(rows)
-    if not rows.is_text or len(sizes) > _MOST_SPLITS:
-        return {}
-    values = [str(rows.row(int(np.argmax(codes == code)))) for code in range(len(sizes))]
-    splits = np.array(list(names.as_splits(values).values()))
-    rest = table.with_columns({column: None})
-    return {
-        split: rest.select(np.flatnonzero((splits == split)[codes]))
-        for split in dict.fromkeys(splits.tolist())
-    }

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, NamedTuple
 
+from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._formats.base import File
 from mnist_store._storage import cache, containers
 from mnist_store._storage.entry import Entry
 
@@ -20,7 +22,40 @@ class Unpacked(NamedTuple):
     """The members that are missing there, or differ."""
 
 
-def are_twins(first: Entry, second: Entry) -> bool:
+def spares(files: list[File]) -> list[tuple[File, File]]:
+    """Of a plain file and its packed namesake, only the one that needs no unpacking is read."""
+
+    def cost(file: File) -> tuple[bool, ...]:
+        return file.problem is not None, file.entry.member is not None, file.packed
+
+    def stands_for(used: File, spare: File) -> bool:
+        starts_alike = spare.problem is not None or used.head[:4] == spare.head[:4]
+        return cost(used) < cost(spare) and starts_alike and used.format is spare.format
+
+    namesakes: dict[object, list[File]] = {}
+    for file in sorted(files, key=cost):
+        namesakes.setdefault(file.name, []).append(file)
+    found = ((file, [f for f in namesakes[file.name] if stands_for(f, file)]) for file in files)
+    return [(spare, used[0]) for spare, used in found if used]
+
+
+def difference(used: File, spare: File) -> Exception | None:
+    try:
+        if spare.problem is None and _are_equal(used.entry, spare.entry):
+            return None
+    except (MnistStoreError, PermissionError) as error:
+        return error
+    return spare.problem or FormatError(
+        f"{spare} differs from its twin {used.entry.name}, which is read. Remove the wrong one."
+    )
+
+
+def are_copies(used: File, other: File) -> bool:
+    is_alike = used.head == other.head and used.entry.size() == other.entry.size()
+    return is_alike and difference(used, other) is None
+
+
+def _are_equal(first: Entry, second: Entry) -> bool:
     def compare() -> bool:
         with first.unpacked() as ours, second.unpacked(progress=True) as theirs:
             while data := ours.read(_PIECE_BYTES):

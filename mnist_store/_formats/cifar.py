@@ -4,13 +4,17 @@ A Python batch is a pickled dict. A binary one has no header: each record is a l
 CIFAR-100 a coarse one, then a fine one) and 3,072 pixel bytes.
 """
 
+import os
 import re
+from dataclasses import replace
 
 import numpy as np
 
+from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.checks import square_side
-from mnist_store._base.errors import CorruptDataError, FormatError
+from mnist_store._base.errors import CorruptDataError
 from mnist_store._formats import pickled
+from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import FIELD, Asked, Contents
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
@@ -18,7 +22,7 @@ from mnist_store._rows.base import Array
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import IMAGES, LABELS
 
-META_FILES = ("batches.meta", "meta")
+_META_FILES = ("batches.meta", "meta")
 _BATCH = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?(\.gz)?", re.IGNORECASE)
 _WHOLE_SPLIT = re.compile(r"(train|test)(\.bin)?", re.IGNORECASE)
 _KEYS = re.compile(rb"batch_label|(fine|coarse)_labels|filenames")
@@ -26,23 +30,43 @@ _PIXELS = 3072
 _RECORDS_AT_ONCE = 1024
 
 
-def recognises(head: bytes, entry: Entry) -> bool:
+def _recognises(head: bytes, entry: Entry) -> bool:
     """Binary batches have no magic number, so the names count too."""
+    is_binary = ".bin" in entry.name.lower() and bool(head)
     if not _WHOLE_SPLIT.fullmatch(entry.name):
-        is_binary = ".bin" in entry.name.lower() and bool(head)
-        return is_batch(entry) and (is_binary or pickled.recognises(head))
+        return is_binary and _is_batch(entry)
     if pickled.recognises(head):
         return _KEYS.search(head) is not None
-    return entry.name.lower().endswith(".bin") and bool(head) and not entry.size() % (_PIXELS + 2)
+    return is_binary and not entry.size() % (_PIXELS + 2)
 
 
-def is_batch(entry: Entry) -> bool:
+def _is_batch(entry: Entry) -> bool:
     return _BATCH.fullmatch(entry.name) is not None
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    is_pickle = ".bin" not in entry.name.lower() and pickled.recognises(entry.head()[0])
-    return imported(entry, _unpack_pickle if is_pickle else _unpack_records)
+def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
+    """Pickles are CIFAR's if they lie together under its names."""
+    sets: dict[str, list[File]] = {}
+    for file in files:
+        is_named = _is_batch(file.entry) or file.entry.name in (*_META_FILES, "train", "test")
+        if is_named and file.format in (FORMAT, pickled.FORMAT) and asked.format != "pickle":
+            sets.setdefault(os.path.dirname(str(file)), []).append(file)
+    batches = {
+        file
+        for found in sets.values()
+        if found[1:] and not all(_WHOLE_SPLIT.fullmatch(file.entry.name) for file in found)
+        for file in found
+    }
+    return [
+        replace(file, format=FORMAT, kind=Kind.TABLE) if file in batches else file for file in files
+    ]
+
+
+def _claim(file: File, asked: Asked) -> Contents:
+    if file.entry.name in _META_FILES:
+        return pickled.FORMAT.claim(file, asked)
+    is_pickle = ".bin" not in file.entry.name.lower() and pickled.recognises(file.head)
+    return imported(file.entry, _unpack_pickle if is_pickle else _unpack_records)
 
 
 def _unpack_pickle(entry: Entry, spool: Spool) -> None:
@@ -50,9 +74,9 @@ def _unpack_pickle(entry: Entry, spool: Spool) -> None:
     shape = arrays["data"].shape if "data" in arrays else ()
     side = square_side(shape[1], 3) if len(shape) == 2 else 0
     if not side:
-        raise FormatError(
-            f"{entry} is not a CIFAR batch, whose 'data' has three square planes in each row. "
-            "Open it with format='pickle' (--format pickle)."
+        raise ChoiceError(
+            f"{entry} is not a CIFAR batch, whose 'data' has three square planes in each row.",
+            advice("To read it as it is", format="pickle"),
         )
     for key, array in arrays.items():
         spool.contents.roles[key] = {"data": IMAGES, "labels": LABELS, "fine_labels": LABELS}.get(
@@ -65,7 +89,7 @@ def _unpack_pickle(entry: Entry, spool: Spool) -> None:
 
 
 def _unpack_records(entry: Entry, spool: Spool) -> None:
-    is_ten = is_batch(entry) or entry.size() % (_PIXELS + 2)
+    is_ten = _is_batch(entry) or entry.size() % (_PIXELS + 2)
     labels = {"labels": LABELS} if is_ten else {"coarse_labels": FIELD, "fine_labels": LABELS}
     spool.contents.roles = {"data": IMAGES, **labels}
     record_bytes = len(labels) + _PIXELS
@@ -85,3 +109,13 @@ def _unpack_records(entry: Entry, spool: Spool) -> None:
 def _interleaved(rows: Array, side: int) -> Array:
     planes = rows.reshape(len(rows), 3, side, side)
     return np.stack([planes[:, 0], planes[:, 1], planes[:, 2]], axis=-1)
+
+
+FORMAT = Format(
+    "cifar",
+    _claim,
+    _recognises,
+    also_reads=("pickle",),
+    glance=lambda file: Kind.TABLE,
+    gather=_gather,
+)

@@ -7,10 +7,10 @@ from collections.abc import Collection
 from itertools import product
 from typing import NamedTuple
 
+from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.checks import square_side
-from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
-from mnist_store._base.text import listed, option
+from mnist_store._base.text import listed
 from mnist_store._formats.contents import FIELD, ROW_NUMBER, SPLIT, Asked
 from mnist_store._formats.names import squashed
 from mnist_store._table.table import IMAGES, LABELS
@@ -77,10 +77,10 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
     elif asked.labels is False:
         labels = []
     elif len(labels) > 1 and not all(header[n].strip()[-1].isdecimal() for n in labels):
-        raise FormatError(
+        raise ChoiceError(
             f"{where} has several columns that could be the label: "
-            f"{listed(header[n] for n in labels)}. Pick one, as in "
-            f"{option(LABELS, header[labels[0]])}."
+            f"{listed(header[n] for n in labels)}.",
+            *(advice("For that one", labels=header[n]) for n in labels[:3]),
         )
 
     forms = {n: re.sub(r"\d+", "", squashed([header[n]])) for n in rest}
@@ -99,10 +99,10 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
 def field_roles(header: list[str], places: list[int], where: str) -> dict[str, str]:
     """A distinct name for each of these columns, and what it is."""
     if len(places) > MAX_FIELDS:
-        raise FormatError(
+        raise ChoiceError(
             f"{where} has {len(places):,} columns that are not pixels, and the limit is "
-            f"{MAX_FIELDS:,}. Name the pixels' columns by their common part, as in "
-            f"{option(IMAGES, 'pixel')}."
+            f"{MAX_FIELDS:,}.",
+            advice("If they are the pixels", images=re.sub(r"\d+", "", header[places[-1]])),
         )
     roles: dict[str, str] = {}
     for name in (header[place] for place in places):

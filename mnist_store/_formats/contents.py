@@ -1,75 +1,114 @@
-"""What a reader is asked, and what it answers."""
+"""What a format is asked, and what it answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
+from mnist_store._base.advice import Doubt, restored
+from mnist_store._base.checks import square_side
 from mnist_store._rows.base import Rows
 from mnist_store._table.table import IMAGES, LABELS
 
-FIELD, SPLIT, ROW_NUMBER = "field", "split", "row number"
-"""What an array can be, besides the images and the labels. A `SPLIT` names each row's split."""
+# What a file can say that an array is, besides the images and the labels.
+FIELD = "field"
+SPLIT = "split"
+"""It names each row's split."""
+ROW_NUMBER = "row number"
+FILE_NAMES = "file names"
+"""Ids that alone tie the images to other files, as the images' order is only ours."""
+CLASSES = "classes"
+"""A name for each label."""
+FALLBACK = "fallback"
+"""Labels, for want of any others."""
+
+BY_ROWS, BY_COLUMNS, BY_PLANES = ORDERS = ("rows", "columns", "planes")
+
+Address: TypeAlias = str | int | Mapping[str, str | int] | None
 
 
 class Asked(NamedTuple):
-    """The options of `open`."""
+    """The options of `open`. A format sees only the arrays that are named in its own file."""
 
     name: str | None = None
     format: str | None = None
-    images: str | int | None = None
-    labels: str | int | None = None
+    images: Any = None
+    labels: Any = None
     """`False` for none."""
     shape: tuple[int, ...] | None = None
+    order: str | None = None
     channels: int | None = None
     size: tuple[int, int] | None = None
     storage_options: Mapping[str, Any] | None = None
     is_side_table: bool = False
-    """Whether the file that is being read may describe images that are elsewhere."""
+    """Whether the file that is being read describes images that are elsewhere."""
+
+    @property
+    def picks_a_dataset(self) -> bool:
+        return self.name is not None or self.format is not None
 
     def of_tables(self) -> "Asked":
         """Only what changes the reading of a table, so that other options reuse its cached copy."""
-        return self._replace(name=None, format=None, channels=None, size=None, storage_options=None)
+        kept = ("images", "labels", "shape", "is_side_table")
+        return Asked(**{name: getattr(self, name) for name in kept})
+
+
+class Layout(NamedTuple):
+    """How an array's rows hold pictures, should it be the images."""
+
+    shape: tuple[int, ...] | None = None
+    order: str | None = None
+    may_be_by_columns: bool = False
+
+
+def usual_layout(row_shape: tuple[int, ...]) -> Layout:
+    """For formats whose shapes say little: a square count is a square, and channels go last."""
+    match row_shape:
+        case (count,) if side := square_side(count):
+            return Layout((side, side))
+        case (1, height, width) | (height, width, 1) if min(height, width) > 1:
+            return Layout((height, width), BY_ROWS)
+        case (3 | 4 as channels, height, width) if width > 4:
+            return Layout((height, width, channels), BY_PLANES)
+    return Layout()
 
 
 @dataclass
 class Contents:
-    """A file's arrays, and what the file itself says about them. The one array of a file is ""."""
+    """A file's arrays, and what the file itself says of them, by key. A file's only key is ""."""
 
     arrays: dict[str, Rows] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
-    """By array, where the format knows. Other arrays are judged by their names and shapes."""
     splits: dict[str, str] = field(default_factory=dict)
-    """The same for each array's split."""
-    names: dict[str, str] = field(default_factory=dict)
-    """The same for a field's name."""
+    titles: dict[str, str] = field(default_factory=dict)
     classes: dict[str, dict[int, str]] = field(default_factory=dict)
-    """What the numbers of an array are called. Those of images stand for their split."""
+    """What an array's numbers are called. Those of images stand for their split."""
+    layouts: dict[str, Layout] = field(default_factory=dict)
     planar: list[str] = field(default_factory=list)
-    """The arrays of images that are known to have their channels first."""
-    pixel_columns: list[str] = field(default_factory=list)
-    """The names of a table's columns of pixels, in the order in which they were read."""
+    """The images that have their channels first, and are to keep them there."""
+    headed: list[str] = field(default_factory=list)
+    """The arrays whose first row could as well be a header."""
+    members: dict[str, list[str]] = field(default_factory=dict)
+    """Where each row of an array is a file: those files."""
     unread: dict[str, str] = field(default_factory=dict)
     """What could be data but was not read, with the reason."""
-    doubts: list[str] = field(default_factory=list)
-    """Each guess that has a likely rival, with the option that settles it."""
+    doubts: dict[str, list[Doubt]] = field(default_factory=dict)
+    """They are spoken if that array is used. Those under "" are the whole file's."""
+    pixel_columns: list[str] = field(default_factory=list)
+    """The names of a table's columns of pixels, in the order in which they were read."""
     answers: list[str] = field(default_factory=list)
-    """Which of the options `images` and `labels` the reader has already applied."""
-
+    """Which of the options `images` and `labels` the format has applied itself."""
     is_as_written: bool = False
-    """Whether we wrote the file, so that nothing in it needs checking or tidying."""
+    """Whether we wrote the file, so that nothing in it needs checking."""
 
-    def add(self, key: str, rows: Rows, split: str, column: str) -> None:
+    def add(self, key: str, rows: Rows, split: str | None, column: str) -> None:
         """An array whose place in the dataset is known."""
-        self.arrays[key], self.splits[key], self.names[key] = rows, split, column
+        self.arrays[key], self.titles[key] = rows, column
         self.roles[key] = column if column in (IMAGES, LABELS) else FIELD
+        if split is not None:
+            self.splits[key] = split
 
-    def add_split(
-        self, split: str, columns: Mapping[str, Rows], classes: dict[int, str] | None
-    ) -> None:
-        for name, rows in columns.items():
-            self.add(f"{split}/{name}", rows, split, name)
-        if classes:
-            self.classes |= {f"{split}/{name}": classes for name in (IMAGES, LABELS)}
+    def doubt(self, doubt: Doubt, key: str = "") -> None:
+        self.doubts.setdefault(key, []).append(doubt)
 
     def facts(self) -> dict[str, Any]:
         """All but the arrays, as JSON values."""
@@ -78,5 +117,12 @@ class Contents:
 
     @classmethod
     def of(cls, arrays: dict[str, Rows], facts: dict[str, Any]) -> "Contents":
-        classes = {key: dict(pairs) for key, pairs in facts["classes"].items()}
-        return replace(cls(**facts), arrays=arrays, classes=classes)
+        found = cls(**facts)
+        layouts = found.layouts.items()
+        return replace(
+            found,
+            arrays=arrays,
+            classes={key: dict(pairs) for key, pairs in found.classes.items()},
+            layouts={key: Layout(s and tuple(s), order, may) for key, (s, order, may) in layouts},
+            doubts={key: [restored(*d) for d in doubts] for key, doubts in found.doubts.items()},
+        )

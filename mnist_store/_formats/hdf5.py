@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from mnist_store._base.advice import doubt
 from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.base import Format
+from mnist_store._formats.contents import SPLIT
 from mnist_store._formats.imported import imported
 from mnist_store._formats.orientation import Variable, spool_rows
 from mnist_store._formats.spool import Spool
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import TEXT, Array
 from mnist_store._storage.entry import Entry
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -25,16 +29,15 @@ def recognises(head: bytes) -> bool:
     return any(head.startswith(_MAGIC, offset) for offset in (0, 512, 1024, 2048))
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return imported(entry, unpack, packed, asked.shape, False)
-
-
 def unpack(
     entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | None, is_matlab: bool
 ) -> None:
     h5py = need("h5py", "formats", f"reading {entry}")
     path = spool.plain_file(entry, packed)
-    with explained(str(entry), "HDF5"), h5py.File(path, "r", locking=False) as root:
+    with suppress(ImportError):
+        import_module("hdf5plugin")  # which registers more kinds of compression
+    # Through a file of our own, which neither takes a lock nor meets that of a writer.
+    with open(path, "rb") as file, explained(str(entry), "HDF5"), h5py.File(file, "r") as root:
         variables = {}
         for count, (key, found) in enumerate(_walk(h5py, root, "", 0)):
             if count == MAX_FIELDS:
@@ -45,11 +48,48 @@ def unpack(
                 continue
             if reason := found if isinstance(found, str) else _fault(h5py, found):
                 spool.contents.unread[key] = reason
-            elif found.shape and found.attrs.get("MATLAB_class") != b"char":
+            elif (texts := _matlab_texts(root, found)) is not None:
+                if len(texts) > 1:  # a single text is a title
+                    variables[key] = Variable(texts.shape, TEXT, texts.__getitem__)
+            elif found.shape and not found.attrs.get("MATLAB_empty"):
                 check_shape(f"{entry}:{key}", found.shape, found.dtype.itemsize)
                 offset = None if packed or root.userblock_size else _offset(h5py, found, path)
                 variables[key] = _variable(found, offset, is_matlab)
         spool_rows(variables, shape, is_matlab, spool)
+        _spool_fuel_splits(root, spool)
+
+
+def _spool_fuel_splits(root: Any, spool: Spool) -> None:
+    """Fuel keeps all splits in one array, and says in an attribute which rows are whose."""
+    table = np.asarray(root.attrs.get("split"))
+    if not {"split", "source", "start", "stop"} <= (known := set(table.dtype.names or ())):
+        return
+    source = table["source"][0]
+    splits = np.full(len(root[source]), "", TEXT)
+    for row in table[table["source"] == source]:
+        listed = row["indices"] if "indices" in known else None
+        rows = root[listed][:] if listed else slice(row["start"], row["stop"])
+        splits[rows] = np.where(splits[rows] == "", row["split"].decode(), "?")
+    if {"", "?"} & set(splits.tolist()):
+        overlap = f"{spool.source} names splits that overlap or leave gaps, so all rows are one."
+        spool.contents.doubt(doubt(overlap))
+    else:
+        spool.append("split", splits)
+        spool.contents.roles["split"] = SPLIT
+
+
+def _matlab_texts(root: Any, dataset: Any) -> Array | None:
+    """MATLAB keeps texts as UTF-16 code units: in a padded matrix, or one to each cell."""
+    kind = dataset.attrs.get("MATLAB_class")
+    if kind == b"char":
+        rows = [] if dataset.attrs.get("MATLAB_empty") else dataset[()].T
+    elif kind == b"cell":
+        rows = [root[reference][()].ravel() for reference in dataset[()].T.ravel()]
+    else:
+        return None
+    return np.array(
+        [row.astype("<u2").tobytes().decode("utf-16-le").rstrip() for row in rows], TEXT
+    )
 
 
 def _walk(h5py: Any, group: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -74,6 +114,16 @@ def _walk(h5py: Any, group: Any, path: str, depth: int) -> Iterator[tuple[str, A
 def _fault(h5py: Any, dataset: Any) -> str | None:
     if dataset.external or dataset.is_virtual:
         return _ELSEWHERE
+    if (kind := dataset.attrs.get("MATLAB_class")) == b"cell":
+        cells = (dataset.file[reference] for reference in np.ravel(dataset[()]))
+        are_texts = dataset.dtype.kind == "O" and all(map(_is_one_matlab_text, cells))
+        return None if are_texts else "it is a MATLAB cell array, not numbers or texts"
+    if "MATLAB_object_decode" in dataset.attrs:
+        return f"it is a MATLAB object of the class {kind.decode()}, not numbers or texts"
+    settings = dataset.id.get_create_plist()
+    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            return f"it is compressed by the filter {number}. Run `pip install hdf5plugin`"
     is_text = h5py.check_string_dtype(dataset.dtype) and (dataset.shape or ())[1:] in ((), (1,))
     if dataset.shape and not is_text and dataset.dtype.kind not in "biuf":
         return f"it holds {dataset.dtype}, not numbers or a text a row"
@@ -83,6 +133,11 @@ def _fault(h5py: Any, dataset: Any) -> str | None:
     ):
         return "its chunks are larger than the limit. Rewrite it with smaller ones"
     return None
+
+
+def _is_one_matlab_text(cell: Any) -> bool:
+    is_text = cell.attrs.get("MATLAB_class") == b"char" and not cell.attrs.get("MATLAB_empty")
+    return bool(is_text and cell.shape[1:] == (1,))
 
 
 def _offset(h5py: Any, dataset: Any, path: str) -> int | None:
@@ -106,3 +161,11 @@ def _reversed(dataset: Any, key: tuple[slice, ...]) -> Array:
     """MATLAB stores its axes in the opposite order."""
     values: Array = dataset[(..., *key[::-1])]
     return values.T
+
+
+FORMAT = Format(
+    "hdf5",
+    lambda file, asked: imported(file.entry, unpack, file.packed, asked.shape, False),
+    lambda head, entry: recognises(head),
+    suffixes=(".h5", ".hdf5"),
+)

@@ -13,7 +13,7 @@ from mnist_store._rows.mapped import FileRows
 from mnist_store._storage import cache
 
 # Raise this when an importer starts to read the same file differently.
-_IMPORTERS_VERSION = 5
+_IMPORTERS_VERSION = 6
 _TRIES = 3
 
 
@@ -53,6 +53,7 @@ def _imported(
             continue
         for name, rows in arrays.items():
             rows.origin, rows.opened_version = source.path, version
+            rows.is_copy = True
             rows.reopen = partial(_reopen, source, importer, options, name)
         return arrays, contents
     raise changed_error(f"the cached copy of {source}")

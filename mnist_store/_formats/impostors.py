@@ -2,9 +2,10 @@
 
 import re
 
+from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import FormatError
-from mnist_store._formats import idx
-from mnist_store._storage.containers import LINK
+from mnist_store._formats.idx.reader import is_little_endian
+from mnist_store._storage.containers import LINK, ZIP_MAGIC, members
 from mnist_store._storage.entry import Entry
 
 _LOAD_IT = (
@@ -14,7 +15,6 @@ _LOAD_IT = (
 _UNPACK_IT = "which is not read. Unpack it, and open the result"
 _SAVE_AS_CSV = "a spreadsheet, which is not read. Save it as CSV"
 _BY_START = {
-    rb"\Z": "is empty. The download probably failed; fetch it again",
     rb"(?i)[\xef\xbb\xbf\s]*<(!doctype|html|head|\?xml|!--)": (
         "is an HTML or XML page, not data. The server sent an error or a login page; download "
         "the raw file again, or use fetch()"
@@ -33,9 +33,7 @@ _BY_START = {
     rb"\x28\xb5\x2f\xfd": f"is compressed with Zstandard, {_UNPACK_IT}",
     rb"\x04\x22\x4d\x18": f"is compressed with LZ4, {_UNPACK_IT}",
     rb"\xd0\xcf\x11\xe0": f"is {_SAVE_AS_CSV}",
-    rb"ARROW1|FEA1|\xff{4}.{4}\x10\0\0\0": (
-        "is an Arrow or Feather file, which is not read. Save it as parquet"
-    ),
+    rb"FEA1": "is a Feather file of version 1, which is not read. Save it as parquet",
     rb"SQLite format 3": f"is an SQLite database, {_LOAD_IT}",
     rb"CDF[\x01\x02\x05]": f"is a classic NetCDF file, {_LOAD_IT}",
     rb"SIMPLE  =": f"is a FITS file, {_LOAD_IT}",
@@ -48,23 +46,25 @@ _BY_START = {
 }
 _BY_NAME = {
     r"\.tfrecords?\b": f"is a TFRecord file, {_LOAD_IT}",
-    r"\.(jsonl|ndjson|json)\b": "is JSON, which is not read. Save it as CSV",
+    r"\.json\b": "is JSON, which is not read. Save it as CSV",
 }
-_BY_MEMBER = {
-    r"xl/workbook\..*|content\.xml": f"is {_SAVE_AS_CSV}",
-    r"[^/]*/data\.pkl": (
-        "is a PyTorch file, which is not read. Load it with torch.load, and use "
-        "Dataset.from_arrays()"
-    ),
-}
+_IN_A_SPREADSHEET = re.compile(r"xl/workbook\..*|content\.xml")
 
 
-class UnknownFileError(FormatError):
+class UnknownFileError(ChoiceError):
     """A file is of no kind that we know."""
 
 
+class EmptyFileError(FormatError):
+    pass
+
+
 def refuse_if_known(head: bytes, entry: Entry) -> None:
-    if idx.is_little_endian(head):
+    if not head:
+        raise EmptyFileError(f"{entry} is empty. The download probably failed; fetch it again.")
+    if head.startswith(ZIP_MAGIC) and any(map(_IN_A_SPREADSHEET.fullmatch, members(entry.path))):
+        raise FormatError(f"{entry} is {_SAVE_AS_CSV}.")
+    if is_little_endian(head):
         raise FormatError(
             f"{entry} has a little-endian header, and IDX is big-endian. Write it again with "
             "big-endian numbers, or with write_idx()."
@@ -75,10 +75,3 @@ def refuse_if_known(head: bytes, entry: Entry) -> None:
     for name, verdict in _BY_NAME.items():
         if re.search(name, entry.name.lower()):
             raise FormatError(f"{entry} {verdict}.")
-
-
-def refuse_zip_if_known(path: str, members: list[str]) -> None:
-    """Several formats are zips underneath."""
-    for member, verdict in _BY_MEMBER.items() if not path.lower().endswith(".zip") else ():
-        if any(re.fullmatch(member, name) for name in members):
-            raise FormatError(f"{path} {verdict}.")

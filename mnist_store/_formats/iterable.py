@@ -1,10 +1,11 @@
 """Streaming any images to temporary files, and mapping them from there."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from mnist_store._formats import names
 from mnist_store._formats.spool import Spool
 from mnist_store._formats.temporary import temporary
 from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
@@ -18,51 +19,66 @@ _MOST_PIECE_ROWS = 4096
 def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:
     def fill(spool: Spool) -> None:
         for piece in _pieces(_checked(items)):
-            for name, column in zip((IMAGES, LABELS), zip(*piece, strict=True), strict=False):
+            for name in piece[0]:
+                column = [row[name] for row in piece]
                 dtype = common_type([(value.dtype, [value]) for value in column])
                 spool.append(name, np.stack(column, dtype=dtype, casting="unsafe"))
         if IMAGES not in spool:
             raise ValueError("from_iterable() got no items, so it cannot know their shape.")
 
     arrays = temporary(fill)
-    return with_labels(Table({IMAGES: arrays[IMAGES]}), arrays.get(LABELS), classes)
+    labels = arrays.pop(LABELS, None)
+    return with_labels(Table(arrays), labels, classes)
 
 
-def _pieces(items: Iterator[list[Array]]) -> Iterator[list[list[Array]]]:
-    piece: list[list[Array]] = []
-    for item in items:
-        piece.append(item)
-        if len(piece) == _MOST_PIECE_ROWS or len(piece) * item[0].nbytes >= PIECE_BYTES:
+def _pieces(rows: Iterator[dict[str, Array]]) -> Iterator[list[dict[str, Array]]]:
+    piece: list[dict[str, Array]] = []
+    for row in rows:
+        piece.append(row)
+        if len(piece) == _MOST_PIECE_ROWS or len(piece) * row[IMAGES].nbytes >= PIECE_BYTES:
             yield piece
             piece = []
     if piece:
         yield piece
 
 
-def _checked(items: Any) -> Iterator[list[Array]]:
-    """Each item as an image and perhaps a label, all of the first one's form."""
+def _checked(items: Any) -> Iterator[dict[str, Array]]:
+    """Each item's arrays by column, all of the first one's form."""
     if not hasattr(items, "__iter__") and hasattr(items, "__len__"):
         items = map(items.__getitem__, range(len(items)))
     first = None
     for number, item in enumerate(items):
-        is_pair = isinstance(item, tuple | list) and len(item) == 2
-        if is_pair and isinstance(item, list) and isinstance(item[0], list | int | float):
-            is_pair = False  # an image of two rows
-        image, label = item if is_pair else (item, None)
-        arrays = [_as_array(value) for value in (image, label) if value is not None]
-        if arrays[0].dtype.kind not in "biuf" or arrays[-1].dtype.kind not in "biufT":
+        row = {name: _as_array(value) for name, value in _by_column(item) if value is not None}
+        has_image = IMAGES in row and row[IMAGES].dtype.kind in "biuf"
+        if not has_image or any(array.dtype.kind not in "biufT" for array in row.values()):
             raise TypeError(
-                f"item {number:,} is not an image or an (image, label) pair: {item!r:.200}"
+                f"item {number:,} is not an image, an (image, label) pair, or a dict of numbers "
+                f"and texts with an 'image': {item!r:.200}"
             )
-        form = f"a {arrays[0].dtype} image of shape {arrays[0].shape}"
-        if label is not None:
-            kind = "text" if arrays[1].dtype.kind == "T" else "numeric"
-            form += f" with a {kind} label of shape {arrays[1].shape}"
+        form = " with ".join(_described(name, array) for name, array in sorted(row.items()))
         if form != (first := first or form):
             raise ValueError(
                 f"item {number:,} is {form}, but the first is {first}. Make them alike."
             )
-        yield arrays
+        yield row
+
+
+def _by_column(item: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(item, Mapping):
+        roles = {
+            names.parse(key).role: key for key in reversed([*item]) if names.is_plain_role(key)
+        }
+        columns = {key: str(role) for role, key in roles.items()}
+        return ((columns.get(key) or key, value) for key, value in item.items())
+    is_pair = isinstance(item, tuple | list) and len(item) == 2
+    is_two_rows = is_pair and isinstance(item, list) and isinstance(item[0], list | int | float)
+    return zip((IMAGES, LABELS), item if is_pair and not is_two_rows else [item], strict=False)
+
+
+def _described(name: str, array: Array) -> str:
+    kind = array.dtype if name == IMAGES else "text" if array.dtype.kind == "T" else "numeric"
+    noun = {IMAGES: "image", LABELS: "label"}.get(name, repr(name))
+    return f"a {kind} {noun} of shape {array.shape}"
 
 
 def _as_array(value: Any) -> Array:

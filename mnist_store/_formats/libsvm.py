@@ -5,10 +5,11 @@ import re
 
 import numpy as np
 
+from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_COLUMNS
-from mnist_store._base.text import option
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.base import File, Format, Kind
+from mnist_store._formats.contents import Asked, Contents, usual_layout
 from mnist_store._formats.csv import lines
 from mnist_store._formats.csv.lines import Line
 from mnist_store._formats.imported import imported
@@ -21,13 +22,9 @@ _START = re.compile(rb"(#[^\n]*\n|[-+.\deE]*\s*?\n)*+[-+.\deE]+([ \t]+\d+:[-+.\d
 _LINE = re.compile(r"\s*+[^\s:]++(?:\s++\d++:[^\s:]++)*+\s*", re.ASCII)
 
 
-def recognises(head: bytes) -> bool:
-    return _START.match(head) is not None
-
-
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
+def _claim(file: File, asked: Asked) -> Contents:
     first_index = asked.images if asked.images in (0, 1) else None
-    return imported(entry, _unpack, asked.shape, first_index)
+    return imported(file.entry, _unpack, asked.shape, first_index)
 
 
 def _unpack(
@@ -50,14 +47,17 @@ def _unpack(
             are_bytes, blocks = are_bytes and is_bytes, blocks + 1
     if first_index is not None:
         if lowest < first_index:
-            raise FormatError(f"{entry} has an index 0. Pass {option(IMAGES, 0)}.")
+            raise ChoiceError(f"{entry} has an index 0.", advice("To count from there", images=0))
         lowest, spool.contents.answers = first_index, [IMAGES]
     width = _width(int(highest - lowest + 1), shape, spool)
     if first_index is None and lowest and highest < width:
-        spool.contents.doubts.append(
-            f"{entry} uses neither the first nor the last pixel, so it does not show where its "
-            f"indices start. They are read from 1, as libsvm counts: confirm that with "
-            f"{option(IMAGES, 1)}. If scikit-learn wrote it, pass {option(IMAGES, 0)}."
+        spool.contents.doubt(
+            doubt(
+                f"{entry} uses neither the first nor the last pixel, so it does not show where its "
+                "indices start. They are read from 1, as libsvm counts.",
+                advice("To confirm that", images=1),
+                advice("If scikit-learn wrote it", images=0),
+            )
         )
     pairs.seek(0)
     for _ in range(blocks):
@@ -72,6 +72,7 @@ def _unpack(
             spool.append(IMAGES, rows)
     spool.narrow(LABELS)
     spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS}
+    spool.contents.layouts[IMAGES] = usual_layout((width,))
 
 
 def _parse(block: list[Line], where: str) -> tuple[Array, Array, Array, Array]:
@@ -109,8 +110,15 @@ def _width(used: int, shape: tuple[int, ...] | None, spool: Spool) -> int:
     side = math.isqrt(max(1, used) - 1) + 1
     if used in (side * side, 3 * math.isqrt(used // 3) ** 2):
         return max(1, used)
-    spool.contents.doubts.append(
-        f"{spool.source} uses {used:,} pixels, and is read as {side}x{side}. Confirm that with "
-        f"{option('shape', (side, side))}, or give another shape."
-    )
+    guess = f"{spool.source} uses {used:,} pixels, and is read as {side}x{side}."
+    spool.contents.doubt(doubt(guess, advice("To confirm that", shape=(side, side))))
     return side * side
+
+
+FORMAT = Format(
+    "libsvm",
+    _claim,
+    lambda head, entry: _START.match(head) is not None,
+    suffixes=(".libsvm",),
+    glance=lambda file: Kind.TABLE,
+)

@@ -11,6 +11,7 @@ from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_FOLDER_DEPTH, MAX_WHOLE_VALUES
 from mnist_store._formats import hdf5
+from mnist_store._formats.base import File, Format
 from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.imported import imported
 from mnist_store._formats.orientation import Variable, spool_rows
@@ -19,14 +20,10 @@ from mnist_store._rows.base import TEXT, Array
 from mnist_store._storage.entry import Entry
 
 
-def recognises(head: bytes) -> bool:
-    return head.startswith((b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file"))
-
-
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    if hdf5.recognises(entry.head()[0]):
-        return imported(entry, hdf5.unpack, packed, asked.shape, True)
-    return imported(entry, _unpack, packed, asked.shape)
+def _claim(file: File, asked: Asked) -> Contents:
+    if hdf5.recognises(file.head):
+        return imported(file.entry, hdf5.unpack, file.packed, asked.shape, True)
+    return imported(file.entry, _unpack, file.packed, asked.shape)
 
 
 def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | None) -> None:
@@ -53,7 +50,7 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | N
                 spool.contents.unread[key] = (
                     "it is a MATLAB object or cell array, not numbers or texts"
                 )
-            elif array.size:
+            elif array.size > (array.dtype.kind == "T"):  # a single text is a title
                 variables[key] = Variable(array.shape, array.dtype, array.__getitem__)
     spool_rows(variables, shape, True, spool)
 
@@ -78,3 +75,11 @@ def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[st
 
 def _is_text(cell: Any) -> bool:
     return isinstance(cell, np.ndarray) and cell.dtype.kind == "U" and cell.size <= 1
+
+
+FORMAT = Format(
+    "mat",
+    _claim,
+    lambda head, entry: head.startswith((b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")),
+    suffixes=(".mat",),
+)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -23,15 +22,16 @@ _ROLES = {
 _FILLER = re.compile(
     r"idx\d*|u?byte|short|u?int\d*|float\d*|double|gz|gzip|xz|bz2|zip|npy|npz|[ct]sv|txt|pkl|pickle"
     r"|zarr|bin|dat|raw|data|datasets?|set|files|archive|downloads?|copy"
-    r"|tar|tgz|parquet|h5|hdf5?|mat|arff|libsvm|svm|batch"
+    r"|tar|tgz|parquet|h5|hdf5?|mat|arff|libsvm|svm|batch|pth?|arrow|feather|jsonl|processed"
 )
 _NOISE = re.compile(
     r"(?i)\(\d+\)|\barr_\d+|(?<=\.gz)\.\d+$|(?<=copy) \d+|\.p$"
     r"|(?<![a-z])((with|without|no)[_ -]?labels?|(un)?labell?ed)"
 )
 _PART = re.compile(
-    r"(?i)(?<![a-z0-9])(?:(?:batch|part|shard|chunk)[-_. ]?(\d{1,9})|(\d{1,9})(?=-of-\d|\.parquet))"
-    r"(?:-of-(\d{1,9}))?(?:-[0-9a-f-]{16,}(?:-?c\d+)?)?(?![a-z0-9])"
+    r"(?i)(?<![a-z0-9])(?:(?:batch|part|shard|chunk)[-_. ]?(\d{1,9})|(\d{1,9})(?=-of-\d|\.parquet)"
+    r"|(?<=-)(0\d{3,8})(?=\.tar))"
+    r"(?:-of-(?P<parts>\d{1,9}))?(?:-[0-9a-f-]{16,}(?:-?c\d+)?)?(?![a-z0-9])"
 )
 _SPLIT_SUFFIXES = {
     re.compile(r"\.(t|tes)(?=\.|$)"): ".test",
@@ -47,10 +47,12 @@ _GLUED = re.compile(
 _BYPRODUCT = re.compile(
     r"(?i)readme|licen[cs]e|notes?|(sample)?submissions?|pred(iction)?s?|models?|weights|params"
     r"|checkpoints?|ckpt|logs?|loss(es)?|history|metrics|results?|stats|statistics|mean|std"
-    r"|cnn|mlp|lenet|resnet\d*|classifier|names|config|meta|version|mapping|plots?|figs?|figures?|docs?|assets|screenshots?|runs"
+    r"|cnn|mlp|lenet|resnet\d*|classifier|names|config|meta|version|mapping|confusion"
+    r"|(plots?|figs?|figures?|screenshots?)\d*|docs?|assets|runs"
 )
 _RESULT = re.compile(r"(?i)samples?|sub|outputs?|benchmark")
-_CLASS_LIST = re.compile(r"(?i)(list|fine|coarse|class|category)?(classes|names)")
+_CLASS_LIST = re.compile(r"(?i)(list|fine|coarse|class|category)?(classes|names)|categories")
+_METADATA = re.compile(r"(?i)meta(data)?|classes|names|mapping|annotations?")
 
 
 class Name(NamedTuple):
@@ -61,10 +63,39 @@ class Name(NamedTuple):
     """Its number, if it is one of several files that are joined in order."""
     parts: int | None = None
     """How many those are, if it says."""
+    place: tuple[str, ...] = ()
+    """The folders on the way to it that name a dataset, unlike `raw` or `train`."""
+    leads: bool = False
+    """Whether a word comes before the split, as a dataset's name does, and unlike `train_aug`."""
+
+    @property
+    def stem(self) -> frozenset[str]:
+        """What is left of an address once the words for its split and role are taken out."""
+        words = (*"-".join(self.place).split("-"), *self.words)
+        return frozenset(word.lower() for word in words if word)
+
+    @property
+    def is_telling(self) -> bool:
+        return bool(self.split or self.role)
+
+    @property
+    def is_metadata(self) -> bool:
+        return any(map(_METADATA.fullmatch, self.words))
+
+    @property
+    def is_annotations(self) -> bool:
+        return "annotation" in "".join(self.words).lower()
+
+    @property
+    def has_rarer_split(self) -> bool:
+        return any(word.lower() in RARER_SPLITS for word in self.words)
 
     def inside(self, outer: "Name") -> "Name":
         """This name, with what it leaves unsaid taken from the folder or file around it."""
-        return self._replace(split=self.split or outer.split, role=self.role or outer.role)
+        split, role = self.split or outer.split, self.role or outer.role
+        return self._replace(
+            words=outer.words + self.words, split=split, role=role, place=outer.place
+        )
 
     @property
     def is_byproduct(self) -> bool:
@@ -85,18 +116,19 @@ class Name(NamedTuple):
 def parse(text: str) -> Name:
     part = parts = None
     if numbered := _PART.search(text):
-        part, parts = int(numbered[1] or numbered[2]), numbered[3] and int(numbered[3])
+        part, parts = int(next(filter(None, numbered.groups()))), int(numbered["parts"] or 0)
         text = _PART.sub(" ", text)
     for suffix, split_word in _SPLIT_SUFFIXES.items():
         text = suffix.sub(split_word, text)
-    words, splits, roles = [], {}, set()
+    words: list[str] = []
+    splits, roles, leads = {}, set(), False
     found = list(tokens(_NOISE.sub(" ", text)))
     # In `x_target` and `target/images`, the target is a domain.
     is_domain = len({word.lower() for word in found} & _ROLES.keys()) > 1
     for word in found:
         lower = word.lower()
         if lower in SPLITS:
-            splits[SPLITS[lower]] = word
+            splits[SPLITS[lower]], leads = word, bool(words)
         elif lower in _ROLES and not (is_domain and lower == "target"):
             roles.add(_ROLES[lower])
         elif not _FILLER.fullmatch(lower):
@@ -105,7 +137,7 @@ def parse(text: str) -> Name:
         words.append(unlabelled[0])  # a split of its own, where it has no other
     split = "-".join(splits.values()) if len(splits) > 1 else next(iter(splits), None)
     # In `image_labels` the labels are meant.
-    return Name(tuple(words), split, max(roles, default=None), part, parts or None)
+    return Name(tuple(words), split, max(roles, default=None), part, parts or None, (), leads)
 
 
 def tokens(text: str) -> Iterable[str]:
@@ -138,6 +170,12 @@ def as_splits(values: Collection[str]) -> dict[str, str]:
     return {value: SPLITS.get(value.lower(), value) for value in values if is_telling}
 
 
+def is_file_name(text: str) -> bool:
+    """Whether it ends as a data file's name does, unlike a column's."""
+    stem, _, suffix = text.rpartition(".")
+    return bool(stem) and _FILLER.fullmatch(suffix.lower()) is not None
+
+
 def is_plain_role(text: str) -> bool:
     """Whether a name such as `y_train` says images or labels, and nothing unfamiliar."""
     name = parse(text)
@@ -147,14 +185,3 @@ def is_plain_role(text: str) -> bool:
 def squashed(words: Iterable[str]) -> str:
     """Words as they compare: `Fashion-MNIST` and `FashionMNIST` are the same."""
     return "".join(filter(str.isalnum, "".join(words).lower()))
-
-
-def is_within(words: Iterable[str], others: Iterable[str]) -> bool:
-    return {word.lower() for word in words} <= {word.lower() for word in others}
-
-
-def zarr_prefix(members: list[str]) -> str | None:
-    """Where the root is in a zip of Zarr: at the top, or in the one folder that was zipped."""
-    folders = [m.rpartition("/")[0] for m in members if m.rpartition("/")[2] in ZARR_MARKERS]
-    top = min(folders, key=len, default=None)
-    return top and f"{top}/"

@@ -13,12 +13,14 @@ from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreEr
 from mnist_store._base.limits import check_shape
 from mnist_store._base.progress import Advance
 from mnist_store._formats import names, sidecar
+from mnist_store._formats.base import Export, File, Format, Kind
 from mnist_store._formats.contents import FIELD, Asked, Contents
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import Rows
+from mnist_store._rows.deferred import Deferred
 from mnist_store._rows.mapped import MappedRows
-from mnist_store._storage.containers import members
+from mnist_store._storage.containers import ZIP_MAGIC, members
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import safe_name
 from mnist_store._table.table import IMAGES, LABELS, Splits
@@ -43,20 +45,41 @@ class _Header(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def recognises(head: bytes) -> bool:
-    return head.startswith(b"\x93NUMPY")
+def _glance(file: File) -> Kind:
+    return Kind.ARRAY if _read_header(io.BytesIO(file.head), str(file)).shape[1:] else Kind.SIDE
 
 
-def rank(head: bytes) -> int:
-    return len(_read_header(io.BytesIO(head), "a .npy file").shape)
+def _claim(file: File, asked: Asked) -> Contents:
+    if not file.packed:
+        return Contents({"": _map(file.entry.path)})
+    return Contents({"": _deferred(file.entry, _read_header(io.BytesIO(file.head), str(file)))})
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return imported(entry, _unpack) if packed else Contents({"": _map(entry.path)})
+def _deferred(entry: Entry, header: _Header) -> Deferred:
+    _check_table(header, str(entry))
+    return Deferred(header.shape, header.dtype, lambda: imported(entry, _unpack).arrays[""])
 
 
-def read_npz(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return imported(entry, _unpack_npz)
+def _is_npz(head: bytes, entry: Entry) -> bool:
+    """A zip of `.npy` files is searched as their folder would be, so only its suffix differs."""
+    is_zip = head.startswith(ZIP_MAGIC) and not entry.name.lower().endswith(".zip")
+    return is_zip and any(member.endswith(".npy") for member in members(entry.path))
+
+
+def _claim_npz(file: File, asked: Asked) -> Contents:
+    contents = Contents()
+    for member in members(file.entry.path):
+        entry, key = Entry(file.entry.path, member), member.removesuffix(".npy")
+        if member == sidecar.NAME:
+            _apply(sidecar.read(entry), contents)
+        elif member.endswith(".npy"):
+            with entry.unpacked() as stream:
+                header = _read_header(stream, str(entry))
+            if header.is_rows or (header.shape and names.is_plain_role(key)):
+                contents.arrays[key] = _deferred(entry, header)
+            elif header.shape or header.dtype.hasobject:
+                contents.unread[key] = f"it holds {header.dtype}, not numbers or plain text"
+    return contents
 
 
 def _read_header(stream: BinaryIO, name: str) -> _Header:
@@ -101,41 +124,19 @@ def _map(path: str) -> MappedRows:
     return rows
 
 
-def _spool(key: str, header: _Header, stream: BinaryIO, name: str, spool: Spool) -> None:
-    _check_table(header, name)
-    spool.check_room(header.payload)
-    file = spool.new_file()
-    _check_payload(header, spool.copy(stream, file, header.payload + 1), name)
-    spool.declare(key, file, header.shape, header.dtype, fortran=header.fortran)
-
-
 def _unpack(entry: Entry, spool: Spool) -> None:
     with entry.unpacked(progress=True) as stream:
-        _spool("", _read_header(stream, str(entry)), stream, str(entry), spool)
-
-
-def _unpack_npz(entry: Entry, spool: Spool) -> None:
-    for member in members(entry.path):
-        inner, key = Entry(entry.path, member), member.removesuffix(".npy")
-        if member == sidecar.NAME:
-            _apply(sidecar.read(inner), spool.contents)
-        elif member.endswith(".npy"):
-            with inner.unpacked(progress=True) as stream:
-                header = _read_header(stream, str(inner))
-                if header.is_rows or (header.shape and names.is_plain_role(key)):
-                    _spool(key, header, stream, str(inner), spool)
-                elif header.shape or header.dtype.hasobject:
-                    spool.contents.unread[key] = (
-                        f"it holds {header.dtype}, not numbers or plain text"
-                    )
+        header = _read_header(stream, str(entry))
+        _check_table(header, str(entry))
+        spool.check_room(header.payload)
+        file = spool.new_file()
+        _check_payload(header, spool.copy(stream, file, header.payload + 1), str(entry))
+    spool.declare("", file, header.shape, header.dtype, fortran=header.fortran)
 
 
 def _apply(described: sidecar.Sidecar, contents: Contents) -> None:
-    contents.splits, contents.names, contents.is_as_written = (
-        described.splits,
-        described.fields,
-        True,
-    )
+    contents.splits, contents.titles = described.splits, described.fields
+    contents.is_as_written = True
     for key in described.splits:
         role = FIELD if key in described.fields else IMAGES if key.startswith("x") else LABELS
         contents.roles[key] = role
@@ -183,3 +184,22 @@ def _text_type(rows: Rows) -> np.dtype[Any]:
             raise ValueError("npz cannot hold a text that ends in a NUL character. Write Zarr.")
         longest = max(longest, *map(len, texts))
     return np.dtype(f"<U{longest}")
+
+
+FORMAT = Format(
+    "npy",
+    _claim,
+    lambda head, entry: head.startswith(b"\x93NUMPY"),
+    suffixes=(".npy",),
+    glance=_glance,
+    is_lazy=True,
+)
+ZIPPED = Format(
+    "npz",
+    _claim_npz,
+    _is_npz,
+    suffixes=(".npz",),
+    is_lazy=True,
+    exports=(Export("npz", write_npz),),
+    check=lambda file, progress: iter(()),  # reading it checks the zip's own checksums
+)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mnist_store._base.advice import advice, doubt
 from mnist_store._base.checks import square_side
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
-from mnist_store._base.text import option
-from mnist_store._formats import names
+from mnist_store._formats import names, pixels
+from mnist_store._formats.contents import Layout, usual_layout
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
 from mnist_store._rows.memory import ArrayRows
@@ -37,13 +38,18 @@ def spool_rows(
     with progress_bar(f"Reading {spool.source}", total, total >= LONG_JOB_BYTES) as advance:
         for key, variable in variables.items():
             axis, is_sure = row_axis(key, shapes, shape, is_matlab)
+            if not is_sure and (shown := _rougher_end(variable)) is not None:
+                axis, is_sure = shown, True
             row_shape = () if _is_vector(variable.shape) else _without(variable.shape, axis)
+            spool.contents.layouts[key] = _layout(row_shape, is_matlab)
             if not is_sure:
-                spool.contents.doubts.append(
+                guess = (
                     f"{spool.source}:{key} has shape {variable.shape}, and its rows could lie "
-                    f"along either end. It is read as {variable.shape[axis]:,} rows. Confirm that "
-                    f"with {option('shape', row_shape)}, or give the other shape."
+                    f"along either end. It is read as {variable.shape[axis]:,} rows."
                 )
+                either = (_without(variable.shape, end) for end in (0, len(variable.shape) - 1))
+                calls = (advice("If that is one image's", shape=_as_picture(s)) for s in either)
+                spool.contents.doubt(doubt(guess, *calls), key)
             if variable.offset is not None and axis == 0 and row_shape:
                 spool.declare(key, None, variable.shape, variable.dtype, offset=variable.offset)
                 continue
@@ -58,6 +64,31 @@ def spool_rows(
                 advance(slab.nbytes)
             if names.parse(key).role == "labels" or (is_matlab and not row_shape):
                 spool.narrow(key)
+
+
+def _layout(row_shape: Shape, is_matlab: bool) -> Layout:
+    if not (is_matlab and len(row_shape) == 1):
+        return usual_layout(row_shape)
+    side = square_side(row_shape[0], 3)
+    return Layout((side, side, 3) if side else usual_layout(row_shape).shape, None, True)
+
+
+def _as_picture(row_shape: Shape) -> Shape:
+    return usual_layout(row_shape).shape or row_shape
+
+
+def _rougher_end(variable: Variable) -> int | None:
+    """One image differs from the next more than a pixel does from its neighbour."""
+    last = len(variable.shape) - 1
+    most = max(2, int(2 ** (20 / len(variable.shape))))
+    middle = tuple(slice(max(0, (n - most) // 2), (n + most) // 2) for n in variable.shape)
+    sample = variable.read(middle)
+    if sample.dtype.kind not in "biuf":
+        return None
+    along_first, along_last = pixels.roughness(sample, 0), pixels.roughness(sample, last)
+    if pixels.is_clearly_smoother(along_first, along_last):
+        return last
+    return 0 if pixels.is_clearly_smoother(along_last, along_first) else None
 
 
 def _slab_rows(variable: Variable, axis: int, row_bytes: int) -> int:

@@ -6,11 +6,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from mnist_store._base.advice import doubt
 from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import names
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.base import Format
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import COPY_BYTES, Spool
 from mnist_store._formats.unpickler import Blob, PickledArray, Unpickler
@@ -28,15 +29,26 @@ def recognises(head: bytes) -> bool:
     return _START.match(head) is not None
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return imported(entry, _unpack)
-
-
 def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
-    """The arrays in a pickle. Those that were lists are in memory, and the others in the spool."""
+    """The arrays in a pickle. Several dumps in one file count as a list of them."""
     with entry.unpacked(progress=True) as stream:
-        content = Unpickler(stream, str(entry), spool).load()
-        stream.read(COPY_BYTES)  # reaches the end, where gzip checks its checksum
+        unpickler = Unpickler(stream, str(entry), spool)
+        dumps = [unpickler.load()]
+        while stream.peek(1).strip():  # which at the end also lets gzip check its checksum
+            dumps.append(unpickler.load())
+    arrays = named_arrays(dumps if dumps[1:] else dumps[0], entry, spool)
+    if dumps[1:] and (splits := {names.parse(key).split for key in arrays}) != {None}:
+        spool.contents.doubt(
+            doubt(
+                f"{entry} holds {len(dumps)} pickles, which are read as {len(splits)} splits. If "
+                "they are parts of one, join them with concat()."
+            )
+        )
+    return arrays
+
+
+def named_arrays(content: Any, entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
+    """Those that were lists are in memory, and the others in the spool."""
     arrays = {}
     for key, array in _named(content, "", 0):
         if array is not None:
@@ -62,7 +74,10 @@ def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
 def keep(key: str, array: PickledArray | Array, spool: Spool) -> None:
     if not isinstance(array, PickledArray):
         spool.append(key, array)
-    elif list(array.axes) in (sorted(array.axes), sorted(array.axes, reverse=True)):
+    elif array.strides is None and list(array.axes) in (
+        sorted(array.axes),
+        sorted(array.axes, reverse=True),
+    ):
         is_fortran = list(array.axes) != sorted(array.axes)
         spool.declare(key, _as_file(array, spool), array.shape, array.dtype, fortran=is_fortran)
     else:
@@ -77,12 +92,14 @@ def pieces(array: PickledArray | Array) -> Iterator[Array]:
 
 
 def _values(array: PickledArray) -> Array:
-    shape = [array.shape[axis] for axis in array.axes]
     if isinstance(array.values, Blob):
         array.values.file.flush()
         flat: Array = np.memmap(array.values.file, array.dtype, "r")
     else:
         flat = np.frombuffer(bytes(array.values), array.dtype)
+    if array.strides is not None:  # NumPy checks that they stay inside
+        return np.ndarray(array.shape, array.dtype, flat, array.offset, array.strides)
+    shape = [array.shape[axis] for axis in array.axes]
     return flat.reshape(shape).transpose(np.argsort(array.axes))
 
 
@@ -118,6 +135,8 @@ def _named(value: Any, name: str, depth: int) -> Iterator[tuple[str, PickledArra
     `None` stands for what holds many values that we cannot read.
     """
     inner: dict[str, Any] | None = value if isinstance(value, dict) else None
+    if isinstance(value, list | tuple) and len(value) == 1 and _is_many_images(value[0]):
+        value = value[0]
     if isinstance(value, list | tuple) and value:
         inner = _parts(value)
     if inner is not None and depth < _MOST_DEPTH:
@@ -131,8 +150,17 @@ def _named(value: Any, name: str, depth: int) -> Iterator[tuple[str, PickledArra
         yield name, _as_array(value)
 
 
+def _is_many_images(value: Any) -> bool:
+    """Unlike one picture, which is about as tall as it is wide."""
+    shape = value.shape if isinstance(value, PickledArray) else ()
+    is_flat = len(shape) == 2 and shape[0] != shape[1] and max(shape) > 256
+    return is_flat or len(shape) > 3 or (len(shape) == 3 and shape[2] > 4)
+
+
 def _parts(items: list[Any] | tuple[Any, ...]) -> dict[str, Any] | None:
     """The members of a sequence by name, unless it is itself the rows of an array."""
+    if len(items) in (4, 6) and all(map(_are_images_and_labels, items[::2], items[1::2])):
+        items = list(zip(items[::2], items[1::2], strict=True))
     are_pairs = all(
         isinstance(item, list | tuple) and len(item) == 2 and _rank(item[0]) for item in items
     )
@@ -145,6 +173,11 @@ def _parts(items: list[Any] | tuple[Any, ...]) -> dict[str, Any] | None:
     if 2 < len(items) <= 8 and _rank(items[0]) > 1 and len({_rank(item) for item in items}) > 1:
         return {f"item{place}": item for place, item in enumerate(items)}
     return None
+
+
+def _are_images_and_labels(first: Any, second: Any) -> bool:
+    are_arrays = isinstance(first, PickledArray) and isinstance(second, PickledArray)
+    return are_arrays and _rank(first) > _rank(second) > 0 and first.shape[0] == second.shape[0]
 
 
 def _rank(value: Any) -> int:
@@ -195,3 +228,12 @@ def _as_file(array: PickledArray, spool: Spool) -> BinaryIO:
     file = spool.new_file()
     file.write(bytes(array.values))
     return file
+
+
+FORMAT = Format(
+    "pickle",
+    lambda file, asked: imported(file.entry, _unpack),
+    lambda head, entry: recognises(head),
+    suffixes=(".pkl", ".pickle"),
+    also_reads=("cifar",),
+)

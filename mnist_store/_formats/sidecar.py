@@ -1,10 +1,17 @@
-"""Small files that describe the data beside them: class names, and our own `mnist-store.json`."""
+"""Our own `mnist-store.json`, which says of the files beside it what their format cannot."""
 
 import json
-from dataclasses import dataclass, field
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from mnist_store._base.errors import FormatError
-from mnist_store._base.limits import MAX_METADATA_BYTES
+from mnist_store._formats import names
+from mnist_store._formats.base import File, Format, Kind
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._storage.destination import Ours
 from mnist_store._storage.entry import Entry
 from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import Splits
@@ -36,12 +43,8 @@ class Sidecar:
         ).encode()
 
 
-def _text(entry: Entry) -> str:
-    return entry.read(MAX_METADATA_BYTES).decode("utf-8-sig", "replace")
-
-
 def read(entry: Entry) -> Sidecar:
-    return parse(_text(entry), str(entry))
+    return parse(entry.text(), str(entry))
 
 
 def parse(text: str | bytes, where: str) -> Sidecar:
@@ -74,19 +77,39 @@ def are_telling(classes: dict[int, str] | None) -> bool:
     return any(name != str(label) for label, name in (classes or {}).items())
 
 
-def is_class_list(file_name: str) -> bool:
-    return file_name.lower().endswith(("mapping.txt", "batches.meta.txt", "label_names.txt"))
+def ownership(usual_files: str) -> Callable[[Splits], Ours]:
+    """A file in a folder is ours if it has one of the usual names, or the sidecar lists it."""
+
+    def is_ours(folder: Path, name: str) -> bool:
+        return name == NAME or bool(re.fullmatch(usual_files, name)) or name in listed_in(folder)
+
+    return lambda splits: is_ours
 
 
-def read_class_list(entry: Entry) -> dict[int, str]:
-    """`batches.meta.txt` has one name a line. EMNIST's mapping has a label and character codes."""
-    lines = [line.strip() for line in _text(entry).splitlines() if line.strip()]
-    if not str(entry).lower().endswith("mapping.txt"):
-        return dict(enumerate(lines))
-    try:
-        return {int(label): chr(int(code)) for label, code, *_ in map(str.split, lines)}
-    except (OverflowError, ValueError) as error:
-        raise FormatError(
-            f"{entry} should hold a label and a character code on each line ({error}). "
-            "Mend it, or remove it to open the data without class names."
-        ) from error
+def listed_in(folder: Path) -> dict[str, str]:
+    return read(Entry(str(folder / NAME))).splits if (folder / NAME).is_file() else {}
+
+
+def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
+    sidecars = {os.path.dirname(str(f)): read(f.entry) for f in files if f.format is FORMAT}
+
+    def described(file: File) -> File:
+        folder, file_name = os.path.split(str(file))
+        if (sidecar := sidecars.get(folder)) is None:
+            return file
+        name = file.name
+        if split := sidecar.splits.get(file_name):
+            role = names.parse(file_name.removeprefix(split)).role
+            name = names.Name((), split, role, place=name.place)
+        return replace(file, name=name, classes=sidecar.classes)
+
+    return [described(file) for file in files if file.format is not FORMAT] if sidecars else files
+
+
+FORMAT = Format(
+    NAME,
+    lambda file, asked: Contents(),
+    recognises_name=NAME.__eq__,
+    glance=lambda file: Kind.NOTHING,
+    gather=_gather,
+)

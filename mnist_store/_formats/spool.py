@@ -133,6 +133,9 @@ class Spool:
     def __contains__(self, name: str) -> bool:
         return name in self._declared
 
+    def length(self, name: str) -> int:
+        return self._declared[name].shape[0]
+
     def row_shape(self, name: str) -> tuple[int, ...]:
         return self._declared[name].shape[1:]
 

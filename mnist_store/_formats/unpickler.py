@@ -42,7 +42,9 @@ class Blob(NamedTuple):
     nbytes: int
 
 
-class _Callable(NamedTuple):
+class Named(NamedTuple):
+    """A function or a class, by the last part of its name."""
+
     name: str
 
 
@@ -65,6 +67,9 @@ class PickledArray:
     """The axes from the slowest in memory to the fastest."""
     values: bytes | Blob | list[Any] = b""
     """For an array of objects, a list of them."""
+    strides: tuple[int, ...] | None = None
+    """In bytes, with `offset`, for a view of only some of the values."""
+    offset: int = 0
 
     @property
     def is_rows(self) -> bool:
@@ -72,16 +77,21 @@ class PickledArray:
 
 
 class Unpickler:
+    admitted = _ADMITTED
+
     def __init__(self, stream: BinaryIO, name: str, spool: Spool) -> None:
         self._stream, self._name, self._spool = stream, name, spool
         self._stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
         self._blobs = self._held = 0
+        self._steps = iter(range(MAX_PICKLE_STEPS))
 
     def load(self) -> Any:
+        """The next pickle of the stream. The limits are for all of them together."""
+        self._memo = {}
         try:
-            for _ in range(MAX_PICKLE_STEPS):
+            for _ in self._steps:
                 opcode = _OPCODES[self._read(1)]
                 if opcode.name == "STOP":
                     return self._stack.pop()
@@ -100,8 +110,8 @@ class Unpickler:
             "them is run. If you trust the file, load it yourself and use Dataset.from_arrays()."
         )
 
-    def _read(self, count: int) -> bytes:
-        data = self._stream.read(count)
+    def _read(self, count: int, stream: BinaryIO | None = None) -> bytes:
+        data = (stream or self._stream).read(count)
         if len(data) < count:
             raise CorruptDataError(
                 f"{self._name} is truncated. The download probably stopped early; fetch it again."
@@ -184,12 +194,16 @@ class Unpickler:
 
     def _string(self, opcode: str) -> str | bytes | Blob:
         length = int.from_bytes(self._read(_LENGTH_BYTES[opcode]), "little")
-        is_text = "UNICODE" in opcode
+        return self.keep(self._stream, length, "UNICODE" in opcode)
+
+    def keep(self, stream: BinaryIO, length: int, is_text: bool = False) -> str | bytes | Blob:
+        """The next bytes of a stream: a few in memory, and many in a file."""
         if length <= _IN_MEMORY_BYTES:
             self._held += length
             if self._held > _IN_MEMORY_TOTAL:
                 raise self._refusal("holds too many separate objects")
-            return self._read(length).decode() if is_text else self._read(length)
+            data = self._read(length, stream)
+            return data.decode() if is_text else data
 
         self._blobs += 1
         if self._blobs > _MOST_BLOBS:
@@ -198,27 +212,27 @@ class Unpickler:
         # Under protocol 2, Python 3 spells bytes as text with one character for each.
         file, decoder = self._spool.new_file(), codecs.getincrementaldecoder("utf-8")()
         for done in range(0, length, COPY_BYTES):
-            data = self._read(min(COPY_BYTES, length - done))
+            data = self._read(min(COPY_BYTES, length - done), stream)
             file.write(decoder.decode(data).encode("latin1") if is_text else data)
         return Blob(file, file.tell())
 
-    def _callable(self, module: Any, attribute: Any) -> _Callable:
+    def _callable(self, module: Any, attribute: Any) -> Named:
         name = f"{_text(module)}.{_text(attribute)}"
-        if not _ADMITTED.fullmatch(name):
+        if not self.admitted.fullmatch(name):
             raise self._refusal(f"names {name!r}")
-        return _Callable(name.rpartition(".")[2])
+        return Named(name.rpartition(".")[2])
 
     def _call(self, function: Any, arguments: Any) -> Any:
         match function, arguments:
-            case _Callable("dtype"), (code, *_):
+            case Named("dtype"), (code, *_):
                 return _Type(_text(code))
-            case _Callable("_reconstruct"), _:
+            case Named("_reconstruct"), _:
                 return PickledArray()
-            case _Callable("_frombuffer"), (values, kind, shape, "C" | "F" as order, *_):
+            case Named("_frombuffer"), (values, kind, shape, "C" | "F" as order, *_):
                 array = PickledArray()
                 self._build(array, (1, shape, kind, order == "F", values))
                 return array
-            case _Callable("_frombuffer"), (values, kind, shape, "K", tuple(axes)):
+            case Named("_frombuffer"), (values, kind, shape, "K", tuple(axes)):
                 array = PickledArray()
                 self._build(array, (1, shape, kind, False, values))
                 if sorted(axes[:64]) != list(range(len(shape))):
@@ -227,17 +241,17 @@ class Unpickler:
                 array.shape = tuple(shape[axis] for axis in axes)
                 array.axes = tuple(axes.index(axis) for axis in range(len(axes)))
                 return array
-            case _Callable("_convert_to_stringdtype_kwargs"), _:
+            case Named("_convert_to_stringdtype_kwargs"), _:
                 return _Type("O")
-            case _Callable("bytearray"), (bytes() | Blob() as values,):
+            case Named("bytearray"), (bytes() | Blob() as values,):
                 return values
-            case _Callable("encode"), (str() | Blob() as text, "latin1"):
+            case Named("encode"), (str() | Blob() as text, "latin1"):
                 return text.encode("latin1") if isinstance(text, str) else text
-            case _Callable("bytes" | "bytearray"), ():
+            case Named("bytes" | "bytearray"), ():
                 return b""
-            case _Callable("scalar"), (_Type() as kind, bytes(raw)) if kind.resolve().kind != "O":
+            case Named("scalar"), (_Type() as kind, bytes(raw)) if kind.resolve().kind != "O":
                 return np.frombuffer(raw, kind.resolve())[0]
-            case _Callable("scalar"), _:
+            case Named("scalar"), _:
                 return None
         raise self._refusal("makes a call that no NumPy array needs")
 

@@ -1,6 +1,6 @@
 """Reading every value of some datasets, alone or beside those of others."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -15,8 +15,16 @@ from mnist_store._table.table import PATH, Splits, Table
 _MOST_DIFFERENCES = 100
 
 
-def read_all(splits: Splits, report: Report, progress: bool) -> None:
-    arrays = _afresh(splits)
+def read_all(
+    splits: Splits,
+    report: Report,
+    progress: bool,
+    is_checked: Callable[[Rows], bool] = lambda rows: False,
+) -> None:
+    """But for the arrays all of whose sources have been checked already."""
+    arrays = {
+        t: rows for t, rows in _afresh(splits).items() if not all(map(is_checked, stored(rows)))
+    }
     with progress_bar("Verifying", _nbytes(arrays), progress) as advance:
         for title, rows in arrays.items():
             for _, pieces in _side_by_side([rows], title, report):

@@ -6,10 +6,10 @@ from pathlib import Path
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.progress import ignore
 from mnist_store._base.text import listed
-from mnist_store._discovery.loading import open_source
+from mnist_store._discovery.opening import open_source
 from mnist_store._formats import sidecar
+from mnist_store._formats.base import Export
 from mnist_store._formats.contents import Asked
-from mnist_store._formats.exports import Export
 from mnist_store._rows.base import Rows, same_values
 from mnist_store._storage import cache
 from mnist_store._table.table import IMAGES, PATH, Splits, Table

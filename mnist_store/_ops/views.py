@@ -81,6 +81,18 @@ class Reshape:
 
 
 @dataclass(frozen=True)
+class Arrange:
+    """Rows as pictures of a shape whose axes were stored in another order."""
+
+    row_shape: tuple[int, ...]
+    slowest_first: tuple[int, ...]
+
+    def __call__(self, batch: Array) -> Array:
+        stored = batch.reshape(len(batch), *(self.row_shape[axis] for axis in self.slowest_first))
+        return stored.transpose(0, *(np.argsort(self.slowest_first) + 1))
+
+
+@dataclass(frozen=True)
 class MoveAxis:
     source: int
     destination: int

@@ -25,6 +25,8 @@ class FileRows(Rows):
     origin: str
     reopen: Callable[[], "FileRows"]
     opened_version: str
+    is_copy = False
+    """Whether they lie in the cache, and not in the user's own file."""
     keeper: object = None
     """For temporary files: what removes them when the last rows let go of it."""
 

@@ -4,9 +4,10 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._storage import containers, streams
 from mnist_store._storage.paths import stamp
 
@@ -44,9 +45,20 @@ class Entry(NamedTuple):
         with self.unpacked() as stream:
             return stream.read(HEAD_BYTES), True
 
-    def read(self, most: int) -> bytes:
-        with self.unpacked() as stream:
-            return stream.read(most)
+    @contextmanager
+    def lines(self) -> Iterator[io.TextIOWrapper]:
+        """The content as text. All text is decoded here."""
+        with self.unpacked(progress=True) as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
+            try:
+                yield text
+            except UnicodeDecodeError as error:
+                near = error.object[max(0, error.start - 20) : error.end + 20]
+                raise FormatError(f"{self} is not UTF-8, at {near!r}. Save it as UTF-8.") from None
+
+    def text(self) -> str:
+        """All of a small file."""
+        with self.lines() as file:
+            return file.read(MAX_METADATA_BYTES)
 
     @contextmanager
     def stored(self) -> Iterator[io.BufferedReader]:
@@ -64,7 +76,7 @@ class Entry(NamedTuple):
                 yield stream
 
     @contextmanager
-    def unpacked(self, progress: bool = False) -> Iterator[BinaryIO]:
+    def unpacked(self, progress: bool = False) -> Iterator[io.BufferedReader]:
         """The content as a stream. Reading it to the end checks the packing's own checksums."""
         with ExitStack() as stack:
             stream = stack.enter_context(self.stored())

@@ -23,10 +23,10 @@ from google_crc32c import value as crc32c
 
 from mnist_store import Dataset, MnistStoreError
 from mnist_store._archive import codecs, shard
-from mnist_store._formats import idx, libsvm, pickled
+from mnist_store._formats import arff, libsvm, pickled
 from mnist_store._formats.contents import Asked
-from mnist_store._formats.csv import arff
 from mnist_store._formats.csv import reader as csv_reader
+from mnist_store._formats.idx import reader as idx
 from mnist_store._formats.spool import Spool, read_spool
 from mnist_store._storage.entry import Entry
 from tests.support.files import digits, idx_bytes

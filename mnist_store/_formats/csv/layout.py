@@ -3,12 +3,13 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+from mnist_store._base.advice import Advice, ChoiceError, advice
+from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
-from mnist_store._base.text import option
 from mnist_store._formats import columns
 from mnist_store._formats.columns import WIDE, Columns
 from mnist_store._formats.contents import Asked
@@ -20,10 +21,9 @@ from mnist_store._table.table import IMAGES, LABELS
 _SEPARATORS = "\t;|,"
 _COLUMN_WORD = re.compile(r"(?i)^(id|image|img|file)([_ ]?[a-z]+)?$")
 _WIDEST_SIDE_TABLE = 48
-_SAY_WHICH = (
-    f"Say which column is the label, as in {option(LABELS, 0)} or {option(LABELS, -1)}, or that "
-    f"none is, with {option(LABELS, False)}"
-)
+LABEL_FIRST = advice("If the first column is the label", labels=0)
+LABEL_LAST = advice("If the last column is the label", labels=-1)
+NO_LABEL = advice("If there is no label", labels=False)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Layout:
     columns: Columns
     image_shape: tuple[int, ...]
     label_is_guessed: bool = False
-    quote: str = '"'
+    may_be_headed: bool = False
+    """Whether the first row could be pandas's header, which numbers the columns."""
 
     @property
     def width(self) -> int:
@@ -60,7 +61,8 @@ def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
     widths = Counter(map(len, rows[len(rows) // 2 :]))
     width = max(widths, key=lambda size: (widths[size], size), default=0)
     first = _first_data_row(rows, width, asked)
-    if first < len(rows) and _numbers_the_columns(rows[first:], lines[first].number, where):
+    is_numbered = first < len(rows) and not (asked.is_side_table and width < WIDE)
+    if is_numbered and _numbers_the_columns(rows[first:], lines[first].number, where):
         first += 1
     above = rows[first - 2] if first > 1 else []
     if (
@@ -79,7 +81,8 @@ def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
     header = rows[first - 1] if first else []
     if not (len(header) == width or (len(header) > 1 and sum(map(bool, header)) * 2 > width)):
         header = []  # what stood above was a title
-    return assign(separator, lines[first].number, header, data, asked, where)
+    layout = assign(separator, lines[first].number, header, data, asked, where)
+    return replace(layout, may_be_headed=not header and data[0] == [*map(str, range(width))])
 
 
 def assign(
@@ -115,8 +118,10 @@ def assign(
         and len(set(sample[0])) * 2 < len(data)
         and asked.labels is None
     ):
-        raise FormatError(
-            f"{where} has an unnamed first column whose values repeat, like labels. {_SAY_WHICH}."
+        raise ChoiceError(
+            f"{where} has an unnamed first column whose values repeat, like labels.",
+            LABEL_FIRST,
+            NO_LABEL,
         )
     if not header and 0 not in (*found.pixels, *found.labels) and _counts_up(list(sample[0])):
         names[0] = ""  # as pandas calls its index
@@ -137,6 +142,8 @@ def _separator(lines: list[Line]) -> str | None:
 def _first_data_row(rows: list[list[str]], width: int, asked: Asked) -> int:
     """The first that is mostly numbers. In a narrow table, the first that does not name columns."""
     for place, row in enumerate(rows):
+        if width < WIDE and row == ["", *map(str, range(width - 1))]:  # pandas's, with its index
+            return place + 1
         filled = [cell for cell in row if cell]
         if sum(map(is_number, filled)) * 2 > len(filled) or any(map(_is_packed, filled[:WIDE])):
             return place
@@ -176,8 +183,6 @@ def _counts_up(values: list[str]) -> bool:
 def _numbers_the_columns(rows: list[list[str]], line: int, where: str) -> bool:
     """Whether the first row is 0,1,2,..., which pandas writes for columns without names."""
     numbers = [cell for cell in rows[0] if is_number(cell)]
-    if rows[0] == ["", "0"]:
-        return True
     if len(numbers) > 256 and (_counts_up(numbers[1:]) or _counts_up(numbers[:-1])):
         return True  # the label's column may be numbered on its own
     if len(numbers) < 4 or numbers[0] not in ("0", "1") or not _counts_up(numbers):
@@ -199,9 +204,9 @@ def _with_packed(
 ) -> Columns:
     chosen = columns.find(asked.images, names)
     if chosen not in packed and len(packed) > 1:
-        raise FormatError(
-            f"{where} has several columns that hold an image in a cell. Pick one, as in "
-            f"{option(IMAGES, names[packed[0]])}."
+        raise ChoiceError(
+            f"{where} has several columns that hold an image in a cell.",
+            *(advice("For that one", images=names[n]) for n in packed[:3]),
         )
     if chosen in packed:
         return Columns([chosen], found.labels, [*found.answers, IMAGES])
@@ -246,38 +251,60 @@ def _by_position(
     ends_in_text = [n for n in (places[0], places[-1]) if n in texts]
     if extra == 0 and not ends_in_text:
         return Columns(places, [], [])
+    if extra < 0:
+        raise FormatError(
+            f"{where} has {len(places):,} columns, which shape={asked.shape} does not fit."
+        )
     chosen = columns.find(asked.labels, names)
     if chosen in places or asked.labels is False:
         label = [] if chosen is None else [chosen]
         answers = [LABELS] * len(label)
         if not asked.shape and extra > 2:  # flat rows
             return Columns([n for n in places if n != chosen], label, answers)
-        is_after = chosen is not None and chosen >= places[0] + max(1, extra)
+        if chosen is None:  # so only the values can show where the other columns are
+            is_after = extra > 2 and _are_one_hot(places[size:], sample)
+            if extra > 2 and not is_after and not _are_one_hot(places[:extra], sample):
+                raise _unclear_error(places, asked, where)
+        else:
+            is_after = chosen >= places[0] + max(1, extra)
         counter = int(is_after and extra == 2 and _counts_up(firsts))
         pixels = places[counter : counter + size] if is_after else places[max(0, extra) :]
         beside = sorted(set(places[counter:]) - set(pixels))
-        rows = zip(*(sample[n] for n in beside), strict=True)
-        if label and extra > 2 and all(_is_one_hot(row) for row in rows):
+        if label and extra > 2 and _are_one_hot(beside, sample):
             label = beside
         return Columns([n for n in pixels if n != chosen], label, answers)
+    if extra > 2 and asked.shape:
+        for pixels, label in (places[:size], places[size:]), (places[extra:], places[:extra]):
+            if _are_one_hot(label, sample):
+                return Columns(pixels, label, [])
     if extra == 1 and ends_in_text:
         return Columns([n for n in places if n != ends_in_text[0]], ends_in_text[:1], [])
     if extra == 1 and len(set(firsts)) == len(firsts) > 64:
-        raise FormatError(
+        raise ChoiceError(
             f"{where} has no header, and its first column never repeats, so it may hold row "
-            f"numbers rather than labels. {_SAY_WHICH}."
+            "numbers rather than labels.",
+            LABEL_FIRST,
+            NO_LABEL,
         )
     if extra == 1 or (extra == 2 and _counts_up(firsts)):
         return Columns(places[extra:], [places[extra - 1]], [])
+    raise _unclear_error(places, asked, where)
+
+
+def _unclear_error(places: list[int], asked: Asked, where: str) -> ChoiceError:
     image = f"an image of shape {asked.shape}" if asked.shape else "a square image"
-    raise FormatError(
+    side = square_side(len(places) - 1, 3)
+    shape = asked.shape or ((side, side, 3) if side else (math.isqrt(len(places)),) * 2)
+    return ChoiceError(
         f"{where} has {len(places):,} unnamed columns, which is not {image} with or without a "
-        f"label, so it is unclear which are pixels. {_SAY_WHICH}; and give one image's shape, as "
-        f"in {option('shape', (28, 28, 3))}."
+        "label, so it is unclear which are pixels.",
+        *(Advice(when, {**label, "shape": shape}) for when, label in (LABEL_FIRST, LABEL_LAST)),
     )
 
 
-def _is_one_hot(row: tuple[str, ...]) -> bool:
-    return all(map(is_number, row)) and sorted(float(cell.replace(",", ".")) for cell in row) == [
-        0
-    ] * (len(row) - 1) + [1]
+def _are_one_hot(places: list[int], sample: list[tuple[str, ...]]) -> bool:
+    due = [0] * (len(places) - 1) + [1]
+    return all(
+        all(map(is_number, row)) and sorted(float(cell.replace(",", ".")) for cell in row) == due
+        for row in zip(*(sample[n] for n in places), strict=True)
+    )

@@ -25,24 +25,21 @@ class Line(NamedTuple):
 
 
 @contextmanager
-def read(entry: Entry) -> Iterator[Iterator[Line]]:
-    """The lines that are not blank."""
+def read(entry: Entry, has_long_cells: bool = True) -> Iterator[Iterator[Line]]:
+    """The lines that are not blank. A long cell is one that goes on over lines, in quotes."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))  # an image may be one cell
-    with (
-        entry.unpacked(progress=True) as stream,
-        io.TextIOWrapper(stream, "utf-8-sig", "replace") as text,
-    ):
+    with entry.lines() as text:
         try:
-            yield _lines(text, str(entry))
+            yield _lines(text, str(entry), has_long_cells)
         except csv.Error as error:
             raise FormatError(f"{entry} has a malformed quoted cell ({error}). Mend it.") from error
 
 
-def _lines(file: io.TextIOWrapper, where: str) -> Iterator[Line]:
+def _lines(file: io.TextIOWrapper, where: str, has_long_cells: bool) -> Iterator[Line]:
     number = blanks = 0
     while text := file.readline(MAX_LINE_CHARS):
         number = first = number + 1
-        while _ends_inside_a_cell(text):
+        while has_long_cells and _ends_inside_a_cell(text):
             more = file.readline(max(0, MAX_LINE_CHARS - len(text)))
             if not more or number - first == _MOST_CELL_LINES:
                 raise FormatError(
@@ -55,10 +52,6 @@ def _lines(file: io.TextIOWrapper, where: str) -> Iterator[Line]:
             raise FormatError(f"{where} runs to {found} at line {number:,}. Save one image a line.")
         if not blanks:
             yield Line(first, text)
-
-
-def not_utf8_error(where: str, line: int) -> FormatError:
-    return FormatError(f"{where}, line {line}: the text is not UTF-8. Save the file as CSV UTF-8.")
 
 
 def _ends_inside_a_cell(text: str) -> bool:
@@ -88,17 +81,21 @@ def is_number(cell: str) -> bool:
     return len(cell) < 64 and _NUMBER.fullmatch(cell) is not None
 
 
-def cells(text: str, separator: str | None, quote: str = '"') -> list[str]:
+def cells(text: str, separator: str | None) -> list[str]:
     """A line's cells, unquoted and unpadded, without the empty ones at its end."""
-    if quote in text:
-        options = {"delimiter": separator or " ", "quotechar": quote, "skipinitialspace": True}
-        found = next(csv.reader([text.strip(" \n")], **options))  # type: ignore[arg-type]
+    if '"' in text:
+        rows = csv.reader([text.strip(" \n")], delimiter=separator or " ", skipinitialspace=True)
+        found = next(rows)
     else:
         found = text.split(separator)
     found = [cell.strip() for cell in found]
     while found and not found[-1]:
         found.pop()
     return found
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text
 
 
 def spaced(cell: str) -> str:

@@ -32,7 +32,7 @@ def parse_fast(block: list[Line], layout: Layout) -> Parsed | None:
     )
     texts, others = [], []
     for line in block:
-        if is_one_run and layout.quote not in line.text:
+        if is_one_run and '"' not in line.text:
             *before, rest = line.text.rstrip(" \n").removesuffix(padding).split(separator, lead)
             text, *after = rest.rsplit(separator, trail)
             own = [cell.strip() for cell in before + after]
@@ -104,7 +104,7 @@ def parse_plain(block: list[Line], layout: Layout, where: str) -> Parsed:
 
 def _padded(line: Line, layout: Layout) -> list[str]:
     """The cells, with those empty ones at the end put back that the line really has."""
-    found = cells(line.text, layout.separator, layout.quote)
+    found = cells(line.text, layout.separator)
     missing = layout.width - len(found)
     if missing > 0 and layout.separator and len(found) > max(layout.columns.pixels, default=-1):
         ending = line.text[len(line.text.rstrip(f'{layout.separator}" \n')) :]

@@ -7,13 +7,14 @@ from itertools import chain
 
 import numpy as np
 
+from mnist_store._base.advice import ChoiceError, doubt
 from mnist_store._base.errors import FormatError
-from mnist_store._base.text import option
 from mnist_store._formats import columns, names
+from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.csv import layout as layouts
 from mnist_store._formats.csv import lines, parsing
-from mnist_store._formats.csv.layout import Layout
+from mnist_store._formats.csv.layout import LABEL_FIRST, LABEL_LAST, NO_LABEL, Layout
 from mnist_store._formats.csv.lines import Line
 from mnist_store._formats.csv.values import ValueColumn, unescaped
 from mnist_store._formats.imported import imported
@@ -32,27 +33,37 @@ _TABLE = re.compile(
 _NUMBERS = re.compile(rb"(?:(?<![A-Za-z])\d[^,;|\t \r\n]*[,;|\t ]+[\"\[ ]*[-+.]?){15}\d")
 
 
+_SOURCE_CODE = re.compile(rb"[{}<>]|\w ?= ?\S")
+
+
 def recognises(head: bytes, entry: Entry) -> bool:
-    is_named = re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name) is not None and head.strip() != b""
+    if b"\0" in head or not head.strip():
+        return False
     name = names.parse(entry.name)
-    is_named |= (
-        entry.name.lower().endswith(".txt")
-        and bool(name.role or name.split)
-        and not name.words
-        and head.strip() != b""
-    )
-    return b"\0" not in head and (is_named or _TABLE.search(head) is not None)
+    is_text = entry.name.lower().endswith(".txt")
+    if re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name) or (
+        is_text and name.is_telling and not name.words
+    ):
+        return True
+    return _TABLE.search(head) is not None and (is_text or not _SOURCE_CODE.search(head))
 
 
-def is_wide(head: bytes) -> bool:
+def glance(file: File) -> Kind:
+    if _is_wide(file.head):
+        return Kind.TABLE
+    header = re.findall(r"[^,;|\t\"\r]+", file.head.partition(b"\n")[0].decode("latin1"))
+    return Kind.SIDE if any(map(columns.is_label, header)) else Kind.NOTES
+
+
+def _is_wide(head: bytes) -> bool:
     """Whether it has enough numbers in a row to be images, unlike a log or a submission."""
     longest = max(head.splitlines(), key=len)
     forms = Counter(re.findall(rb"([A-Za-z_]{1,30}) ?\d", longest))
     return max(forms.values(), default=0) >= columns.WIDE or _NUMBERS.search(longest) is not None
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return imported(entry, _unpack, asked.of_tables())
+def claim(file: File, asked: Asked) -> Contents:
+    return imported(file.entry, _unpack, asked.of_tables())
 
 
 def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
@@ -95,8 +106,9 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS, **fields}
     spool.contents.answers = layout.columns.answers
     spool.contents.pixel_columns = [layout.header[n] for n in layout.columns.pixels]
+    spool.contents.headed = [LABELS] if layout.may_be_headed else []
     if len(labels) == 1:
-        spool.contents.names[LABELS] = layout.header[labels[0]]
+        spool.contents.titles[LABELS] = layout.header[labels[0]]
 
 
 def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
@@ -132,26 +144,22 @@ class _Ends:
         firsts, lasts = self._firsts, self._lasts
         if not firsts or max(firsts) > self._brightest >= max(lasts):
             return  # no pixel is that bright
+        guess = f"{spool.source} has no header. Its first column is read as the labels, but"
         if len(firsts) == firsts.total() > 10 and max(firsts) - min(firsts) < len(firsts):
-            spool.contents.doubts.append(
-                f"{spool.source} has no header. Its first column is read as the labels, but it "
-                f"could number the rows. Say which, with {option(LABELS, 0)} or "
-                f"{option(LABELS, False)}."
-            )
+            spool.contents.doubt(doubt(f"{guess} it could number the rows.", LABEL_FIRST, NO_LABEL))
         blank = ({0}, {255})
         last_may_be = _looks_like_labels(lasts) and lasts.total() > 2 * len(lasts)
         if (set(firsts) in blank and set(lasts) not in blank) or (
             last_may_be and (not _looks_like_labels(firsts) or max(lasts) > self._brightest)
         ):
-            raise FormatError(
+            raise ChoiceError(
                 f"{spool.source} has no header, and its last column looks more like labels than "
-                f"its first. Say which it is, with {option(LABELS, -1)} or {option(LABELS, 0)}."
+                "its first.",
+                LABEL_LAST,
+                LABEL_FIRST,
             )
         if last_may_be:
-            spool.contents.doubts.append(
-                f"{spool.source} has no header. Its first column is read as the labels, but the "
-                f"last could be. Say which, with {option(LABELS, 0)} or {option(LABELS, -1)}."
-            )
+            spool.contents.doubt(doubt(f"{guess} the last could be.", LABEL_FIRST, LABEL_LAST))
 
 
 def _looks_like_labels(counts: Counter[float]) -> bool:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._base.advice import doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
-from mnist_store._formats.csv.lines import Line, is_number, not_utf8_error
+from mnist_store._formats.csv.lines import Line, is_number
 from mnist_store._formats.csv.parsing import bad_cell
 from mnist_store._formats.spool import Spool
 from mnist_store._ops.labels import narrowest
@@ -46,8 +47,6 @@ class ValueColumn:
                 self._are_integers &= _INTEGER.fullmatch(cell) is not None
                 self._note_spelling(cell)
                 self._has_codes |= not self._is_label and _CODE.fullmatch(cell) is not None
-            elif "\N{REPLACEMENT CHARACTER}" in cell:
-                raise not_utf8_error(self._spool.source, block[cells.index(cell)].number)
             elif self._is_label and cell in ("", "?"):
                 raise error(cell, "is no label")
             elif len(self._words) < _MOST_WORDS:
@@ -75,11 +74,12 @@ class ValueColumn:
             raise next(iter(self._errors.values()))
         is_text = not (are_gaps and self._numbers) or self._has_codes
         if self._clash and not is_text:
-            self._spool.contents.doubts.append(
+            merged = (
                 f"In the column {self._layout.header[self._place]!r} of {self._spool.source}, "
                 f"{' and '.join(self._clash)} are read as one number. If they differ, read that "
                 "column yourself, and give it to with_labels() or with_fields()."
             )
+            self._spool.contents.doubt(doubt(merged))
         for texts in (piece.tolist() for piece in self._spool.take_back(self._key)):
             if is_text:
                 yield np.array([unescaped(text) for text in texts], TEXT)

@@ -9,13 +9,23 @@ import numpy as np
 
 from mnist_store._base.progress import Advance
 from mnist_store._formats import columns, sidecar
+from mnist_store._formats.csv.lines import quoted
 from mnist_store._formats.csv.values import FORMULA
 from mnist_store._rows.base import Array
 from mnist_store._storage.destination import create
+from mnist_store._storage.entry import Entry
 from mnist_store._table.table import Splits, Table
 
-OUR_HEADER = re.compile(rb"label0,|(label,)?(pixel0|1x1)")
+_OUR_HEADER = re.compile(rb"label0,|(label,)?(pixel0|1x1)")
 _BYTE_CELLS = np.array([b"%d," % value for value in range(256)], "S5")
+
+
+def is_ours(folder: Path, name: str) -> bool:
+    """Any table can be called train.csv, so its header must be ours too."""
+    if name == sidecar.NAME:
+        return True
+    is_named = name in ("train.csv", "validation.csv", "test.csv", *sidecar.listed_in(folder))
+    return is_named and _OUR_HEADER.match(Entry(str(folder / name)).head()[0]) is not None
 
 
 def write_file(splits: Splits, path: Path, advance: Advance, suffix: str = "") -> None:
@@ -93,5 +103,4 @@ def _as_text(value: str | float) -> bytes:
 
 
 def _quoted(text: str) -> str:
-    text = f"'{text}" if FORMULA.match(text) else text
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text
+    return quoted(f"'{text}" if FORMULA.match(text) else text)

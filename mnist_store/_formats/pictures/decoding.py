@@ -3,10 +3,11 @@
 import io
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_PICTURE_PIXELS
 from mnist_store._base.text import counted, dimensions
@@ -25,6 +26,8 @@ SUFFIXES = (
 )
 _DECODERS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
 _BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262
+_PNG_DEPTH, _PNG_COLOUR = 24, 25
+"""Where these bytes of a PNG's header lie."""
 _IS_ROUNDED = "rounded by mnist-store"
 _MOST_AT_ONCE = 2048
 _MOST_LISTED = 20
@@ -71,10 +74,11 @@ class Decoder:
                 f"{'it' if len(shown) == 1 else 'them'}."
             )
         if self._rounded:
-            self._spool.contents.doubts.append(
+            loss = (
                 f"Scaling to 8 bits loses detail in {counted(len(self._rounded), 'picture')}, such "
                 f"as {min(self._rounded)}. To keep all bits, use Dataset.from_iterable()."
             )
+            self._spool.contents.doubt(doubt(loss))
 
     def _groups(self, pictures: Iterable[Encoded]) -> Iterator[list[Encoded]]:
         """A few megabytes at a time, encoded or decoded. The first picture shows their size."""
@@ -112,10 +116,10 @@ class Decoder:
                 continue
             self._first = self._first or (where, pixels.shape[:2])
             if pixels.shape[:2] != self._first[1] and not self._unreadable:
-                raise FormatError(
+                raise ChoiceError(
                     f"{where} is {dimensions(pixels.shape[:2])}, but {self._first[0]} is "
-                    f"{dimensions(self._first[1])}. Resize them all as they are read, with "
-                    "size=(height, width) (--size HxW)."
+                    f"{dimensions(self._first[1])}.",
+                    advice("To resize them all as they are read", size=self._first[1]),
                 )
             decoded.append(pixels)
         return decoded
@@ -165,9 +169,28 @@ def any_picture(data: bytes) -> "Image.Image":
         raise ValueError("it has several frames")
     if picture.mode in ("I", "F") and picture.format != "PPM":
         raise ValueError("its 32-bit values have no fixed range")
+    if picture.format == "PNG" and data[_PNG_DEPTH] == 16:
+        picture = _from_deep(_deep_png(data), 16, picture.info.get("transparency"), picture)
+    elif picture.mode.startswith("I"):
+        tags, values = getattr(picture, "tag_v2", {}), np.asarray(picture)
+        bits = int(np.ravel(tags.get(_BITS_PER_SAMPLE, 16))[0])
+        is_negative = tags.get(_PHOTOMETRIC) == 0  # white is zero
+        picture = _from_deep(2**bits - 1 - values if is_negative else values, bits, None, picture)
+    elif picture.format == "PNG" and picture.mode == "L" and "transparency" in picture.info:
+        top = 2 ** data[_PNG_DEPTH] - 1  # Pillow scales the pixels up, but not always this
+        stored = data[data.index(b"tRNS") + 5]
+        picture.info["transparency"] = stored * 255 // top
+    elif max(np.ravel(getattr(picture, "tag_v2", {}).get(_BITS_PER_SAMPLE, 8))) > 8:
+        picture.info[_IS_ROUNDED] = True  # Pillow keeps only the high bytes of a colour TIFF
     ImageOps.exif_transpose(picture, in_place=True)
-    if picture.mode.startswith("I"):
-        return _from_deep(picture)
+    flat = _without_transparency(picture)
+    flat.info[_IS_ROUNDED] = picture.info.get(_IS_ROUNDED)
+    return flat
+
+
+def _without_transparency(picture: "Image.Image") -> "Image.Image":
+    from PIL import Image
+
     is_grey = picture.mode in ("1", "L", "LA")
     if picture.mode == "P":
         colours = np.asarray(picture.convert("RGBA"))
@@ -180,16 +203,34 @@ def any_picture(data: bytes) -> "Image.Image":
     return picture.convert("L" if is_grey else "RGB")
 
 
-def _from_deep(picture: "Image.Image") -> "Image.Image":
-    """Pillow gives grey of more than 8 bits as it is stored, and would clip it to 255."""
+def _deep_png(data: bytes) -> Array:
+    """All 16 bits. Of colours Pillow keeps the high byte, so it is told to decode the low ones."""
     from PIL import Image
 
-    tags, values = getattr(picture, "tag_v2", {}), np.asarray(picture)
-    grey = values * (255 / (2 ** int(np.ravel(tags.get(_BITS_PER_SAMPLE, 16))[0]) - 1))
-    if tags.get(_PHOTOMETRIC) == 0:  # white is zero
-        grey = 255 - grey
-    if "transparency" in picture.info:
-        grey[values == picture.info["transparency"]] = 255
-    result = Image.fromarray(np.rint(grey).astype(np.uint8))
-    result.info[_IS_ROUNDED] = not np.allclose(grey, np.rint(grey))
+    def decoded(raw_mode: str | None) -> Array:
+        picture: Any = Image.open(io.BytesIO(data), formats=["PNG"])
+        if raw_mode is not None:
+            picture.tile = [picture.tile[0]._replace(args=raw_mode)]
+        return np.asarray(picture)
+
+    match data[_PNG_COLOUR]:
+        case 0:
+            return decoded(None)
+        case 4:  # grey and alpha, which Pillow would make four channels of
+            return np.ascontiguousarray(decoded("RGBA")).view(">u2")
+        case colour:
+            low = decoded("RGB;16L" if colour == 2 else "RGBA;16L")
+            return np.asarray(decoded(None).astype(np.uint16) << 8 | low)
+
+
+def _from_deep(values: Array, bits: int, clear: Any, original: "Image.Image") -> "Image.Image":
+    """Scaled to 8 bits. `clear` is the value that stands for transparent."""
+    from PIL import Image
+
+    scaled = values * (255 / (2**bits - 1))
+    if clear is not None:
+        scaled[(values == clear).reshape(*values.shape[:2], -1).all(axis=2)] = 255
+    result = Image.fromarray(np.rint(scaled).astype(np.uint8))
+    result.getexif().update(original.getexif())
+    result.info[_IS_ROUNDED] = not np.allclose(scaled, np.rint(scaled))
     return result

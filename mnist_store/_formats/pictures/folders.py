@@ -36,7 +36,9 @@ def by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str | 
     strays = {
         top for top in tops - named.keys() if len(named) > 1 and names.parse(top).is_byproduct
     }
-    classes = sorted(shallow - named.keys() - strays)
+    # Beside splits, `images` holds those whose split only a table can tell.
+    unsplit = {top for top in tops - named.keys() if names.is_plain_role(top)}
+    classes = sorted(shallow - named.keys() - strays - unsplit)
     # "train" can be a class, beside "car" and "plane".
     if not named or (shallow - strays == tops - strays and len(classes) > 1):
         for folders, picture in placed:
@@ -51,9 +53,8 @@ def by_split(path: str, pictures: list[Picture], known: set[str]) -> dict[str | 
     splits: dict[str | None, list[Placed]] = {}
     for folders, picture in placed:
         if folders and folders[0] not in strays:
-            splits.setdefault(named.get(folders[0], folders[0]), []).append(
-                Placed(folders[1:], picture)
-            )
+            split = None if folders[0] in unsplit else named.get(folders[0], folders[0])
+            splits.setdefault(split, []).append(Placed(folders[1:], picture))
     return {name: _unwrapped(own, None) for name, own in splits.items()}
 
 

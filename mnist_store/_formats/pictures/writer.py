@@ -2,6 +2,8 @@
 
 import math
 import posixpath
+import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from mnist_store._base.progress import Advance
 from mnist_store._formats import sidecar
 from mnist_store._formats.pictures import folders
+from mnist_store._storage.destination import Ours
 from mnist_store._storage.paths import is_plain_name
 from mnist_store._table.table import PATH, Splits, Table
 
@@ -26,6 +29,19 @@ def write(splits: Splits, folder: Path, advance: Advance) -> None:
     # Anyone's pictures could have these names, so the sidecar is what marks them as ours.
     described = sidecar.describe(splits, {split: split for split in splits})
     (folder / sidecar.NAME).write_bytes(bytes(described))
+
+
+def ownership(splits: Splits) -> Ours:
+    planned = {path for paths in planned_paths(splits).values() for path in paths}
+    listed_in = cache(sidecar.listed_in)
+
+    def is_ours(folder: Path, name: str) -> bool:
+        split, _, rest = name.partition("/")
+        is_numbered = re.fullmatch(r"(\d+(-[^/]*)?/)?\d+\.png", rest) is not None
+        is_picture = split in listed_in(folder) and (is_numbered or name in planned)
+        return is_picture or name == sidecar.NAME
+
+    return is_ours
 
 
 def planned_paths(splits: Splits) -> dict[str, list[str]]:

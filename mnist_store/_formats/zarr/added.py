@@ -7,8 +7,8 @@ from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import ArchiveRows, read_manifest
 from mnist_store._base.errors import warn
 from mnist_store._formats.contents import FIELD, Contents
-from mnist_store._formats.names import ZARR_MARKERS
 from mnist_store._formats.zarr import foreign
+from mnist_store._formats.zarr.markers import MARKERS
 from mnist_store._rows.base import stored
 from mnist_store._storage.containers import check_inside
 from mnist_store._storage.keyed import Storage, StoredFile
@@ -36,7 +36,7 @@ def added_nodes(storage: Storage, root: Manifest) -> list[str]:
     return [
         key
         for key in added_keys(storage, root)
-        if any(storage.read_metadata([f"{key}/{marker}" for marker in ZARR_MARKERS]))
+        if any(storage.read_metadata([f"{key}/{marker}" for marker in MARKERS]))
     ]
 
 

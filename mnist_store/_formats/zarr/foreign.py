@@ -5,13 +5,11 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from mnist_store._archive.manifest import METADATA, check_chunk_size
 from mnist_store._archive.sharding import MARK
+from mnist_store._base.advice import doubt
 from mnist_store._base.errors import (
     CorruptDataError,
     FormatError,
@@ -23,10 +21,10 @@ from mnist_store._base.limits import MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
 from mnist_store._base.text import row_ranges
 from mnist_store._formats import names
 from mnist_store._formats.contents import ROW_NUMBER, Contents
-from mnist_store._rows.base import Array, Rows
+from mnist_store._formats.zarr import conventions
+from mnist_store._rows.base import Array
 from mnist_store._rows.chunked import Deliver
 from mnist_store._rows.sliceable import SliceableRows
-from mnist_store._rows.views import transformed
 from mnist_store._storage import cache
 from mnist_store._storage.connection import RequestError
 from mnist_store._storage.keyed import Folder, Storage, Zipped
@@ -175,19 +173,6 @@ def _restore(node: Node, version: str, shape: tuple[int, ...]) -> _ForeignRows:
     return rows
 
 
-@dataclass(frozen=True)
-class _Unpack:
-    """The CF conventions' packing of floats into integers, as xarray writes it."""
-
-    scale: float
-    offset: float
-    missing: Any
-
-    def __call__(self, batch: Array) -> Array:
-        values = np.where(batch == self.missing, np.nan, batch * self.scale + self.offset)
-        return values.astype(np.result_type(batch.dtype, np.float32))
-
-
 def read(node: Node, contents: Contents, prefix: str = "") -> None:
     """Add the arrays at or under `node` to `contents`, by their path below it."""
     with _explained(node, FormatError, "is not Zarr that can be read"):
@@ -207,22 +192,13 @@ def read(node: Node, contents: Contents, prefix: str = "") -> None:
         if is_coordinate:
             contents.roles[path] = ROW_NUMBER
         if MARK in array.attrs and _is_still_sharded(array):
-            contents.doubts.append(
+            orphaned = (
                 f"{own} comes from one of our archives but lies outside its root, so it is read "
-                "as plain Zarr: unchecked, and with zeros for a missing shard. If it is a copy, "
-                f"remove its {MARK!r} attribute; otherwise restore the archive's {METADATA}."
+                f"as plain Zarr, unchecked. If it is a copy, remove its {MARK!r} attribute; "
+                f"otherwise restore the archive's {METADATA}."
             )
-        contents.arrays[path] = _unpacked(_ForeignRows(own, array), array)
-
-
-def _unpacked(rows: Rows, array: Any) -> Rows:
-    if not {"scale_factor", "add_offset"} & set(array.attrs):
-        return rows
-    missing = array.attrs.get(
-        "_FillValue", array.fill_value if array.metadata.zarr_format == 2 else None
-    )
-    scale, offset = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
-    return transformed(rows, _Unpack(float(scale), float(offset), missing))
+            contents.doubt(doubt(orphaned))
+        contents.arrays[path] = conventions.decoded(_ForeignRows(own, array), array)
 
 
 def _is_still_sharded(array: Any) -> bool:
@@ -253,10 +229,11 @@ def _arrays(
     if not children and node.storage.children(node.key) is None:
         children = {name: member[name] for name in _guess(node, member.metadata.zarr_format)}
         if not path:
-            contents.doubts.append(
+            unlisted = (
                 f"{node} cannot be listed, so only arrays with the usual names were looked for. "
                 "Add consolidated metadata (zarr.consolidate_metadata), or use open_pair()."
             )
+            contents.doubt(doubt(unlisted))
     for name, child in sorted(children.items()):
         yield from _arrays(node.child(name), child, f"{path}/{name}".lstrip("/"), contents)
 

@@ -1,24 +1,30 @@
 """What a Zarr tree holds, whether it is one of our archives or not."""
 
 import os
+from collections.abc import Iterator
 
 from mnist_store._archive import finding, manifest
+from mnist_store._archive.checking import faults
 from mnist_store._archive.finding import Tree
 from mnist_store._archive.manifest import METADATA
 from mnist_store._archive.reader import read_arrays
+from mnist_store._base.progress import progress_bar
+from mnist_store._base.text import counted
+from mnist_store._formats.base import File, Finding
 from mnist_store._formats.contents import Contents
-from mnist_store._formats.names import zarr_prefix
 from mnist_store._formats.zarr import added, foreign
+from mnist_store._formats.zarr.markers import root_in
 from mnist_store._storage.containers import members
 from mnist_store._storage.keyed import Folder, Zipped
 from mnist_store._table.table import IMAGES
 
 
-def locate(path: str) -> Tree:
-    """The Zarr in a folder, a zip or a tar."""
-    storage = (
-        Zipped(path, zarr_prefix(members(path)) or "") if os.path.isfile(path) else Folder(path)
-    )
+def tree_of(file: File) -> Tree:
+    """The Zarr in a folder, a zip or a tar, or at a URL."""
+    if isinstance(file.found, Tree):
+        return file.found
+    path = file.entry.path
+    storage = Zipped(path, root_in(members(path)) or "") if os.path.isfile(path) else Folder(path)
     if (tree := finding.find(storage)) is None:
         raise manifest.damaged_error(storage.where(METADATA), "it is missing")
     return tree
@@ -43,3 +49,20 @@ def contents_of(tree: Tree) -> Contents:
         if only_split in ("", key.partition("/")[0]):
             added.read_node(storage, root, key, contents)
     return contents
+
+
+def findings(tree: Tree, progress: bool) -> Iterator[Finding]:
+    storage, root, _ = tree
+    if root is None or added.added_nodes(storage, root):
+        yield Finding(
+            f"{storage.location} has arrays that another program wrote. Every chunk is decoded, "
+            "but only those with a checksum can show damage."
+        )
+    if root is None:
+        return
+    seals = [seal for seals in root.arrays.values() for seal in seals]
+    with progress_bar("Verifying", sum(seal.size for seal in seals), progress) as advance:
+        found = faults(storage, root, advance)
+    yield from (Finding(str(error), path, rows) for path, rows, error in found)
+    shards = counted(len(seals), "shard")
+    yield Finding(f"Checked the digest, the index and every chunk of {shards}.")

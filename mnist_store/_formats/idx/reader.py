@@ -11,6 +11,7 @@ So images start at offset 16 and labels at 8. There is no checksum: that the hea
 the file's size exactly is the only check there can be.
 """
 
+import io
 import math
 import os
 import struct
@@ -19,13 +20,16 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_RANK, MAX_UNPACKED_BYTES, check_shape
 from mnist_store._base.text import counted, dimensions
+from mnist_store._formats.base import File
 from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import COPY_BYTES, Spool
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.deferred import Deferred
 from mnist_store._rows.mapped import MappedRows
 from mnist_store._storage.entry import Entry
 
@@ -117,8 +121,12 @@ def stored_shape(header: Header, payload: int, name: str) -> tuple[int, ...]:
     )
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    return Contents({"": mapped(entry, packed, asked.channels)})
+def claim(file: File, asked: Asked) -> Contents:
+    load = partial(mapped, file.entry, file.packed, asked.channels)
+    if not file.packed:
+        return Contents({"": load()})
+    header = read_header(io.BytesIO(file.head), str(file))
+    return Contents({"": Deferred(header.shape, header.dtype, load)})
 
 
 def mapped(entry: Entry, packed: bool, channels: int | None = None) -> MappedRows:
@@ -133,19 +141,20 @@ def header_of(rows: MappedRows) -> Header:
     return Header(rows.stored_dtype, rows.shape[: rows.offset // 4 - 1])
 
 
-def header_if_any(rows: MappedRows) -> Header | None:
+def header_if_any(rows: Rows) -> Header | None:
     """The same for rows of any format. Those of others start later, or at 0."""
-    return header_of(rows) if 0 < rows.offset <= 4 + 4 * len(rows.shape) else None
+    is_idx = isinstance(rows, MappedRows) and 0 < rows.offset <= 4 + 4 * len(rows.shape)
+    return header_of(rows) if isinstance(rows, MappedRows) and is_idx else None
 
 
 def _check_channels(rows: MappedRows, name: str, channels: int | None) -> None:
     """Colour under a 3-D header looks just like a wrong count, so the user must vouch for it."""
     header, found = header_of(rows), rows.shape[-1]
     if header.shape != rows.shape and channels != found:
-        raise FormatError(
+        raise ChoiceError(
             f"{name} holds exactly {found} times the bytes that its header "
-            f"({dimensions(header.shape)}) promises, which suggests colour pixels. "
-            f"If so, pass channels={found} to open() or open_pair() (--channels {found})."
+            f"({dimensions(header.shape)}) promises, which suggests colour pixels.",
+            advice("If so", channels=found),
         )
 
 

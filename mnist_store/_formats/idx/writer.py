@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from mnist_store._base.checks import integer
 from mnist_store._base.progress import Advance, ignore
 from mnist_store._formats import sidecar
-from mnist_store._formats.idx import TYPES, Header
+from mnist_store._formats.idx.reader import TYPES, Header
 from mnist_store._rows.base import Array, Rows, origins
 from mnist_store._storage import atomic
 from mnist_store._storage.destination import check_destination, create

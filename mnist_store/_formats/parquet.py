@@ -1,21 +1,76 @@
-"""Writing parquet that Hugging Face's `datasets` opens as images and class labels."""
+"""Parquet, read and written as Hugging Face's `datasets` ships images and class labels."""
 
+import glob
 import io
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mnist_store._base.errors import explained
 from mnist_store._base.extras import need
-from mnist_store._base.progress import Advance
-from mnist_store._formats import sidecar
-from mnist_store._rows.base import Array
+from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
+from mnist_store._formats import arrow_tables, names, sidecar
+from mnist_store._formats.base import Export, File, Format
+from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.imported import imported
+from mnist_store._formats.spool import Spool
+from mnist_store._rows.base import PIECE_BYTES, Array
+from mnist_store._storage.entry import Entry
 from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import IMAGES, LABELS, Splits, Table
 
 _GROUP_BYTES = 16 * 2**20
 _COLUMNS = {IMAGES: "image", LABELS: "label"}
+
+
+_CARD, _CARD_START = "README.md", "---\n# Written by mnist-store, to name the splits.\nconfigs: "
+
+
+def _claim(file: File, asked: Asked) -> Contents:
+    contents = imported(file.entry, _unpack, file.packed, arrow_tables.what_matters(asked))
+    # Other tools keep our record of the split when they cut a table, so a name outranks it.
+    for split in set(contents.splits.values()):
+        if file.name.split not in (None, split, names.parse(split).split):
+            contents.splits = {}
+    return contents
+
+
+def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
+    parquet = need("pyarrow.parquet", "formats", f"reading {entry}")
+    path = spool.plain_file(entry, packed)
+    options = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
+    with explained(str(entry), "parquet"), parquet.ParquetFile(path, **options) as file:
+        arrow_tables.spool_table(file.schema_arrow, _batches(file, str(entry)), asked, spool)
+
+
+def _batches(file: Any, where: str) -> Iterator[Any]:
+    count = max(1, file.metadata.num_rows)
+    nbytes = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+    step = PIECE_BYTES // max(1, len(file.schema_arrow), nbytes // count)
+    with progress_bar(f"Reading {where}", nbytes, nbytes >= LONG_JOB_BYTES) as advance:
+        for batch in file.iter_batches(max(1, min(arrow_tables.MOST_BATCH_ROWS, step))):
+            yield batch
+            advance(nbytes * len(batch) // count)
+
+
+def _is_ours(folder: Path, name: str) -> bool:
+    if name == _CARD:
+        return (folder / name).read_bytes().startswith(_CARD_START.encode())
+    return name in (sidecar.NAME, *sidecar.listed_in(folder))
+
+
+def _card(files: dict[str, str]) -> bytes:
+    """Without it, Hugging Face guesses the splits from a few usual words in the files' names."""
+    entries = [
+        {"split": re.sub(r"\W", "_", split), "path": glob.escape(name)}
+        for name, split in files.items()
+    ]
+    configs = json.dumps([{"config_name": "default", "data_files": entries}])  # JSON is YAML
+    return f"{_CARD_START}{configs}\n---\n".encode()
 
 
 def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
@@ -27,6 +82,8 @@ def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
         classes = table.classes and (shared or table.classes)
         write_file({split: table.with_columns({}, classes=classes)}, folder / name, advance)
     (folder / sidecar.NAME).write_bytes(bytes(sidecar.describe(splits, files)))
+    if splits.keys() - {"train", "validation", "test"}:
+        (folder / _CARD).write_bytes(_card(files))
 
 
 def write_file(splits: Splits, path: Path, advance: Advance) -> None:
@@ -36,7 +93,7 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
     ((split, table),) = splits.items()
     if not len(table) or not all(rows.row_bytes for rows in table.columns.values()):
         raise ValueError("parquet cannot describe a split without rows, or rows without values.")
-    names = _column_names(table)
+    headers = _column_names(table)
     is_pictures = (
         table.images.dtype == np.uint8
         and len(table.image_shape) > 1
@@ -47,7 +104,9 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
         if has_classes:
             pieces[LABELS] = pieces[LABELS].astype(np.int64)  # the only type that `ClassLabel` has
         arrays = {
-            names[column]: _as_arrow(piece) for column, piece in pieces.items() if column != IMAGES
+            headers[column]: _as_arrow(piece)
+            for column, piece in pieces.items()
+            if column != IMAGES
         }
         return arrow.table(
             {"image": (_as_pictures if is_pictures else _as_arrow)(pieces[IMAGES]), **arrays}
@@ -56,7 +115,7 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
     features: dict[str, Any] = {"image": {"_type": "Image"}} if is_pictures else {}
     if has_classes := _has_class_labels(table):
         features["label"] = {"names": list((table.classes or {}).values()), "_type": "ClassLabel"}
-    fields = {names[column]: column for column in table.fields}
+    fields = {headers[column]: column for column in table.fields}
     metadata = {
         "huggingface": json.dumps({"info": {"features": features}}),
         sidecar.NAME: bytes(sidecar.describe(splits, {"": split}, fields)),
@@ -72,13 +131,13 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
 
 
 def _column_names(table: Table) -> dict[str, str]:
-    names = dict(_COLUMNS)
+    headers = dict(_COLUMNS)
     for field in table.fields:
         name = field
-        while name in names.values() or (name != field and name in table.fields):
+        while name in headers.values() or (name != field and name in table.fields):
             name += "_"
-        names[field] = name
-    return names
+        headers[field] = name
+    return headers
 
 
 def _has_class_labels(table: Table) -> bool:
@@ -108,3 +167,16 @@ def _as_pictures(images: Array) -> Any:
         Image.fromarray(image).save(encoded := io.BytesIO(), "PNG")
         pictures.append({"bytes": encoded.getvalue(), "path": None})
     return arrow.array(pictures, arrow.struct({"bytes": arrow.binary(), "path": arrow.string()}))
+
+
+FORMAT = Format(
+    "parquet",
+    _claim,
+    lambda head, entry: head.startswith(b"PAR1"),
+    suffixes=(".parquet",),
+    glance=arrow_tables.glance,
+    exports=(
+        Export("parquet", write_folder, lambda splits: _is_ours),
+        Export(".parquet", write_file, holds_one_split=True),
+    ),
+)

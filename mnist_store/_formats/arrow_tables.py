@@ -1,78 +1,77 @@
-"""Reading parquet: encoded pictures, lists of numbers or a pixel a column, and other columns."""
+"""Arrow's tables, from any file: encoded pictures, lists of numbers or a pixel a column."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from mnist_store._base.errors import FormatError, explained
-from mnist_store._base.extras import need
+from mnist_store._base.advice import ChoiceError, advice
+from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_RANK
-from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
-from mnist_store._base.text import listed, option
+from mnist_store._base.text import listed
 from mnist_store._formats import columns, names, sidecar
-from mnist_store._formats.contents import FIELD, Asked, Contents
-from mnist_store._formats.imported import imported
+from mnist_store._formats.base import File, Kind
+from mnist_store._formats.contents import FIELD, Asked, usual_layout
 from mnist_store._formats.pictures.decoding import Decoder, Encoded
 from mnist_store._formats.spool import Spool
-from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
-from mnist_store._storage.entry import Entry
+from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import IMAGES, LABELS, PATH
 
-_MOST_BATCH_ROWS = 8192
+MOST_BATCH_ROWS = 8192
 
 
 class _Unfit(ValueError):
     """Why a column cannot be an array."""
 
 
-def recognises(head: bytes) -> bool:
-    return head.startswith(b"PAR1")
+def glance(file: File) -> Kind:
+    if re.fullmatch(r"cache-[0-9a-f]{16}.*", file.entry.name):  # Hugging Face's, from `map`
+        return Kind.NOTHING
+    return Kind.SIDE if file.name.is_metadata else Kind.TABLE
 
 
-def read(entry: Entry, packed: bool, asked: Asked) -> Contents:
-    own = asked.of_tables()._replace(shape=None, channels=asked.channels, size=asked.size)
-    return imported(entry, _unpack, packed, own)
+def what_matters(asked: Asked) -> Asked:
+    return asked.of_tables()._replace(shape=None, channels=asked.channels, size=asked.size)
 
 
-def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
-    parquet = need("pyarrow.parquet", "formats", f"reading {entry}")
-    path, decoders = spool.plain_file(entry, packed), {}
-    decoder = Decoder(spool, asked.channels, asked.size)
-    options = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
-    with explained(str(entry), "parquet"), parquet.ParquetFile(path, **options) as file:
-        schema, count = file.schema_arrow, file.metadata.num_rows
-        if not count:
-            raise FormatError(f"{entry} has no rows. Leave it out, or open another file.")
-        pixels, label_columns, keys = _plan(schema, asked, spool)
-        for place, key in keys.items():
-            if _is_picture(schema.types[place]):
-                decoders[key] = decoder if key == IMAGES else Decoder(spool, None, None)
-        nbytes = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
-        step = max(1, min(_MOST_BATCH_ROWS, PIECE_BYTES // max(len(schema), nbytes // count)))
-        first, shape = 0, columns.image_shape([schema.names[n] for n in pixels], len(pixels))
-        with progress_bar(f"Reading {entry}", nbytes, nbytes >= LONG_JOB_BYTES) as advance:
-            for batch in file.iter_batches(step):
-                if pixels:
-                    values = _as_pixels(_side_by_side(batch, pixels))
-                    _append(IMAGES, values.reshape(-1, *shape), spool)
-                if label_columns:
-                    spool.append(LABELS, _side_by_side(batch, label_columns))
-                for place, key in list(keys.items()):
-                    try:
-                        _add(key, batch.column(place), decoders.get(key), first, spool)
-                    except _Unfit as reason:
-                        _give_up(schema.names[place], keys.pop(place), reason, spool)
-                first += len(batch)
-                advance(nbytes * len(batch) // count)
-    for own in decoders.values():
-        own.finish()
+def spool_table(schema: Any, batches: Iterable[Any], asked: Asked, spool: Spool) -> None:
+    pixels, label_columns, keys = _plan(schema, asked, spool)
+    decoders = {
+        key: Decoder(spool, *((asked.channels, asked.size) if key == IMAGES else (None, None)))
+        for place, key in keys.items()
+        if _is_picture(schema.types[place])
+    }
+    first, shape = 0, columns.image_shape([schema.names[n] for n in pixels], len(pixels))
+    for batch in filter(len, batches):
+        if pixels:
+            _append(IMAGES, _as_pixels(_side_by_side(batch, pixels)).reshape(-1, *shape), spool)
+        if label_columns:
+            spool.append(LABELS, _side_by_side(batch, label_columns))
+        for place, key in list(keys.items()):
+            try:
+                _add(key, batch.column(place), decoders.get(key), first, spool)
+            except _Unfit as reason:
+                _give_up(schema.names[place], keys.pop(place), reason, spool)
+        first += len(batch)
+    for decoder in decoders.values():
+        decoder.finish()
+    if first:
+        _finish(spool)
+
+
+def _finish(spool: Spool) -> None:
     if spool.contents.roles.get(PATH) == PATH:
         spool.contents.roles[PATH] = FIELD
     if not spool.contents.is_as_written:
         _check_labels(spool)
         spool.narrow(LABELS)
+        if IMAGES in spool:
+            spool.contents.layouts[IMAGES] = usual_layout(spool.row_shape(IMAGES))
+        if LABELS in spool and spool.row_shape(LABELS) == (1,):
+            for piece in spool.take_back(LABELS):
+                spool.append(LABELS, piece[:, 0])
     is_unlabelled = LABELS in spool.contents.classes and all(
         (p == -1).all() for p in spool.pieces(LABELS)
     )
@@ -88,10 +87,12 @@ def _side_by_side(batch: Any, places: list[int]) -> Array:
 def _check_labels(spool: Spool) -> None:
     for piece in spool.pieces(LABELS) if LABELS in spool else ():
         if ((piece == "") if piece.dtype.kind == "T" else (piece != piece)).any():
-            raise FormatError(
-                f"{spool.source} has rows without a label. Read the column as a field, with "
-                f"{option(LABELS, False)}."
-            )
+            raise _unlabelled_error(spool.source)
+
+
+def _unlabelled_error(where: str) -> ChoiceError:
+    as_field = advice("To read that column as a field", labels=False)
+    return ChoiceError(f"{where} has rows without a label.", as_field)
 
 
 def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int], dict[int, str]]:
@@ -118,9 +119,9 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
         labels = [header.index(name) for name in class_names]
     label_columns = labels if len(labels) > 1 else []
     if any(n not in numeric and not kinds.is_boolean(schema.types[n]) for n in label_columns):
-        raise FormatError(
-            f"{spool.source} has several label columns that are not all numbers. Pick one, as in "
-            f"{option(LABELS, header[labels[0]])}."
+        raise ChoiceError(
+            f"{spool.source} has several label columns that are not all numbers.",
+            *(advice("For that one", labels=header[n]) for n in labels[:3]),
         )
     contents.answers, keys = found.answers, dict.fromkeys([] if label_columns else labels, LABELS)
     is_wide = len(found.pixels) >= columns.WIDE or columns.are_pixels(
@@ -141,9 +142,11 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     contents.classes = {
         key: class_names[header[n]] for n, key in keys.items() if header[n] in class_names
     }
+    if not label_columns and labels:
+        contents.titles[LABELS] = header[labels[0]]
     if described:
         contents.roles |= dict.fromkeys(fields, FIELD)
-        contents.names = {key: described.fields.get(key, key) for key in fields}
+        contents.titles |= {key: described.fields.get(key, key) for key in fields}
         contents.splits = dict.fromkeys([*contents.roles, PATH], described.splits[""])
         contents.is_as_written = True
         if described.classes:
@@ -165,10 +168,10 @@ def _image_column(
     pictures = [n for n in nested if _is_picture(schema.types[n])]
     likely = [n for n in named if n in pictures] or pictures or named or ([] if is_wide else nested)
     if len(likely) > 1:
-        raise FormatError(
+        raise ChoiceError(
             f"{spool.source} has several columns of images: "
-            f"{listed(schema.names[n] for n in likely)}. Pick one, as in "
-            f"{option(IMAGES, schema.names[likely[0]])}."
+            f"{listed(schema.names[n] for n in likely)}.",
+            *(advice("For that one", images=schema.names[n]) for n in likely[:3]),
         )
     return likely[0] if likely else None
 
@@ -189,17 +192,17 @@ def _is_picture(kind: Any) -> bool:
     import pyarrow.types as kinds
 
     is_struct = kinds.is_struct(kind) and kind.get_field_index("bytes") >= 0
-    return bool(is_struct or kinds.is_binary(kind) or kinds.is_large_binary(kind))
+    return bool(is_struct or str(kind) in ("binary", "large_binary", "binary_view"))
 
 
 def _is_list(kind: Any) -> bool:
-    import pyarrow.types as kinds
-
     kind = getattr(kind, "storage_type", kind)
-    return bool(kinds.is_list(kind) or kinds.is_large_list(kind) or kinds.is_fixed_size_list(kind))
+    return re.match(r"(large_|fixed_size_)?list(_view)?<", str(kind)) is not None
 
 
 def _add(key: str, column: Any, decoder: Decoder | None, first: int, spool: Spool) -> None:
+    if key == LABELS and column.null_count:
+        raise _unlabelled_error(spool.source)
     if decoder is None:
         values = _values(column)
         _append(
@@ -244,8 +247,8 @@ def _append(key: str, values: Array, spool: Spool) -> None:
 def _give_up(name: str, key: str, reason: _Unfit, spool: Spool) -> None:
     if key in (IMAGES, LABELS):
         raise FormatError(
-            f"{spool.source}: the column {name!r} cannot be the {key}, because {reason}. Name "
-            f"another with {key}= (--{key})."
+            f"{spool.source}: the column {name!r} cannot be the {key}, because {reason}. Mend it, "
+            "or use Dataset.from_iterable()."
         )
     if key in spool:
         spool.take_back(key)
@@ -255,14 +258,17 @@ def _give_up(name: str, key: str, reason: _Unfit, spool: Spool) -> None:
 def _values(column: Any) -> Array:
     """Numbers of any row shape, or texts."""
     import pyarrow as arrow
-    import pyarrow.compute
 
+    if isinstance(column.type, arrow.FixedShapeTensorType):
+        return _tensors(column)
+    if getattr(column.type, "extension_name", None) == "arrow.bool8":
+        return _numbers(column.storage).astype(bool)
     column = getattr(column, "storage", column)
     if arrow.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     shape = [len(column)]
     while _is_list(column.type):
-        lengths = set(pyarrow.compute.list_value_length(column).to_pylist())
+        lengths = set(column.value_lengths().to_pylist())
         if len(lengths) != 1 or None in lengths or len(shape) == MAX_RANK:
             raise _Unfit("its rows differ in shape")
         shape, column = [*shape, *lengths], column.flatten()
@@ -273,16 +279,26 @@ def _values(column: Any) -> Array:
         or arrow.types.is_boolean(kind)
     ):
         return _numbers(column).reshape(shape)
-    if len(shape) > 1 or arrow.types.is_nested(kind) or _is_picture(kind):
+    if len(shape) > 1 or arrow.types.is_nested(kind) or "binary" in str(kind):
         raise _Unfit(f"it holds {kind}, not numbers or a text a row")
-    return np.array(column.cast(arrow.string()).fill_null("").to_pylist(), TEXT)
+    texts = column if "string" in str(kind) else column.cast(arrow.string())
+    return np.array([text or "" for text in texts.to_pylist()], TEXT)
+
+
+def _tensors(column: Any) -> Array:
+    """Their values lie in the order of `shape`, and `permutation` gives the axes that are meant."""
+    values = _values(column.storage).reshape(len(column), *column.type.shape)
+    axes = column.type.permutation or range(values.ndim - 1)
+    return values.transpose(0, *(axis + 1 for axis in axes))
 
 
 def _numbers(column: Any) -> Array:
     """A missing one is NaN."""
-    values: Array = (column.cast("float64") if column.null_count else column).to_numpy(
-        zero_copy_only=False
-    )
+    try:
+        column = column.cast("float64") if column.null_count else column
+    except ValueError:
+        raise _Unfit("some of its integers are missing, and others too large for floats") from None
+    values: Array = column.to_numpy(zero_copy_only=False)
     return values
 
 

@@ -1,0 +1,72 @@
+"""Calls that a message advises. They are data, so that they can be tried before they are given."""
+
+import shlex
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from mnist_store._base.errors import FormatError
+from mnist_store._base.text import dimensions
+
+
+class Advice(NamedTuple):
+    when: str
+    """How its sentence begins, such as "If each file is one class"."""
+    options: dict[str, Any]
+    """What to add to the call of `open`."""
+
+    def __str__(self) -> str:
+        options = " and ".join(option(name, value) for name, value in self.options.items())
+        return f"{self.when}, pass {options}."
+
+
+def advice(when: str, **options: Any) -> Advice:
+    return Advice(when, options)
+
+
+class Doubt(NamedTuple):
+    """A guess that has a likely rival, and the calls that settle it."""
+
+    text: str
+    advice: tuple[Advice, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join([self.text, *map(str, self.advice)])
+
+
+def doubt(text: str, *calls: Advice) -> Doubt:
+    return Doubt(text, calls)
+
+
+class ChoiceError(FormatError):
+    """Only the caller can say what the data is."""
+
+    def __init__(self, text: str, *calls: Advice) -> None:
+        self.doubt = Doubt(text, calls)
+        super().__init__(str(self.doubt))
+
+
+def as_doubt(error: Exception) -> Doubt:
+    return error.doubt if isinstance(error, ChoiceError) else Doubt(str(error))
+
+
+def restored(text: str, calls: Iterable[tuple[str, dict[str, Any]]]) -> Doubt:
+    """A doubt that was kept as JSON, which has no tuples."""
+    return Doubt(
+        text,
+        tuple(
+            Advice(
+                when, {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
+            )
+            for when, options in calls
+        ),
+    )
+
+
+def option(name: str, value: object) -> str:
+    """An option as it is typed in Python and on the command line."""
+    if isinstance(value, dict):
+        typed = [f"{split}={address}" for split, address in value.items()]
+    else:
+        typed = [dimensions(value) if isinstance(value, tuple) else str(value)]
+    words = (f"--{name} {'none' if value is False else shlex.quote(word)}" for word in typed)
+    return f"{name}={value!r} ({' '.join(words)})"

@@ -1,0 +1,297 @@
+"""Listing what a folder, a zip or a tar holds, and what each file's name and first bytes say."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
+from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
+from mnist_store._base.text import listed
+from mnist_store._discovery import twins
+from mnist_store._discovery.belonging import without_counts
+from mnist_store._formats import names, registry
+from mnist_store._formats.base import File, Format, Kind
+from mnist_store._formats.contents import Asked
+from mnist_store._formats.impostors import EmptyFileError, UnknownFileError
+from mnist_store._formats.names import Name
+from mnist_store._storage.containers import is_tar, members
+from mnist_store._storage.entry import Entry
+
+_NEVER_DATA = (
+    *(".md", ".rst", ".pdf", ".html", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc", ".ipynb"),
+    *(".sh", ".md5", ".sha256", ".tmp", ".bak", ".m", ".r", ".svg", ".ckpt", ".keras", ".onnx"),
+    *(".safetensors", ".whl", ".docx", ".pptx", ".lock"),
+)
+_NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
+_ANNOTATIONS = (".json", ".cls", ".xml", ".txt")
+_UNFINISHED = (".part", ".crdownload", ".download")
+
+
+class Unread(NamedTuple):
+    """Something in the source that no format reads."""
+
+    where: str
+    name: Name
+    error: Exception | None
+    """`None` for text that matters only if it may hold the labels."""
+
+
+@dataclass
+class Listing:
+    root: str
+    """What the files' addresses are relative to."""
+    files: list[File] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+    twins: list[tuple[str, str]] = field(default_factory=list)
+    """Each spare copy, and what is read in its place."""
+    faults: list[str] = field(default_factory=list)
+
+
+def listing_of(
+    path: str,
+    asked: Asked,
+    depth: int = MAX_FOLDER_DEPTH,
+    matters: Callable[[str], bool] | None = None,
+) -> Listing:
+    """With `matters`, only the files whose names it accepts are looked at, and no zips or tars."""
+    scanner = _Scanner(path, depth, asked.picks_a_dataset, matters)
+    scanner.run()
+    return gathered(scanner.listing, asked)
+
+
+def gathered(listing: Listing, asked: Asked) -> Listing:
+    files = listing.files
+    if asked.format is not None:
+        wanted = registry.named(asked.format)
+        files = [_as(wanted, f) if f.format.name in wanted.also_reads else f for f in files]
+    for format in registry.ALL:
+        files = format.gather(files, listing.root, asked)
+    shorter = zip(files, without_counts([file.name for file in files]), strict=True)
+    return replace(listing, files=[f if f.name == n else replace(f, name=n) for f, n in shorter])
+
+
+def identified(entry: Entry, address: str, name: Name, asked: Asked) -> File | None:
+    """A file that the caller has named, or `None` for a folder, zip or tar to be searched."""
+    registry.check_exists(entry.path)
+    if os.path.isdir(entry.path):
+        return _tree(entry, address, name)
+    wanted = None if asked.format is None else registry.named(asked.format)
+    head, packed = entry.head()
+    try:
+        format = registry.by_head(entry, head, packed)
+    except FormatError as error:
+        described = registry.by_name(entry.name)
+        format = wanted if isinstance(error, UnknownFileError) else None
+        if (format := format or (None if described in registry.FORMATS else described)) is None:
+            raise
+    if format is None:
+        return _tree(entry, address, name)
+    is_open_to_doubt = wanted is not None and format is registry.GUESS and wanted.suffixes
+    return _as(
+        wanted if wanted and is_open_to_doubt else format,
+        File(entry, address, name, format, head, packed),
+    )
+
+
+def _tree(entry: Entry, address: str, name: Name) -> File | None:
+    format = registry.of_tree(entry)
+    return File(entry, address, name, format) if format else None
+
+
+def _as(format: Format, file: File) -> File:
+    return replace(file, format=format, kind=format.glance(file))
+
+
+def inside_folder(outer: Name, folder: str) -> Name:
+    """What a folder adds to the names of the files in it. One named like its file adds no words."""
+    name = names.parse(folder)
+    if name.role or name.has_rarer_split:
+        return name._replace(words=name.words * name.has_rarer_split, part=None).inside(outer)
+    place = (*outer.place, "-".join(name.words)) if name.words else outer.place
+    return outer._replace(split=name.split or outer.split, place=place)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.endswith("~") or name in _NEVER_SEARCHED
+
+
+def _may_be_data(path: str) -> bool:
+    return not (path.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, path.split("/"))))
+
+
+class _Spot(NamedTuple):
+    """A folder, a zip or a tar that waits to be searched."""
+
+    path: str
+    parts: tuple[str, ...] = ()
+    name: Name = Name()
+
+    def enter(self, path: str, folder: str) -> "_Spot":
+        return _Spot(path, (*self.parts, folder), inside_folder(self.name, folder))
+
+
+class _Scanner:
+    """Unless it is thorough, the search below a dataset has a budget, and tars wait their turn."""
+
+    def __init__(
+        self, root: str, depth: int, is_thorough: bool, matters: Callable[[str], bool] | None
+    ) -> None:
+        self.listing = Listing(root)
+        self._depth, self._is_thorough, self._matters = depth, is_thorough, matters
+        self._waiting = deque([_Spot(root)])
+        self._tars: list[_Spot] = []
+        self._shallowest = depth + 1
+        self._examined = self._seen_below = 0
+
+    def run(self) -> None:
+        self._drain()
+        found = [f for f in self.listing.files if f.kind.may_be_images and not f.name.is_byproduct]
+        has_data = any(f.head for f in found) or len({os.path.dirname(str(f)) for f in found}) > 1
+        if self._is_thorough or not has_data:  # a tar must be unpacked to be listed
+            self._waiting += self._tars
+            self._drain()
+        else:
+            for tar in self._tars:
+                self._pass_over(tar, f"{tar.path} is a tar: open it by its path.")
+
+    def _pass_over(self, spot: _Spot, problem: str) -> None:
+        self.listing.unread.append(Unread(spot.path, Name(), FormatError(problem)))
+
+    def _drain(self) -> None:
+        while self._waiting:
+            spot = self._waiting.popleft()
+            try:
+                if os.path.isdir(spot.path):
+                    self._visit_folder(spot)
+                else:
+                    self._visit_container(spot)
+            except (MnistStoreError, PermissionError) as error:
+                if not spot.parts or self._examined > MAX_DATA_FILES:
+                    raise
+                self.listing.unread.append(Unread(spot.path, Name(), error))
+
+    def _is_below_a_dataset(self, spot: _Spot) -> bool:
+        return not self._is_thorough and len(spot.name.place) > self._shallowest
+
+    def _visit_folder(self, spot: _Spot) -> None:
+        before, is_below = os.stat(spot.path), self._is_below_a_dataset(spot)
+        children = [] if is_below and self._seen_below > MAX_DATA_FILES else _children(spot.path)
+        if not os.path.samestat(before, os.stat(spot.path)):
+            raise changed_error(spot.path)  # an overwrite was emptying the folder as we listed it
+        self._seen_below += len(children) if is_below else 0
+        if is_below and self._seen_below > MAX_DATA_FILES:
+            raise FormatError(f"{spot.path} was not searched: open it by its path.")
+        for name, path, is_folder in children:
+            is_wanted = self._matters is None or self._matters(name)
+            if not (is_wanted and _may_be_data(name + "/" * is_folder)):
+                continue
+            if not is_folder:
+                self._examine(Entry(path), name, spot)
+            elif format := registry.of_tree(Entry(path)):
+                self._add(self._file(Entry(path), name, spot, format))
+            elif len(spot.parts) == self._depth:
+                self._pass_over(
+                    spot.enter(path, name),
+                    f"{path} is nested too deep to search. Open it by its path.",
+                )
+            elif not os.path.exists(f"{path}/pyvenv.cfg"):
+                self._waiting.append(spot.enter(path, name))
+
+    def _visit_container(self, container: _Spot) -> None:
+        entry = Entry(container.path)
+        if container.parts and (format := registry.of_tree(entry)):
+            name = names.parse(entry.name)._replace(place=container.name.place[:-1])
+            self._add(File(entry, "/".join(container.parts), name, format))
+            return
+        for member in sorted(members(container.path)):
+            *folders, file_name = member.replace("\\", "/").split("/")
+            if _may_be_data("/".join((*folders, file_name))):
+                spot = container
+                for folder in folders:
+                    spot = spot.enter(spot.path, folder)
+                self._examine(Entry(container.path, member), file_name, spot)
+
+    def _file(self, entry: Entry, file_name: str, spot: _Spot, format: Format) -> File:
+        address = "/".join((*spot.parts, file_name))
+        return File(entry, address, names.parse(file_name).inside(spot.name), format)
+
+    def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
+        lower = file_name.lower()
+        if format := registry.by_name(lower):
+            self.listing.files.append(_as(format, self._file(entry, file_name, spot, format)))
+            return
+        file = self._file(entry, file_name, spot, registry.CLASSIC)
+        if lower.endswith(_ANNOTATIONS[:-1]):
+            self.listing.unread.append(Unread(str(entry), file.name, None))
+        elif not lower.endswith(_UNFINISHED):
+            self._count(entry, spot)
+            try:
+                self._identify(file, spot)
+            except (MnistStoreError, PermissionError) as error:
+                self._note_unreadable(file, error)
+        elif file.name.role and not os.path.exists(entry.path.rpartition(".")[0]):
+            problem = FormatError(f"{entry} is a download that has not finished.")
+            self.listing.unread.append(Unread(str(entry), file.name, problem))
+
+    def _count(self, entry: Entry, spot: _Spot) -> None:
+        self._examined += not self._is_below_a_dataset(spot)
+        if self._examined > MAX_DATA_FILES:
+            raise FormatError(
+                f"there are more than {MAX_DATA_FILES:,} files to examine around {entry}. "
+                "Open the dataset's own folder."
+            )
+
+    def _identify(self, file: File, spot: _Spot) -> None:
+        registry.check_exists(file.entry.path)
+        head, packed = file.entry.head()
+        path = file.entry.path
+        if format := registry.by_head(file.entry, head, packed):
+            self._add(_as(format, replace(file, head=head, packed=packed)))
+        elif self._matters:
+            return
+        elif (copy := twins.unpacked_copy(path, is_tar(head), _may_be_data)) is None:
+            (self._tars if is_tar(head) else self._waiting).append(
+                spot.enter(path, file.entry.name)
+            )
+        elif copy.faults:
+            self.listing.faults.append(
+                f"{path} is only partly unpacked in {copy.folder}, where {listed(copy.faults, 6)} "
+                "is missing or differs. Unpack it again, open it by its path, or move it away."
+            )
+            self._pass_over(_Spot(path), self.listing.faults[-1])
+        else:
+            self.listing.twins.append((path, copy.folder))
+
+    def _note_unreadable(self, file: File, error: Exception) -> None:
+        name, lower = file.name, file.entry.name.lower()
+        meant = _meant_format(lower, name)
+        is_text = isinstance(error, UnknownFileError) and b"\0" not in file.entry.head()[0]
+        is_known = not isinstance(error, UnknownFileError | EmptyFileError)
+        sounds_like_data = name.role or (name.split and not is_text)
+        if meant and name.is_telling:
+            self._add(replace(file, format=meant, problem=error, kind=Kind.TABLE))
+        elif name.is_byproduct or lower.endswith(_ANNOTATIONS):
+            self.listing.unread.append(Unread(str(file), name, None))
+        elif meant or is_known or sounds_like_data or lower.endswith((".zip", ".gz", ".bin")):
+            self.listing.unread.append(Unread(str(file), name, error))
+
+    def _add(self, file: File) -> None:
+        self.listing.files.append(file)
+        if file.kind.may_be_images and file.name.is_telling and not file.name.is_byproduct:
+            self._shallowest = min(self._shallowest, len(file.name.place))
+
+
+def _children(path: str) -> list[tuple[str, str, bool]]:
+    with os.scandir(path) as entries:
+        return sorted((child.name, child.path, child.is_dir()) for child in entries)
+
+
+def _meant_format(file_name: str, name: Name) -> Format | None:
+    """What a file's name says that it is, whatever its bytes are."""
+    if file_name.endswith(".idx") and not name.role:  # RecordIO and git use that suffix
+        return None
+    named = (f for f in reversed(registry.FORMATS) if any(s in file_name for s in f.suffixes))
+    bare = file_name.removesuffix(".gz").removesuffix(".xz").removesuffix(".bz2")
+    return next(named, registry.CLASSIC if name.role and name.split and "." not in bare else None)

@@ -1,1 +1,0 @@
-"""Parquet as Hugging Face ships it, through pyarrow."""

@@ -1,0 +1,42 @@
+"""Rows whose shape is known before they are unpacked."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mnist_store._base.advice import Doubt
+from mnist_store._rows.base import Array, Indices, Rows, as_read
+from mnist_store._rows.composing import subset
+
+
+class Deferred(Rows):
+    """It lets a plan be made, and dropped, at no cost. A table holds what it loads in its place."""
+
+    doubts: Sequence[Doubt] = ()
+    """What loading them has shown."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, load: Callable[[], Rows]) -> None:
+        self.shape, self.dtype, self._load = shape, as_read(np.dtype(dtype)), load
+
+    @cached_property
+    def loaded(self) -> Rows:
+        return self._load()
+
+    @classmethod
+    def load_together(cls, wanted: Sequence[tuple[Self, Indices | None]]) -> list[Rows]:
+        """The chosen rows of each. A subclass may spare itself the others."""
+        return [chosen_rows(rows, chosen) for rows, chosen in wanted]
+
+    def take(self, indices: Indices) -> Array:
+        return self.loaded.take(indices)
+
+    def stage(self, indices: Indices) -> Rows:
+        return self.loaded.stage(indices)
+
+
+def chosen_rows(rows: Rows, chosen: Indices | None = None) -> Rows:
+    """Loaded, if they were deferred. `None` chooses all."""
+    rows = rows.loaded if isinstance(rows, Deferred) else rows
+    return rows if chosen is None else subset(rows, chosen)
