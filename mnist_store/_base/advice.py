@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from mnist_store._base.errors import FormatError
@@ -15,8 +16,7 @@ class Advice(NamedTuple):
     """What to add to the call of `open`."""
 
     def __str__(self) -> str:
-        options = " and ".join(option(name, value) for name, value in self.options.items())
-        return f"{self.when}, pass {options}."
+        return " and ".join(option(name, value) for name, value in self.options.items())
 
 
 def advice(when: str, **options: Any) -> Advice:
@@ -30,7 +30,9 @@ class Doubt(NamedTuple):
     advice: tuple[Advice, ...] = ()
 
     def __str__(self) -> str:
-        return " ".join([self.text, *map(str, self.advice)])
+        choices = groupby(self.advice, lambda call: call.when)
+        calls = (f"{when}, pass {' or '.join(map(str, same))}." for when, same in choices)
+        return " ".join([self.text, *calls])
 
 
 def doubt(text: str, *calls: Advice) -> Doubt:
@@ -51,15 +53,11 @@ def as_doubt(error: Exception) -> Doubt:
 
 def restored(text: str, calls: Iterable[tuple[str, dict[str, Any]]]) -> Doubt:
     """A doubt that was kept as JSON, which has no tuples."""
-    return Doubt(
-        text,
-        tuple(
-            Advice(
-                when, {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
-            )
-            for when, options in calls
-        ),
-    )
+
+    def with_tuples(options: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
+
+    return Doubt(text, tuple(Advice(when, with_tuples(options)) for when, options in calls))
 
 
 def option(name: str, value: object) -> str:

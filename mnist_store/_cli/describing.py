@@ -212,8 +212,10 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if classes:
         shown = [f"{label} {named[label]}" if label in named else str(label) for label in classes]
         yield "classes", ", ".join(shown[:64]) + ", ..." * (len(shown) > 64)
+    yield from _stats_lines(facts.get("stats", {}), named)
 
-    stats = facts.get("stats", {})
+
+def _stats_lines(stats: dict[str, Any], named: dict[int, str]) -> Iterator[tuple[str, str]]:
     if "mean" in stats:
         scale = " (of pixels / 255)" * (stats["scale"] != 1)
         yield "pixels", f"mean {stats['mean']:.6f}, std {stats['std']:.6f}{scale}"

@@ -90,11 +90,10 @@ def as_reason(where: object, error: Exception) -> Doubt:
 
 
 def line_of(offer: Offer, verdict: str, reason: Doubt) -> Line:
-    rows = offer.rows
-    dtype = "text" if rows.is_text else rows.dtype.name
-    return Line(
-        offer.where, offer.address, offer.file.format.name, verdict, reason, rows.shape, dtype
-    )
+    shape, dtype = offer.rows.shape, "text" if offer.rows.is_text else offer.rows.dtype.name
+    if offer.key in offer.contents.members:  # their size is not known before they are decoded
+        shape, dtype = shape[:1], "pictures"
+    return Line(offer.where, offer.address, offer.file.format.name, verdict, reason, shape, dtype)
 
 
 def file_line(file: File, verdict: str, reason: Doubt) -> Line:

@@ -132,7 +132,7 @@ def _may_describe(side: File, anchor: File) -> bool:
 
 def around(chosen: list[File], files: list[File]) -> Candidate:
     """Files that the caller has named, with the partners that no other images have a claim on."""
-    if not any(map(is_anchor, chosen)):
+    if not any(is_anchor(file) or file.kind is Kind.NOTHING for file in chosen):
         images = [file for file in files if is_anchor(file) and file not in chosen]
         hosts = [h for h in _hosts(chosen[0], images, files) if h.name.part == chosen[0].name.part]
         if hosts:

@@ -105,10 +105,10 @@ def _as(format: Format, file: File) -> File:
 
 
 def inside_folder(outer: Name, folder: str) -> Name:
-    """What a folder adds to the names of the files in it. One named like its file adds no words."""
+    """What a folder adds to the names of the files in it."""
     name = names.parse(folder)
     if name.role or name.has_rarer_split:
-        return name._replace(words=name.words * name.has_rarer_split, part=None).inside(outer)
+        return name._replace(part=None).inside(outer)
     place = (*outer.place, "-".join(name.words)) if name.words else outer.place
     return outer._replace(split=name.split or outer.split, place=place)
 

@@ -100,7 +100,7 @@ def _check_only_guess(guess: Offer, possible: list[Offer], offers: list[Offer]) 
     if others:
         raise ChoiceError(
             f"{guess.file} has several arrays that could be the images.",
-            *(advice("For that one", images=offer.address) for offer in (guess, *others[:2])),
+            *(advice("To choose", images=offer.address) for offer in (guess, *others[:2])),
             advice("If each is one class", format="class-files"),
         )
 

@@ -162,7 +162,7 @@ def _key_column(columns: dict[Offer, list[str]], stems: dict[str, Any], first: O
     if rivals := [o for o in likely if merit(o) == merit(key) and stems_of[o] != stems_of[key]]:
         raise ChoiceError(
             f"{key.file} has several columns that could name the pictures.",
-            *(advice("For that one", images=offer.title) for offer in (key, *rivals)),
+            *(advice("To choose", images=offer.title) for offer in (key, *rivals)),
         )
     return key
 

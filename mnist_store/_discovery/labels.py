@@ -211,7 +211,7 @@ def count_error(pictures: Offer, labels: Offer) -> ChoiceError:
 def _rivals_error(role: str, split: str, offers: list[Offer]) -> ChoiceError:
     return ChoiceError(
         f"{offers[0].where} and {offers[1].where} could both be the {split} {role}, yet differ.",
-        *(advice("For that one", **{role: offer.address}) for offer in offers),
+        *(advice("To choose", **{role: offer.address}) for offer in offers),
     )
 
 

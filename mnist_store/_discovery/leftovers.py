@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from mnist_store._base.advice import Doubt, advice, doubt
+from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
+from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._discovery import twins
 from mnist_store._discovery.account import (
     IGNORED,
@@ -53,7 +54,7 @@ def enter(search: Search, attempt: Attempt, account: Account) -> None:
     loose = [
         file_line(file, IGNORED, doubt("It belongs to no images here."))
         for file in listing.files
-        if file not in taken and file.kind is Kind.SIDE and not file.name.is_result
+        if not (file in taken or file.kind in (Kind.NOTES, Kind.NOTHING) or file.name.is_result)
     ]
     account.pass_over([*loose, *_unread(search, attempt)], is_by_choice)
 
@@ -82,8 +83,9 @@ def _other_dataset(
 
 def _why_not(candidate: Candidate, search: Search) -> Doubt:
     first, root = candidate.anchors[0], search.source.path
-    if first.problem:
-        return as_reason(first, first.problem)
+    error = search.attempts[candidate].error if candidate in search.attempts else first.problem
+    if isinstance(error, FormatError | CorruptDataError) and not isinstance(error, ChoiceError):
+        return as_reason(first, error)
     title = candidate.title(root)
     if [other.title(root) for other in search.candidates].count(title) == 1 and not first.members:
         return doubt("That is another dataset.", advice("For it", name=title))

@@ -171,7 +171,8 @@ def _offer(file: File, contents: Contents, key: str, candidate: Candidate) -> Of
     extra = [word for word in file.name.words if word.lower() not in candidate.name.stem]
     if not key or (file.kind is not Kind.BUNDLE and title.startswith((LABELS, "column")) and extra):
         title = "_".join([*extra, *filter(None, [file.name.role])]) or title or "data"
-    is_hearsay = role == LABELS and not file.kind.may_be_images and not contents.answers
+    is_hearsay = role == LABELS and not (file.kind.may_be_images or contents.answers)
+    is_hearsay &= IMAGES not in contents.arrays
     if is_hearsay and not (file.name.role == LABELS or columns.is_label(title)):
         role = FIELD  # a table's only column need not be its labels
     name = names.parse(key)
@@ -195,7 +196,8 @@ def _with_option(
     chosen = [o for o in scope if o.is_chosen and o.name.role == role and o.given_split is None]
     chosen += _named(scope, str(array), role, is_exact=bool(arrays or split))
     if not chosen:
-        raise ChoiceError(f"{files[0]} has no array or column {address!r} to be the {role}.")
+        where = os.path.commonpath([file.entry.path for file in files]) if files[1:] else files[0]
+        raise ChoiceError(f"{where} has no array or column {address!r} to be the {role}.")
 
     def applied(offer: Offer) -> Offer:
         is_key = role == IMAGES and len(offer.rows.shape) == 1 and not offer.file.kind.may_be_images

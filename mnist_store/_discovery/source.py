@@ -40,7 +40,8 @@ def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:
         return _alone(file, asked)
     # A file may sit in a folder named like itself, and its partner in another such folder.
     folder = os.path.dirname(path)
-    is_wrapped = names.parse(os.path.basename(folder)).role is not None
+    wrapper = names.parse(os.path.basename(folder))
+    is_wrapped = wrapper.role is not None and wrapper.stem <= file.name.stem
     try:
         root = os.path.dirname(folder) if is_wrapped else folder
         around = files.listing_of(root, asked, int(is_wrapped), lambda n: _may_be_near(n, file))
@@ -53,14 +54,8 @@ def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:
     def from_folder(found: File) -> File:
         return replace(found, address=os.path.relpath(str(found), folder).replace(os.sep, "/"))
 
-    near = [
-        from_folder(found) if is_wrapped else found for found in around.files if not found.members
-    ]
-    return Source(
-        path,
-        replace(around, root=folder, files=near),
-        next(f for f in near if f.entry == file.entry),
-    )
+    near = {f.entry: from_folder(f) if is_wrapped else f for f in around.files if not f.members}
+    return Source(path, replace(around, root=folder, files=[*near.values()]), near[file.entry])
 
 
 def _alone(file: File, asked: Asked) -> Source:

@@ -73,7 +73,8 @@ def _unread(stock: Stock, plan: Plan) -> Iterator[Line]:
             yield line._replace(where=f"{file}:{key}", address=f"{file.address}:{key}")
     are_files = any(split.images.offer.contents.members for split in plan.splits.values())
     for file, error in stock.failures.items():
-        is_data = file.kind is not Kind.NOTES and not file.name.is_byproduct
+        is_aside = file.name.is_byproduct and not file.name.is_metadata
+        is_data = file.kind is not Kind.NOTES and not is_aside
         may_describe_them = are_files and file.entry.name.endswith("sv")
         verdict = IGNORED if is_data or may_describe_them else UNRELATED
         yield file_line(file, verdict, as_reason(file, error))
@@ -126,12 +127,12 @@ def _missing_labels(plan: Plan, asked: Asked) -> Iterator[Doubt]:
         file = split.images.offer.file
         likely = [column.offer for column in split.fields.values() if may_be_labels(column)]
         if likely := [o for o in likely if not (o.contents.is_as_written and o.file is file)]:
-            yield doubt(
-                f"{file} gives the {name!r} split no labels, but it has "
-                f"{listed(offer.title for offer in likely)}.",
-                advice("For the first", labels=_for_split(likely[0], name, plan)),
-                _NO_LABELS,
-            )
+            call = advice("For the first", labels=_for_split(likely[0], name, plan))
+            if likely[0].rows.shape[1:] == split.images.offer.rows.shape[1:]:
+                call = advice("If each is one class", format="class-files")
+            others = listed(offer.title for offer in likely)
+            text = f"{file} gives the {name!r} split no labels, but it has {others}."
+            yield doubt(text, call, _NO_LABELS)
         elif name == "train" and labelled and asked.labels is None:
             yield doubt(
                 f"Beside {file}, {listed(labelled)} has labels and 'train' has none. If they are "

@@ -121,7 +121,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     if any(n not in numeric and not kinds.is_boolean(schema.types[n]) for n in label_columns):
         raise ChoiceError(
             f"{spool.source} has several label columns that are not all numbers.",
-            *(advice("For that one", labels=header[n]) for n in labels[:3]),
+            *(advice("To choose", labels=header[n]) for n in labels[:3]),
         )
     contents.answers, keys = found.answers, dict.fromkeys([] if label_columns else labels, LABELS)
     is_wide = len(found.pixels) >= columns.WIDE or columns.are_pixels(
@@ -171,7 +171,7 @@ def _image_column(
         raise ChoiceError(
             f"{spool.source} has several columns of images: "
             f"{listed(schema.names[n] for n in likely)}.",
-            *(advice("For that one", images=schema.names[n]) for n in likely[:3]),
+            *(advice("To choose", images=schema.names[n]) for n in likely[:3]),
         )
     return likely[0] if likely else None
 

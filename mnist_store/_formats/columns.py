@@ -80,7 +80,7 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
         raise ChoiceError(
             f"{where} has several columns that could be the label: "
             f"{listed(header[n] for n in labels)}.",
-            *(advice("For that one", labels=header[n]) for n in labels[:3]),
+            *(advice("To choose", labels=header[n]) for n in labels[:3]),
         )
 
     forms = {n: re.sub(r"\d+", "", squashed([header[n]])) for n in rest}

@@ -93,9 +93,8 @@ class Name(NamedTuple):
     def inside(self, outer: "Name") -> "Name":
         """This name, with what it leaves unsaid taken from the folder or file around it."""
         split, role = self.split or outer.split, self.role or outer.role
-        return self._replace(
-            words=outer.words + self.words, split=split, role=role, place=outer.place
-        )
+        words = (*(word for word in outer.words if word not in self.words), *self.words)
+        return self._replace(words=words, split=split, role=role, place=outer.place)
 
     @property
     def is_byproduct(self) -> bool:

@@ -118,7 +118,7 @@ class Unpickler:
             )
         return data
 
-    def _step(self, opcode: pickletools.OpcodeInfo) -> None:
+    def _step(self, opcode: pickletools.OpcodeInfo) -> None:  # noqa: C901 (a case an opcode)
         name, stack = opcode.name, self._stack
         match name:
             case _ if name in _LENGTH_BYTES:

@@ -58,7 +58,12 @@ class Entry(NamedTuple):
     def text(self) -> str:
         """All of a small file."""
         with self.lines() as file:
-            return file.read(MAX_METADATA_BYTES)
+            pieces = [file.read(HEAD_BYTES)]
+            while pieces[-1] and len(pieces) * HEAD_BYTES <= MAX_METADATA_BYTES:
+                pieces.append(file.read(HEAD_BYTES))
+        if pieces[-1]:
+            raise FormatError(f"{self} is too large for a description of data. Move it away.")
+        return "".join(pieces)
 
     @contextmanager
     def stored(self) -> Iterator[io.BufferedReader]:

@@ -46,6 +46,7 @@ def test_it_goes_on_past_the_first_bad_file(tmp_path, train, held_out):
 def test_pairing_twins_and_cached_copies_are_checked(folder, train):
     packed = put(folder / "train-labels-idx1-ubyte.gz", train[1][::-1])
     assert "differs from its twin" in verify(folder).problems[0].message
+    (folder / "train-labels-idx1-ubyte").unlink()
     flip_bit(folder / mnist_store.open_idx(packed).filename, 20)
     assert "cached copy" in verify(folder).problems[0].message
     packed.unlink()

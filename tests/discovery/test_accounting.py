@@ -1,4 +1,4 @@
-"""Every file is accounted for."""
+"""Every array is accounted for, and every call that a message advises works."""
 
 import json
 import os
@@ -11,31 +11,29 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+import scipy.io
+from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import mnist_store
-from mnist_store import DataWarning, MnistStoreError
-from mnist_store._discovery import classic
-from mnist_store._discovery.loading import open_source
-from mnist_store._discovery.plan import Offer, make_plan
-from mnist_store._formats import names
-from mnist_store._formats.contents import Asked
-from tests.support.files import assert_holds, digits, put, put_classic
+from mnist_store import DataWarning, FormatError, MnistStoreError
+from mnist_store._api.store import account_of
+from tests.support.files import assert_holds, assert_same, digits, put, put_classic
+from tests.support.layouts import X, Y, pictures, table
 from tests.support.processes import command
 
+SUFFIXES = st.sampled_from(["-ubyte", "-ubyte.gz", ".npy", ".npz", ".pkl", ".csv"])
 FILES = st.tuples(
     st.sampled_from(["", "", "raw/", "train/", "old/", "old/deeper/"]),
     st.sampled_from(["", "", "fashion-", "extra-"]),
     st.sampled_from(["train-", "train-", "test-", ""]),
     st.sampled_from(["images", "images", "labels", "labels", "data", "writers"]),
-    st.sampled_from(["-ubyte", "-ubyte", "-ubyte.gz", ".npy", ".npz", ".pkl", ".csv"]),
+    SUFFIXES,
 )
+CALL = re.compile(r"(\w+)=('[^']*'|\{.*?\}|\([\d, ]+\)|-?\d+|False) \(--[^)]*\)( and )?")
 
 
-def write(path, role, seed):
-    images, labels = digits(6, (4, 4), seed)
-    array = labels if role in ("labels", "writers") else images
+def write(path, array):
     path.parent.mkdir(parents=True, exist_ok=True)
     match path.suffix:
         case ".npy" | ".npz":
@@ -43,57 +41,148 @@ def write(path, role, seed):
         case ".pkl":
             put(path, pickle.dumps(array))
         case ".csv":
-            header = "label" if array is labels else ",".join(f"pixel{n}" for n in range(16))
-            np.savetxt(path, array.reshape(6, -1), "%d", ",", header=header, comments="")
+            header = ",".join(f"pixel{n}" for n in range(16)) if array.ndim > 1 else "label"
+            np.savetxt(path, array.reshape(len(array), -1), "%d", ",", header=header, comments="")
         case _:
             put(path, array)
     return array
 
 
-@settings(max_examples=300)
-@given(st.dictionaries(FILES, st.integers(0, 1), min_size=1, max_size=6))
-def test_each_file_of_a_random_folder_is_used_or_a_twin_or_named(files):
-    with tempfile.TemporaryDirectory() as folder:
-        assert_accounted_for(folder, files)  # which unmaps them, so that Windows can remove them
-
-
-def assert_accounted_for(folder, files):
+def tried(source, **options):
+    """The store, or `None` if it was refused, and all that was said."""
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        arrays = {
-            (path := Path(folder, "".join(own))): write(path, own[3], seed)
-            for own, seed in files.items()
-        }
         try:
-            store = mnist_store.open(folder)
-        except MnistStoreError:
-            return
-        given = [
-            own
-            for split in store.values()
-            for own in (split.images, split.labels, *split.fields.values())
-            if own is not None
-        ]
-        spoken = " ".join(str(warning.message) for warning in said)
+            return mnist_store.open(source, **options), " ".join(str(w.message) for w in said)
+        except MnistStoreError as error:
+            return None, str(error)
+
+
+def advised(message):
+    calls, options = [], {}
+    for name, value, goes_on in CALL.findall(message):
+        options[name] = literal_eval(value)
+        if not goes_on:
+            calls.append(options)
+            options = {}
+    return calls
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["{0}{1}-{2}", "{0}{2}_{1}", "{1}/{0}{2}", "raw/{0}{1}.{2}", "{2}/{0}{1}"]),
+    st.sampled_from(["", "fashion_", "KMNIST-"]),
+    st.sampled_from([("images", "labels"), ("X", "y"), ("data", "targets"), ("img", "Label")]),
+    st.sets(st.sampled_from(["test", "validation"])),
+    st.sampled_from(["-ubyte", "-ubyte.gz", ".npy", ".npz", ".pkl", ".csv"]),
+    st.booleans(),
+)
+def test_a_layout_with_one_right_reading_opens_to_it(
+    pattern, title, roles, splits, suffix, clutter
+):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        expected = {split: digits(6, (4, 4), n) for n, split in enumerate({"train", *splits})}
+        for split, arrays in expected.items():
+            for role, array in zip(roles, arrays, strict=True):
+                write(Path(folder, pattern.format(title, split, role) + suffix), array)
+        if clutter:
+            put(Path(folder, "README.md"), b"# Digits\n")
+            np.save(Path(folder, "loss_history"), np.ones((3, 2)))
+        store = mnist_store.open(folder)  # warnings are errors
+        assert store.keys() == expected.keys()
+        for split, arrays in expected.items():
+            assert_holds(store[split], *arrays)
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(FILES, st.integers(0, 1), min_size=1, max_size=6))
+def test_no_array_of_a_random_folder_vanishes_and_all_advice_works(files):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        arrays = {}
+        for parts, seed in files.items():
+            path, is_vector = Path(folder, "".join(parts)), parts[3] in ("labels", "writers")
+            arrays[path] = write(path, digits(6, (4, 4), seed)[is_vector])
+        store, said = tried(folder)
+        event("refused" if store is None else "opened")
+        for options in advised(said):
+            assert tried(folder, **options)[0] is not None, (said, options)
         for path, array in arrays.items():
-            is_given = any(np.array_equal(own, array) for own in given)
-            is_ignored = any(own.startswith(str(path)) for own in store.ignored)
-            assert is_given or (is_ignored and path.name in spoken), path
+            if store is not None:
+                columns = ((s.images, s.labels, *s.fields.values()) for s in store.values())
+                is_given = any(np.array_equal(a, array) for found in columns for a in found)
+                is_ignored = any(where.startswith(str(path)) for where in store.ignored)
+                assert is_given or (is_ignored and path.name in said), path
+            if array.ndim > 1:  # whatever else lies there, it can be opened by its address
+                address = path.relative_to(folder).as_posix()
+                named, why = tried(folder, images={"mine": address}, labels=False)
+                assert named is not None, why
+                assert_same(named["mine"].images, array)
+
+
+def two_datasets(folder):
+    for name in ("digits", "letters"):
+        np.savez(folder / name, x_train=X, y_train=Y)
+
+
+def unnamed_columns(folder):
+    np.savetxt(folder / "a.csv", np.c_[Y, X.reshape(60, -1)[:, :700]], "%d", ",")
+
+
+def figures(folder):
+    pictures(folder, ["figures/a.png", "figures/b.png"])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        two_datasets,
+        unnamed_columns,
+        figures,
+        lambda folder: np.savez(folder / "a", clean=X, noisy=X[::-1], labels=Y),
+        lambda folder: np.savez(folder / "a", x=X, digit=Y, writer=Y[::-1]),
+        lambda folder: np.savez(folder / "a", x=X, y=Y[:50]),
+        lambda folder: np.savez(folder / "a", x=X, y=Y, labels=Y[::-1]),
+        lambda folder: scipy.io.savemat(folder / "a.mat", {"X": X.reshape(60, -1), "y": Y}),
+        lambda folder: [np.save(folder / name, X) for name in ("cat", "dog")],
+        lambda folder: pictures(folder, ["a/b/1.png", "a/c/2.png", "d/b/3.png"]),
+        lambda folder: table(folder / "a.csv", label=Y, target=Y, pixel0=Y, pixel1=Y),
+    ],
+)
+def test_a_source_that_is_in_doubt_gets_advice_that_works(tmp_path, make):
+    make(tmp_path)
+    calls = advised(tried(tmp_path)[1])
+    assert calls
+    for options in calls:
+        assert tried(tmp_path, **options)[0] is not None, options
 
 
 def test_the_option_in_each_warning_opens_what_was_passed_over(folder, held_out):
     put_classic(folder / "old", held_out)
     np.savez(folder / "mnist.npz", x_train=held_out[0], y_train=held_out[1])
     put(folder / "extras.pkl", pickle.dumps(held_out))
-    with pytest.warns(DataWarning) as said:
-        store = mnist_store.open(folder)
-    assert (len(said), len(store.sources), len(store.ignored)) == (3, 4, 4)
-    for warning in said:
-        name, value = re.search(r"(\w+)=('.*?')", str(warning.message)).groups()
-        with warnings.catch_warnings(action="ignore"):
-            assert_holds(
-                mnist_store.open(folder, **{name: literal_eval(value)})["train"], *held_out
-            )
+    store, said = tried(folder)
+    assert (len(advised(said)), len(store.sources), len(store.ignored)) == (3, 4, 4)
+    for options in advised(said):
+        assert_holds(tried(folder, **options)[0]["train"], *held_out)
+
+
+def test_any_arrays_open_by_their_addresses(tmp_path):
+    np.savez(tmp_path / "a.npz", p=X[:40], q=Y[:40], r=X[40:])
+    np.save(tmp_path / "b.npy", Y[40:])
+    images, labels = {"train": "a.npz:p", "held": "r"}, {"train": "q", "held": "b.npy"}
+    store = mnist_store.open(tmp_path, images=images, labels=labels)
+    assert_holds(store["train"], X[:40], Y[:40])
+    assert_holds(store["held"], X[40:], Y[40:])
+    options = "--images", "train=a.npz:p", "--images", "held=r", "--labels", "none", "--json"
+    assert list(json.loads(command("info", tmp_path, *options).stdout)["splits"]) == [*images]
+    with pytest.raises(FormatError, match=r"no array or column 's'.*'a.npz:r' \(20x28x28 uint8\)"):
+        mnist_store.open(tmp_path / "a.npz", images="s")
+
+
+def test_a_file_takes_no_partner_from_a_folder_beside_its_own(tmp_path):
+    write(tmp_path / "cat_images/x.npy", X)
+    write(tmp_path / "dog_labels/y.npy", Y)
+    assert_holds(mnist_store.open(tmp_path / "cat_images/x.npy")["train"], X, None)
 
 
 def test_a_twin_that_differs_is_named(folder, train):
@@ -106,9 +195,9 @@ def test_info_shows_what_was_read_as_what(folder, train):
     np.savez(folder / "other.npz", x=train[0])
     put(folder / "train-labels-idx1-ubyte.gz", train[1])
     result = command("info", folder)
-    assert "t10k-labels-idx1-ubyte, idx: test labels" in result.stdout
-    assert "twin    train-labels-idx1-ubyte.gz" in result.stdout
-    assert "ignored other.npz" in result.stdout
+    assert re.search(r"t10k-labels-idx1-ubyte +idx +70 uint8 +test labels", result.stdout)
+    assert re.search(r"train-labels-idx1-ubyte.gz +idx +twin of train-labels", result.stdout)
+    assert re.search(r"other.npz +npz +ignored", result.stdout)
     assert "--name other" in result.stderr
     report = json.loads(command("info", folder, "--json", "--labels", "none").stdout)
     assert report["ignored"] == [str(folder / "other.npz")]
@@ -116,23 +205,9 @@ def test_info_shows_what_was_read_as_what(folder, train):
     assert "catalog:mnist" in command("info", "mnist", exit_code=1, cwd=folder).stderr
 
 
-def test_a_plan_is_made_from_names_and_shapes_alone():
-    shapes = {"x_train": (9, 4, 4), "y_train": (9,), "masks_train": (9, 4, 4), "x_test": (3, 4, 4)}
-    shapes |= {"ids": (3,), "mean": (4, 4), "y_val": (5,), "leftover": (7, 2)}
-    offers = [
-        Offer("f", key, names.parse(key), names.without_split(key), own)
-        for key, own in shapes.items()
-    ]
-    plan = make_plan(offers, Asked())
-    assert {
-        split: {name: own.key for name, own in columns.items()}
-        for split, columns in plan.splits.items()
-    } == {
-        "train": {"images": "x_train", "labels": "y_train", "masks": "masks_train"},
-        "test": {"images": "x_test", "ids": "ids"},
-    }
-    assert [own.key for own in plan.orphans] == ["y_val"]
-    assert [own.where for own in plan.passed] == ["f:leftover"]
+def test_info_lists_the_arrays_of_a_source_that_is_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", clean=X, noisy=X[::-1])
+    assert "a.npz:noisy  npz  60x28x28 uint8" in command("info", tmp_path, exit_code=1).stdout
 
 
 def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
@@ -154,12 +229,8 @@ def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
 
 
 def test_the_short_way_for_the_classic_folder_agrees_with_the_plan(folder):
-    (short, short_account), (planned, account) = (
-        classic.open_folder(str(folder)),
-        open_source(folder, Asked(format="idx")),
-    )
-    assert short_account == account
-    for split, table in planned.items():
-        assert_holds(
-            mnist_store.Store(short)[split], *(rows.array for rows in table.columns.values())
-        )
+    short, planned = mnist_store.open(folder), mnist_store.open(folder, format="idx")
+    assert sorted(short.sources) == sorted(planned.sources)
+    assert sorted(account_of(short).lines) == sorted(account_of(planned).lines)
+    for split, dataset in planned.items():
+        assert_holds(short[split], dataset.images, dataset.labels)

@@ -192,11 +192,11 @@ def test_two_split_words_keep_their_spelling(tmp_path, train):
     assert list(mnist_store.open(tmp_path)) == ["train-val"]
 
 
-def test_archives_are_opened_one_at_a_time_and_by_path(tmp_path, folder):
+def test_archives_that_are_named_for_splits_are_one_dataset(tmp_path, folder):
     for split, dataset in mnist_store.open(folder).items():
         mnist_store.convert({split: dataset}, tmp_path / f"own/{split}.zarr")
-    with pytest.raises(FormatError, match="several archives"):
-        mnist_store.open(tmp_path / "own")
+    store = mnist_store.open(tmp_path / "own")
+    assert {split: len(dataset) for split, dataset in store.items()} == {"train": 300, "test": 70}
     with pytest.raises(DatasetNotFoundError, match="give the path"):
         mnist_store.open(tmp_path / "own/train.zarr", name="other")
 

@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 import tarfile
+import warnings
 
 import h5py
 import numpy as np
@@ -110,13 +111,9 @@ def test_cifar(tmp_path, classes, is_binary, is_tarred):
         }
 
 
-def test_a_lone_cifar_batch_stays_flat_and_a_lost_one_is_named(tmp_path):
+def test_one_cifar_batch_opens_as_its_folder_does_and_a_lost_one_is_named(tmp_path):
     folder = cifar.write(tmp_path, 10)
-    assert mnist_store.open(folder / "data_batch_2")["train"].images.shape == (10, 3072)
-    assert_same(
-        mnist_store.open(folder / "data_batch_2", format="cifar")["train"].images,
-        cifar.IMAGES[10:20],
-    )
+    assert_same(mnist_store.open(folder / "data_batch_2")["train"].images, cifar.IMAGES[10:20])
     (folder / "data_batch_2").unlink()
     with pytest.warns(DataWarning, match="lack the parts 2"):
         mnist_store.open(folder)
@@ -167,7 +164,7 @@ def test_tables_may_name_the_splits_of_one_folder_and_misfits_are_named(tmp_path
     table(tmp_path / "test.csv", file=["c.png"], label=["y"])
     with pytest.warns(DataWarning) as said:
         store = mnist_store.open(tmp_path)
-    assert ["d.png" in str(said[0].message), "'lost.png'" in str(said[1].message)] == [True, True]
+    assert ["'lost.png'" in str(said[0].message), "d.png" in str(said[1].message)] == [True, True]
     assert_holds(store["train"], X[:2], np.uint8([0, 1]))
     assert_holds(store["test"], X[2:3], np.uint8([1]))
     assert store.ignored == [str(tmp_path / "images/d.png")]
@@ -259,7 +256,9 @@ def test_matlab_rows_lie_along_the_axis_that_is_as_long_as_the_labels(
     tmp_path, save, arrays, images
 ):
     save(tmp_path / "a.mat", arrays)
-    assert_holds(mnist_store.open(tmp_path)["train"], images, Y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*order='columns'")
+        assert_holds(mnist_store.open(tmp_path)["train"], images, Y)
 
 
 def test_matlab_structs_and_an_axis_that_cannot_be_told(tmp_path):
@@ -267,13 +266,13 @@ def test_matlab_structs_and_an_axis_that_cannot_be_told(tmp_path):
     scipy.io.savemat(
         tmp_path / "a.mat", {"dataset": {"train": split, "test": split, "mapping": np.eye(10, 2)}}
     )
-    assert mnist_store.open(tmp_path / "a.mat")["test"].fields["writers"].tolist() == list(
-        range(60)
-    )
+    writers = mnist_store.open(tmp_path / "a.mat", order="rows")["test"].fields["writers"]
+    assert writers.tolist() == list(range(60))
     scipy.io.savemat(tmp_path / "b.mat", {"X": FLAT[:16].T})
+    assert_holds(mnist_store.open(tmp_path / "b.mat", order="rows")["train"], X[:16], None)
+    scipy.io.savemat(tmp_path / "c.mat", {"X": np.zeros((784, 16))})
     with pytest.warns(DataWarning, match="either end.*shape="):
-        mnist_store.open(tmp_path / "b.mat")
-    assert_holds(mnist_store.open(tmp_path / "b.mat", shape=(28, 28))["train"], X[:16], None)
+        mnist_store.open(tmp_path / "c.mat", order="rows")
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
@@ -321,7 +320,6 @@ def test_a_side_file_is_a_field_and_can_be_the_labels(folder, train):
     [
         ("train.7z", b"7z\xbc\xaf\x27\x1c" + bytes(99), "a 7z archive"),
         ("train.tfrecord", bytes(range(200, 250)), "a TFRecord file"),
-        ("data.arrow", b"ARROW1" + bytes(99), "an Arrow"),
         (
             "scan.nii.gz",
             gzip.compress(b"\x5c\x01" + bytes(342) + b"n+1\0", mtime=0),
@@ -361,8 +359,8 @@ def test_text_files_give_labels_class_names_and_splits(tmp_path):
     assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
     np.save(tmp_path / "labels", Y)
     put(tmp_path / "labels.txt", "\n".join("abcdefghij").encode())
-    with pytest.warns(DataWarning, match="Passed over .*labels.txt"):
-        assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+    assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+    assert mnist_store.open(tmp_path)["train"].classes == dict(enumerate("abcdefghij"))
     pictures(tmp_path / "food", ["pie/1.png", "pie/2.png", "soup/1.png"])
     (
         put(tmp_path / "food/train.txt", b"pie/1\nsoup/1\n"),

@@ -50,8 +50,8 @@ def test_a_running_number_is_not_taken_for_the_pictures_ids(tmp_path, key):
     table(tmp_path / "labels.csv", id=[1, 2, 3, 4], **{key: [4, 3, 2, 1]}, label=list("dcba"))
     options = {"images": key} if key == "Bild" else {}
     if options:
-        with pytest.warns(DataWarning, match="several columns.*images='Bild'"):
-            assert mnist_store.open(tmp_path)["train"].labels is None
+        with pytest.raises(FormatError, match=r"several columns.*images='Bild'"):
+            mnist_store.open(tmp_path)
     assert names_of(mnist_store.open(tmp_path, **options)["train"]) == list("abcd")
 
 
@@ -61,7 +61,7 @@ def test_a_row_never_labels_a_namesake_in_another_folder(tmp_path):
     with pytest.warns(DataWarning) as said:
         dataset = mnist_store.open(tmp_path, labels="labels.csv")["train"]
     assert_holds(dataset, X[:2], np.uint8([5, 6]))
-    assert "b/3.png" in str(said[0].message).replace("\\", "/")
+    assert "b/3.png" in str(said[1].message).replace("\\", "/")
 
 
 def test_accents_match_however_they_are_composed(tmp_path):
@@ -104,8 +104,8 @@ def test_unfinished_downloads_and_forgotten_labels_are_named(tmp_path, train, he
     labels.rename(f"{labels}.crdownload")
     with pytest.warns(DataWarning) as said:
         mnist_store.open(tmp_path)
-    assert "has not finished" in str(said[0].message)
-    assert "'train' has none" in str(said[1].message)
+    assert "'train' has none" in str(said[0].message)
+    assert "has not finished" in str(said[1].message)
 
 
 @pytest.mark.parametrize(("numbers", "edge"), [((1, 2), 4), ((0, 1), 2)])
@@ -133,7 +133,7 @@ def test_arrays_that_are_no_list_of_classes_are_kept_or_named(tmp_path):
     with pytest.warns(DataWarning, match="b.npz:test"):
         mnist_store.open(tmp_path / "b.npz")
     np.save(put(tmp_path / "c/labels.txt", b"cat\ndog\ncat\n").with_name("images"), X[:4])
-    with pytest.warns(DataWarning, match="labels.txt.* neither a label for each image"):
+    with pytest.warns(DataWarning, match="labels.txt.* 3 rows match no split's images"):
         mnist_store.open(tmp_path / "c")
 
 
@@ -159,7 +159,7 @@ def test_a_second_pair_of_arrays_is_a_split_and_no_field(tmp_path, keys, splits)
 def test_an_array_for_each_class_of_each_split(tmp_path):
     arrays = {f"{split}{n}": FLAT[n::2] for split in ("train", "test") for n in (0, 1)}
     scipy.io.savemat(tmp_path / "all.mat", arrays | {"test1": FLAT[:20]})
-    store = mnist_store.open(tmp_path / "all.mat", format="class-files", shape=(28, 28))
+    store = mnist_store.open(tmp_path / "all.mat", format="class-files", order="rows")
     assert_holds(store["test"], np.concatenate([X[::2], X[:20]]), np.uint8([0] * 30 + [1] * 20))
 
 

@@ -7,7 +7,6 @@ import pytest
 
 import mnist_store
 from mnist_store import DataWarning
-from mnist_store._storage import containers
 from tests.support.files import digits, flip_bit, idx_bytes, put
 
 
@@ -21,7 +20,6 @@ def unpacked(tmp_path, request):
 
 def test_a_whole_copy_is_a_twin_and_is_compared_once(unpacked, monkeypatch):
     assert len(mnist_store.open(unpacked)["train"]) == 27
-    monkeypatch.setattr(containers, "tar_files", None)
     monkeypatch.setattr("mnist_store._discovery.twins._digest", None)
     assert len(mnist_store.open(unpacked)["train"]) == 27
 

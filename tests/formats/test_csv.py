@@ -234,8 +234,11 @@ def test_ids_that_do_not_match_are_counted_and_named(tmp_path):
     labels.to_csv(tmp_path / "train_labels.csv", index=False)
     with pytest.warns(DataWarning) as said:
         assert_holds(mnist_store.open(tmp_path)["train"], IMAGES[2:], LABELS[2:])
-    assert [str(w.message).rpartition(": ")[2] for w in said] == ["0, 1.", "500."]
-    pd.concat([labels, labels[:1]]).to_csv(tmp_path / "train_labels.csv", index=False)
+    assert "no image: 500." in str(said[0].message)
+    assert ": 0, 1." in str(said[1].message)
+    pd.concat([labels, labels[:1].assign(label=99)]).to_csv(
+        tmp_path / "train_labels.csv", index=False
+    )
     with pytest.raises(FormatError, match="id 79 twice"):
         mnist_store.open(tmp_path)
 

@@ -7,7 +7,7 @@ import xarray
 import zarr
 
 import mnist_store
-from mnist_store import CorruptDataError, FormatError
+from mnist_store import CorruptDataError
 from tests.support.files import assert_holds, assert_same
 
 
@@ -56,10 +56,9 @@ def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_an_error(tmp_path, 
         assert len(mnist_store.verify(path).problems) == 2
 
 
-def test_unfamiliar_names_are_listed_and_open_as_a_pair(tmp_path, train):
+def test_unfamiliar_names_pair_up_where_there_is_one_way(tmp_path, train):
     path = write(tmp_path / "a.zarr", {"scans": train[0], "verdicts": train[1]})
-    with pytest.raises(FormatError, match=r"'scans', 'verdicts'.*images='scans'"):
-        mnist_store.open(path)
+    assert_holds(mnist_store.open(path)["train"], *train)
     assert_holds(mnist_store.open(path, images="scans", labels="verdicts")["train"], *train)
     assert_holds(mnist_store.open_pair(path / "scans", path / "verdicts"), *train)
 

@@ -50,8 +50,8 @@ def test_what_cannot_be_read_is_explained(tmp_path, train):
     np.savez(path, images=train[0][:2], labels=[None, "dog"])
     with pytest.raises(FormatError, match="not rows of numbers"):
         mnist_store.open(path)
-    np.savez(path, foo=train[0], bar=train[1])
-    with pytest.raises(FormatError, match="it has 'foo', 'bar'"):
+    np.savez(path, foo=train[0], bar=train[0][::-1])
+    with pytest.raises(FormatError, match=r"It has 'data.npz:foo' \(300x28x28 uint8\), 'data"):
         mnist_store.open(path)
     np.savez(path, images=train[0])
     flip_bit(path, 9000)

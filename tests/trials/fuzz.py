@@ -8,7 +8,9 @@ import json
 import os
 import pickle
 import sys
+import tarfile
 import tempfile
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +25,7 @@ from google_crc32c import value as crc32c
 
 from mnist_store import Dataset, MnistStoreError
 from mnist_store._archive import codecs, shard
-from mnist_store._formats import arff, libsvm, pickled
+from mnist_store._formats import arff, jsonl, libsvm, pickled, pt, webdataset
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.csv import reader as csv_reader
 from mnist_store._formats.idx import reader as idx
@@ -63,6 +65,36 @@ def _shard(data):
 def _shard_seed(codec):
     shard.write(file := io.BytesIO(), [codecs.codec(codec).compress([*digits(2, (64,))[0]], 1)], 3)
     return file.getvalue()
+
+
+def _pt(data):
+    """In a sound zip, so that the pickle is reached."""
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("a/data.pkl", data)
+        archive.writestr("a/data/0", bytes(range(12)))
+    _importing(pt._unpack)(file.getvalue())
+
+
+def _pt_seed():
+    """A tensor of 3x2x2 bytes, as `torch.save` describes it."""
+    storage = b"(Vstorage\nctorch\nByteStorage\nV0\nVcpu\nK\x0ctQ"
+    view = b"K\0K\3K\2K\2\x87K\4K\1K\2\x87\x89ccollections\nOrderedDict\n)R"
+    return b"\x80\2ctorch._utils\n_rebuild_tensor_v2\n(" + storage + view + b"tR."
+
+
+def _webdataset(data):
+    """As the members of a sound tar."""
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in zip(("a.npy", "a.cls", "a.json"), data.split(b"|"), strict=False):
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    _importing(webdataset._unpack, Asked())(file.getvalue())
+
+
+def _webdataset_seed():
+    np.save(file := io.BytesIO(), np.float32([[0, 1], [2, 3]]))
+    return file.getvalue() + b'|7|{"writer": 3, "note": "a"}'
 
 
 def _loader():
@@ -107,6 +139,12 @@ TARGETS = {
             pickle.dumps({"x_train": _PAIR[0], "y_train": [1, 2, 3]}),
         ],
     ),
+    "pt": (_pt, [_pt_seed()]),
+    "jsonl": (
+        _importing(jsonl._unpack, Asked()),
+        [b'{"file_name": "a.png", "label": 1, "box": [1, 2]}\n{"label": 2.5, "box": null}\n'],
+    ),
+    "webdataset": (_webdataset, [_webdataset_seed()]),
     "state": (_state, [json.dumps(_loader().state_dict() | {"seed": 1, "position": 6}).encode()]),
 }
 

@@ -14,6 +14,7 @@ def mutated(data, rng):
     return bytes(data)
 
 
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
 @pytest.mark.parametrize("name", TARGETS)
 def test_mutated_input_is_read_or_refused_with_our_own_error(name):
     seeds, rng = TARGETS[name][1], random.Random(0)

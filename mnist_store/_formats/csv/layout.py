@@ -206,7 +206,7 @@ def _with_packed(
     if chosen not in packed and len(packed) > 1:
         raise ChoiceError(
             f"{where} has several columns that hold an image in a cell.",
-            *(advice("For that one", images=names[n]) for n in packed[:3]),
+            *(advice("To choose", images=names[n]) for n in packed[:3]),
         )
     if chosen in packed:
         return Columns([chosen], found.labels, [*found.answers, IMAGES])
@@ -257,22 +257,7 @@ def _by_position(
         )
     chosen = columns.find(asked.labels, names)
     if chosen in places or asked.labels is False:
-        label = [] if chosen is None else [chosen]
-        answers = [LABELS] * len(label)
-        if not asked.shape and extra > 2:  # flat rows
-            return Columns([n for n in places if n != chosen], label, answers)
-        if chosen is None:  # so only the values can show where the other columns are
-            is_after = extra > 2 and _are_one_hot(places[size:], sample)
-            if extra > 2 and not is_after and not _are_one_hot(places[:extra], sample):
-                raise _unclear_error(places, asked, where)
-        else:
-            is_after = chosen >= places[0] + max(1, extra)
-        counter = int(is_after and extra == 2 and _counts_up(firsts))
-        pixels = places[counter : counter + size] if is_after else places[max(0, extra) :]
-        beside = sorted(set(places[counter:]) - set(pixels))
-        if label and extra > 2 and _are_one_hot(beside, sample):
-            label = beside
-        return Columns([n for n in pixels if n != chosen], label, answers)
+        return _around_label(chosen, places, size, sample, asked, where)
     if extra > 2 and asked.shape:
         for pixels, label in (places[:size], places[size:]), (places[extra:], places[:extra]):
             if _are_one_hot(label, sample):
@@ -289,6 +274,33 @@ def _by_position(
     if extra == 1 or (extra == 2 and _counts_up(firsts)):
         return Columns(places[extra:], [places[extra - 1]], [])
     raise _unclear_error(places, asked, where)
+
+
+def _around_label(
+    chosen: int | None,
+    places: list[int],
+    size: int,
+    sample: list[tuple[str, ...]],
+    asked: Asked,
+    where: str,
+) -> Columns:
+    """The `size` pixels, where the caller has named the label's column or said there is none."""
+    extra, label = len(places) - size, [] if chosen is None else [chosen]
+    answers = [LABELS] * len(label)
+    if not asked.shape and extra > 2:  # flat rows
+        return Columns([n for n in places if n != chosen], label, answers)
+    if chosen is None:  # so only the values can show where the other columns are
+        is_after = extra > 2 and _are_one_hot(places[size:], sample)
+        if extra > 2 and not is_after and not _are_one_hot(places[:extra], sample):
+            raise _unclear_error(places, asked, where)
+    else:
+        is_after = chosen >= places[0] + max(1, extra)
+    counter = int(is_after and extra == 2 and _counts_up(list(sample[places[0]])))
+    pixels = places[counter : counter + size] if is_after else places[extra:]
+    beside = sorted(set(places[counter:]) - set(pixels))
+    if label and extra > 2 and _are_one_hot(beside, sample):
+        label = beside
+    return Columns([n for n in pixels if n != chosen], label, answers)
 
 
 def _unclear_error(places: list[int], asked: Asked, where: str) -> ChoiceError:
