@@ -7,7 +7,18 @@ from collections.abc import Callable, Iterable
 from itertools import product
 from pathlib import Path
 
-from benchmarks import archives, cold, editing, looking, recipes, report, scaling, tools, warm
+from benchmarks import (
+    archives,
+    cold,
+    editing,
+    looking,
+    recipes,
+    report,
+    scaling,
+    shuffling,
+    tools,
+    warm,
+)
 from benchmarks.data import Data
 from benchmarks.race import Result
 
@@ -16,6 +27,7 @@ GROUPS = {
     "warm": warm.results,
     "recipes": recipes.results,
     "zarr": archives.results,
+    "shuffling": shuffling.results,
     "editing": editing.results,
     "looking": looking.results,
     "tools": tools.results,

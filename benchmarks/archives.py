@@ -47,7 +47,7 @@ def _zarr_arrays(archive: object, pipeline: str, mode: str = "r") -> list[Any]:
         return [zarr.open_array(f"{archive}/train/{role}", mode=mode) for role in ROLES]
 
 
-def _tensorstores(archive: object, context: dict[str, Any] | None = None) -> list[Any]:
+def tensorstores(archive: object, context: dict[str, Any] | None = None) -> list[Any]:
     shared = tensorstore.Context(context or {})
     spec = {"driver": "zarr3", "recheck_cached_data": False, "recheck_cached_metadata": False}
     url = archive.as_uri() if isinstance(archive, Path) else archive
@@ -70,7 +70,7 @@ def _convert(data: Data, archive: Path) -> Result:
 
     def by_tensorstore(is_flushed: bool) -> None:
         lay_out()
-        targets = zip(_tensorstores(out, {"file_io_sync": is_flushed}), arrays, strict=True)
+        targets = zip(tensorstores(out, {"file_io_sync": is_flushed}), arrays, strict=True)
         options = {"can_reference_source_data_indefinitely": True}
         for write in [target.write(array, **options) for target, array in targets]:
             write.result()
@@ -92,7 +92,7 @@ def _convert(data: Data, archive: Path) -> Result:
     }
     same = same_rows_as(*arrays)
     seconds = race(
-        contestants, lambda _: same([[a.read().result() for a in _tensorstores(out)]]), before=clear
+        contestants, lambda _: same([[a.read().result() for a in tensorstores(out)]]), before=clear
     )
     return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (0.95, 1.2)})
 
@@ -111,7 +111,7 @@ def _lookup(data: Data, archive: Path) -> Result:
     rows = np.random.default_rng(0).integers(len(images), size=300).tolist()
     with mock.patch.dict(os.environ, MNIST_STORE_CHUNK_CACHE_MB="0"):
         ours = mnist_store.open(archive)["train"].images
-    theirs = _tensorstores(archive)[0]
+    theirs = tensorstores(archive)[0]
     opened = {
         path: _zarr_arrays(archive, path)[0] for paths in _PIPELINES.values() for path in paths
     }
@@ -126,7 +126,7 @@ def _lookup(data: Data, archive: Path) -> Result:
 
 
 def _whole(archive: object, context: dict[str, Any] | None = None) -> Iterator[Any]:
-    reads = [store.read() for store in _tensorstores(archive, context)]
+    reads = [store.read() for store in tensorstores(archive, context)]
     return by_take(*(read.result() for read in reads))
 
 

@@ -14,12 +14,12 @@ from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._catalog import catalog
 from mnist_store._discovery import account, pairing
 from mnist_store._discovery.opening import Opened, open_source
+from mnist_store._discovery.source import entry_at
 from mnist_store._formats import idx, registry
 from mnist_store._formats.contents import ORDERS, Address, Asked
 from mnist_store._formats.idx import classic, reader
 from mnist_store._rows.base import Array
 from mnist_store._storage import streams
-from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import PathLike, absolute, check_split_name, is_url
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
@@ -185,8 +185,8 @@ def open_idx(path: PathLike | BinaryIO) -> Array:
     """One IDX file of any type and rank, plain or compressed.
 
     Args:
-        path: A path, which gives a read-only `np.memmap`; or a file that is open for reading
-            bytes, which is read from where it stands into an array.
+        path: A path, or a URL to download, which gives a read-only `np.memmap`; or a file that
+            is open for reading bytes, which is read from where it stands into an array.
 
     Raises:
         FormatError: It is not a whole IDX file.
@@ -199,10 +199,10 @@ def open_idx(path: PathLike | BinaryIO) -> Array:
         name = str(getattr(path, "name", "the file"))
         with streams.borrowed(path, name) as stream:
             return reader.read_stream(stream, name)
-    entry = Entry(absolute(path))
-    if os.path.isdir(entry.path):
+    entry = entry_at(path)
+    entry.check_exists()
+    if not entry.is_file():
         raise FormatError(f"{entry} is a folder, not an IDX file. Open it with open().")
-    registry.check_exists(entry.path)
     head, packed = entry.head()
     if (format := registry.by_head(entry, head, packed)) is not idx.FORMAT:
         kind = format.name if format else "a zip or a tar"

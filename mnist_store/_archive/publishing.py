@@ -9,7 +9,7 @@ from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
 from mnist_store._base.progress import Advance
 from mnist_store._storage import atomic, destination
-from mnist_store._storage.containers import members
+from mnist_store._storage.entry import Entry
 from mnist_store._storage.keyed import Folder, Storage
 from mnist_store._storage.remote import Remote
 
@@ -53,7 +53,7 @@ def to_zip(
 
     def check() -> None:
         destination.check_destination(path, overwrite, sources)
-        for key in members(str(path)) if zipfile.is_zipfile(path) else ():
+        for key in Entry(str(path)).members() if zipfile.is_zipfile(path) else ():
             if not _is_ours(job, key):
                 raise destination.foreign_error(path, key)
 

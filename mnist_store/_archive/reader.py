@@ -46,6 +46,11 @@ class ArchiveRows(ChunkedRows):
     def version(self) -> str:
         return _fingerprint(self.seals)
 
+    def segments(self) -> tuple[str, list[str], int]:
+        """A shard's digest covers the checksum of each of its chunks."""
+        names = [f"{which} {seal} {self.chunk_rows}" for which, seal in enumerate(self.seals)]
+        return self.storage.where(self.sharding.key), names, self.sharding.chunks_per_shard
+
     def load_chunk(self, number: int) -> Array:
         which, slot = divmod(number, self.sharding.chunks_per_shard)
         index = self._indexes.get(which) or self.indexes([which])[which]
@@ -59,14 +64,14 @@ class ArchiveRows(ChunkedRows):
 
         self.fetch(numbers, decode)
 
-    def load_into(self, numbers: list[int], rows: Array, filled: Array) -> None:
+    def load_into(self, numbers: list[int], first: int, rows: Array, filled: Array) -> None:
         if self._codec.decompress_into is None or self._stored_dtype != self.dtype:
             return
         chunks = rows.reshape(len(filled), -1).view(np.uint8)
 
         def decode(run: Run, stored: bytes | None) -> None:
-            first = run.shard * self.sharding.chunks_per_shard + run.slots.start
-            own, checksum = slice(first, first + len(run.slots)), run.contents.checksums.item
+            start = run.shard * self.sharding.chunks_per_shard + run.slots.start - first
+            own, checksum = slice(start, start + len(run.slots)), run.contents.checksums.item
             with suppress(Damage):  # `load_chunks` will meet it again, and name the rows
                 bodies = [shard.checked(data or b"", checksum(n)) for n, data in run.chunks(stored)]
                 filled[own] = shard.decode_into(bodies, chunks[own].reshape(-1), self._codec)

@@ -28,9 +28,11 @@ from mnist_store._cli import choosing, describing
 from mnist_store._discovery.account import Account
 from mnist_store._discovery.attempt import LabelsOnlyError
 from mnist_store._ops.shuffling import Permutation, derive
-from mnist_store._storage import atomic, cache
+from mnist_store._storage import atomic, cache, room
 from mnist_store._storage.paths import is_url, redacted
 from mnist_store._table import replacing
+
+_MOST_COPIES = 20
 
 
 def info(arguments: Namespace) -> None:
@@ -192,6 +194,13 @@ def show_cache(arguments: Namespace) -> None:
         for path in paths if arguments.clear else ():
             atomic.discard(path)
         print(f"  {title}: {byte_size(nbytes)}{' removed' if arguments.clear else ''}")
+    if not arguments.clear and cache.root().exists():
+        used = cache.usage()
+        for source, nbytes in used.most_common(_MOST_COPIES):
+            _say(f"    {byte_size(nbytes):>9}  {source}")
+        if rest := used.most_common()[_MOST_COPIES:]:
+            print(f"    {byte_size(sum(n for _, n in rest)):>9}  {len(rest):,} more")
+        print(f"  limit for copies: {byte_size(room.limit(cache.root()))} ({room.VARIABLE})")
 
 
 def _shown(source: str) -> str:

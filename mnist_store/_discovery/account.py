@@ -72,14 +72,6 @@ class Account:
                 places = some_of([line.where for line in same])
                 self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
 
-    def rename(self, old: str, new: str) -> None:
-        """Call a download by its URL."""
-        self.sources = [where.replace(old, new) for where in self.sources]
-        self.ignored = [where.replace(old, new) for where in self.ignored]
-        self.uses = [use._replace(file=use.file.replace(old, new)) for use in self.uses]
-        self.lines = [line._replace(where=line.where.replace(old, new)) for line in self.lines]
-        self.doubts = [d._replace(text=d.text.replace(old, new)) for d in self.doubts]
-
 
 def as_reason(where: object, error: Exception) -> Doubt:
     """An error, for after a sentence that has named the file."""

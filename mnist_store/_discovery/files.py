@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
+from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
 from mnist_store._base.text import listed
 from mnist_store._discovery import twins
@@ -16,7 +16,7 @@ from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.impostors import EmptyFileError, UnknownFileError
 from mnist_store._formats.names import Name
-from mnist_store._storage.containers import is_tar, members
+from mnist_store._storage.containers import is_tar
 from mnist_store._storage.entry import Entry
 
 _NEVER_DATA = (
@@ -40,23 +40,26 @@ class Unread(NamedTuple):
 
 @dataclass
 class Listing:
-    root: str
+    root: Entry
     """What the files' addresses are relative to."""
     files: list[File] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     twins: list[tuple[str, str]] = field(default_factory=list)
     """Each spare copy, and what is read in its place."""
     faults: list[str] = field(default_factory=list)
+    is_guessed: bool = False
+    """Whether the folder cannot be listed, so that only the usual names were tried."""
 
 
 def listing_of(
-    path: str,
+    root: Entry,
     asked: Asked,
     depth: int = MAX_FOLDER_DEPTH,
     matters: Callable[[str], bool] | None = None,
+    beside: str = "",
 ) -> Listing:
     """With `matters`, only the files whose names it accepts are looked at, and no zips or tars."""
-    scanner = _Scanner(path, depth, asked.picks_a_dataset, matters)
+    scanner = _Scanner(root, depth, asked.picks_a_dataset, matters, beside)
     scanner.run()
     return gathered(scanner.listing, asked)
 
@@ -67,16 +70,22 @@ def gathered(listing: Listing, asked: Asked) -> Listing:
         wanted = registry.named(asked.format)
         files = [_as(wanted, f) if f.format.name in wanted.also_reads else f for f in files]
     for format in registry.ALL:
-        files = format.gather(files, listing.root, asked)
+        files = format.gather(files, str(listing.root), asked)
     shorter = zip(files, without_counts([file.name for file in files]), strict=True)
     return replace(listing, files=[f if f.name == n else replace(f, name=n) for f, n in shorter])
 
 
 def identified(entry: Entry, address: str, name: Name, asked: Asked) -> File | None:
     """A file that the caller has named, or `None` for a folder, zip or tar to be searched."""
-    registry.check_exists(entry.path)
-    if os.path.isdir(entry.path):
-        return _tree(entry, address, name)
+    # At a URL each question is a wait, so the name says which to ask first.
+    may_be_tree = entry.name.endswith(".zarr") or not names.is_file_name(entry.name)
+    if entry.is_far and may_be_tree and (tree := registry.as_tree(entry, False, address, name)):
+        return tree
+    if entry.is_far and not entry.is_file():
+        return None
+    entry.check_exists()
+    if not entry.is_file():
+        return registry.as_tree(entry, False, address, name)
     wanted = None if asked.format is None else registry.named(asked.format)
     head, packed = entry.head()
     try:
@@ -87,17 +96,12 @@ def identified(entry: Entry, address: str, name: Name, asked: Asked) -> File | N
         if (format := format or (None if described in registry.FORMATS else described)) is None:
             raise
     if format is None:
-        return _tree(entry, address, name)
+        return registry.as_tree(entry, True, address, name)
     is_open_to_doubt = wanted is not None and format is registry.GUESS and wanted.suffixes
     return _as(
         wanted if wanted and is_open_to_doubt else format,
         File(entry, address, name, format, head, packed),
     )
-
-
-def _tree(entry: Entry, address: str, name: Name) -> File | None:
-    format = registry.of_tree(entry)
-    return File(entry, address, name, format) if format else None
 
 
 def _as(format: Format, file: File) -> File:
@@ -124,23 +128,31 @@ def _may_be_data(path: str) -> bool:
 class _Spot(NamedTuple):
     """A folder, a zip or a tar that waits to be searched."""
 
-    path: str
+    entry: Entry
+    is_folder: bool
     parts: tuple[str, ...] = ()
     name: Name = Name()
 
-    def enter(self, path: str, folder: str) -> "_Spot":
-        return _Spot(path, (*self.parts, folder), inside_folder(self.name, folder))
+    def enter(self, entry: Entry, folder: str, is_folder: bool = True) -> "_Spot":
+        return _Spot(entry, is_folder, (*self.parts, folder), inside_folder(self.name, folder))
 
 
 class _Scanner:
     """Unless it is thorough, the search below a dataset has a budget, and tars wait their turn."""
 
     def __init__(
-        self, root: str, depth: int, is_thorough: bool, matters: Callable[[str], bool] | None
+        self,
+        root: Entry,
+        depth: int,
+        is_thorough: bool,
+        matters: Callable[[str], bool] | None,
+        beside: str,
     ) -> None:
-        self.listing = Listing(root)
+        is_folder = bool(beside) or not root.is_file()
+        self.listing = Listing(root, is_guessed=is_folder and not root.can_be_listed)
+        self._usual = names.usual_files(beside) if self.listing.is_guessed else []
         self._depth, self._is_thorough, self._matters = depth, is_thorough, matters
-        self._waiting = deque([_Spot(root)])
+        self._waiting = deque([_Spot(root, is_folder)])
         self._tars: list[_Spot] = []
         self._shallowest = depth + 1
         self._examined = self._seen_below = 0
@@ -154,68 +166,65 @@ class _Scanner:
             self._drain()
         else:
             for tar in self._tars:
-                self._pass_over(tar, f"{tar.path} is a tar: open it by its path.")
+                self._pass_over(tar.entry, f"{tar.entry} is a tar: open it by its path.")
 
-    def _pass_over(self, spot: _Spot, problem: str) -> None:
-        self.listing.unread.append(Unread(spot.path, Name(), FormatError(problem)))
+    def _pass_over(self, entry: Entry, problem: str) -> None:
+        self.listing.unread.append(Unread(str(entry), Name(), FormatError(problem)))
 
     def _drain(self) -> None:
         while self._waiting:
             spot = self._waiting.popleft()
             try:
-                if os.path.isdir(spot.path):
+                if spot.is_folder:
                     self._visit_folder(spot)
                 else:
                     self._visit_container(spot)
             except (MnistStoreError, PermissionError) as error:
                 if not spot.parts or self._examined > MAX_DATA_FILES:
                     raise
-                self.listing.unread.append(Unread(spot.path, Name(), error))
+                self.listing.unread.append(Unread(str(spot.entry), Name(), error))
 
     def _is_below_a_dataset(self, spot: _Spot) -> bool:
         return not self._is_thorough and len(spot.name.place) > self._shallowest
 
     def _visit_folder(self, spot: _Spot) -> None:
-        before, is_below = os.stat(spot.path), self._is_below_a_dataset(spot)
-        children = [] if is_below and self._seen_below > MAX_DATA_FILES else _children(spot.path)
-        if not os.path.samestat(before, os.stat(spot.path)):
-            raise changed_error(spot.path)  # an overwrite was emptying the folder as we listed it
+        is_below = self._is_below_a_dataset(spot)
+        is_spent = is_below and self._seen_below > MAX_DATA_FILES
+        children = [] if is_spent else spot.entry.children(self._matters or bool, self._usual)
         self._seen_below += len(children) if is_below else 0
         if is_below and self._seen_below > MAX_DATA_FILES:
-            raise FormatError(f"{spot.path} was not searched: open it by its path.")
-        for name, path, is_folder in children:
-            is_wanted = self._matters is None or self._matters(name)
-            if not (is_wanted and _may_be_data(name + "/" * is_folder)):
+            raise FormatError(f"{spot.entry} was not searched: open it by its path.")
+        for name, entry, is_folder in children:
+            if not _may_be_data(name + "/" * is_folder):
                 continue
             if not is_folder:
-                self._examine(Entry(path), name, spot)
-            elif format := registry.of_tree(Entry(path)):
-                self._add(self._file(Entry(path), name, spot, format))
+                self._examine(entry, name, spot)
+            elif tree := registry.as_tree(entry, False, *self._called(name, spot)):
+                self._add(tree)
             elif len(spot.parts) == self._depth:
-                self._pass_over(
-                    spot.enter(path, name),
-                    f"{path} is nested too deep to search. Open it by its path.",
-                )
-            elif not os.path.exists(f"{path}/pyvenv.cfg"):
-                self._waiting.append(spot.enter(path, name))
+                self._pass_over(entry, f"{entry} is nested too deep. Open it by its path.")
+            elif not os.path.exists(f"{entry}/pyvenv.cfg"):
+                self._waiting.append(spot.enter(entry, name))
 
     def _visit_container(self, container: _Spot) -> None:
-        entry = Entry(container.path)
-        if container.parts and (format := registry.of_tree(entry)):
-            name = names.parse(entry.name)._replace(place=container.name.place[:-1])
-            self._add(File(entry, "/".join(container.parts), name, format))
+        entry, address = container.entry, "/".join(container.parts)
+        name = names.parse(entry.name)._replace(place=container.name.place[:-1])
+        if address and (tree := registry.as_tree(entry, True, address, name)):
+            self._add(tree)
             return
-        for member in sorted(members(container.path)):
+        for member in sorted(entry.members()):
             *folders, file_name = member.replace("\\", "/").split("/")
             if _may_be_data("/".join((*folders, file_name))):
                 spot = container
                 for folder in folders:
-                    spot = spot.enter(spot.path, folder)
-                self._examine(Entry(container.path, member), file_name, spot)
+                    spot = spot.enter(entry, folder)
+                self._examine(entry.inside(member), file_name, spot)
+
+    def _called(self, file_name: str, spot: _Spot) -> tuple[str, Name]:
+        return "/".join((*spot.parts, file_name)), names.parse(file_name).inside(spot.name)
 
     def _file(self, entry: Entry, file_name: str, spot: _Spot, format: Format) -> File:
-        address = "/".join((*spot.parts, file_name))
-        return File(entry, address, names.parse(file_name).inside(spot.name), format)
+        return File(entry, *self._called(file_name, spot), format)
 
     def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
         lower = file_name.lower()
@@ -231,7 +240,7 @@ class _Scanner:
                 self._identify(file, spot)
             except (MnistStoreError, PermissionError) as error:
                 self._note_unreadable(file, error)
-        elif file.name.role and not os.path.exists(entry.path.rpartition(".")[0]):
+        elif file.name.role and not os.path.exists(entry.location.rpartition(".")[0]):
             problem = FormatError(f"{entry} is a download that has not finished.")
             self.listing.unread.append(Unread(str(entry), file.name, problem))
 
@@ -244,23 +253,22 @@ class _Scanner:
             )
 
     def _identify(self, file: File, spot: _Spot) -> None:
-        registry.check_exists(file.entry.path)
+        file.entry.check_exists()
         head, packed = file.entry.head()
-        path = file.entry.path
+        path = file.entry.location
         if format := registry.by_head(file.entry, head, packed):
             self._add(_as(format, replace(file, head=head, packed=packed)))
         elif self._matters:
             return
-        elif (copy := twins.unpacked_copy(path, is_tar(head), _may_be_data)) is None:
-            (self._tars if is_tar(head) else self._waiting).append(
-                spot.enter(path, file.entry.name)
-            )
+        elif file.entry.is_far or not (copy := twins.unpacked_copy(path, head, _may_be_data)):
+            inner = spot.enter(file.entry, file.entry.name, is_folder=False)
+            (self._tars if is_tar(head) else self._waiting).append(inner)
         elif copy.faults:
             self.listing.faults.append(
                 f"{path} is only partly unpacked in {copy.folder}, where {listed(copy.faults, 6)} "
                 "is missing or differs. Unpack it again, open it by its path, or move it away."
             )
-            self._pass_over(_Spot(path), self.listing.faults[-1])
+            self._pass_over(file.entry, self.listing.faults[-1])
         else:
             self.listing.twins.append((path, copy.folder))
 
@@ -281,11 +289,6 @@ class _Scanner:
         self.listing.files.append(file)
         if file.kind.may_be_images and file.name.is_telling and not file.name.is_byproduct:
             self._shallowest = min(self._shallowest, len(file.name.place))
-
-
-def _children(path: str) -> list[tuple[str, str, bool]]:
-    with os.scandir(path) as entries:
-        return sorted((child.name, child.path, child.is_dir()) for child in entries)
 
 
 def _meant_format(file_name: str, name: Name) -> Format | None:

@@ -33,6 +33,13 @@ _UNREAD_LABELS = doubt(
 def enter(search: Search, attempt: Attempt, account: Account) -> None:
     source, asked, listing = search.source, search.asked, search.source.listing
     _enter_spares(attempt, account)
+    lacks_labels = any(split.labels is None for split in attempt.plan.splits.values())
+    if listing.is_guessed and lacks_labels and asked.labels is None:
+        text = (
+            f"{listing.root} cannot be listed, and no labels were found under the usual names. "
+            "Give their URL as labels= (--labels)."
+        )
+        account.doubts.append(doubt(text, advice("If there are none", labels=False)))
     if source.file is not None:
         if asked.name and names.squashed([asked.name]) not in names.squashed([source.path]):
             text = (
@@ -61,7 +68,10 @@ def enter(search: Search, attempt: Attempt, account: Account) -> None:
 
 def _enter_spares(attempt: Attempt, account: Account) -> None:
     for spare, used in attempt.spares:
-        if (difference := twins.difference(used, spare)) is None:
+        if spare.entry.is_far and not spare.problem:
+            why = doubt(f"It is not fetched, as {used.address} needs no unpacking.")
+            account.lines.append(file_line(spare, UNRELATED, why))
+        elif (difference := twins.difference(used, spare)) is None:
             account.lines.append(file_line(spare, TWIN, doubt(used.address)))
         else:
             account.fault(f"Passed over {spare}. {as_reason(spare, difference)}")

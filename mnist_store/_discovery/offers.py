@@ -196,7 +196,8 @@ def _with_option(
     chosen = [o for o in scope if o.is_chosen and o.name.role == role and o.given_split is None]
     chosen += _named(scope, str(array), role, is_exact=bool(arrays or split))
     if not chosen:
-        where = os.path.commonpath([file.entry.path for file in files]) if files[1:] else files[0]
+        shared = os.path.commonprefix([str(file) for file in files])
+        where = os.path.dirname(shared) if files[1:] else shared
         raise ChoiceError(f"{where} has no array or column {address!r} to be the {role}.")
 
     def applied(offer: Offer) -> Offer:

@@ -51,8 +51,6 @@ class Opening:
         verdicts.enter(attempt.stock, attempt.plan, self._asked, account)
         leftovers.enter(self._search, attempt, account)
         account.doubts = [self._adviser.checked(d, attempt.stock.claims) for d in account.doubts]
-        if self.source.url is not None:
-            account.rename(self.source.path, self.source.url)
         return Opened(splits, account)
 
     def files(self) -> list[File]:
@@ -81,8 +79,6 @@ class Opening:
                 failed = (a for a in self._search.attempts.values() if a.error is error)
                 files = [file for attempt in failed for file in attempt.candidate.anchors]
                 refusal = FormatError(f"{self._adviser.checked(error.doubt, files)}{_told(arrays)}")
-            if self.source.url is not None:
-                refusal.args = (str(refusal).replace(self.source.path, self.source.url),)
             vars(refusal)["arrays"] = arrays
             raise refusal from error.__cause__
 

@@ -1,6 +1,5 @@
 """Which of a source's datasets is meant."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum, auto
@@ -17,7 +16,6 @@ from mnist_store._discovery.source import Source, named_files
 from mnist_store._formats import names
 from mnist_store._formats.base import Kind
 from mnist_store._formats.contents import Asked
-from mnist_store._storage import containers
 from mnist_store._table.table import LABELS
 
 # So many pictures in one folder are no longer a few plots.
@@ -149,11 +147,17 @@ class Search:
             yield advice("If each file is one class", format="class-files")
 
     def _nothing_found(self) -> MnistStoreError:
-        path = self.source.path
+        entry, path = self.source.entry, self.source.path
         for unread in self.source.listing.unread:
             if isinstance(unread.error, MnistStoreError):
                 return unread.error
-        present = sorted(os.listdir(path) if os.path.isdir(path) else containers.members(path))
+        if self.source.listing.is_guessed:
+            entry.check_allowed()
+            return DatasetNotFoundError(
+                f"{path} is neither a file, a Zarr archive, nor a folder that lists any data or "
+                "has it under the usual names. Check the address."
+            )
+        present = entry.members() if entry.is_file() else [c[0] for c in entry.children(bool)]
         return DatasetNotFoundError(
             f"{path} holds no {self.asked.format or 'data'} files: "
             f"{'it has ' + listed(present, 6) if present else 'it is empty'}. "

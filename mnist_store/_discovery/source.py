@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
@@ -10,62 +12,75 @@ from mnist_store._discovery import files
 from mnist_store._discovery.files import Listing
 from mnist_store._discovery.offers import addresses, array_in
 from mnist_store._formats import names, registry
-from mnist_store._formats.base import File
+from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._storage import atomic
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.paths import PathLike, absolute, is_url, redacted
+from mnist_store._storage.paths import PathLike, absolute, is_url
 
 
 @dataclass(frozen=True)
 class Source:
-    path: str
+    entry: Entry
     listing: Listing
     file: File | None = None
     """If the source is one file, and the listing only what lies around it."""
-    url: str | None = None
-    """What `path` is a download of."""
+
+    @property
+    def path(self) -> str:
+        return self.entry.location
+
+
+def entry_at(source: PathLike, options: Any = None) -> Entry:
+    if is_url(source):
+        from mnist_store._storage.remote import Remote
+        from mnist_store._storage.remote_entry import RemoteEntry
+
+        return RemoteEntry(Remote(str(source), options), "", {})
+    path = absolute(source)
+    return Entry(path if os.path.exists(path) else atomic.survivor(path))
 
 
 def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:
     """Unless a file `is_alone`, its neighbours are listed too."""
-    if is_url(source):
-        return _at_url(str(source), asked)
-    path = absolute(source)
-    path = path if os.path.exists(path) else atomic.survivor(path)
-    name = os.path.basename(path)
-    if (file := files.identified(Entry(path), name, names.parse(name), asked)) is None:
-        return Source(path, files.listing_of(path, asked))
-    if is_alone or not file.head:
+    entry = entry_at(source, asked.storage_options)
+    name = unquote(entry.name) if entry.is_far else entry.name
+    if (file := files.identified(entry, name, names.parse(name), asked)) is None:
+        return Source(entry, files.listing_of(entry, asked))
+    is_whole = not file.head or (entry.is_far and file.kind in (Kind.TABLE, Kind.BUNDLE))
+    if is_alone or is_whole or (folder := entry.parent()) is None:
         return _alone(file, asked)
     # A file may sit in a folder named like itself, and its partner in another such folder.
-    folder = os.path.dirname(path)
-    wrapper = names.parse(os.path.basename(folder))
-    is_wrapped = wrapper.role is not None and wrapper.stem <= file.name.stem
+    wrapper = names.parse(folder.name)
+    outer = folder.parent() if wrapper.role and wrapper.stem <= file.name.stem else None
+    root = outer if outer and outer.can_be_listed else folder
     try:
-        root = os.path.dirname(folder) if is_wrapped else folder
-        around = files.listing_of(root, asked, int(is_wrapped), lambda n: _may_be_near(n, file))
+        is_near = partial(_may_be_near, file=file)
+        around = files.listing_of(root, asked, int(root is outer), is_near, name)
     except (MnistStoreError, PermissionError):
         return _alone(file, asked)
-    listed = [found for found in around.files if found.entry == file.entry and found.head]
+    listed = [f for f in around.files if f.head and unquote(str(f)) == unquote(str(file))]
     if not listed or listed[0].problem or asked.format not in (None, listed[0].format.name):
         return _alone(file, asked)
 
     def from_folder(found: File) -> File:
-        return replace(found, address=os.path.relpath(str(found), folder).replace(os.sep, "/"))
+        address = os.path.relpath(str(found), str(folder)).replace(os.sep, "/")
+        return replace(found, address=address) if root is outer else found
 
-    near = {f.entry: from_folder(f) if is_wrapped else f for f in around.files if not f.members}
-    return Source(path, replace(around, root=folder, files=[*near.values()]), near[file.entry])
+    near = {found: from_folder(found) for found in around.files if not found.members}
+    return Source(entry, replace(around, root=folder, files=[*near.values()]), near[listed[0]])
 
 
 def _alone(file: File, asked: Asked) -> Source:
-    listing = files.gathered(Listing(os.path.dirname(file.entry.path), [file]), asked)
+    is_guessed = file.entry.is_far and file.kind is Kind.ARRAY
+    root = file.entry.parent() or file.entry
+    listing = files.gathered(Listing(root, [file], is_guessed=is_guessed), asked)
     found = listing.files[0]
     if asked.format is not None and found.format is not registry.named(asked.format):
         raise ChoiceError(
             f"{file} is {file.format.name}, not {asked.format}. Leave out format= (--format)."
         )
-    return Source(file.entry.path, listing, found)
+    return Source(file.entry, listing, found)
 
 
 def _may_be_near(file_name: str, file: File) -> bool:
@@ -74,22 +89,6 @@ def _may_be_near(file_name: str, file: File) -> bool:
     is_alike = os.path.splitext(file_name)[1] == os.path.splitext(file.entry.name)[1]
     is_described = file_name.endswith(".json") or name.is_metadata or name.part is not None
     return name.is_telling or is_described or (is_alike and name.stem >= file.name.stem)
-
-
-def _at_url(url: str, asked: Asked) -> Source:
-    from mnist_store._storage.remote import Remote
-
-    remote = Remote(url, asked.storage_options)
-    name = remote.location.rpartition("/")[2]
-    for format in registry.FORMATS:
-        if asked.format in (None, format.name) and (found := format.recognises_url(remote)):
-            file = File(Entry(remote.location), name, names.parse(name), format, found=found)
-            return Source(remote.location, Listing(remote.location, [file]), file)
-    path = remote.downloaded()
-    try:
-        return replace(located(path, asked, is_alone=True), url=redacted(url))
-    except MnistStoreError as error:
-        raise type(error)(str(error).replace(path, remote.location)) from None
 
 
 def named_files(source: Source, option: Any, asked: Asked) -> list[File]:
@@ -102,13 +101,22 @@ def named_files(source: Source, option: Any, asked: Asked) -> list[File]:
     return list(dict.fromkeys(found))
 
 
+def _places(name: str, root: Entry, asked: Asked) -> list[Entry]:
+    """A file is named from the source, from beside it, or from the working folder."""
+    folders = () if is_url(name) else (root, None if root.is_far else root.parent())
+    given = entry_at(name, asked.storage_options)
+    return [*(folder.child(name) for folder in folders if folder), given]
+
+
 def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
     root = source.listing.root
     for name in dict.fromkeys((address, address.rpartition(":")[0])):
-        for folder in (root, os.path.dirname(root), ".") if "." in name or os.sep in name else ():
-            if os.path.isfile(path := absolute(os.path.join(folder, name))):
-                parsed = names.parse(os.path.basename(path))
-                file = files.identified(Entry(path), name, parsed, asked._replace(format=None))
+        may_be_file = root.is_far or "." in name or os.sep in name
+        for entry in _places(name, root, asked) if may_be_file else ():
+            if entry.is_file():
+                file = files.identified(
+                    entry, name, names.parse(entry.name), asked._replace(format=None)
+                )
                 return [file] if file else []
     if names.is_file_name(address.partition(":")[0]):
         raise DatasetNotFoundError(

@@ -52,7 +52,7 @@ def difference(used: File, spare: File) -> Exception | None:
 
 def are_copies(used: File, other: File) -> bool:
     is_alike = used.head == other.head and used.entry.size() == other.entry.size()
-    return is_alike and difference(used, other) is None
+    return is_alike and not used.entry.is_far and difference(used, other) is None
 
 
 def _are_equal(first: Entry, second: Entry) -> bool:
@@ -67,9 +67,9 @@ def _are_equal(first: Entry, second: Entry) -> bool:
     return bool(cache.remembered(f"whether {first} equals {second}", versions, compare))
 
 
-def unpacked_copy(path: str, is_tar: bool, matters: Callable[[str], bool]) -> Unpacked | None:
+def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unpacked | None:
     """Any of its first few files that `matters` shows where it was unpacked."""
-    folder, name = os.path.split(path)
+    (folder, name), is_tar = os.path.split(path), containers.is_tar(head)
     roots = (folder, os.path.join(folder, name.partition(".")[0]))
     version = Entry(path).version()
     first = cache.remembered(f"the start of {path}", version, lambda: _start(path, is_tar, matters))
@@ -106,7 +106,7 @@ def _files(
                 if stream is not None and matters(name):
                     yield name, stream
         return
-    for name in filter(matters, containers.members(path)):
+    for name in filter(matters, Entry(path).members()):
         with Entry(path, name).stored() as stream:
             yield name, stream
 

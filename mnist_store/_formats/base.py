@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from mnist_store._base.progress import Advance
 from mnist_store._formats.contents import Asked, Contents
@@ -12,9 +12,6 @@ from mnist_store._formats.names import Name
 from mnist_store._storage.destination import Ours
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import Splits
-
-if TYPE_CHECKING:
-    from mnist_store._storage.remote import Remote
 
 
 class Kind(Enum):
@@ -95,10 +92,8 @@ class Format:
     """By a file's first bytes."""
     recognises_name: Callable[[str], bool] = lambda name: False
     """By its name in lower case, for files that are too many to open or have no signature."""
-    recognises_tree: Callable[[Entry], bool] = lambda entry: False
-    """For a folder, a zip or a tar that is one thing, and is not to be searched."""
-    recognises_url: Callable[["Remote"], Any] = lambda remote: None
-    """The same at a URL. What it returns, if anything, becomes the file's `found`."""
+    recognises_tree: Callable[[Entry, bool], Any] = lambda entry, is_file: False
+    """For a folder, zip or tar that is one thing. What it returns becomes the file's `found`."""
     suffixes: tuple[str, ...] = ()
     """By which a damaged file shows what it should have been."""
     also_reads: tuple[str, ...] = ()

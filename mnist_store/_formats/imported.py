@@ -21,6 +21,9 @@ class Importable(Protocol):
     """Its `repr` names it in the cache, and its `str` in messages."""
 
     @property
+    def location(self) -> str: ...
+
+    @property
     def path(self) -> str: ...
 
     def version(self) -> str: ...
@@ -52,7 +55,7 @@ def _imported(
             shutil.rmtree(folder, ignore_errors=True)
             continue
         for name, rows in arrays.items():
-            rows.origin, rows.opened_version = source.path, version
+            rows.origin, rows.opened_version = source.location, version
             rows.is_copy = True
             rows.reopen = partial(_reopen, source, importer, options, name)
         return arrays, contents

@@ -5,7 +5,7 @@ import re
 from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.idx.reader import is_little_endian
-from mnist_store._storage.containers import LINK, ZIP_MAGIC, members
+from mnist_store._storage.containers import LINK, ZIP_MAGIC
 from mnist_store._storage.entry import Entry
 
 _LOAD_IT = (
@@ -62,7 +62,7 @@ class EmptyFileError(FormatError):
 def refuse_if_known(head: bytes, entry: Entry) -> None:
     if not head:
         raise EmptyFileError(f"{entry} is empty. The download probably failed; fetch it again.")
-    if head.startswith(ZIP_MAGIC) and any(map(_IN_A_SPREADSHEET.fullmatch, members(entry.path))):
+    if head.startswith(ZIP_MAGIC) and any(map(_IN_A_SPREADSHEET.fullmatch, entry.members())):
         raise FormatError(f"{entry} is {_SAVE_AS_CSV}.")
     if is_little_endian(head):
         raise FormatError(

@@ -19,6 +19,7 @@ _ROLES = {
     ),
     **dict.fromkeys(("label", "labels", "lbl", "lbls", "y", "target", "targets", "gnd"), "labels"),
 }
+_CLASSIC = (("images", 3), ("labels", 1))
 _FILLER = re.compile(
     r"idx\d*|u?byte|short|u?int\d*|float\d*|double|gz|gzip|xz|bz2|zip|npy|npz|[ct]sv|txt|pkl|pickle"
     r"|zarr|bin|dat|raw|data|datasets?|set|files|archive|downloads?|copy"
@@ -173,6 +174,20 @@ def is_file_name(text: str) -> bool:
     """Whether it ends as a data file's name does, unlike a column's."""
     stem, _, suffix = text.rpartition(".")
     return bool(stem) and _FILLER.fullmatch(suffix.lower()) is not None
+
+
+def usual_files(beside: str = "") -> list[str]:
+    """What to try in a folder that cannot be listed: the classic names, or a file's partners."""
+    if beside:
+        swaps = {"images": "labels", "image": "label", "data": "labels", "x": "y", "X": "y"}
+        partners = (re.sub(rf"(?<![A-Za-z]){a}(?![a-z])", b, beside) for a, b in swaps.items())
+        ranks = (re.sub(r"idx\d", f"idx{n}", name) for name in partners for n in (1, 2))
+        return [*dict.fromkeys([beside, *ranks, "labels.npy", "mnist-store.json"])]
+    stems = [f"{role}{mark}idx{rank}-ubyte" for role, rank in _CLASSIC for mark in "-."]
+    classic = [f"{s}-{stem}{gz}" for s in ("train", "t10k") for stem in stems for gz in ("", ".gz")]
+    patterns = "x_{}.npy", "y_{}.npy", "{}_images.npy", "{}_labels.npy", "{}.parquet", "{}.csv"
+    others = [pattern.format(s) for pattern in patterns for s in ("train", "validation", "test")]
+    return [*classic, *others, "images.npy", "labels.npy", "mnist-store.json"]
 
 
 def is_plain_role(text: str) -> bool:

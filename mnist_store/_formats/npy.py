@@ -20,7 +20,8 @@ from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import Rows
 from mnist_store._rows.deferred import Deferred
 from mnist_store._rows.mapped import MappedRows
-from mnist_store._storage.containers import ZIP_MAGIC, members
+from mnist_store._rows.ranged import RangedRows
+from mnist_store._storage.containers import ZIP_MAGIC
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import safe_name
 from mnist_store._table.table import IMAGES, LABELS, Splits
@@ -50,9 +51,17 @@ def _glance(file: File) -> Kind:
 
 
 def _claim(file: File, asked: Asked) -> Contents:
-    if not file.packed:
-        return Contents({"": _map(file.entry.path)})
-    return Contents({"": _deferred(file.entry, _read_header(io.BytesIO(file.head), str(file)))})
+    entry: Any = file.entry
+    if not (file.packed or entry.has_ranges):
+        return Contents({"": _map(entry)})
+    header = _read_header(stream := io.BytesIO(file.head), str(file))
+    if file.packed:
+        return Contents({"": _deferred(entry, header)})
+    if header.fortran or header.dtype.kind not in "biuf":
+        return Contents({"": _map(entry)})
+    _check_table(header, str(file))
+    _check_payload(header, entry.size() - stream.tell(), str(file))
+    return Contents({"": RangedRows(entry, stream.tell(), header.shape, header.dtype)})
 
 
 def _deferred(entry: Entry, header: _Header) -> Deferred:
@@ -63,13 +72,13 @@ def _deferred(entry: Entry, header: _Header) -> Deferred:
 def _is_npz(head: bytes, entry: Entry) -> bool:
     """A zip of `.npy` files is searched as their folder would be, so only its suffix differs."""
     is_zip = head.startswith(ZIP_MAGIC) and not entry.name.lower().endswith(".zip")
-    return is_zip and any(member.endswith(".npy") for member in members(entry.path))
+    return is_zip and any(member.endswith(".npy") for member in entry.members())
 
 
 def _claim_npz(file: File, asked: Asked) -> Contents:
     contents = Contents()
-    for member in members(file.entry.path):
-        entry, key = Entry(file.entry.path, member), member.removesuffix(".npy")
+    for member in file.entry.members():
+        entry, key = file.entry.inside(member), member.removesuffix(".npy")
         if member == sidecar.NAME:
             _apply(sidecar.read(entry), contents)
         elif member.endswith(".npy"):
@@ -114,13 +123,14 @@ def _check_payload(header: _Header, payload: int, name: str) -> None:
         )
 
 
-def _map(path: str) -> MappedRows:
-    with open(path, "rb") as file:
+def _map(entry: Entry) -> MappedRows:
+    path = entry.location
+    with open(entry.path, "rb") as file:
         header = _read_header(file, path)
         _check_table(header, path)
         _check_payload(header, os.fstat(file.fileno()).st_size - file.tell(), path)
         rows = MappedRows(file, file.tell(), header.shape, header.dtype, fortran=header.fortran)
-    rows.origin, rows.reopen = path, partial(_map, path)
+    rows.origin, rows.reopen = path, partial(_map, entry)
     return rows
 
 

@@ -20,7 +20,7 @@ from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
 from mnist_store._formats.unpickler import Named, PickledArray, Unpickler
-from mnist_store._storage.containers import ZIP_MAGIC, members
+from mnist_store._storage.containers import ZIP_MAGIC
 from mnist_store._storage.entry import Entry
 
 _OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
@@ -109,8 +109,8 @@ class _TorchUnpickler(Unpickler):
 
 
 def _pickle_in(entry: Entry) -> Entry | None:
-    found = (name for name in members(entry.path) if re.fullmatch(r"[^/]*/data\.pkl", name))
-    return next((Entry(entry.path, name) for name in found), None)
+    found = (name for name in entry.members() if re.fullmatch(r"[^/]*/data\.pkl", name))
+    return next(map(entry.inside, found), None)
 
 
 def _recognises(head: bytes, entry: Entry) -> bool:
@@ -134,14 +134,14 @@ def _unpack(entry: Entry, spool: Spool) -> None:
 
 def _load_zip(inner: Entry, spool: Spool) -> Any:
     folder = str(inner.member).removesuffix("data.pkl")
-    order = Entry(inner.path, f"{folder}byteorder")
-    if order.member in members(inner.path) and order.text() != "little":
+    order = inner.inside(f"{folder}byteorder")
+    if order.member in inner.members() and order.text() != "little":
         raise _big_endian_error(inner.path)
     with inner.stored() as stream:
         unpickler = _TorchUnpickler(stream, inner.path, spool)
         content = unpickler.load()
     for key, storage in unpickler.storages.items():
-        with Entry(inner.path, f"{folder}data/{key}").stored() as stream:
+        with inner.inside(f"{folder}data/{key}").stored() as stream:
             unpickler.fill(storage, stream)
             stream.read(1)  # at the end, the zip's checksum is checked
     return content

@@ -1,9 +1,7 @@
 """The formats, and what a file is. First bytes decide, not the name."""
 
-import os
-
 from mnist_store._base.advice import advice
-from mnist_store._base.errors import DatasetNotFoundError, FormatError
+from mnist_store._base.errors import FormatError
 from mnist_store._formats import (
     arff,
     arrow,
@@ -26,7 +24,8 @@ from mnist_store._formats import (
     webdataset,
     zarr,
 )
-from mnist_store._formats.base import Format
+from mnist_store._formats.base import File, Format
+from mnist_store._formats.names import Name
 from mnist_store._storage.containers import ZIP_MAGIC, is_tar
 from mnist_store._storage.entry import Entry
 
@@ -74,8 +73,11 @@ def by_name(file_name: str) -> Format | None:
     return next((format for format in reversed(ALL) if format.recognises_name(lower)), None)
 
 
-def of_tree(entry: Entry) -> Format | None:
-    return next((format for format in FORMATS if format.recognises_tree(entry)), None)
+def as_tree(entry: Entry, is_file: bool, address: str, name: Name) -> File | None:
+    for format in FORMATS:
+        if found := format.recognises_tree(entry, is_file):
+            return File(entry, address, name, format, found=found)
+    return None
 
 
 def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
@@ -96,19 +98,4 @@ def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
         f"{head[:12]!r}. Raw values with no header go through np.memmap and Dataset.from_arrays().",
         advice("If it is a table", format=GUESS.name),
         advice("If it is CIFAR's records", format=cifar.FORMAT.name),
-    )
-
-
-def check_exists(path: str) -> None:
-    if os.path.isfile(path) or os.path.isdir(path):
-        return
-    if os.path.exists(path):
-        raise DatasetNotFoundError(f"{path} is not a regular file. Give the path of a data file.")
-    if os.path.islink(path):
-        raise DatasetNotFoundError(
-            f"{path} is a dangling link: {os.readlink(path)} does not exist. Restore that file "
-            "(in a git-annex repository, with `git annex get`)."
-        )
-    raise DatasetNotFoundError(
-        f"{path} does not exist. Check the path, or get a dataset with fetch()."
     )

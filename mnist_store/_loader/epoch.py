@@ -16,6 +16,7 @@ from mnist_store._loader.schedule import Schedule
 from mnist_store._ops.labels import widened
 from mnist_store._ops.shuffling import derive
 from mnist_store._rows.base import Array, Indices, Rows, origins, owned, stored
+from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._storage.paths import is_url
@@ -99,6 +100,7 @@ class Epoch:
     def _stages(self, steps: range) -> Iterator[_Stage]:
         if not steps:
             return
+        expect_pass([*self.table.columns.values()], len(self.table), self.order.is_scattered)
         row_bytes = max(32, *(rows.row_bytes for rows in stored(*self.table.columns.values())))
         step_bytes = row_bytes * self.schedule.batch_size
         # Rows that are not copied cost nothing to stage. Otherwise the first batch should come

@@ -6,18 +6,26 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from mnist_store._rows import chunk_cache
-from mnist_store._rows.base import Array, Indices, Rows, handle
+from mnist_store._rows.base import Array, Indices, Rows, handle, stored
 from mnist_store._rows.chunk_cache import CACHE
 from mnist_store._rows.joined import groups
-from mnist_store._rows.memory import ArrayRows
+from mnist_store._rows.memory import ArrayRows, is_run
 from mnist_store._rows.views import Picked
+from mnist_store._storage.paths import is_url
+
+if TYPE_CHECKING:
+    from mnist_store._rows.disk_copy import DiskCopy
 
 Deliver: TypeAlias = Callable[[int, Array], None]
+
+_SEGMENT_BYTES = 32 * 2**20
+# Without a loader to say so, a pass shows in this many requests for this share of the chunks.
+_CALLS_OF_A_PASS, _SHARE_OF_A_PASS = 4, 1 / 16
 
 
 class _Mirror:
@@ -40,17 +48,83 @@ class _Mirror:
 
 
 class ChunkedRows(Rows):
-    """Reads through the chunk cache. Results are always copies, so no caller can change it."""
+    """Reads through the chunk cache, or a copy on disk. Results never share memory with either."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
         self.shape, self.dtype, self.chunk_rows = shape, dtype, chunk_rows
         self._capacity = chunk_cache.capacity()
+        self._session = os.urandom(10).hex()
         self.forget()
 
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
         self._key = object()
         self._may_mirror = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
+        self._copy: DiskCopy | None = None
+        self._is_eager = False
+        self._calls = self._misses = 0
+
+    def segments(self) -> tuple[str, list[str], int]:
+        """For a copy on disk: the array's identity, a name for each run of chunks, their length.
+
+        Where nothing tells versions apart, a copy serves only these rows and their workers.
+        """
+        each = max(1, _SEGMENT_BYTES // (self.chunk_rows * self.row_bytes))
+        version, firsts = self.version() or self._session, range(0, self._chunk_count, each)
+        return self.identity, [f"{version} {n} {self.chunk_rows}" for n in firsts], each
+
+    @property
+    def identity(self) -> str:
+        return f"{self.origin} {self.shape}"
+
+    @property
+    def _chunk_count(self) -> int:
+        return -(-len(self) // self.chunk_rows)
+
+    @property
+    def _is_remote(self) -> bool:
+        return is_url(self.origin or "")
+
+    def _start_copy(self, is_eager: bool) -> None:
+        from mnist_store._rows.disk_copy import DiskCopy, Segments
+
+        self._is_eager = is_eager
+        if self._copy is None and self.nbytes and not self.is_text:
+            self._copy = DiskCopy(self, self.chunk_rows, Segments(*self.segments()), self._decoded)
+
+    def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:
+        rows = np.empty((len(chunks) * self.chunk_rows, *self.shape[1:]), self.dtype)
+
+        def deliver(number: int, chunk: Array) -> None:
+            rows[chunks.index(number) * self.chunk_rows :][: len(chunk)] = chunk
+            is_good[chunks.index(number)] = True
+
+        self.load_into(wanted, chunks.start, rows, is_good)
+        if rest := [number for number in wanted if not is_good[chunks.index(number)]]:
+            self.load_chunks(rest, deliver)
+        for gap in self.gaps():  # so that each later run is warned of them too
+            first, last = (n // self.chunk_rows - chunks.start for n in (gap[0], gap[-1]))
+            is_good[max(0, first) : max(0, last + 1)] = False
+        return rows
+
+    def _copied(self, indices: Indices) -> Array | None:
+        """Which of these rows the copy has, once it is filled with them. `None` for all."""
+        if (copy := self._copy) is None:
+            return np.zeros(len(indices), bool)
+        if not copy.is_whole:
+            numbers = indices // self.chunk_rows
+            if not (has := copy.has[numbers]).all():
+                copy.fill(np.flatnonzero(np.bincount(numbers[~has])), self._is_eager)
+                has = copy.has[numbers]
+            return None if len(has) and has.all() else has
+        return None
+
+    def _notice_pass(self, indices: Indices, misses: int) -> None:
+        if misses and (self._is_remote or not is_run(indices)):
+            self._calls, self._misses = self._calls + 1, self._misses + misses
+            is_much = self._misses >= self._chunk_count * _SHARE_OF_A_PASS
+            if is_much and self._calls >= _CALLS_OF_A_PASS and self._copy is None:
+                self._start_copy(is_eager=not is_run(indices))
 
     @abstractmethod
     def load_chunk(self, number: int) -> Array:
@@ -60,8 +134,8 @@ class ChunkedRows(Rows):
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         """Hand each of these chunks to `deliver`, from any thread. `numbers` rise."""
 
-    def load_into(self, numbers: list[int], rows: Array, filled: Array) -> None:
-        """Decode any of these chunks straight into `rows`, and mark them in `filled`.
+    def load_into(self, numbers: list[int], first: int, rows: Array, filled: Array) -> None:
+        """Decode any of these chunks into `rows` and mark them in `filled`, counting from `first`.
 
         A decoder scribbles ahead of itself, so no one else may write there meanwhile.
         """
@@ -71,13 +145,21 @@ class ChunkedRows(Rows):
         return self.nbytes <= self._capacity
 
     def is_at_hand(self) -> bool:
+        if self._copy and self._copy.rows:
+            return self._copy.rows.is_at_hand()
         mirror = CACHE.get(self._key)
         return mirror is not None and bool(mirror.filled.all())
+
+    def seems_warm(self) -> bool:
+        whole = self._copy and self._copy.rows
+        return whole.seems_warm() if whole else self.is_at_hand()
 
     def row(self, index: int) -> Any:
         if self.is_text:
             return super().row(index)
         number, offset = divmod(index, self.chunk_rows)
+        if self._copy and self._copy.has[number]:
+            return self.take(np.array([index]))[0]
         if not self._capacity:
             return self.load_chunk(number)[offset].copy()
         if mirror := self._mirror():
@@ -92,40 +174,73 @@ class ChunkedRows(Rows):
         return chunk[offset].copy()
 
     def sources(self) -> Any:
+        if self._copy and self._copy.rows:
+            return self._copy.rows.sources()
         mirror = CACHE.get(self._key)
         return None if mirror is None or not mirror.filled.all() else handle((mirror.rows,), self)
 
     def take(self, indices: Indices) -> Array:
+        if self._copy is not None:
+            return self._take_with_copy(self._copy, indices)
         if (mirror := self._mirror()) is None:
-            return self._take_by_chunk(indices)
-        self._complete(mirror, indices)
+            rows, misses = self._take_by_chunk(indices)
+            self._notice_pass(indices, misses)
+            return rows
+        misses = self._complete(mirror, indices)
+        self._notice_pass(indices, misses if self._is_remote else 0)
         return mirror.rows.take(indices, 0)
+
+    def _take_with_copy(self, copy: "DiskCopy", indices: Indices) -> Array:
+        if (has := self._copied(indices)) is None:
+            mapped, places = copy.find(indices)
+            return mapped.take(places)
+        rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        if has.any():
+            rows[has] = self.take(indices[has])
+        if (mirror := self._mirror()) is None:
+            rows[~has] = self._take_by_chunk(indices[~has])[0]
+        else:
+            self._complete(mirror, indices[~has])
+            rows[~has] = mirror.rows[indices[~has]]
+        return rows
 
     def stage(self, indices: Indices) -> Rows:
         """A pass in order reads each chunk once, so it keeps only an array that is small."""
+        if (copy := self._copy) is not None:
+            if self._copied(indices) is not None:
+                return ArrayRows(self.take(indices))
+            mapped, places = copy.find(indices)
+            return mapped.stage(places)
         is_small = self.nbytes <= self._capacity // 2
         if (mirror := self._mirror() if is_small else CACHE.get(self._key)) is None:
-            return ArrayRows(self._take_by_chunk(indices))
+            return ArrayRows(self._take_by_chunk(indices)[0])
         self._complete(mirror, indices)
         return Picked(self, indices)
 
     def warm(self, indices: Indices) -> bool:
+        if (copy := self._copy) is not None:
+            if self._copied(indices) is not None:
+                return False
+            mapped, places = copy.find(indices)
+            return mapped.warm(places)
         if (mirror := self._mirror()) is not None:
             self._complete(mirror, indices)
         return mirror is not None
 
-    def _complete(self, mirror: _Mirror, indices: Indices) -> None:
+    def _complete(self, mirror: _Mirror, indices: Indices) -> int:
+        """Returns how many chunks were missing."""
         numbers = indices // self.chunk_rows
         missing = numbers[~mirror.filled[numbers]]
         if not len(missing):
-            return
+            return 0
         # Not `np.unique`: its first call imports a module, and a fork meanwhile would hang.
         distinct = np.flatnonzero(np.bincount(missing))
         with mirror.turn() as is_first:
             if is_first:
-                self.load_into(distinct.tolist(), mirror.padded, mirror.filled)
+                self.load_into(distinct.tolist(), 0, mirror.padded, mirror.filled)
         if rest := distinct[~mirror.filled[distinct]].tolist():
             self.load_chunks(rest, partial(self._fill, mirror))
+        return len(distinct)
 
     def _mirror(self) -> _Mirror | None:
         mirror: _Mirror | None = CACHE.get(self._key)
@@ -146,7 +261,8 @@ class ChunkedRows(Rows):
         CACHE.put((self._key, number), chunk, chunk.nbytes + text_bytes, self._capacity)
         return chunk
 
-    def _take_by_chunk(self, indices: Indices) -> Array:
+    def _take_by_chunk(self, indices: Indices) -> tuple[Array, int]:
+        """The rows, and how many chunks had to be loaded."""
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
         numbers, offsets = np.divmod(indices, self.chunk_rows)
         places = dict(groups(numbers))
@@ -169,4 +285,15 @@ class ChunkedRows(Rows):
                 copy_from(number, chunk)
         if missing:
             self.load_chunks(missing, deliver)
-        return rows
+        return rows, len(missing)
+
+
+def expect_pass(views: list[Rows], count: int, is_scattered: bool) -> None:
+    """Before an epoch of so many rows: keep on disk what it would otherwise load many times."""
+    sources = [rows for rows in dict.fromkeys(stored(*views)) if isinstance(rows, ChunkedRows)]
+    touched = {rows: min(rows.nbytes, count * rows.chunk_rows * rows.row_bytes) for rows in sources}
+    for rows, nbytes in touched.items():
+        is_crowded = sum(touched.values()) > rows._capacity * 15 // 16
+        is_worth_it = is_crowded and nbytes > rows._capacity // 64
+        if rows._is_remote or (is_scattered and is_worth_it):
+            rows._start_copy(is_eager=is_scattered and 4 * nbytes >= rows.nbytes)

@@ -9,11 +9,14 @@ import numpy as np
 from mnist_store import _kernel
 from mnist_store._rows import mapped
 from mnist_store._rows.base import Array, Indices, Rows, handle, stored
+from mnist_store._rows.bulk import PROBE_ROWS
 from mnist_store._rows.promotion import common_type
 from mnist_store._rows.views import Picked
 
 
 class Joined(Rows):
+    _was_warm = False
+
     def __init__(self, sources: Sequence[Rows], dtype: np.dtype[Any] | None = None) -> None:
         """Joins among `sources` give up their parts, so growing one never nests."""
         parts: list[Rows] = []
@@ -59,7 +62,9 @@ class Joined(Rows):
 
     def take(self, indices: Indices) -> Array:
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
-        if self.sources() is not None and self.is_at_hand():
+        if self.sources() is not None:
+            if len(indices) >= PROBE_ROWS and not self.is_at_hand():
+                self.warm(indices)
             as_bytes = (1, self.row_bytes, 1), (False, False), (), b"", b""
             _kernel.native.run(self.sources(), np.ascontiguousarray(indices), (rows,), *as_bytes)
             return rows
@@ -75,7 +80,22 @@ class Joined(Rows):
         return Picked(staged, order)
 
     def warm(self, indices: Indices) -> bool:
-        return all(source.warm(own) for source, own, _ in self._shares(indices))
+        if self._was_warm and len(indices):  # then one part stands for all
+            owner = int(self.starts.searchsorted(indices[0], "right")) - 1
+            source, own = self.inputs[owner], indices - self.starts[owner]
+            if source.warm(own[(own >= 0) & (own < len(source))]) and source.seems_warm():
+                return True
+        shares = self._shares(indices)
+        is_ready = all(source.warm(own) for source, own, _ in shares)
+        self._was_warm = self._are_mapped and all(source.seems_warm() for source, _, _ in shares)
+        return is_ready
+
+    def seems_warm(self) -> bool:
+        return self._was_warm or self.is_at_hand()
+
+    @cached_property
+    def _are_mapped(self) -> bool:
+        return all(rows.array is not None for rows in self.inputs)
 
     def _shares(self, indices: Indices) -> list[tuple[Rows, Indices, Indices]]:
         """For each source in use: its own indices, and their places in the request."""

@@ -72,6 +72,9 @@ class MappedRows(FileRows, ArrayRows):
             return None
         return bulk.BulkReader(self.path, self._status, self.offset, self._stored)
 
+    def is_in(self, file: BinaryIO) -> bool:
+        return os.path.samestat(self._status, os.fstat(file.fileno()))
+
     def version(self) -> str:
         """A user's own file can change under the mapping, which a copy in the cache cannot."""
         is_in_place = self.path == self.origin and os.path.exists(self.path)

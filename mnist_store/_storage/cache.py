@@ -8,8 +8,9 @@ import re
 import shutil
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,13 @@ from typing import Any
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_UNPACKED_BYTES
 from mnist_store._base.text import byte_size
-from mnist_store._storage import access, atomic
+from mnist_store._storage import access, atomic, room
 from mnist_store._storage.paths import redacted
 
 _COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial")
+_VERSION_IN_PATH = re.compile(r"(?<=[0-9a-f]{20})-[0-9a-f]{20}(?=-[0-9a-f]{20})")
+# Listing the cache after each of many small copies would take longer than making them.
+_TRIM_BYTES = 2**20
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
 
 
@@ -86,10 +90,12 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
 
     A source has a copy for each way of `reading` it. Those of its other versions are removed.
     """
-    slot = _copies_folder() / digest(repr(source))
+    # The copy of a download follows it from version to version.
+    slot = _copies_folder() / digest(_VERSION_IN_PATH.sub("", repr(source)))
     current = f"{slot.name}-{digest(version)}-"
     folder = slot.with_name(current + digest(reading))
     if folder.exists():
+        room.note_use(folder)
         return folder
     with claimed(slot, source) as new:
         if not folder.exists():
@@ -98,8 +104,32 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
                     shutil.rmtree(other, ignore_errors=True)
             new.mkdir()
             build(new)
+            _label(new, source)
             atomic.publish(new, folder)
+    with suppress(FileNotFoundError):
+        nbytes = sum(file.stat().st_size for file in folder.iterdir())
+        if nbytes > min(_TRIM_BYTES, room.limit(folder) // 1000):
+            with claimed(folder.with_name("room"), source):
+                room.make(0, folder)
     return folder
+
+
+def growing_copy(source: str, identity: str) -> Path:
+    """The folder of a copy that is filled bit by bit. It may not exist yet."""
+    return _copies_folder() / "-".join([digest(identity), digest("any version"), digest(source)])
+
+
+@contextmanager
+def room_in(folder: Path, source: str, wanted: Callable[[], int]) -> Iterator[int]:
+    """Be the only one to add files to the cache. Yields the bytes that may go into `folder`."""
+    with claimed(folder.with_name("room"), source):
+        folder.mkdir(exist_ok=True)
+        _label(folder, source)
+        yield room.make(wanted(), folder)
+
+
+def _label(folder: Path, source: object) -> None:
+    (folder / room.LABEL).write_text(redacted(source), "utf-8", "backslashreplace")
 
 
 def remembered(question: str, version: str, answer: Callable[[], Any]) -> Any:
@@ -200,3 +230,12 @@ def copies() -> list[Path]:
     """Every copy that we made, finished or not. Other things in the folder are not ours."""
     folders = [folder for folder in root().glob("unpacked*") if os.access(folder, os.W_OK)]
     return [path for own in folders for path in own.iterdir() if _COPY_NAME.fullmatch(path.name)]
+
+
+def usage() -> Counter[str]:
+    """The bytes that each source's copies take."""
+    used: Counter[str] = Counter()
+    for _, nbytes, folder in room.copies_in(_copies_folder()):
+        label = folder / room.LABEL
+        used[label.read_text("utf-8") if label.exists() else "something older"] += nbytes
+    return used

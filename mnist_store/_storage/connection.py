@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from functools import cache
+from http import HTTPStatus
 from typing import Any, TypeAlias
 
 from mnist_store._base.extras import missing_extra
@@ -14,6 +15,8 @@ from mnist_store._storage.paths import redacted
 
 TIMEOUT_SECONDS = 20
 """How long a server may take to accept a connection, or stay silent in a reply."""
+START = "start"
+"""A method of our own for HTTP, where fsspec would read all that a server without ranges sends."""
 _AT_ONCE = 64
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")
 _CHECK = "Check the address, the network and your storage_options, and try again."
@@ -45,6 +48,7 @@ class Connection:
             raise missing_extra(f"more packages ({error})", "remote", redacted(url)) from error
         except Exception as error:
             raise self.failure(f"cannot reach {redacted(url)}", error) from None
+        self.is_plain_http = url.lower().startswith(("http://", "https://"))
         if url.lower().startswith(("s3://", "s3a://")):
             self.system.retries = 1  # ours are the only ones, or they would multiply
 
@@ -116,11 +120,13 @@ class Connection:
 
         import asyncio
 
+        function = self._start if method == START else getattr(self.system, f"_{method}")
+
         async def drain() -> None:
             while waiting:
                 number, (arguments, options) = waiting.pop()
                 try:
-                    done[number] = await getattr(self.system, f"_{method}")(*arguments, **options)
+                    done[number] = await function(*arguments, **options)
                 except Exception as error:
                     note(number, error)
 
@@ -134,6 +140,13 @@ class Connection:
         finally:
             running.cancel()
         return done
+
+    async def _start(self, url: str, count: int) -> tuple[bytes, bool]:
+        session, options = await self.system.set_session(), self.system.kwargs
+        headers = {**options.get("headers", {}), "Range": f"bytes=0-{count - 1}"}
+        async with session.get(self.system.encode_url(url), **options | {"headers": headers}) as r:
+            r.raise_for_status()
+            return await r.content.readexactly(count), r.status == HTTPStatus.PARTIAL_CONTENT
 
 
 def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,23 +54,20 @@ def open_zip(path: str) -> Iterator["zipfile.ZipFile"]:
     with ExitStack() as own:
         stack, opened = _kept.get() or (own, {})
         if path not in opened:
-            try:
+            with explained_zip(path):
                 opened[path] = stack.enter_context(zipfile.ZipFile(as_zip(path)))
-            except zip_errors() as error:
-                raise CorruptDataError(
-                    f"{path} is a truncated or damaged zip ({error}). "
-                    "The download probably stopped early; fetch it again."
-                ) from error
         yield opened[path]
 
 
-def members(path: str) -> list[str]:
-    """The names of the files in a container. One that reaches outside itself is refused whole."""
-    with open_zip(path) as archive:
-        names = list(dict.fromkeys(archive.namelist()))
-    for name in names:
-        check_inside(name, path)
-    return [name for name in names if not name.endswith("/")]
+@contextmanager
+def explained_zip(where: str) -> Iterator[None]:
+    try:
+        yield
+    except zip_errors() as error:
+        raise CorruptDataError(
+            f"{where} is a truncated or damaged zip ({error}). "
+            "The download probably stopped early; fetch it again."
+        ) from error
 
 
 def check_inside(name: str, path: str) -> None:

@@ -1,25 +1,116 @@
-"""One input file: on disk or inside a zip or a tar, plain or compressed."""
+"""One input file or folder: on disk or inside a zip or a tar, plain or compressed."""
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mnist_store._base.errors import FormatError
-from mnist_store._base.limits import MAX_METADATA_BYTES
+from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_error
+from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_METADATA_BYTES
 from mnist_store._storage import containers, streams
 from mnist_store._storage.paths import stamp
+
+if TYPE_CHECKING:
+    import zipfile
+
+    from mnist_store._storage.keyed import Storage
 
 HEAD_BYTES = 4096
 
 
-class Entry(NamedTuple):
-    path: str
+class _Place(NamedTuple):
+    location: str
     member: str | None = None
 
+
+class Entry(_Place):
+    is_far = False
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether it is better read by byte ranges than from its `path`."""
+        return False
+
+    @property
+    def can_be_listed(self) -> bool:
+        return True
+
     def __str__(self) -> str:
-        return self.path if self.member is None else f"{self.path}/{self.member}"
+        return f"{self.location}/{self.member}" if self.member else self.location
+
+    @property
+    def path(self) -> str:
+        """Where the file is on this machine."""
+        return self.location
+
+    def inside(self, member: str) -> "Entry":
+        return Entry(self.location, member)
+
+    def parent(self) -> "Entry | None":
+        return Entry(os.path.dirname(self.location))
+
+    def child(self, name: str) -> "Entry":
+        return Entry(os.path.normpath(os.path.join(self.location, name)))
+
+    def is_file(self) -> bool:
+        return os.path.isfile(self.location)
+
+    def children(
+        self, is_wanted: Callable[[str], bool], usual: Sequence[str] = ()
+    ) -> list[tuple[str, "Entry", bool]]:
+        """The name and entry of what a folder holds, and whether that is a folder."""
+        before = os.stat(self.location)
+        with os.scandir(self.location) as found:
+            children = [(c.name, Entry(c.path), c.is_dir()) for c in found if is_wanted(c.name)]
+        if not os.path.samestat(before, os.stat(self.location)):
+            raise changed_error(self.location)  # an overwrite was emptying it as we listed it
+        return sorted(children)
+
+    def check_exists(self) -> None:
+        path = self.location
+        if os.path.isfile(path) or os.path.isdir(path):
+            return
+        if os.path.exists(path):
+            problem = "is not a regular file. Give the path of a data file."
+        elif os.path.islink(path):
+            problem = (
+                f"is a dangling link: {os.readlink(path)} does not exist. Restore that file (in a "
+                "git-annex repository, with `git annex get`)."
+            )
+        else:
+            problem = "does not exist. Check the path, or get a dataset with fetch()."
+        raise DatasetNotFoundError(f"{path} {problem}")
+
+    def check_allowed(self) -> None:
+        """Some servers refuse to list a folder whose files they serve, so that is said last."""
+
+    def zip_index(self) -> list["zipfile.ZipInfo"]:
+        with containers.open_zip(self.path) as archive:
+            return archive.infolist()
+
+    def members(self) -> list[str]:
+        """The files in a zip or a tar. One that reaches outside itself is refused whole."""
+        names = dict.fromkeys(info.filename for info in self.zip_index())
+        for name in names:
+            containers.check_inside(name, self.location)
+        return [name for name in names if not name.endswith("/")]
+
+    def storage(self, prefix: str | None = None) -> "Storage":
+        """A folder's files by key, or with `prefix` those of a folder in a zip or a tar."""
+        from mnist_store._storage.keyed import Folder, Zipped
+
+        return Folder(self.location) if prefix is None else Zipped(self, prefix)
+
+    @classmethod
+    def read_each(cls, entries: Sequence["Entry"]) -> Iterator[bytes]:
+        """The content of many small files."""
+        for entry in entries:
+            pieces: list[bytes] = []
+            with entry.unpacked() as stream:
+                while len(pieces) < MAX_CHUNK_BYTES >> 16 and (piece := stream.read(2**16)):
+                    pieces.append(piece)
+            yield b"".join(pieces)
 
     @property
     def name(self) -> str:

@@ -7,14 +7,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from mnist_store._base.errors import CorruptDataError, FormatError, changed_error
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.threads import each
-from mnist_store._storage import atomic
-from mnist_store._storage.containers import as_zip, open_zip
+from mnist_store._storage import atomic, cache
+from mnist_store._storage.containers import as_zip
+from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import stamp
+
+if TYPE_CHECKING:
+    from mnist_store._storage.remote_entry import RemoteEntry
 
 UNFINISHED = ".unfinished"
 _COPIED_AT_ONCE = 8 * 2**20
@@ -45,7 +49,11 @@ class Storage(ABC):
 
     def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
         """Call `use` with each request's place in the list and its bytes, on all cores."""
-        each(lambda place: use(place, self.read(requests[place])), range(len(requests)))
+        if self.is_far:
+            answers = self.read_many(requests)
+            each(lambda place: use(place, answers[place]), range(len(requests)))
+        else:
+            each(lambda place: use(place, self.read(requests[place])), range(len(requests)))
 
     def read_whole(self, key: str, most: int) -> bytes | None:
         return self.read(Request(key, 0, min(self.size(key) or 0, most)))
@@ -64,6 +72,10 @@ class Storage(ABC):
     @abstractmethod
     def version(self, key: str) -> str | None:
         """Text that changes when the file does, as far as the storage can tell."""
+
+    def version_of_tree(self, key: str) -> str | None:
+        """The same for all the files in a folder."""
+        return self.version("")
 
     @abstractmethod
     def children(self, key: str) -> list[str] | None:
@@ -135,6 +147,10 @@ class Folder(Target):
     def version(self, key: str) -> str | None:
         return stamp(os.stat(self.where(key))) if os.path.isfile(self.where(key)) else None
 
+    def version_of_tree(self, key: str) -> str:
+        files = Folder(self.where(key))
+        return cache.digest(repr([(name, files.version(name)) for name in sorted(files.sizes())]))
+
     def children(self, key: str) -> list[str]:
         return sorted(os.listdir(self.where(key))) if os.path.isdir(self.where(key)) else []
 
@@ -185,43 +201,61 @@ class _Member(NamedTuple):
 class Zipped(Storage):
     """The files under `prefix` in a zip or a tar, read in place if they are stored uncompressed."""
 
-    def __init__(self, path: str, prefix: str) -> None:
-        self.origin, self._prefix, self._zip = path, prefix, as_zip(path)
-        self.location = f"{path}/{prefix}".rstrip("/")
-        with open_zip(path) as archive:
-            self._members = {
-                info.filename.removeprefix(prefix): _Member(
-                    info.header_offset,
-                    info.file_size,
-                    info.compress_size,
-                    info.compress_type,
-                    info.CRC,
-                )
-                for info in archive.infolist()
-                if info.filename.startswith(prefix) and not info.is_dir()
-            }
+    def __init__(self, entry: Entry, prefix: str) -> None:
+        self._entry, self._prefix, self.is_far = entry, prefix, entry.is_far
+        self.origin, self.location = entry.location, f"{entry.location}/{prefix}".rstrip("/")
+        self._members = {
+            info.filename.removeprefix(prefix): _Member(
+                max(0, info.header_offset),
+                info.file_size,
+                info.compress_size,
+                info.compress_type,
+                info.CRC,
+            )
+            for info in entry.zip_index()
+            if info.filename.startswith(prefix) and not info.is_dir()
+        }
+        self._starts: dict[str, int] = {}
+        self._zip = "" if self.is_far else as_zip(entry.path)
         self.is_stored = not any(member.method for member in self._members.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Zipped, (self.origin, self._prefix)
+        return Zipped, (self._entry, self._prefix)
+
+    def _read(self, ranges: list[tuple[int, int]]) -> list[bytes | None]:
+        if self.is_far:
+            return cast("RemoteEntry", self._entry).read_ranges(ranges)
+        if not os.path.exists(self._zip) and self._entry.is_file():  # a tar's copy was evicted
+            self._zip = as_zip(self._entry.path)
+        return [read_bytes(self._zip, start, stop) for start, stop in ranges]
 
     def read(self, request: Request) -> bytes | None:
+        return self.read_many([request])[0]
+
+    def read_many(self, requests: list[Request]) -> list[bytes | None]:
+        # A local header's name and extra field may differ in length from the directory's.
+        new = [*{key for key, _, _ in requests if key in self._members and key not in self._starts}]
+        ends = [self._members[key].header + 30 for key in new]
+        for key, end, data in zip(new, ends, self._read([(n - 4, n) for n in ends]), strict=True):
+            if data is not None and len(data) == 4:
+                self._starts[key] = end + sum(struct.unpack("<HH", data))
+        known = [request for request in requests if request.key in self._starts]
+        found = dict(zip(known, self._read([*map(self._range, known)]), strict=True))
+        return [self._unpacked(request, found.get(request)) for request in requests]
+
+    def _range(self, request: Request) -> tuple[int, int]:
         key, start, stop = request
-        if (member := self._members.get(key)) is None:
-            return None
-        # The local header's name and extra field may differ in length from the directory's.
-        lengths = read_bytes(self._zip, max(0, member.header + 26), member.header + 30)
-        if lengths is None or len(lengths) != 4:
-            return None
-        first, stop = (
-            member.header + 30 + sum(struct.unpack("<HH", lengths)),
-            min(stop, member.size),
-        )
-        if not member.method:
-            return read_bytes(self._zip, first + start, first + max(start, stop))
+        first, member = self._starts[key], self._members[key]
+        if member.method:
+            return first, first + member.stored_size
+        return first + start, first + max(start, min(stop, member.size))
+
+    def _unpacked(self, request: Request, packed: bytes | None) -> bytes | None:
+        key, start, stop = request
+        if packed is None or not (member := self._members[key]).method:
+            return packed
         if member.method != zlib.DEFLATED:
             raise FormatError(f"{self.origin} is compressed by an unusual method. Unzip it.")
-        packed = read_bytes(self._zip, first, first + member.stored_size) or b""
         try:
             return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, max(1, stop))[start:stop]
         except zlib.error as error:
@@ -246,7 +280,9 @@ class Zipped(Storage):
         return {key: member.size for key, member in self._members.items()}
 
     def version(self, key: str) -> str | None:
-        return stamp(os.stat(self.origin)) if os.path.isfile(self.origin) else None
+        if self.is_far:
+            return cast("RemoteEntry", self._entry).current_version()
+        return self._entry.version() if self._entry.is_file() else None
 
     def children(self, key: str) -> list[str]:
         prefix = f"{key}/".lstrip("/")

@@ -9,15 +9,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import quote, unquote
 
-from mnist_store._base.errors import DatasetNotFoundError, changed_error
+from mnist_store._base.errors import changed_error
 from mnist_store._base.threads import each
 from mnist_store._storage import cache, credentials, retrying
-from mnist_store._storage.connection import Call, Connection
-from mnist_store._storage.keyed import Request, Storage, Target, read_bytes
-from mnist_store._storage.paths import redacted, safe_name
+from mnist_store._storage.connection import START, Call, Connection
+from mnist_store._storage.keyed import Request, Target, read_bytes
+from mnist_store._storage.paths import redacted
+
+Info: TypeAlias = dict[str, Any]
+"""What fsspec tells of a file."""
 
 _SPARE = ".partial"
 _VALIDATORS = (
@@ -74,7 +77,16 @@ class Remote(Target):
         separator = "" if self.outer(1) else "/"
         return Remote(self._url + separator + _SPARE + self._query, self._options)
 
-    def outer(self, depth: int) -> tuple[Storage, str] | None:
+    @property
+    def identity(self) -> str:
+        """Unlike `location`, it tells `get?id=1` from `get?id=2`."""
+        return cache.digest(self._url + self._query)
+
+    def below(self, key: str) -> "Remote":
+        url = f"{self._url}/{quote(key) if self.is_http else key}{self._query}"
+        return Remote(url, self._options) if key else self
+
+    def outer(self, depth: int) -> "tuple[Remote, str] | None":
         scheme, _, path = self._url.partition("://")
         parts = path.split("/")
         if len(parts) <= depth or "::" in path:
@@ -91,15 +103,22 @@ class Remote(Target):
             self._read_metadata([])
         if self._ignores_ranges:
             return self._read_copies(requests)
-        return self._read_ranges(requests)
-
-    def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
-        answers = self.read_many(requests)
-        each(lambda place: use(place, answers[place]), range(len(requests)))
+        return self.read_ranges(requests)
 
     def read_whole(self, key: str, most: int) -> bytes | None:
-        data: bytes | None = self._ask("cat_file", [key])[0]
-        return data
+        return self.read_files([key])[0]
+
+    def read_files(self, keys: list[str]) -> list[bytes | None]:
+        return self._ask("cat_file", keys)
+
+    def start_of(self, key: str, count: int) -> tuple[bytes, bool]:
+        """A file's first bytes, and whether the server sent only those."""
+        if not self._connected().is_plain_http:
+            return self.read_ranges([Request(key, 0, count)])[0] or b"", not self.is_http
+        found = self._ask(START, [key], [((count,), {})])[0]
+        if not found:
+            raise changed_error(self.where(key))
+        return found[0], found[1]
 
     def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
         known, self._foreseen = self._foreseen, {}
@@ -132,7 +151,7 @@ class Remote(Target):
             raise self._connected().failure(f"cannot read {self.where(keys[0])}", refusals[0])
         return [None if isinstance(answer, Exception) else answer for answer in answers]
 
-    def _read_ranges(self, requests: list[Request]) -> list[bytes | None]:
+    def read_ranges(self, requests: list[Request]) -> list[bytes | None]:
         def is_cut(number: int, data: bytes) -> bool:
             """Only the file's size can tell a short reply from a short file."""
             key, start, stop = requests[number]
@@ -161,27 +180,6 @@ class Remote(Target):
             if not path.exists() and self.download(key, new, self.size(key)):
                 new.replace(path)
 
-    def downloaded(self) -> str:
-        """The URL's own file in the cache, fetched if it has changed or the server cannot tell."""
-        info = self._info("")
-        if info is None or info["type"] != "file":
-            raise DatasetNotFoundError(
-                f"{self.location} is neither a file nor a whole Zarr archive. Check the address. "
-                "Other folders are opened from disk: download them first."
-            )
-        name = safe_name(unquote(self.location.rpartition("/")[2])[-200:] or "file")
-        version = _version(info)
-
-        def build(folder: Path) -> None:
-            cache.check_room(self.location, info.get("size") or 0, folder)
-            is_there = self.download("", folder / name, info.get("size"))
-            if not is_there or _version(self._info("") or {}) != version:
-                raise changed_error(self.location)
-
-        has_validator = any(info.get(key) for key in _VALIDATORS)
-        current = version if has_validator else os.urandom(8).hex()
-        return str(cache.copy_of(self._url + self._query, current, build, "download") / name)
-
     def download(self, key: str, path: Path, size: int | None, **options: Any) -> bool:
         """Whether the file is there. Less than `size` is a cut reply. `options` go to fsspec."""
 
@@ -193,20 +191,41 @@ class Remote(Target):
         return path.exists()
 
     def size(self, key: str) -> int | None:
-        size: int | None = (self._info(key) or {}).get("size")
+        size: int | None = (self.infos([key])[0] or {}).get("size")
         return size
 
     def version(self, key: str) -> str | None:
-        info = self._info(key)
-        return None if info is None else _version(info)
+        (info,) = self.infos([key])
+        return None if info is None else version_of(info)
+
+    def version_of_tree(self, key: str) -> str | None:
+        found = None if self.is_http else self._ask("find", [key], [((), {"detail": True})])[0]
+        files = [(path, info) for path, info in sorted((found or {}).items())]
+        if not files or not all(has_validator(info) for _, info in files):
+            return None
+        return cache.digest(repr([(path, version_of(info)) for path, info in files]))
+
+    def infos(self, keys: list[str], may_be_refused: bool = False) -> list[Info | None]:
+        if not may_be_refused:
+            return self._ask("info", keys)
+        calls: list[Call] = [((self._path(key),), {}) for key in keys]
+        answers = self._connected().call("info", [*map(self.where, keys)], calls)
+        return [None if isinstance(answer, Exception) else answer for answer in answers]
+
+    def listing(self, key: str) -> dict[str, Info] | None:
+        """What a folder holds, by name, or `None` if it cannot be listed."""
+        folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"
+        url = folder + self._query if self.is_http else self._path(key)
+        (found,) = self._connected().call("ls", [self.where(key)], [((url,), {"detail": True})])
+        listed = {}
+        for info in () if isinstance(found, Exception) else found:
+            name = info["name"].rstrip("/").removeprefix(folder)
+            if name and "/" not in name and not (self.is_http and "?" in name):
+                listed[unquote(name) if self.is_http else name] = info
+        return listed or None
 
     def children(self, key: str) -> list[str] | None:
-        try:
-            (paths,) = self._ask("ls", [key], [((), {"detail": False})])
-        except PermissionError:
-            return None
-        names = {redacted(path).rstrip("/").rpartition("/")[2] for path in paths or ()}
-        return sorted(map(unquote, names) if self.is_http else names) or None
+        return sorted(self.listing(key) or ()) or None
 
     @contextmanager
     def create(self, key: str) -> Iterator[BinaryIO]:
@@ -249,10 +268,6 @@ class Remote(Target):
         root = self._connected().root
         return (f"{root}/{quote(key) if self.is_http else key}" if key else root) + self._query
 
-    def _info(self, key: str) -> dict[str, Any] | None:
-        info: dict[str, Any] | None = self._ask("info", [key])[0]
-        return info
-
     def _ask(
         self,
         method: str,
@@ -293,5 +308,10 @@ def _restore(location: str, had_secrets: bool) -> Remote:
 ForkingPickler.register(Remote, lambda remote: (Remote, tuple(remote._credentials)))
 
 
-def _version(info: dict[str, Any]) -> str:
-    return repr([info.get(key) for key in ("size", *_VALIDATORS)])
+def has_validator(info: Info) -> bool:
+    return any(map(info.get, _VALIDATORS))
+
+
+def version_of(info: Info) -> str:
+    """By the best validator alone, as a listing may give a time more finely than a request."""
+    return f"{info.get('size')} {next(filter(None, map(info.get, _VALIDATORS)), None)}"

@@ -51,11 +51,11 @@ def paused(archive, monkeypatch):
     """Images whose first read waits for the test, and then scribbles before it decodes."""
     load_into, begun, done = ArchiveRows.load_into, threading.Event(), threading.Event()
 
-    def slowly(self, numbers, rows, filled):
+    def slowly(self, numbers, first, rows, filled):
         begun.set()
         done.wait()
         rows[:] = 7
-        load_into(self, numbers, rows, filled)
+        load_into(self, numbers, first, rows, filled)
 
     monkeypatch.setattr(ArchiveRows, "load_into", slowly)
     images = mnist_store.open(archive)["train"].images

@@ -31,6 +31,7 @@ from mnist_store._formats.spool import COPY_BYTES, Spool
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.deferred import Deferred
 from mnist_store._rows.mapped import MappedRows
+from mnist_store._rows.ranged import RangedRows
 from mnist_store._storage.entry import Entry
 
 TYPES: dict[int, np.dtype[Any]] = {
@@ -123,31 +124,38 @@ def stored_shape(header: Header, payload: int, name: str) -> tuple[int, ...]:
 
 def claim(file: File, asked: Asked) -> Contents:
     load = partial(mapped, file.entry, file.packed, asked.channels)
-    if not file.packed:
+    entry: Any = file.entry
+    if not (file.packed or entry.has_ranges):
         return Contents({"": load()})
     header = read_header(io.BytesIO(file.head), str(file))
+    if not file.packed:
+        shape = stored_shape(header, entry.size() - header.offset, str(file))
+        rows = RangedRows(entry, header.offset, shape, header.dtype)
+        _check_channels(rows, str(file), asked.channels)
+        return Contents({"": rows})
     return Contents({"": Deferred(header.shape, header.dtype, load)})
 
 
 def mapped(entry: Entry, packed: bool, channels: int | None = None) -> MappedRows:
-    rows = imported(entry, _unpack).arrays[""] if packed else _map(entry.path)
+    rows = imported(entry, _unpack).arrays[""] if packed else _map(entry)
     assert isinstance(rows, MappedRows)
     _check_channels(rows, str(entry), channels)
     return rows
 
 
-def header_of(rows: MappedRows) -> Header:
+def header_of(rows: MappedRows | RangedRows) -> Header:
     """The header in front of rows that `mapped` returned."""
     return Header(rows.stored_dtype, rows.shape[: rows.offset // 4 - 1])
 
 
 def header_if_any(rows: Rows) -> Header | None:
     """The same for rows of any format. Those of others start later, or at 0."""
-    is_idx = isinstance(rows, MappedRows) and 0 < rows.offset <= 4 + 4 * len(rows.shape)
-    return header_of(rows) if isinstance(rows, MappedRows) and is_idx else None
+    if isinstance(rows, MappedRows | RangedRows) and 0 < rows.offset <= 4 + 4 * len(rows.shape):
+        return header_of(rows)
+    return None
 
 
-def _check_channels(rows: MappedRows, name: str, channels: int | None) -> None:
+def _check_channels(rows: MappedRows | RangedRows, name: str, channels: int | None) -> None:
     """Colour under a 3-D header looks just like a wrong count, so the user must vouch for it."""
     header, found = header_of(rows), rows.shape[-1]
     if header.shape != rows.shape and channels != found:
@@ -171,12 +179,13 @@ def read_stream(stream: BinaryIO, name: str) -> Array:
     return np.frombuffer(payload, header.dtype).reshape(header.shape)
 
 
-def _map(path: str) -> MappedRows:
-    with open(path, "rb", buffering=0) as file:
+def _map(entry: Entry) -> MappedRows:
+    path = entry.location
+    with open(entry.path, "rb", buffering=0) as file:
         header = read_header(file, path)
         shape = stored_shape(header, os.fstat(file.fileno()).st_size - header.offset, path)
         rows = MappedRows(file, header.offset, shape, header.dtype)
-    rows.origin, rows.reopen = path, partial(_map, path)
+    rows.origin, rows.reopen = path, partial(_map, entry)
     return rows
 
 

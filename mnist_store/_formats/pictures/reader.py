@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
-from mnist_store._base.limits import MAX_CHUNK_BYTES
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.text import listed
 from mnist_store._formats import names, sidecar
@@ -130,8 +129,12 @@ class _Source:
     def __str__(self) -> str:
         return self.path
 
+    @property
+    def location(self) -> str:
+        return self.path
+
     def version(self) -> str:
-        files = {picture.entry.path: picture.entry for group in self.groups for picture in group}
+        files = {p.entry.location: p.entry for group in self.groups for p in group}
         return cache.digest(repr((self.groups, [entry.version() for entry in files.values()])))
 
 
@@ -169,10 +172,7 @@ def _decode(
 
 
 def _encoded(pictures: list[Picture], advance: Advance) -> Iterator[Encoded]:
-    for picture in pictures:
-        chunks: list[bytes] = []
-        with picture.entry.unpacked() as stream:
-            while len(chunks) < MAX_CHUNK_BYTES >> 16 and (chunk := stream.read(2**16)):
-                chunks.append(chunk)
-        yield Encoded(str(picture.entry), data := b"".join(chunks))
+    entries = [picture.entry for picture in pictures]
+    for entry, data in zip(entries, entries[0].read_each(entries) if entries else (), strict=True):
+        yield Encoded(str(entry), data)
         advance(len(data))

@@ -6,30 +6,25 @@ from typing import Any
 
 from mnist_store._formats.base import File, Finding, Format
 from mnist_store._formats.contents import Asked, Contents
-from mnist_store._formats.names import is_file_name
 from mnist_store._formats.zarr.markers import MARKERS, root_in
-from mnist_store._storage.containers import members
 from mnist_store._storage.entry import Entry
 
 
-def _recognises_tree(entry: Entry) -> bool:
-    if not os.path.isdir(entry.path):
-        return root_in(members(entry.path)) is not None
+def _recognises_tree(entry: Entry, is_file: bool) -> Any:
+    if is_file:
+        return root_in(entry.members()) is not None
+    if entry.is_far:
+        from mnist_store._archive import finding
+
+        try:
+            return finding.find(entry.storage())
+        except PermissionError:  # some servers refuse what they lack
+            if entry.name.lower().endswith(".zarr"):
+                raise
+            return None
     # An archive that has lost its root still has this, and deserves to be told so.
     markers = (*MARKERS, "train/images/c") if entry.path.endswith(".zarr") else MARKERS
     return any(os.path.exists(f"{entry.path}/{marker}") for marker in markers)
-
-
-def _recognises_url(remote: Any) -> Any:
-    from mnist_store._archive import finding
-
-    name = remote.location.rpartition("/")[2].lower()
-    try:
-        return None if is_file_name(name) and not name.endswith(".zarr") else finding.find(remote)
-    except PermissionError:  # some servers refuse what they lack
-        if name.endswith(".zarr"):
-            raise
-        return None
 
 
 def _claim(file: File, asked: Asked) -> Contents:
@@ -48,7 +43,6 @@ FORMAT = Format(
     "zarr",
     _claim,
     recognises_tree=_recognises_tree,
-    recognises_url=_recognises_url,
     is_lazy=True,
     check=_check,
 )

@@ -25,9 +25,8 @@ from mnist_store._formats.zarr import conventions
 from mnist_store._rows.base import Array
 from mnist_store._rows.chunked import Deliver
 from mnist_store._rows.sliceable import SliceableRows
-from mnist_store._storage import cache
 from mnist_store._storage.connection import RequestError
-from mnist_store._storage.keyed import Folder, Storage, Zipped
+from mnist_store._storage.keyed import Storage
 
 _USUAL_SPLITS = ("train", "training", "val", "valid", "validation", "test", "extra")
 _USUAL_ARRAYS = ("images", "labels", "image", "label", "x", "y", "X", "data", "targets", "target")
@@ -103,16 +102,16 @@ class _ForeignRows(SliceableRows):
         self.origin, self.zarr_place = node.storage.origin, node
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._node, self.opened_version, self.shape)
+        session = {"_session": self._session}
+        return _restore, (self._node, self.opened_version, self.shape), session
+
+    @property
+    def identity(self) -> str:
+        return str(self._node)
 
     def version(self) -> str | None:
-        """A chunk can be rewritten alone, so every file counts. At a URL that costs too much."""
-        if isinstance(self._node.storage, Zipped):
-            return self._node.storage.version("")
-        if not isinstance(self._node.storage, Folder):
-            return None
-        files = Folder(str(self._node))
-        return cache.digest(repr([(key, files.version(key)) for key in sorted(files.sizes())]))
+        """A chunk can be rewritten alone, so every file counts. Over HTTP that costs too much."""
+        return self._node.storage.version_of_tree(self._node.key)
 
     def gaps(self) -> list[range]:
         return sorted(self._gaps, key=lambda rows: rows.start)

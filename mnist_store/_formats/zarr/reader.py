@@ -1,6 +1,5 @@
 """What a Zarr tree holds, whether it is one of our archives or not."""
 
-import os
 from collections.abc import Iterator
 
 from mnist_store._archive import finding, manifest
@@ -14,8 +13,6 @@ from mnist_store._formats.base import File, Finding
 from mnist_store._formats.contents import Contents
 from mnist_store._formats.zarr import added, foreign
 from mnist_store._formats.zarr.markers import root_in
-from mnist_store._storage.containers import members
-from mnist_store._storage.keyed import Folder, Zipped
 from mnist_store._table.table import IMAGES
 
 
@@ -23,8 +20,8 @@ def tree_of(file: File) -> Tree:
     """The Zarr in a folder, a zip or a tar, or at a URL."""
     if isinstance(file.found, Tree):
         return file.found
-    path = file.entry.path
-    storage = Zipped(path, root_in(members(path)) or "") if os.path.isfile(path) else Folder(path)
+    entry = file.entry
+    storage = entry.storage(root_in(entry.members()) or "" if entry.is_file() else None)
     if (tree := finding.find(storage)) is None:
         raise manifest.damaged_error(storage.where(METADATA), "it is missing")
     return tree

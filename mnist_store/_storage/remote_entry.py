@@ -1,0 +1,223 @@
+"""A file or a folder at a URL. A file is downloaded only when something asks for its `path`."""
+
+import io
+import os
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mnist_store._base.errors import DatasetNotFoundError, changed_error
+from mnist_store._storage import cache, containers, streams
+from mnist_store._storage.entry import HEAD_BYTES, Entry
+from mnist_store._storage.keyed import Request, Storage, Zipped
+from mnist_store._storage.paths import safe_name
+from mnist_store._storage.remote import Info, Remote, has_validator, version_of
+
+# Smaller files are downloaded whole, and so much of a packed one gives its first bytes.
+_SMALL_BYTES = 2**16
+_FILES_AT_ONCE, _BYTES_AT_ONCE = 256, 2**26
+
+
+class RemoteEntry(Entry):
+    """It is the file as it was when it was first asked about. Any other version is an error."""
+
+    is_far = True
+    remote: Remote
+    key: str
+    facts: dict[str, Any]
+    """What has been learned of the file. The entries of its members share it."""
+
+    def __new__(
+        cls, remote: Remote, key: str, facts: dict[str, Any], member: str | None = None
+    ) -> "RemoteEntry":
+        entry = tuple.__new__(cls, (remote.where(key), member))
+        entry.remote, entry.key, entry.facts = remote, key, facts
+        return entry
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = {"info": self._info, "version": self.version()}
+        return RemoteEntry, (self.remote, self.key, kept, self.member)
+
+    def __repr__(self) -> str:
+        return f"{self.remote.identity} {self.key} {self.member}"
+
+    def _learned(self, fact: str, learn: Callable[[], Any]) -> Any:
+        if fact not in self.facts:
+            self.facts[fact] = learn()
+        return self.facts[fact]
+
+    @property
+    def _info(self) -> Info:
+        info: Info = self._learned("info", lambda: self.remote.infos([self.key], True)[0] or {})
+        return info
+
+    def inside(self, member: str) -> "RemoteEntry":
+        return RemoteEntry(self.remote, self.key, self.facts, member)
+
+    def parent(self) -> "RemoteEntry | None":
+        if self.key:
+            return RemoteEntry(self.remote, self.key.rpartition("/")[0], {})
+        outer = self.remote.outer(1)
+        return RemoteEntry(outer[0], "", {}) if outer else None
+
+    def child(self, name: str) -> "RemoteEntry":
+        return RemoteEntry(self.remote, f"{self.key}/{name}".lstrip("/"), {})
+
+    @cached_property
+    def _listed(self) -> dict[str, Info] | None:
+        return self.remote.listing(self.key)
+
+    @property
+    def can_be_listed(self) -> bool:
+        return self._listed is not None
+
+    def is_file(self) -> bool:
+        is_page = self._info.get("mimetype") == "text/html" and self.can_be_listed
+        return self._info.get("type") == "file" and not is_page
+
+    def children(
+        self, is_wanted: Callable[[str], bool], usual: Sequence[str] = ()
+    ) -> list[tuple[str, Entry, bool]]:
+        """If the server lists nothing, those of the `usual` names that it has."""
+        listed = self._listed or {name: {} for name in usual}
+        entries = {name: self.child(name) for name in sorted(listed) if is_wanted(name)}
+        folders = {name for name in entries if listed[name].get("type") == "directory"}
+        vague = [n for n in entries if n not in folders and not has_validator(listed[n])]
+        asked = self.remote.infos([entries[name].key for name in vague], may_be_refused=True)
+        infos = listed | dict(zip(vague, asked, strict=True))
+        for name, entry in entries.items():
+            entry.facts["info"] = infos[name]
+        is_real = {name: info and (self._listed or _is_data(info)) for name, info in infos.items()}
+        return [(name, entry, name in folders) for name, entry in entries.items() if is_real[name]]
+
+    def check_allowed(self) -> None:
+        self.remote.infos([self.key])
+
+    def check_exists(self) -> None:
+        if not self._info:
+            self.check_allowed()
+            raise DatasetNotFoundError(f"there is nothing at {self}. Check the address.")
+
+    def version(self) -> str:
+        """If the server tells no versions apart, each opening has one of its own."""
+        told = version_of(self._info) if has_validator(self._info) else os.urandom(8).hex()
+        return str(self.facts.setdefault("version", told))
+
+    def current_version(self) -> str:
+        now = version_of(self.remote.infos([self.key])[0] or {})
+        return self.version() if now == version_of(self._info) else now
+
+    def size(self) -> int:
+        is_told = self.member is None and self._info.get("size") is not None
+        return int(self._info["size"]) if is_told else super().size()
+
+    @property
+    def path(self) -> str:
+        name = safe_name(self.location.rpartition("/")[2][-200:] or "file")
+
+        def build(folder: Path) -> None:
+            size = self._info.get("size")
+            cache.check_room(self.location, size or 0, folder)
+            if not self.remote.download(self.key, folder / name, size):
+                raise changed_error(self.location)
+            self._check_unchanged()
+
+        whole = self.inside("")  # a name of its own, as making a copy of the file may need it
+        return str(cache.copy_of(whole, self.version(), build, "download") / name)
+
+    @property
+    def _start(self) -> tuple[bytes, bool]:
+        """The first bytes, and whether the server gives ranges."""
+        count = min(HEAD_BYTES, self.size())
+        return self._learned("start", lambda: self.remote.start_of(self.key, count))  # type: ignore[no-any-return]
+
+    @property
+    def has_ranges(self) -> bool:
+        is_large = self.member is None and (self._info.get("size") or 0) > _SMALL_BYTES
+        return is_large and self._start[1]
+
+    def head(self) -> tuple[bytes, bool]:
+        if not self.has_ranges or (head := self._start[0]).startswith(b"BZh"):
+            return super().head()
+        if not head.startswith(streams.COMPRESSED):
+            return head, False
+        with streams.borrowed(self._seekable(), str(self)) as stream:
+            return stream.read(HEAD_BYTES), True
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes | None]:
+        requests = [Request(self.key, start, stop) for start, stop in ranges if start < stop]
+        found = iter(self.remote.read_ranges(requests))
+        return [next(found) if start < stop else b"" for start, stop in ranges]
+
+    def read_unchanged(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        found = [data or b"" for data in self.read_ranges(ranges)]
+        self._check_unchanged()
+        if list(map(len, found)) != [stop - start for start, stop in ranges]:
+            raise changed_error(self.location)
+        return found
+
+    def _check_unchanged(self) -> None:
+        if self.current_version() != self.version():
+            raise changed_error(self.location)
+
+    def _seekable(self) -> io.BufferedReader:
+        return io.BufferedReader(_RangeFile(self), _SMALL_BYTES)
+
+    def zip_index(self) -> list[zipfile.ZipInfo]:
+        def read() -> list[zipfile.ZipInfo]:
+            with containers.explained_zip(self.location), zipfile.ZipFile(self._seekable()) as file:
+                return file.infolist()
+
+        return self._learned("index", read) if self._is_ranged_zip else super().zip_index()
+
+    @property
+    def _is_ranged_zip(self) -> bool:
+        return self.has_ranges and self._start[0].startswith(containers.ZIP_MAGIC)
+
+    def storage(self, prefix: str | None = None) -> Storage:
+        if prefix is None:
+            return self.remote.below(self.key)
+        return Zipped(self if self._is_ranged_zip else Entry(self.path), prefix)
+
+    @classmethod
+    def read_each(cls, entries: Sequence[Any]) -> Iterator[bytes]:
+        """Many requests at a time, and nothing is kept."""
+        if any(entry.member for entry in entries):
+            yield from super().read_each(entries)
+            return
+        largest = max((entry.size() for entry in entries), default=0)
+        step = max(1, min(_FILES_AT_ONCE, _BYTES_AT_ONCE // max(1, largest)))
+        for group in (entries[first : first + step] for first in range(0, len(entries), step)):
+            found = group[0].remote.read_files([entry.key for entry in group])
+            for entry, data in zip(group, found, strict=True):
+                if data is None or len(data) != entry.size():
+                    raise changed_error(str(entry))
+                yield data
+
+
+def _is_data(info: Info) -> bool:
+    """Some servers answer any name with a page."""
+    return info.get("type") == "file" and info.get("mimetype") != "text/html"
+
+
+class _RangeFile(io.RawIOBase):
+    def __init__(self, entry: RemoteEntry) -> None:
+        self._entry, self._at = entry, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._entry.size())[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        stop = min(self._at + len(buffer), self._entry.size())
+        data = self._entry.read_ranges([(self._at, stop)])[0] or b""
+        buffer[: len(data)], self._at = data, self._at + len(data)
+        return len(data)
