@@ -5,11 +5,12 @@ import sysconfig
 
 from setuptools import Extension, setup
 
-flags = ["-O3", "-funroll-loops", "-Wall", "-Wextra"]
+headers = ("batches", "lookup", "pixels", "resampling", "tones")
+flags = ["-O3", "-fno-trapping-math", "-funroll-loops", "-Wall", "-Wextra"]
 kernel = Extension(
     "mnist_store._kernel.native",
     ["mnist_store/_kernel/native.c"],
-    depends=[f"mnist_store/_kernel/{name}.h" for name in ("batches", "lookup", "pixels")],
+    depends=[f"mnist_store/_kernel/{name}.h" for name in headers],
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     extra_compile_args=[] if sys.platform == "win32" else flags,
     py_limited_api=True,

@@ -38,7 +38,7 @@ def _clear() -> None:
 
 def _ours(source: Any, options: Any = None, **order: Any) -> Iterator[Any]:
     train = mnist_store.open(source, storage_options=options)["train"]
-    return iter(train.batches(BATCH, **order or {"shuffle": True}))
+    return iter(train.batches(BATCH, shuffle=True, **order))
 
 
 def _scattered(archive: Path, count: int) -> Iterator[Any]:

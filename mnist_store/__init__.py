@@ -11,8 +11,11 @@ from mnist_store._api.browse import Viewer, browse
 from mnist_store._api.concat import concat
 from mnist_store._api.convert import convert
 from mnist_store._api.dataset import Dataset
+from mnist_store._api.diff import diff
 from mnist_store._api.edit import edit
 from mnist_store._api.fetch import fetch
+from mnist_store._api.history import History, Version, history
+from mnist_store._api.loader import Loader
 from mnist_store._api.open import open, open_idx, open_pair
 from mnist_store._api.store import Store
 from mnist_store._api.verify import verify
@@ -25,13 +28,13 @@ from mnist_store._base.errors import (
 )
 from mnist_store._formats.idx.writer import IdxWriter, write_idx
 from mnist_store._inspect.auditing import Audit
+from mnist_store._inspect.differences import Diff
 from mnist_store._inspect.report import Problem, Report
 from mnist_store._inspect.statistics import Stats
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
-from mnist_store._loader.loader import Loader
 from mnist_store._table.lazy import LazyArray
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Audit",
@@ -40,8 +43,10 @@ __all__ = [
     "DataWarning",
     "Dataset",
     "DatasetNotFoundError",
+    "Diff",
     "FieldBatch",
     "FormatError",
+    "History",
     "IdxWriter",
     "IndexedBatch",
     "IndexedFieldBatch",
@@ -52,13 +57,16 @@ __all__ = [
     "Report",
     "Stats",
     "Store",
+    "Version",
     "Viewer",
     "audit",
     "browse",
     "concat",
     "convert",
+    "diff",
     "edit",
     "fetch",
+    "history",
     "open",
     "open_idx",
     "open_pair",

@@ -128,7 +128,8 @@ def test_every_crop_of_the_padded_picture_is_as_likely(mode):
     padded = np.pad(picture, ((2, 4), (1, 3)), mode)
     places = {padded[y : y + 10, x : x + 12].tobytes() for y in range(7) for x in range(5)}
     crops = changed(
-        np.tile(picture, (7000, 1, 1)), augment.RandomCrop((10, 12), (1, 2, 3, 4), mode)
+        np.tile(picture, (7000, 1, 1)),
+        augment.RandomCrop((10, 12), (1, 2, 3, 4), padding_mode=mode),
     )
     found, counts = np.unique(crops, axis=0, return_counts=True)
     assert {crop.tobytes() for crop in found} == places
@@ -189,7 +190,7 @@ def test_soft_labels_are_each_images_share(mixer):
     [
         (augment.RandomCrop(40, 2), "larger than pictures"),
         (augment.RandomCrop(28, -1), "at least 0"),
-        (augment.RandomCrop(28, 2, "wrap"), "one of constant"),
+        (augment.RandomCrop(28, 2, padding_mode="wrap"), "one of constant"),
         (augment.RandomCrop(28, 2, fill=-0.4), "before normalize"),
         (augment.RandomHorizontalFlip(1.5), "from 0 to 1"),
         (augment.RandomAffine((9, 3)), "other way round"),
@@ -212,9 +213,9 @@ def test_colours_are_not_jittered_on_another_scale():
 
 
 def test_masks_that_would_not_move_with_their_images_are_warned_of():
-    masked = Dataset.from_arrays(X, X > 0)
+    masked = Dataset.from_arrays(X, X[:, ::2] > 0)
     masked.batches(8, augment=augment.Cutout(4))
-    with pytest.warns(DataWarning, match="no longer line up"):
+    with pytest.warns(DataWarning, match="moves only the images"):
         masked.batches(8, augment=augment.RandomHorizontalFlip())
 
 

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from mnist_store._api.loader import Loader
 from mnist_store._api.lookup import Indexed, lookups
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._inspect import statistics
+from mnist_store._inspect.fingerprint import fingerprint
 from mnist_store._loader.batch import Batch
-from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS, Loader
+from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS
 from mnist_store._ops.labels import widened
 from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import Array
@@ -162,6 +164,7 @@ class Dataset(Indexed):
         fields: Sequence[str] | None = None,
         weights: Any = None,
         epoch_size: int | None = None,
+        sampler: Callable[[int], Any] | None = None,
     ) -> Loader:
         """A loader of fresh, writable batches, in bounded memory. Each pass is the next epoch.
 
@@ -175,8 +178,8 @@ class Dataset(Indexed):
             rank: Which of the `world_size` processes this is.
             world_size: How many processes share each epoch. They need the same `seed`. If it
                 is left out, a `TorchLoader` that shuffles follows `torch.distributed`.
-            augment: A step of `mnist_store.augment`, or a list of them. A function `(images, rng)`
-                may stand alone or end the list, and gets the finished batch.
+            augment: A step of `mnist_store.augment` or of torchvision, a list of them, or `Views`.
+                A function `(images, rng)` may stand alone or end the list, and gets the batch.
             with_indices: Give each batch the member `indices`, its rows' numbers.
             block_rows: For `"block"`, the rows in a run.
             window_blocks: For `"block"`, the runs that are mixed together.
@@ -184,6 +187,8 @@ class Dataset(Indexed):
             weights: `"balanced"`, or a weight for each row. Rows are then drawn with replacement,
                 which needs `shuffle=True`.
             epoch_size: How many rows are drawn in an epoch. By default as many as there are.
+            sampler: In place of `shuffle`, a function from an epoch's number to its row numbers.
+                For ranks and for resuming, it must give the same rows whenever it is asked.
 
         Raises:
             ValueError: The settings cannot be met, such as more ranks than rows.
@@ -208,6 +213,7 @@ class Dataset(Indexed):
             fields=fields,
             weights=weights,
             epoch_size=epoch_size,
+            sampler=sampler,
         )
 
     def select(self, rows: slice | Sequence[int] | Array) -> "Dataset":
@@ -438,6 +444,14 @@ class Dataset(Indexed):
         chosen = self._chosen([rows] if indexing.is_integer(rows) else rows)
         sheet.check_count(len(chosen), len(self))
         return sheet.sheet(self._table, np.asarray(chosen), predictions)
+
+    def fingerprint(self) -> str:
+        """A SHA-256 of the values, types, class names and fields, whatever they are stored in.
+
+        >>> len(mnist_store.fetch("sample")["test"].fingerprint())
+        64
+        """
+        return fingerprint(self._table)
 
     def stats(self) -> statistics.Stats:
         """Read everything once, for `count`, `class_counts`, and each channel's `mean` and `std`.

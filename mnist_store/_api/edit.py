@@ -22,17 +22,20 @@ from mnist_store._table.table import Splits, all_columns
 
 if TYPE_CHECKING:
     from mnist_store._archive.manifest import Manifest
+    from mnist_store._archive.past import Past
 
 
 @contextmanager
-def edit(path: PathLike) -> Iterator[MutableMapping[str, Dataset]]:
+def edit(path: PathLike, *, message: str = "") -> Iterator[MutableMapping[str, Dataset]]:
     """Change an archive's splits. All changes appear at once, when the block ends without error.
 
     Assign any dataset to a split, or delete a split. Shards whose rows did not change are neither
-    read nor written. A second editor waits for the first.
+    read nor written. A second editor waits for the first. An edit that changes something makes a
+    version: see `history`.
 
     Args:
         path: A Zarr folder on disk that `convert` wrote.
+        message: What the version is to say of itself.
 
     Raises:
         DatasetNotFoundError: There is nothing at the path.
@@ -45,14 +48,10 @@ def edit(path: PathLike) -> Iterator[MutableMapping[str, Dataset]]:
     >>> mnist_store.open("digits.zarr")
     <Store: 'train': 1,200 images, 28x28 uint8, uint8 labels>
     """
-    if is_url(path):
-        raise _not_editable(redacted(str(path)), "a URL")
-    folder = Path(os.path.realpath(absolute(path)))
-    _manifest(Path(atomic.survivor(str(folder))))
-    with ExitStack() as stack:
-        with atomic.remedies(folder):
-            new = stack.enter_context(atomic.claimed(folder))
-        root = _manifest(folder)
+    if not isinstance(message, str):
+        raise TypeError(f"message is a text, not {message!r}.")
+    with locked(path) as (past, new):
+        folder = past.archive
         splits = _Splits(Store(*open_source(folder, Asked())))
         try:
             yield splits
@@ -60,7 +59,33 @@ def edit(path: PathLike) -> Iterator[MutableMapping[str, Dataset]]:
             splits.is_over = True
         if splits.tables != splits.before:
             with atomic.remedies(folder):
-                _publish(splits.tables, splits.before, root, folder, new)
+                _publish(splits.tables, splits.before, past, new, message)
+
+
+def past_of(path: PathLike) -> "Past":
+    from mnist_store._archive.past import Past
+
+    if is_url(path):
+        raise _not_editable(redacted(str(path)), "a URL")
+    folder = Path(os.path.realpath(absolute(path)))
+    return Past(folder, _manifest(Path(atomic.survivor(str(folder)))))
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[tuple["Past", Path]]:
+    """Wait to be an archive's only writer. Yields its past, and where to build its next version."""
+    folder = past_of(path).archive
+    if folder.parent.name.endswith(".versions"):
+        raise FormatError(f"{folder} is a past version. Restore it, and edit the archive.")
+    if not is_swappable(folder):
+        raise FormatError(
+            f"{folder} is the current folder or a mount point, and cannot be swapped for a new "
+            "one. Leave it, or move the archive into a folder of its own."
+        )
+    with ExitStack() as stack:
+        with atomic.remedies(folder):
+            new = stack.enter_context(atomic.claimed(folder))
+        yield past_of(folder), new
 
 
 class _Splits(MutableMapping[str, Dataset]):
@@ -101,6 +126,8 @@ def _manifest(folder: Path) -> "Manifest":
     from mnist_store._archive import finding
     from mnist_store._storage.keyed import Folder
 
+    if not folder.exists() and "@" in folder.name:
+        raise DatasetNotFoundError(f"{folder} is no archive. A version cannot change: restore it.")
     if not folder.exists():
         raise DatasetNotFoundError(f"{folder} does not exist. Write an archive with convert().")
     tree = finding.find(Folder(str(folder))) if folder.is_dir() else None
@@ -109,11 +136,6 @@ def _manifest(folder: Path) -> "Manifest":
         raise _not_editable(str(folder), kind)
     if tree.inner:
         raise FormatError(f"{folder} is a part of {tree.storage.location}. Edit that.")
-    if not is_swappable(folder):
-        raise FormatError(
-            f"{folder} is the current folder or a mount point, and cannot be swapped for a new "
-            "one. Leave it, or move the archive into a folder of its own."
-        )
     return tree.manifest
 
 
@@ -124,10 +146,11 @@ def _not_editable(where: str, kind: str) -> FormatError:
     )
 
 
-def _publish(splits: Splits, before: Splits, root: "Manifest", folder: Path, new: Path) -> None:
+def _publish(splits: Splits, before: Splits, past: "Past", new: Path, message: str) -> None:
     from mnist_store._archive.revising import Revision
     from mnist_store._storage.keyed import Folder
 
+    root, folder = past.present, past.archive
     check_split_names(splits)
     replacing.check_classes_agree(splits, before)
     ours = {(sharding.split, sharding.column) for sharding in root.arrays}
@@ -142,10 +165,11 @@ def _publish(splits: Splits, before: Splits, root: "Manifest", folder: Path, new
     atomic.clear(new)
     try:
         with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
-            revision.write(new, advance)
+            revision.write(new, past.next_record(message), advance)
         open_source(new, Asked())  # what would not open is never published
         if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
             raise changed_error(str(folder))
-        atomic.publish(new, folder)
+        if absorbed or not _manifest(new).holds_the_same_as(root):
+            past.publish(new)
     finally:
         atomic.clear(new)

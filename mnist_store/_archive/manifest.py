@@ -1,6 +1,7 @@
 """The root attributes of an archive: everything that we need to read it, under one checksum."""
 
 import json
+import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
@@ -26,6 +27,16 @@ class Traits(NamedTuple):
     channels_first: bool
 
 
+class Record(NamedTuple):
+    """Which version an archive is. As first written, it stores none."""
+
+    number: int = 1
+    time: float | None = None
+    message: str = ""
+    past: tuple[str, ...] = ()
+    """The `write_id` of each earlier version that was kept."""
+
+
 @dataclass(frozen=True)
 class Manifest:
     write_id: str
@@ -33,6 +44,13 @@ class Manifest:
     arrays: dict[Sharding, list[Seal]]
     unrelated: tuple[str, ...] = ()
     """Arrays that others added, and that only happen to be as long as a split."""
+    record: Record = Record()
+
+    def holds_the_same_as(self, other: "Manifest") -> bool:
+        return (list(self.splits.items()), self.arrays) == (
+            list(other.splits.items()),
+            other.arrays,
+        )
 
     def root(self) -> dict[str, Any]:
         content: dict[str, Any] = {
@@ -50,6 +68,8 @@ class Manifest:
         }
         if self.unrelated:
             content["unrelated"] = self.unrelated
+        if self.record.number > 1:
+            content["version"] = self.record._asdict()
         return {**GROUP, "attributes": {MARK: {**content, "checksum": _checksum(content)}}}
 
 
@@ -115,7 +135,14 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         if with_images != set(splits) or len(counts) != len(splits):
             raise ValueError("its arrays do not pair up")
         unrelated = tuple(map(str, content.get("unrelated", ())))
-        return Manifest(str(content["write_id"]), splits, arrays, unrelated)
+        write_id, (number, time, message, past) = (
+            content["write_id"],
+            Record(**content.get("version", {})),
+        )
+        if not all(re.fullmatch(r"\w{1,64}", name) for name in (write_id, *past)):
+            raise ValueError("it has a write_id that cannot name a folder")
+        record = Record(int(number), time and float(time), str(message), tuple(past))
+        return Manifest(write_id, splits, arrays, unrelated, record)
     except FormatError:
         raise
     except (KeyError, OverflowError, TypeError, ValueError) as error:

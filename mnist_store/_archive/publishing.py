@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mnist_store._archive.manifest import METADATA
+from mnist_store._archive.past import Past
 from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
+from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import Advance
 from mnist_store._storage import atomic, destination
 from mnist_store._storage.entry import Entry
@@ -39,7 +41,16 @@ def to_folder(
             path, overwrite, sources, lambda _, key: marked and _is_ours(job, key)
         )
 
-    with atomic.staged(path, check, resume=job.is_resumable) as new:
+    def finish(new: Path, destination: Path) -> None:
+        past.publish(new) if past and past.exists else atomic.publish(new, destination)
+
+    with atomic.staged(path, check, resume=job.is_resumable, finish=finish) as new:
+        try:
+            past = Past.of(path.resolve())
+        except FormatError:  # a damaged archive may be overwritten
+            past = None
+        if past and past.exists:
+            job.record = past.next_record("Overwrite")
         if new.is_file():
             new.unlink()
         new.mkdir(exist_ok=True)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnist_store._archive import attributes, cargo, shard
-from mnist_store._archive.manifest import METADATA, Manifest, inner_metadata
+from mnist_store._archive.manifest import METADATA, Manifest, Record, inner_metadata
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
@@ -41,7 +41,7 @@ class _Stretch(NamedTuple):
 class Revision:
     def __init__(self, folder: Folder, root: Manifest, splits: Splits, absorbed: list[str]) -> None:
         """`absorbed` are the keys of arrays that others added, and that were opened as fields."""
-        self._folder, self._root = folder, root
+        self._folder, self._root, self._are_here = folder, root, dict[ArchiveRows, bool]()
         self._sources = {
             self._plan(split, column, rows): rows
             for split, table in splits.items()
@@ -53,7 +53,8 @@ class Revision:
         unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
         self._job = Conversion(splits, self._sources, unrelated=unrelated)
 
-    def write(self, new: Path, advance: Advance) -> None:
+    def write(self, new: Path, record: Record, advance: Advance) -> None:
+        self._job.record = record
         standing = attributes.read(self._folder, self._nodes)
         added = attributes.inherited(self._sources) | {k: v for k, v in standing.items() if v}
         new.mkdir()
@@ -156,7 +157,7 @@ class Revision:
         self, sharding: Sharding, rows: Rows, advance: Advance
     ) -> Iterator[Iterable[bytes]]:
         step = sharding.chunk_rows
-        spans = [range(len(rows))[first : first + step] for first in range(0, len(rows), step)]
+        spans = [range(first, min(first + step, len(rows))) for first in range(0, len(rows), step)]
         pairs = [(span, self._unchanged(sharding, rows, span)) for span in spans]
         for _, group in groupby(pairs, lambda pair: id(pair[1].source) if pair[1] else None):
             run = list(group)
@@ -175,7 +176,10 @@ class Revision:
             return None
         old, (start, stop) = found.source.sharding, (found.rows.start, found.rows.stop)
         # Equal seals mean equal bytes, wherever the rows were opened from.
-        is_here = self._root.arrays.get(old) == found.source.seals
+        if (is_here := self._are_here.get(found.source)) is None:
+            is_here = self._are_here[found.source] = (
+                self._root.arrays.get(old) == found.source.seals
+            )
         is_alike = (old.codec, old.chunk_rows) == (sharding.codec, sharding.chunk_rows)
         is_whole = not start % old.chunk_rows and (
             stop == old.shape[0] or not stop % old.chunk_rows

@@ -68,6 +68,7 @@ class Conversion:
     ) -> None:
         """`carried` are others' files, by their new keys. `unrelated` is for the manifest."""
         self.carried, self._unrelated = carried or {}, tuple(unrelated)
+        self.record = manifest.Record()
         self._splits, self._sources, self._executor = splits, sources, executor
         _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
@@ -150,6 +151,7 @@ class Conversion:
                 for sharding in self._sources
             },
             self._unrelated,
+            self.record,
         )
 
     def _resume(self, target: Target) -> dict[_Task, Seal]:
@@ -184,7 +186,8 @@ class Conversion:
                     f"{target.where(key)} did not arrive as it was written. Check that all "
                     "workers see the same destination and nothing else writes there; run again."
                 )
-        target.delete([key for key in sizes if key.endswith(UNFINISHED)])
+        if unfinished := [key for key in sizes if key.endswith(UNFINISHED)]:
+            target.delete(unfinished)
 
     def _rows(self, task: _Task) -> Rows:
         return subset(self._sources[task.sharding], task.sharding.rows_of(task.shard))

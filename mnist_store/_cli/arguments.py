@@ -16,7 +16,7 @@ import mnist_store
 from mnist_store import _kernel
 from mnist_store._api.convert import TARGETS
 from mnist_store._base.text import printable
-from mnist_store._cli import commands
+from mnist_store._cli import commands, versions
 from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
 
@@ -130,6 +130,41 @@ def _append(parser: ArgumentParser) -> None:
     _source(parser)
     about = "add to this split only (default: each split of SOURCE to its namesake)"
     parser.add_argument("--split", metavar="NAME", help=about)
+    parser.add_argument("-m", "--message", default="", help="what the new version is to say")
+
+
+def _archive(parser: ArgumentParser) -> None:
+    parser.add_argument("archive", metavar="ARCHIVE", help="a Zarr folder that convert wrote")
+
+
+def _log(parser: ArgumentParser) -> None:
+    _archive(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def _diff(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", metavar="OLD", help="any source, such as ARCHIVE@1")
+    add("new", metavar="NEW", help="the source to compare it with")
+    add("--json", action="store_true", help="print JSON, with every row")
+    add("-o", "--output", type=_png, metavar="FILE.png", help="draw the changed images too")
+
+
+def _tag(parser: ArgumentParser) -> None:
+    _archive(parser)
+    parser.add_argument("version", nargs="?", metavar="VERSION", help="default: the present")
+    parser.add_argument("name", metavar="NAME", help="letters, digits and _.+-")
+
+
+def _restore(parser: ArgumentParser) -> None:
+    _archive(parser)
+    parser.add_argument("version", metavar="VERSION", help="a number or a tag")
+
+
+def _prune(parser: ArgumentParser) -> None:
+    _archive(parser)
+    about = "how many earlier versions stay, besides tagged ones"
+    parser.add_argument("--keep", type=int, required=True, metavar="N", help=about)
 
 
 def _verify(parser: ArgumentParser) -> None:
@@ -154,6 +189,11 @@ _COMMANDS: dict[str, tuple[Command, Callable[[ArgumentParser], None], str]] = {
     "audit": (commands.audit, _audit, "catalog:sample"),
     "convert": (commands.convert, _convert, "catalog:sample sample.zarr"),
     "append": (commands.append, _append, "sample.zarr new-pictures --split train"),
+    "log": (versions.log, _log, "sample.zarr"),
+    "diff": (versions.diff, _diff, "sample.zarr@1 sample.zarr"),
+    "tag": (versions.tag, _tag, "sample.zarr 1 paper"),
+    "restore": (versions.restore, _restore, "sample.zarr paper"),
+    "prune": (versions.prune, _prune, "sample.zarr --keep 5"),
     "verify": (commands.verify, _verify, "sample.zarr --against catalog:sample"),
     "fetch": (commands.fetch, _fetch, "fashion-mnist"),
     "cache": (commands.show_cache, _cache, "--clear"),

@@ -131,7 +131,7 @@ def convert(arguments: Namespace) -> None:
 def append(arguments: Namespace) -> None:
     """Add a dataset's rows to an archive, in place."""
     store = choosing.pick_store(arguments)
-    with _edit.edit(arguments.archive) as splits:
+    with _edit.edit(arguments.archive, message=arguments.message) as splits:
         added = choosing.pick_additions(store, splits, arguments.split)
         for name, dataset in added.items():
             tables = {key: table_of(own) for key, own in splits.items()}

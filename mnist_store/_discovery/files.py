@@ -118,7 +118,7 @@ def inside_folder(outer: Name, folder: str) -> Name:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.endswith("~") or name in _NEVER_SEARCHED
+    return name.startswith(".") or name.endswith(("~", ".versions")) or name in _NEVER_SEARCHED
 
 
 def _may_be_data(path: str) -> bool:

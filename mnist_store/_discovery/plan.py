@@ -17,6 +17,7 @@ from mnist_store._formats import names
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import CLASSES, SPLIT
 from mnist_store._rows.base import TEXT, Array, Indices
+from mnist_store._table.labels import distinct
 from mnist_store._table.table import LABELS
 
 _MOST_SPLITS = 16
@@ -155,7 +156,11 @@ def _column(offer: Offer, link: Link | None, count: int) -> Column | None:
         return Column(offer, link.places)
     if offer.key in offer.contents.headed and len(offer.rows) == count + 1:
         return Column(offer, np.arange(1, count + 1))
-    return Column(offer) if len(offer.rows) == count and offer.name.role != CLASSES else None
+    if len(offer.rows) != count or offer.name.role == CLASSES:
+        return None
+    # As many classes as images is a coincidence, unless a name repeats.
+    is_list = offer.name.role == LABELS and names.parse(offer.title).is_class_list
+    return None if is_list and len(distinct(offer.rows)) == count else Column(offer)
 
 
 def _divided(host: Host, whole: Split, plan: Plan) -> Iterator[tuple[str, Split]]:

@@ -38,7 +38,12 @@ def entry_at(source: PathLike, options: Any = None) -> Entry:
 
         return RemoteEntry(Remote(str(source), options), "", {})
     path = absolute(source)
-    return Entry(path if os.path.exists(path) else atomic.survivor(path))
+    path = path if os.path.exists(path) else atomic.survivor(path)
+    if "@" in os.path.basename(path) and not os.path.lexists(path):
+        from mnist_store._archive.past import resolved
+
+        path = resolved(path)
+    return Entry(path)
 
 
 def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:

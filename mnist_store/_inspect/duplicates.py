@@ -1,7 +1,7 @@
 """Finding equal images and blank ones. A quick hash proposes, and the pixels decide."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,18 @@ def scan(images: Rows, channel_axis: int | None, hashes: Array, advance: Advance
     is_ours = stored(images) == [images] and images.origin is not None
     each(read, range(0, len(images), step), None if is_ours or is_mapped else 1)
     return np.sort(np.concatenate(blank))
+
+
+def digests(rows: Rows, chosen: Indices, dtype: Any) -> Array:
+    """A hash of each chosen row that can be trusted without a second look."""
+    step, found = rows.rows_in(PIECE_BYTES // 4), [np.empty(0, np.uint64)]
+    for first in range(0, len(chosen) if rows.row_bytes else 0, step):
+        words = _words(rows.gather(chosen[first : first + step]).astype(dtype, copy=False))
+        keys = hashed(np.arange(words.shape[1], dtype=np.uint64), key=words.shape[1]) | np.uint64(1)
+        mixed = words * keys  # which forgets high bits, so they are folded down for a second turn
+        mixed ^= mixed >> np.uint64(32)
+        found.append(np.einsum("ij,j->i", mixed, keys[::-1].copy()))
+    return np.concatenate(found) if rows.row_bytes else np.zeros(len(chosen), np.uint64)
 
 
 def _words(images: Array) -> Array:

@@ -1,7 +1,9 @@
 """A contact sheet: pictures in rows, each with a caption."""
 
 import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from mnist_store._base.text import counted, printable
 from mnist_store._inspect.classes import Classes
 from mnist_store._inspect.drawing import Pictures
-from mnist_store._rows.base import Indices
+from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.lazy import as_rows
 from mnist_store._table.table import Table
@@ -35,26 +37,47 @@ def check_count(count: int, total: int) -> None:
         )
 
 
-def captions(table: Table, rows: Indices) -> list[str]:
+def captions(table: Table, rows: Indices, numbers: Indices | None = None) -> list[str]:
+    titles = [f"#{number}" for number in (rows if numbers is None else numbers)]
     if table.labels is None:
-        return [f"#{row}" for row in rows]
+        return titles
     labels = Classes(table.labels, table.classes).captions(rows)
-    return [f"#{row}: {label}" for row, label in zip(rows, labels, strict=True)]
+    return [f"{title}: {label}" for title, label in zip(titles, labels, strict=True)]
 
 
-def sheet(table: Table, rows: Indices, predictions: Any = None) -> Image.Image:
-    count = len(rows)
+def sheet(
+    table: Table, rows: Indices, predictions: Any = None, numbers: Indices | None = None
+) -> Image.Image:
+    """`numbers` are what the rows are called, if not by their own."""
+    answers, are_wrong = _answers(table, rows, predictions)
+    texts = zip(captions(table, rows, numbers), answers, strict=True)
+    return _drawn(partial(Pictures(table).read, rows), list(texts), are_wrong)
+
+
+def of_several(shown: Sequence[tuple[Table, int, str]]) -> Image.Image:
+    """Rows of any tables, each with its lines of text."""
+
+    def read(side: int) -> Array:
+        drawers = {id(table): table for table, _, _ in shown}
+        pictures = {key: Pictures(table) for key, table in drawers.items()}
+        tiles = [pictures[id(table)].read(np.array([row]), side)[0] for table, row, _ in shown]
+        size = np.max([tile.shape for tile in tiles], 0)
+        return np.stack([np.pad(tile, [(0, n) for n in size - tile.shape]) for tile in tiles])
+
+    return _drawn(read, [text.split("\n") for _, _, text in shown], [False] * len(shown))
+
+
+def _drawn(
+    read: Callable[[int], Array], captions: Sequence[Sequence[str]], are_wrong: list[bool]
+) -> Image.Image:
+    count = len(captions)
     across = min(count, max(10, math.isqrt(count)))
     across = next((n for n in range(across, across * 3 // 4, -1) if count % n == 0), across)
-    pictures = Pictures(table).read(rows, min(3 * _TILE, _SHEET_SIDE // across))
+    pictures = read(min(3 * _TILE, _SHEET_SIDE // across))
     zoom = max(1, _TILE // max(pictures.shape[1:3]))
     height, width = (zoom * side for side in pictures.shape[1:3])
 
-    answers, are_wrong = _answers(table, rows, predictions)
-    texts = [
-        [printable(line)[:_LONGEST_CAPTION] for line in lines if line]
-        for lines in zip(captions(table, rows), answers, strict=True)
-    ]
+    texts = [[printable(line)[:_LONGEST_CAPTION] for line in lines if line] for lines in captions]
     font = _font(texts)
     step_x = max(width, *(math.ceil(font.getlength(n)) for own in texts for n in own)) + _MARGIN
     step_y = height + _LINE * max(map(len, texts)) + _MARGIN

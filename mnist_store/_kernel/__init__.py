@@ -10,7 +10,7 @@ except ImportError:
     native = None
 
 MOST_SIDE = 2**14
-MOST_STEPS = 32
+MOST_STEPS = 64
 MOST_CHANNELS = 64
 
 

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 #include "pixels.h"
+#include "tones.h"
+#include "resampling.h"
 
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
 #define MAY_HAVE_AVX2
@@ -19,7 +21,7 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
-#define MOST_STEPS 32
+#define MOST_STEPS 64
 #define MOST_CHANNELS 64
 #define MOST_THREADS 16
 #define TILE 32 /* pixels, over which the means of interleaved channels are laid out */
@@ -31,15 +33,16 @@
 typedef struct {
     int kind, mode;
     Size size; /* of its result */
-    Py_buffer draws, fill;
-    Py_ssize_t draws_each;
+    Py_buffer draws, fill; /* with a value for each channel of its result */
+    Py_buffer on, table;   /* either may be empty */
+    Py_ssize_t draws_each, entries;
 } Step;
 
 /* Image `n` is read from `rows[n]` and written to `targets[n]`. */
 typedef struct {
     const uint8_t **rows;
     char **targets;
-    Py_ssize_t count, channels, step_count;
+    Py_ssize_t count, step_count, given_channels, most_channels, channels; /* the last as written */
     Size size, largest;
     int reads_planes, writes_planes, writes_floats, is_only_scaled, uses_avx2;
     Step steps[MOST_STEPS];
@@ -82,33 +85,61 @@ INLINE void relay(const uint8_t *in, uint8_t *out, ptrdiff_t area, ptrdiff_t cha
         from_planes(in, out, area, channels);
 }
 
-INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, const uint8_t *in,
-                  Size from, uint8_t *out)
+INLINE void warp(const Worker *own, int mode, const uint8_t *in, Size size, uint8_t fill, uint8_t *out)
 {
-    const ptrdiff_t area = from.height * from.width, channels = own->job->channels;
+    if (mode == PILLOW_BICUBIC)
+        bicubic(in, own->xs, own->ys, out, size);
+    else
+        frame(in, size, mode == MASKED ? 0 : fill, own->framed);
+    if (mode == PILLOW_BILINEAR)
+        extend_edges(own->framed, size);
+    if (mode == NEAREST)
+        nearest(own->framed, own->xs, own->ys, own->places, out, size);
+    else if (mode != PILLOW_BICUBIC)
+        bilinear(own->framed, own->xs, own->ys, own->pairs, own->squares, out, size);
+    if (mode > BILINEAR)
+        fade(own->xs, own->ys, out, size, fill, mode != MASKED);
+}
+
+INLINE const Tap *entry(const Step *step, int64_t number)
+{
+    const ptrdiff_t taps = MAX(step->size.height, step->size.width) * step->mode;
+    return (const Tap *)step->table.buf + clamp(number, 0, step->entries - 1) * taps;
+}
+
+INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, const uint8_t *in,
+                  Size from, ptrdiff_t channels, uint8_t *out)
+{
+    const ptrdiff_t area = from.height * from.width, new_area = step->size.height * step->size.width;
     const uint8_t *fill = step->fill.buf;
-    if (step->kind == WARP) {
-        const int64_t *shifts = step->draws_each > 6 ? draw + 6 : NULL;
+    const int64_t *shifts = step->kind == WARP && step->draws_each > 6 ? draw + 6 : NULL;
+    if ((step->kind == ERASE || step->kind == TONE) && in != out)
+        memcpy(out, in, (size_t)(channels * area));
+    switch (step->kind) {
+    case WINDOW:
+        for (ptrdiff_t c = 0; c < channels; c++)
+            window(in + c * area, from, out + c * new_area, step->size, draw, step->mode, fill[c]);
+        break;
+    case WARP:
         coordinates(own->xs, own->places, from, from.width, draw, shifts);
         coordinates(own->ys, own->places, from, from.height, draw + 3, shifts ? shifts + area : 0);
-    } else if (step->kind != WINDOW && in != out) {
-        memcpy(out, in, (size_t)(channels * area));
-    }
-    if (step->kind == JITTER)
-        jitter(out, area, channels, draw);
-    for (ptrdiff_t c = 0; c < channels; c++) {
-        uint8_t *plane = out + c * step->size.height * step->size.width;
-        if (step->kind == WINDOW) {
-            window(in + c * area, from, plane, step->size, draw, step->mode, fill[c]);
-        } else if (step->kind == WARP) {
-            frame(in + c * area, from, fill[c], own->framed);
-            if (step->mode == NEAREST)
-                nearest(own->framed, own->xs, own->ys, own->places, plane, from);
-            else
-                bilinear(own->framed, own->xs, own->ys, own->pairs, own->squares, plane, from);
-        } else if (step->kind == ERASE) {
-            erase(plane, from, draw, fill[c], step->draws_each > 4 ? draw + 4 + c * area : NULL);
-        }
+        for (ptrdiff_t c = 0; c < channels; c++)
+            warp(own, step->mode, in + c * area, from, fill[c], out + c * area);
+        break;
+    case ERASE:
+        for (ptrdiff_t c = 0; c < channels; c++)
+            erase(out + c * area, from, draw, fill[c], step->draws_each > 4 ? draw + 4 + c * area : NULL);
+        break;
+    case TONE:
+        for (Py_ssize_t n = 0; n < step->draws_each; n += 2)
+            tone(out, own->framed, from, channels, draw[n], draw[n + 1], step->mode);
+        break;
+    case RESAMPLE:
+        resample(in, from, channels, out, step->size, draw, entry(step, draw[2]), entry(step, draw[3]),
+                 step->mode, own->framed, own->pairs, own->squares);
+        break;
+    default:
+        spread_grey(in, channels, out, step->fill.len, area, step->mode);
     }
 }
 
@@ -167,10 +198,10 @@ INLINE void write_floats(const Job *job, const uint8_t *image, float *out, ptrdi
 INLINE void make_image(const Worker *own, Py_ssize_t n)
 {
     const Job *job = own->job;
-    const ptrdiff_t channels = job->channels;
+    ptrdiff_t channels = job->given_channels;
     const uint8_t *image = job->rows[n];
     Size size = job->size;
-    int has_planes = job->reads_planes;
+    int has_planes = job->reads_planes || channels == 1;
     const ptrdiff_t nbytes = channels * size.height * size.width;
     const uint8_t *later = row_to_prefetch(job, n, nbytes);
     const int only_converts = job->writes_floats && !job->step_count;
@@ -182,12 +213,13 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
     }
     for (const Step *step = job->steps; step < job->steps + job->step_count; step++) {
         const int64_t *draw = (const int64_t *)step->draws.buf + n * step->draws_each;
-        const int works_in_place = step->kind == ERASE || step->kind == JITTER;
+        const int works_in_place = step->kind == ERASE || step->kind == TONE;
         uint8_t *out = (image == own->first) == works_in_place ? own->first : own->second;
-        if (step->kind == WINDOW && is_whole_window(size, step->size, draw))
+        if ((step->on.len && !((const uint8_t *)step->on.buf)[n]) ||
+            (step->kind == WINDOW && is_whole_window(size, step->size, draw)))
             continue;
-        apply(own, step, draw, image, size, out);
-        image = out, size = step->size;
+        apply(own, step, draw, image, size, channels, out);
+        image = out, size = step->size, channels = step->fill.len;
     }
     const ptrdiff_t area = size.height * size.width;
     if (has_planes != job->writes_planes && channels > 1) {
@@ -244,11 +276,11 @@ static int equip(Worker *own, Job *job)
 {
     const Size most = job->largest;
     const int needs_planes = job->step_count || job->channels > 1;
-    const size_t planes = needs_planes ? (size_t)(most.height * most.width) * job->channels : 1;
+    const size_t planes = needs_planes ? (size_t)(most.height * most.width) * job->most_channels : 1;
     size_t framed = 1;
     for (Py_ssize_t n = 0; n < job->step_count; n++)
-        if (job->steps[n].kind == WARP)
-            framed = (size_t)(most.height + 4) * (size_t)(most.width + 3);
+        if (job->steps[n].kind != WINDOW)
+            framed = (size_t)(most.height + 4) * (size_t)(most.width + 3) * job->most_channels;
     *own = (Worker){job, malloc(planes), malloc(planes), malloc(framed), malloc(2 * framed),
                     malloc(4 * framed), malloc(4 * framed), malloc(4 * framed), malloc(4 * framed),
                     PyThread_allocate_lock()};

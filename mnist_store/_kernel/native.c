@@ -96,29 +96,41 @@ static int is_picture(Size size)
 static int step_fits(Step *step, const Job *job, Size from)
 {
     if (!is_picture(from) || !is_picture(step->size) || !is_aligned(&step->draws, 8) ||
-        step->fill.len != job->channels || step->mode < 0 || step->mode > SYMMETRIC)
+        step->mode < 0 || step->fill.len < 1 || step->fill.len > MOST_CHANNELS)
         return 0;
-    if (step->kind != WINDOW && (step->size.height != from.height || step->size.width != from.width))
+    const int keeps_size = step->size.height == from.height && step->size.width == from.width;
+    const int keeps_channels = step->fill.len == job->channels;
+    if ((!keeps_size && step->kind != WINDOW && step->kind != RESAMPLE) ||
+        (!keeps_channels && step->kind != CHANNELS) ||
+        (step->on.len && (step->on.len != job->count || !keeps_size || !keeps_channels)))
         return 0;
     const int64_t area = from.height * from.width, each = step->draws.len / 8 / job->count;
+    const int64_t taps = (int64_t)MAX(step->size.height, step->size.width) * MAX(step->mode, 1);
     step->draws_each = (Py_ssize_t)each;
+    step->entries = (Py_ssize_t)(step->table.len / (int64_t)sizeof(Tap) / taps);
     if (each * 8 * job->count != step->draws.len)
         return 0;
-    return step->kind == WINDOW  ? each == 4
-           : step->kind == WARP  ? each == 6 || each == 6 + 2 * area
-           : step->kind == ERASE ? each == 4 || each == 4 + job->channels * area
-                                 : step->kind == JITTER && each == 6;
+    switch (step->kind) {
+    case WINDOW: return step->mode <= SYMMETRIC && each == 4;
+    case WARP: return step->mode <= MASKED && (each == 6 || each == 6 + 2 * area);
+    case ERASE: return each == 4 || each == 4 + job->channels * area;
+    case TONE: return step->mode <= ROUNDED && each % 2 == 0;
+    case RESAMPLE: return each == 4 && step->mode && step->entries && is_aligned(&step->table, 4);
+    default: return step->kind == CHANNELS;
+    }
 }
 
 /* Reads the steps, and returns the size of the last one's result. */
 static Size read_steps(Job *job, PyObject *steps)
 {
     Size size = job->largest = job->size;
+    job->given_channels = job->most_channels = job->channels;
     while (job->step_count < PyTuple_Size(steps)) {
         Step *step = &job->steps[job->step_count];
         Py_ssize_t height, width;
-        if (!PyArg_Parse(PyTuple_GetItem(steps, job->step_count), "(ii(nn)y*y*)", &step->kind,
-                         &step->mode, &height, &width, &step->draws, &step->fill))
+        if (!PyArg_Parse(PyTuple_GetItem(steps, job->step_count), "(ii(nn)y*y*y*y*)", &step->kind,
+                         &step->mode, &height, &width, &step->draws, &step->fill, &step->on,
+                         &step->table))
             break;
         job->step_count++;
         step->size = (Size){height, width};
@@ -126,7 +138,8 @@ static Size read_steps(Job *job, PyObject *steps)
             refuse("a step does not fit its images");
             break;
         }
-        size = step->size;
+        size = step->size, job->channels = step->fill.len;
+        job->most_channels = MAX(job->most_channels, job->channels);
         job->largest.height = size.height > job->largest.height ? size.height : job->largest.height;
         job->largest.width = size.width > job->largest.width ? size.width : job->largest.width;
     }
@@ -196,16 +209,17 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
         PyErr_NoMemory();
     else if (!is_aligned(&rows, 8) || PyTuple_Size(steps) > MOST_STEPS)
         refuse("the rows are not int64, or there are too many steps");
-    if (!PyErr_Occurred() && job.count && matches_rows(&job, sources) &&
-        read_scaling(&job, &mean, &std) && find_rows(&job, sources, rows.buf)) {
+    if (!PyErr_Occurred() && job.count && matches_rows(&job, sources) && find_rows(&job, sources, rows.buf)) {
         const Size size = read_steps(&job, steps);
-        if (!PyErr_Occurred() && find_targets(&job, size, batches, buffers) &&
-            !make_batches(&job, threads))
+        if (!PyErr_Occurred() && read_scaling(&job, &mean, &std) &&
+            find_targets(&job, size, batches, buffers) && !make_batches(&job, threads))
             PyErr_NoMemory();
     }
 
-    for (Py_ssize_t n = 0; n < job.step_count; n++)
-        PyBuffer_Release(&job.steps[n].draws), PyBuffer_Release(&job.steps[n].fill);
+    for (Step *step = job.steps; step < job.steps + job.step_count; step++) {
+        PyBuffer_Release(&step->draws), PyBuffer_Release(&step->fill);
+        PyBuffer_Release(&step->on), PyBuffer_Release(&step->table);
+    }
     for (Py_ssize_t n = 0; buffers && n < PyTuple_Size(batches); n++)
         PyBuffer_Release(&buffers[n]);
     PyBuffer_Release(&rows), PyBuffer_Release(&mean), PyBuffer_Release(&std);

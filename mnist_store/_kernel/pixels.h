@@ -15,15 +15,13 @@
 #define INLINE static __inline
 #endif
 
-enum { WINDOW, WARP, ERASE, JITTER };
+enum { WINDOW, WARP, ERASE, TONE, RESAMPLE, CHANNELS };
 enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
-enum { NEAREST, BILINEAR };
-enum { BRIGHTNESS, CONTRAST, SATURATION };
+enum { NEAREST, BILINEAR, PILLOW_BILINEAR, PILLOW_BICUBIC, MASKED };
 
 #define MOST_SIDE (1 << 14)
 #define PLACE_BITS 14  /* of a pixel, in a coordinate */
 #define WEIGHT_BITS 11 /* of a pixel, in a bilinear weight */
-#define ONE (1 << 16)  /* as a colour factor */
 
 typedef struct {
     ptrdiff_t height, width;
@@ -258,6 +256,54 @@ INLINE void bilinear(const uint8_t *__restrict framed, const int32_t *__restrict
     }
 }
 
+/* Pillow reads past the edge as if it went on, and then fills what lies wholly outside. */
+INLINE void extend_edges(uint8_t *framed, Size size)
+{
+    const ptrdiff_t pitch = size.width + 3;
+    for (uint8_t *row = framed + pitch; row <= framed + size.height * pitch; row += pitch)
+        row[0] = row[1], row[size.width + 1] = row[size.width];
+    memcpy(framed, framed + pitch, (size_t)pitch);
+    memcpy(framed + (size.height + 1) * pitch, framed + size.height * pitch, (size_t)pitch);
+}
+
+INLINE void bicubic(const uint8_t *in, const int32_t *xs, const int32_t *ys, uint8_t *out, Size size)
+{
+    const int32_t one = 1 << WEIGHT_BITS, lengths[2] = {(int32_t)size.width, (int32_t)size.height};
+    for (ptrdiff_t i = 0; i < size.height * size.width; i++) {
+        int32_t weights[2][4], places[2][4];
+        for (int axis = 0; axis < 2; axis++) {
+            const int32_t place = axis ? ys[i] : xs[i], t = place >> (PLACE_BITS - WEIGHT_BITS) & (one - 1);
+            const int32_t t2 = t * t >> WEIGHT_BITS, t3 = t2 * t >> WEIGHT_BITS;
+            weights[axis][0] = 2 * t2 - t - t3, weights[axis][1] = one - 2 * t2 + t3;
+            weights[axis][2] = t + t2 - t3, weights[axis][3] = t3 - t2;
+            for (int n = 0; n < 4; n++)
+                places[axis][n] = clamp32((place >> PLACE_BITS) - 2 + n, 0, lengths[axis] - 1);
+        }
+        int64_t value = 0;
+        for (int y = 0; y < 4; y++) {
+            int32_t line = 0;
+            for (int x = 0; x < 4; x++)
+                line += weights[0][x] * in[places[1][y] * size.width + places[0][x]];
+            value += (int64_t)line * weights[1][y];
+        }
+        out[i] = (uint8_t)clamp(value >> 2 * WEIGHT_BITS, 0, 255);
+    }
+}
+
+/* Towards `fill` outside the picture: at once, or else over one pixel, as for a tensor. */
+INLINE void fade(const int32_t *__restrict xs, const int32_t *__restrict ys, uint8_t *__restrict out,
+                 Size size, int32_t fill, int at_once)
+{
+    const int32_t one = 1 << PLACE_BITS;
+    const int32_t right = (int32_t)(size.width + 1) * one, low = (int32_t)(size.height + 1) * one;
+    for (ptrdiff_t i = 0; i < size.height * size.width; i++) {
+        const int32_t x = clamp32(xs[i] < right - xs[i] ? xs[i] : right - xs[i], 0, one);
+        const int32_t y = clamp32(ys[i] < low - ys[i] ? ys[i] : low - ys[i], 0, one);
+        const int32_t share = at_once ? (x >= one / 2 && y >= one / 2) * one : x * y >> PLACE_BITS;
+        out[i] = (uint8_t)((out[i] * share + fill * (one - share) + one / 2) >> PLACE_BITS);
+    }
+}
+
 /* ERASE. Draws: top, left, height and width. `noise`, if any, has a value for every pixel. */
 
 INLINE void erase(uint8_t *plane, Size size, const int64_t *draw, uint8_t fill,
@@ -271,52 +317,5 @@ INLINE void erase(uint8_t *plane, Size size, const int64_t *draw, uint8_t fill,
         memset(plane + i, fill, (size_t)width);
         for (ptrdiff_t x = 0; noise && x < width; x++)
             plane[i + x] = (uint8_t)noise[i + x];
-    }
-}
-
-/* JITTER. Draws: three pairs of a kind of change and its factor. */
-
-INLINE int32_t grey(int32_t red, int32_t green, int32_t blue)
-{
-    return (19589 * red + 38470 * green + 7471 * blue) >> 16;
-}
-
-INLINE uint8_t blend(int32_t value, int32_t factor, int32_t rest)
-{
-    return (uint8_t)clamp32((value * factor + rest) >> 16, 0, 255);
-}
-
-INLINE void saturate(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue,
-                     ptrdiff_t area, int32_t factor)
-{
-    for (ptrdiff_t i = 0; i < area; i++) {
-        int32_t rest = grey(red[i], green[i], blue[i]) * (ONE - factor);
-        red[i] = blend(red[i], factor, rest);
-        green[i] = blend(green[i], factor, rest);
-        blue[i] = blend(blue[i], factor, rest);
-    }
-}
-
-INLINE void jitter(uint8_t *planes, ptrdiff_t area, ptrdiff_t channels, const int64_t *draw)
-{
-    for (int turn = 0; turn < 3; turn++) {
-        int64_t kind = draw[2 * turn], total = 0;
-        int32_t factor = (int32_t)clamp(draw[2 * turn + 1], 0, 64 * ONE);
-        if (factor == ONE)
-            continue;
-        if (kind == SATURATION) {
-            if (channels == 3)
-                saturate(planes, planes + area, planes + 2 * area, area, factor);
-            continue;
-        }
-        if (kind == CONTRAST && channels == 3)
-            for (ptrdiff_t i = 0; i < area; i++)
-                total += grey(planes[i], planes[area + i], planes[2 * area + i]);
-        else if (kind == CONTRAST)
-            for (ptrdiff_t i = 0; i < area; i++)
-                total += planes[i];
-        int32_t rest = (int32_t)(total * ONE / area - total * factor / area);
-        for (ptrdiff_t i = 0; i < channels * area; i++)
-            planes[i] = blend(planes[i], factor, rest);
     }
 }

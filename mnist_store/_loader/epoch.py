@@ -67,7 +67,8 @@ def _joined(parts: list[_Stage]) -> _Stage:
 class Epoch:
     table: Table
     """With the recipe's pictures as its images."""
-    recipe: Recipe
+    recipes: list[Recipe]
+    has_views: bool
     order: Order
     schedule: Schedule
     seed: int
@@ -162,22 +163,42 @@ class Epoch:
         return _Stage(positions, indices, columns)
 
     def _batches(self, steps: range, stage: _Stage, edges: list[int]) -> Iterator[Any]:
-        key, columns, recipe = derive(self.seed, self.number, "augment"), stage.columns, self.recipe
-        made = recipe.images(columns[IMAGES], stage.positions, edges, key)
-        all_labels = stage.labels
-        for step, images, (start, stop) in zip(steps, made, pairwise(edges), strict=False):
-            labels = indices = fields = None
+        key, columns = derive(self.seed, self.number, "augment"), stage.columns
+        keys = [derive(key, "view", n) if n else key for n in range(len(self.recipes))]
+        views = list(zip(self.recipes, keys, strict=True))
+        made = [recipe.images(columns[IMAGES], stage.positions, edges, k) for recipe, k in views]
+        all_labels, first = stage.labels, self.recipes[0]
+        is_plain = not (self.has_views or first.mixers or first.masks or first.function)
+        for step, (start, stop), *pictures in zip(steps, pairwise(edges), *made, strict=False):
+            images, labels, indices, fields = pictures[0], None, None, None
             if all_labels is not None:
                 labels = all_labels[start:stop].copy()
             elif LABELS in columns:
                 labels = owned(widened(columns[LABELS].span(start, stop)))
-            if recipe.mixers:
-                images, labels = recipe.mixed(images, labels, stage.positions[start:stop], key)
-            if recipe.function is not None:
-                own = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
-                images = recipe.finished(images, own)
             if self.with_indices:
                 indices = stage.indices[start:stop].copy()
             if self.fields is not None:
                 fields = {name: owned(columns[name].span(start, stop)) for name in self.fields}
+            if not is_plain:
+                positions = stage.positions[start:stop]
+                labels = self._moved(LABELS, labels, positions, views)
+                fields = fields and {
+                    n: self._moved(n, v, positions, views) for n, v in fields.items()
+                }
+                pictures[0], labels = first.mixed(images, labels, positions, key)
+                images = self._finished(pictures, step)
             yield batch_of(images, labels, indices, fields)
+
+    def _moved(self, name: str, values: Any, positions: Indices, views: list[Any]) -> Any:
+        """A mask comes once for each view, as the images do."""
+        moved = tuple(recipe.moved(name, values, positions, key) for recipe, key in views)
+        is_mask = any(name in recipe.masks for recipe in self.recipes)
+        return moved if self.has_views and is_mask else moved[0]
+
+    def _finished(self, views: list[Array], step: int) -> Any:
+        key = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
+        finished = tuple(
+            recipe.finished(images, derive(key, n) if n else key)
+            for n, (recipe, images) in enumerate(zip(self.recipes, views, strict=True))
+        )
+        return finished if self.has_views else finished[0]

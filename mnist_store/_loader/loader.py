@@ -1,22 +1,29 @@
 """The loader: epochs of batches, and a position that can be saved."""
 
+import hashlib
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, TypeVar
+
+import numpy as np
 
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._loader import order
 from mnist_store._loader.epoch import Epoch
-from mnist_store._loader.recipe import Recipe
+from mnist_store._loader.recipe import recipes
 from mnist_store._loader.schedule import Schedule
-from mnist_store._loader.state import Settings, read_state, write_state
+from mnist_store._loader.state import SAMPLER, Settings, read_state, write_state
 from mnist_store._loader.weights import digest, running_totals
+from mnist_store._ops.augment.policies import Views
 from mnist_store._ops.shuffling import derive
 from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import stored
 from mnist_store._rows.chunked import ChunkedRows
+from mnist_store._rows.views import Transformed
+from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import IMAGES, Table
 
 T = TypeVar("T")
@@ -29,13 +36,8 @@ class _Default(int):
 FIRST_RANK, ONE_PROCESS = _Default(0), _Default(1)
 
 
-class Loader:
-    """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch.
-
-    >>> loader = mnist_store.fetch("sample")["train"].batches(256, shuffle=True, seed=0)
-    >>> len(loader), sum(len(labels) for images, labels in loader)
-    (4, 1000)
-    """
+class Epochs:
+    """All that a `Loader` does, but for what needs the layers above."""
 
     def __init__(
         self,
@@ -55,15 +57,23 @@ class Loader:
         fields: Sequence[str] | None,
         weights: Any,
         epoch_size: int | None,
+        sampler: Callable[[int], Any] | None,
     ) -> None:
-        self._fields = None if fields is None else _field_names(table, fields)
-        self._recipe = Recipe(table, augment)
-        self._table = table.only(self._fields or ()).with_columns({IMAGES: self._recipe.pictures})
+        if sampler is not None and (shuffle or not callable(sampler)):
+            raise ValueError(
+                "sampler is a function from the epoch to its rows. Leave out shuffle=."
+            )
+        self._sampler, self._sampled = sampler, dict[int, order.Sampled]()
+        self._fields = None if fields is None else field_names(table, fields)
+        self._given, self._has_views = table.only(self._fields or ()), isinstance(augment, Views)
+        self._recipes = recipes(self._given, augment)
+        self._table = self._given.with_columns({IMAGES: self._recipes[0].pictures})
         self._batch_size = integer("batch_size", batch_size, 1)
         self._world_size = integer("world_size", world_size, 1)
         self._rank = integer("rank", rank, 0)
         self._takes_any_world = world_size is ONE_PROCESS
-        self._takes_any_rank = rank is FIRST_RANK and (bool(shuffle) or not self._takes_any_world)
+        is_shared = bool(shuffle or sampler) or not self._takes_any_world
+        self._takes_any_rank = rank is FIRST_RANK and is_shared
         self._drop_last, self._with_indices = drop_last, with_indices
         if self._rank >= self._world_size:
             raise ValueError(f"rank must be below world_size ({world_size}), not {rank}.")
@@ -89,7 +99,7 @@ class Loader:
         self._takes_any_seed = seed is None
         # 48 bits survive JSON readers that hold every number as a float.
         seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
-        kind = shuffle if shuffle == "block" else bool(shuffle)
+        kind = SAMPLER if sampler else shuffle if shuffle == "block" else bool(shuffle)
         self._settings = Settings(len(table), kind, seed, block_rows, window_blocks)
         self._totals = None
         if weights is not None or epoch_size is not None:
@@ -107,7 +117,7 @@ class Loader:
         return self._settings.seed
 
     def __len__(self) -> int:
-        return self._schedule(0).steps
+        return self._schedule(self._reached[0], 0).steps
 
     def __iter__(self) -> Iterator[Any]:
         epoch = self._begin()
@@ -157,7 +167,18 @@ class Loader:
         >>> loader.state_dict()["position"]
         256
         """
-        return write_state(self._settings, *self._reached)
+        return write_state(self._settings, *self._reached) | {"images": self._mark}
+
+    @cached_property
+    def _mark(self) -> str:
+        """Of a few images, before any view: enough to tell other data, and cheap at any size."""
+        rows = self._table.images
+        while isinstance(rows, Transformed):
+            rows = rows.source
+        chosen = np.linspace(0, len(rows) - 1, min(5, len(rows))).astype(np.int64)
+        return hashlib.blake2b(
+            b"".join(rows.row(n).tobytes() for n in chosen.tolist()), digest_size=8
+        ).hexdigest()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue from `state`, with any batch size or number of ranks.
@@ -175,10 +196,14 @@ class Loader:
         >>> [len(labels) for images, labels in second]
         [100]
         """
-        seed_matters = (
-            bool(self._settings.shuffle or self._recipe.is_random) and not self._takes_any_seed
-        )
+        is_random = self._settings.shuffle or any(recipe.is_random for recipe in self._recipes)
+        seed_matters = bool(is_random) and not self._takes_any_seed
         self._settings, epoch, position = read_state(state, self._settings, seed_matters)
+        if state.get("images", self._mark) != self._mark:
+            warn(
+                "This state was saved on other images, or on another version of them, so the rest "
+                "of the epoch is not what that run would have seen. Open the data that it used."
+            )
         self._move_to(epoch, position)
 
     def _join(self, rank: int, world_size: int) -> bool:
@@ -195,10 +220,19 @@ class Loader:
         self._next = self._reached = (epoch, position)
         self._running: Epoch | None = None
 
-    def _schedule(self, start: int) -> Schedule:
+    def _sample(self, epoch: int) -> order.Sampled:
+        """The sampler is asked once an epoch."""
+        if epoch not in self._sampled and self._sampler:
+            rows = self._sampler(epoch)
+            given = np.asarray(rows if hasattr(rows, "__array__") else list(rows))
+            self._sampled = {epoch: order.Sampled(row_numbers(given, len(self._table)).copy())}
+        return self._sampled[epoch]
+
+    def _schedule(self, epoch: int, start: int) -> Schedule:
+        positions = len(self._sample(epoch).chosen) if self._sampler else self._settings.positions
         return Schedule(
-            self._settings.positions,
-            start,
+            positions,
+            min(start, positions),
             self._batch_size,
             self._rank,
             self._world_size,
@@ -209,6 +243,8 @@ class Loader:
     def _order(self, epoch: int) -> order.Order:
         length, shuffle, seed, block_rows, window_blocks, *_ = self._settings
         key = derive(seed, epoch)
+        if self._sampler:
+            return self._sample(epoch)
         if self._totals is not None:
             return order.WeightedDraws(self._totals, key)
         if block_rows and window_blocks:
@@ -218,17 +254,21 @@ class Loader:
     def _begin(self) -> Epoch:
         number, start = self._reached = self._next
         self._next = (number + 1, 0)
-        self._running = Epoch(
+        self._running = self._epoch(number, start)
+        return self._running
+
+    def _epoch(self, number: int, start: int) -> Epoch:
+        return Epoch(
             self._table,
-            self._recipe,
+            self._recipes,
+            self._has_views,
             self._order(number),
-            self._schedule(start),
+            self._schedule(number, start),
             self.seed,
             number,
             self._with_indices,
             self._fields,
         )
-        return self._running
 
     def _counted(self, epoch: Epoch, batches: Iterable[T]) -> Iterator[T]:
         """Note the position of each batch as it is handed out, unless a later pass has begun."""
@@ -240,7 +280,7 @@ class Loader:
             self._move_to(epoch.number + 1, 0)
 
 
-def _field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
+def field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
     if isinstance(fields, str):
         raise TypeError(f"fields is a list of names, such as [{fields!r}].")
     for name in (names := tuple(fields)):

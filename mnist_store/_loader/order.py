@@ -56,6 +56,18 @@ class WeightedDraws(FileOrder):
         return rows
 
 
+class Sampled(FileOrder):
+    """The rows that a user's sampler gave."""
+
+    is_scattered = True
+
+    def __init__(self, rows: Indices) -> None:
+        self.chosen = rows
+
+    def rows(self, positions: Indices) -> Indices:
+        return self.chosen[positions]
+
+
 class _Deal:
     """A shuffle in which position `p` always draws from share `p % shares`.
 

@@ -1,5 +1,6 @@
 """What `augment=` asks for, joined to a table's closing views."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.errors import warn
+from mnist_store._ops.augment.policies import Views
 from mnist_store._ops.labels import OneHot
+from mnist_store._ops.matching import NoMatchError, Run, as_step, closing_views, flattened, name_of
 from mnist_store._ops.pipeline import Pipeline, peeled, runs
 from mnist_store._ops.shuffling import derive
 from mnist_store._ops.steps import Augment, Function, Mixer, Step
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
+from mnist_store._table.images import mask_names
 from mnist_store._table.labels import class_count
-from mnist_store._table.table import Table
+from mnist_store._table.table import LABELS, Table
 
 # Draws cost less for many images at once, but some steps draw for every pixel.
 _DRAWS_AT_ONCE = 2**18
@@ -25,11 +29,16 @@ class Recipe:
     """A pipeline up to the first mixer, and one more after each."""
 
     def __init__(self, table: Table, augment: "Augment | None") -> None:
-        items = (
-            list(augment) if isinstance(augment, Sequence) else [] if augment is None else [augment]
-        )
-        self.is_random = bool(items)
-        self.function: Function | None = items.pop() if items and _is_function(items[-1]) else None  # type: ignore[assignment]
+        self.pictures, axis, closing = peeled(table.images, table.channel_axis)
+        given = augment if isinstance(augment, Sequence) else [] if augment is None else [augment]
+        items, theirs = _matched(list(given), self.pictures, axis)
+        if theirs and closing:
+            raise TypeError(
+                "augment= ends in torchvision's ToTensor or the like, and the dataset in "
+                "normalize(), channels_first() or flatten(). Leave out one or the other."
+            )
+        closing, self.is_random = closing or theirs, bool(items)
+        self.function: Function | None = items.pop() if items and _is_function(items[-1]) else None
         for item in items:
             if isinstance(item, type) and issubclass(item, Step | Mixer):
                 raise TypeError(f"augment takes steps, not classes: write {item.__name__}(...).")
@@ -38,7 +47,6 @@ class Recipe:
                     f"augment takes steps from mnist_store.augment, and may end with one function "
                     f"(images, rng). {item!r} is neither, or is not last."
                 )
-        self.pictures, axis, closing = peeled(table.images, table.channel_axis)
         self._height_axis = 2 if axis == 0 else 1
         self._places: list[list[int]] = [[]]
         self.mixers: list[tuple[int, Mixer]] = []
@@ -49,12 +57,18 @@ class Recipe:
             else:
                 self._places[-1].append(place)
         self._pipelines, shape = [], self.pictures.shape[1:]
+        size = shape[self._height_axis - 1 :][:2]
         for places in self._places:
             steps: list[Any] = [items[place] for place in places]
             views = closing if places is self._places[-1] else []
             self._pipelines.append(Pipeline(shape, self.pictures.dtype, axis, steps, views))
-            shape = self._pipelines[-1].picture_shape
-        if any(pipeline.moves_pixels for pipeline in self._pipelines):
+            shape, axis = self._pipelines[-1].picture_shape, self._pipelines[-1].channel_axis
+        self.picture_axis = axis
+        moves = [pipeline.moves_pixels for pipeline in self._pipelines]
+        self.masks = mask_names(table, size) if any(moves) else []
+        if self.masks and any(moves[1:]):
+            raise ValueError(f"{self.masks[0]!r} cannot follow steps after a mixer. Put that last.")
+        if any(moves) and LABELS not in self.masks:
             _check_not_masks(table)
         self._one_hot = self._check_mixers(table, axis)
 
@@ -68,10 +82,25 @@ class Recipe:
             primitives = pipeline.draw(positions[span[0] : span[-1]], self._keys(0, key))
             yield from pipeline.batches(rows, span, primitives)
 
+    def without_closing(self) -> "Recipe":
+        """The same draws, with the pictures left as they are."""
+        plain, last = copy.copy(self), self._pipelines[-1]
+        plain._pipelines, plain.function = [*self._pipelines[:-1], last.without_closing()], None
+        return plain
+
+    def moved(self, name: str, values: Array, positions: Indices, key: int) -> Array:
+        """A batch's labels or field, moved with the pictures if it has a value for each pixel."""
+        if name not in self.masks:
+            return values
+        return self._pipelines[0].moved(
+            values, self._pipelines[0].draw(positions, self._keys(0, key))
+        )
+
     def batch(self, rows: Rows, labels: Array | None, key: int) -> tuple[Array, Array | None]:
         """All of `rows` as one batch, outside any epoch."""
         positions, first = np.arange(len(rows)), self._pipelines[0]
         images = first.run(rows, first.draw(positions, self._keys(0, key)))
+        labels = None if labels is None else self.moved(LABELS, labels, positions, key)
         images, labels = self.mixed(images, labels, positions, key)
         return self.finished(images, key), labels
 
@@ -135,14 +164,49 @@ class Recipe:
         return OneHot(self.mixers[0][1].num_classes or class_count(table))
 
 
+def recipes(table: Table, augment: "Augment | None") -> list[Recipe]:
+    """One for each view."""
+    if not isinstance(augment, Views):
+        return [Recipe(table, augment)]
+    found = [Recipe(table, recipe) for recipe in augment.recipes]
+    if any(recipe.mixers for recipe in found):
+        raise ValueError("the views of an image share its label, so they cannot be mixed.")
+    return found
+
+
+def _matched(items: list[Any], pictures: Rows, axis: int | None) -> tuple[list[Any], list[Any]]:
+    """With torchvision's transforms as our steps, and the closing views that they ask for."""
+    is_bytes, found = pictures.dtype == np.uint8, []
+    run = start = Run("picture" if is_bytes else "stored")
+    for item in (step for given in items for step in flattened(given)):
+        if not type(item).__module__.startswith("torch"):
+            found.append(item)
+            continue
+        try:
+            if name_of(item) == "RandomErasing" and run.form == "picture":
+                found.append(as_step(item, "bytes"))
+                continue
+            run = run._replace(steps=()).extended(item)
+            is_black = all(eraser.value in (0, [0]) for eraser in run.erasers)
+            if run.erasers and not (is_black and run.form == "floats"):  # as we erase bytes
+                raise NoMatchError
+        except NoMatchError:
+            raise TypeError(
+                f"augment= cannot match torchvision's {item!r} there. Use a TorchDataset, which "
+                "runs such steps one image at a time."
+            ) from None
+        found += (*run.steps, *run.erasers)
+        run = run._replace(erasers=())
+    return found, [] if run.form == start.form else closing_views(run, axis)
+
+
 def _check_not_masks(table: Table) -> None:
     if table.labels is not None and sum(size > 1 for size in table.labels.shape[1:]) > 1:
         warn(
-            f"The labels have rows of shape {table.labels.shape[1:]}, as masks do. augment= moves "
-            "only the images' pixels, so the two will no longer line up."
+            f"The labels have rows of shape {table.labels.shape[1:]}, as masks do, but not the "
+            "pictures' height and width first. So augment= moves only the images' pixels."
         )
 
 
 def _is_function(item: object) -> bool:
-    is_theirs = type(item).__module__.startswith("torchvision")
-    return callable(item) and not isinstance(item, type) and not is_theirs
+    return callable(item) and not isinstance(item, type)

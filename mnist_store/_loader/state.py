@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from mnist_store._base.errors import FormatError
 
 FORMAT = 2
+SAMPLER = "sampler"
+"""The kind of shuffle where the user gives each epoch's rows."""
 
 
 class Settings(NamedTuple):
@@ -51,7 +53,8 @@ def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settin
                 f"this state was saved with {name}={state[name]!r}, but the loader has "
                 f"{name}={value!r}, so its order differs. Make the loader as it was made then."
             )
-    if version < 1 or epoch < 0 or not 0 <= position <= own.positions:
+    most = position if own.shuffle == SAMPLER else own.positions
+    if version < 1 or epoch < 0 or not 0 <= position <= most:
         raise _not_a_state(f"format {version}, epoch {epoch}, position {position} cannot occur")
     return expected, epoch, position
 

@@ -1,17 +1,24 @@
 """Checks on the arguments of augmentation steps, in the forms that torchvision takes."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mnist_store._base.checks import integer
+
+Numbers: TypeAlias = float | Sequence[float]
+_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
 def numbers(
     name: str, value: Any, counts: tuple[int, ...], low: float = -math.inf, high: float = math.inf
 ) -> tuple[float, ...]:
     """A number counts as one of them."""
+    plain = value if type(value) in (tuple, list) else (value,)
+    if len(plain) in counts and all(type(n) in (int, float) and low < n < high for n in plain):
+        return tuple(map(float, plain))  # the usual case, which is met for every batch
     values = np.atleast_1d(value)
     if values.ndim != 1 or values.dtype.kind not in "iuf" or len(values) not in counts:
         raise TypeError(f"{name} takes {' or '.join(map(str, counts))} number(s), not {value!r}.")
@@ -63,3 +70,8 @@ def choice(name: str, value: Any, choices: tuple[str, ...]) -> int:
     if spelled not in choices:
         raise ValueError(f"{name} is one of {', '.join(choices)}, not {value!r}.")
     return choices.index(spelled)
+
+
+def interpolation(value: Any, choices: tuple[str, ...]) -> str:
+    named = _PILLOW_FILTERS.get(value, value) if isinstance(value, int) else value
+    return choices[choice("interpolation", named, choices)]

@@ -15,24 +15,45 @@ _BLUR_BITS = 16
 def affine(
     size: tuple[int, int],
     degrees: Array,
-    shifts: Sequence[Array],
-    scale: Array,
-    shears: Sequence[Array],
+    shifts: Sequence[Any],
+    scale: Any,
+    shears: Sequence[Any],
+    centre: Sequence[Any] | None = None,
 ) -> list[Array]:
     """The inverse of: shear along y and then x, turn, scale, and shift, all about the centre."""
     turn, shear_x, shear_y = (np.radians(np.fmod(own, 360)) for own in (degrees, *shears))
     a, c = (function(turn - shear_y) / np.cos(shear_y) for function in (np.cos, np.sin))
     b, d = -a * np.tan(shear_x) - np.sin(turn), -c * np.tan(shear_x) + np.cos(turn)
-    centre_x, centre_y = (size[1] - 1) / 2, (size[0] - 1) / 2
+    centre_x, centre_y = (at - 0.5 for at in centre or (size[1] / 2, size[0] / 2))
     draws = []
     with np.errstate(all="ignore"):
-        for along, down, centre in ((d, -b, centre_x), (-c, a, centre_y)):
+        for along, down, middle in ((d, -b, centre_x), (-c, a, centre_y)):
             along, down = ((own / scale).clip(-(2**15), 2**15) for own in (along, down))
-            origin = centre - along * (centre_x + shifts[0]) - down * (centre_y + shifts[1])
+            origin = middle - along * (centre_x + shifts[0]) - down * (centre_y + shifts[1])
             draws += [
                 np.rint(own.clip(-(2**23), 2**23) * 2**SLOPE_BITS) for own in (along, down, origin)
             ]
     return draws
+
+
+def perspective(size: tuple[int, int], corners: Array) -> list[Any]:
+    """`corners` is `(images, 4, 2)`: the new x and y of each corner, clockwise from (0, 0)."""
+    height, width = size
+    old = np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)])
+    system = np.zeros((len(corners), 4, 2, 8))
+    for axis in range(2):
+        system[:, :, axis, 3 * axis : 3 * axis + 2], system[:, :, axis, 3 * axis + 2] = corners, 1
+        system[:, :, axis, 6:] = -old[:, [axis]] * corners
+    nudge = 1e-9 * np.eye(8)  # for corners that fall on one line
+    known = np.broadcast_to(old.reshape(8, 1), (len(corners), 8, 1))
+    solved = np.linalg.solve(system.reshape(-1, 8, 8) + nudge, known).astype(np.float32)
+    ys, xs = np.indices(size, np.float32).reshape(2, 1, -1) + np.float32(0.5)
+    a, b, c, d, e, f, g, h = solved.swapaxes(0, 1)
+    with np.errstate(all="ignore"):
+        shrink = np.float32(2**PLACE_BITS) / (g * xs + h * ys + 1)
+        places = [(a * xs + b * ys + c) * shrink, (d * xs + e * ys + f) * shrink]
+    origin = -(2 ** (SLOPE_BITS - 1))
+    return [0, 0, origin, 0, 0, origin, *(np.fmax(p, -(2**28)).clip(max=2**28) for p in places)]
 
 
 def elastic(noise: Array, alphas: Sequence[float], sigmas: Sequence[float]) -> list[Any]:

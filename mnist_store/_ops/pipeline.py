@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,10 +12,9 @@ import numpy as np
 from mnist_store import _kernel
 from mnist_store._base.threads import cores
 from mnist_store._base.tuning import Quickest
-from mnist_store._ops.primitives import Kind, Primitive
+from mnist_store._ops.primitives import Primitive
 from mnist_store._ops.recycler import Recycler
-from mnist_store._ops.shuffling import uniform
-from mnist_store._ops.steps import PictureForm, Step
+from mnist_store._ops.steps import PictureForm, Step, Uniform, drawn
 from mnist_store._ops.views import ChannelsFirst, Closing, Normalize
 from mnist_store._rows.base import Array, Indices, Rows, as_indices, owned
 from mnist_store._rows.views import Subset, Transformed
@@ -47,7 +46,7 @@ class Pipeline:
         steps: Sequence[Step],
         closing: Sequence[Any],
     ) -> None:
-        self.steps, self._closing, self._axis = steps, closing, channel_axis
+        self.steps, self._closing, self._shape, self._axis = steps, closing, shape, channel_axis
         channels = 1 if channel_axis is None else shape[channel_axis]
         sides = tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
         if steps and (len(sides) != 2 or not math.prod(shape)):
@@ -58,9 +57,13 @@ class Pipeline:
         height, width = sides if steps else (1, math.prod(sides))
         self._given = PictureForm(height, width, channels, dtype)
         primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))  # says now what cannot work
-        self.draws_each = sum(own.draws.shape[1] for own in primitives)
-        self.moves_pixels = any(own.kind in (Kind.WINDOW, Kind.WARP) for own in primitives)
-        self.picture_shape = self._shaped(primitives[-1].size) if steps else shape
+        self.draws_each = sum(p.draws.shape[1] + np.size(p.table) // 64 for p in primitives)
+        self.moves_pixels = any(primitive.moves_pixels for primitive in primitives)
+        self._made = self._given.after(primitives[-1]) if primitives else self._given
+        self.channel_axis = 2 if channel_axis is None and self._made.channels > 1 else channel_axis
+        if self.channel_axis != channel_axis:
+            self._closing = closing = _with_channels_last(closing)
+        self.picture_shape = self._shaped(self._made.size) if steps else shape
         empty = self._closed(np.empty((0, *self.picture_shape), dtype))
         self.row_shape, self.dtype = empty.shape[1:], empty.dtype
         self.row_bytes = math.prod(self.row_shape) * self.dtype.itemsize
@@ -72,7 +75,7 @@ class Pipeline:
             and dtype == np.uint8
             and len(scalings) <= 1
             and 0 < channels <= _kernel.MOST_CHANNELS
-            and len(steps) <= _kernel.MOST_STEPS
+            and len(primitives) <= _kernel.MOST_STEPS
             and max(map(max, sizes)) <= _kernel.MOST_SIDE
             and math.prod(shape)
         )
@@ -81,19 +84,28 @@ class Pipeline:
         self._scaling: list[Any] = [_NOTHING] * 2
         for view in scalings:
             self._scaling = [
-                np.resize(np.array(own, np.float32), channels) for own in (view.mean, view.std)
+                np.resize(np.array(own, np.float32), self._made.channels)
+                for own in (view.mean, view.std)
             ]
         self._memory = Recycler()
         # Without steps the work waits for memory. On some CPUs a second core only adds traffic.
         self._is_spread = Quickest([True] if steps else [True, False])
 
+    def without_closing(self) -> "Pipeline":
+        return Pipeline(self._shape, self._given.dtype, self._axis, self.steps, [])
+
     def draw(self, positions: Indices, keys: Sequence[int]) -> list[Primitive]:
         """Each step's draws for the images at these positions."""
-        primitives, given = [], self._given
-        for step, key in zip(self.steps, keys, strict=True):
-            primitives.append(step._draw(partial(uniform, positions, key=key), given))
-            given = PictureForm(*primitives[-1].size, given.channels, given.dtype)
-        return primitives
+        draws = (Uniform(positions, key) for key in keys)
+        return drawn(zip(self.steps, draws, strict=True), self._given)
+
+    def moved(self, masks: Array, primitives: Sequence[Primitive]) -> Array:
+        """Arrays whose rows begin with the pictures' height and width, moved as those were."""
+        planes = np.moveaxis(masks.reshape(*masks.shape[:3], -1), 3, 1)
+        for primitive in (primitive for primitive in primitives if primitive.moves_pixels):
+            planes = primitive.moved(planes)
+        shape = (len(masks), *planes.shape[2:], *masks.shape[3:])
+        return owned(np.moveaxis(planes, 1, 3).reshape(shape))
 
     def batches(
         self, rows: Rows, edges: Sequence[int], primitives: Sequence[Primitive]
@@ -138,9 +150,7 @@ class Pipeline:
             self._memory.array((stop - start, *self.row_shape), self.dtype)
             for start, stop in pairwise(edges)
         ]
-        steps = tuple(
-            (*own[:3], own.draws[first : first + len(indices)], own.fill) for own in primitives
-        )
+        steps = tuple(primitive.cut(first, len(indices)).compiled() for primitive in primitives)
         threads = min(
             threads, 1 + len(indices) * self.row_bytes * (1 + len(steps)) // _LEAST_BYTES_A_THREAD
         )
@@ -159,9 +169,10 @@ class Pipeline:
     def run_plain(self, batch: Array, primitives: Sequence[Primitive], first: int = 0) -> Array:
         if primitives and len(batch):
             planes = ChannelsFirst(self._axis)(batch)
-            for own in primitives:
-                planes = own._replace(draws=own.draws[first : first + len(batch)])(planes)
-            batch = planes[:, 0] if self._axis is None else np.moveaxis(planes, 1, self._axis + 1)
+            for primitive in primitives:
+                planes = primitive.cut(first, len(batch))(planes)
+            axis = self.channel_axis
+            batch = planes[:, 0] if axis is None else np.moveaxis(planes, 1, axis + 1)
         elif primitives:
             batch = np.empty((0, *self.picture_shape), batch.dtype)
         return owned(self._closed(batch))
@@ -171,19 +182,20 @@ class Pipeline:
         return next(self.batches(rows, (0, len(rows)), primitives))
 
     def _shaped(self, size: tuple[int, int]) -> tuple[int, ...]:
-        channels = self._given.channels
-        return (
-            size
-            if self._axis is None
-            else (channels, *size)
-            if self._axis == 0
-            else (*size, channels)
-        )
+        axis, channels = self.channel_axis, self._made.channels
+        return size if axis is None else (*size[:axis], channels, *size[axis:])
 
     def _closed(self, batch: Array) -> Array:
         for view in self._closing:
             batch = view(batch)
         return batch
+
+
+def _with_channels_last(closing: Sequence[Any]) -> list[Any]:
+    """Views that were made for pictures with no axis for channels, after a step has added one."""
+    return [
+        replace(view, channel_axis=2) if view.channel_axis is None else view for view in closing
+    ]
 
 
 def runs(edges: Sequence[int], most_rows: int) -> Iterator[Sequence[int]]:

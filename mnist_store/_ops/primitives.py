@@ -1,22 +1,25 @@
-"""The four things that augmentation does to pictures, in NumPy.
+"""The few things that augmentation does to pictures, in NumPy.
 
 For bytes this is the specification of `_kernel/pixels.h`, its test oracle and its fallback. The
 geometry is in fixed point, so that the two agree to the bit. Other types get the same geometry.
 Batches here are `(rows, channels, height, width)`.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mnist_store._ops import resampling, tones
 from mnist_store._rows.base import Array
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
-INTERPOLATIONS = ("nearest", "bilinear")
-BRIGHTNESS, CONTRAST, SATURATION = range(3)
-SLOPE_BITS, PLACE_BITS, WEIGHT_BITS, FACTOR_BITS = 32, 14, 11, 16
-MOST_FACTOR = 64
+NEAREST, BILINEAR, PILLOW_BILINEAR, PILLOW_BICUBIC, MASKED = range(5)
+"""How a warp reads. The last three differ from plain bilinear most at the picture's edge."""
+SLOPE_BITS, PLACE_BITS, WEIGHT_BITS = 32, 14, 11
+_NOTHING = b""
 
 
 class Kind(IntEnum):
@@ -29,23 +32,58 @@ class Kind(IntEnum):
     """
     ERASE = 2
     """Draws: top, left, height and width. They may be followed by a byte for every value."""
-    JITTER = 3
-    """Draws: three pairs of a kind of change and its factor."""
+    TONE = 3
+    """Draws: pairs of a `Tone` and its amount."""
+    RESAMPLE = 4
+    """Draws: top, left, and the table's entry for y and for x."""
+    CHANNELS = 5
+    """The picture's grey, in as many channels as `fill` has."""
 
 
 class Primitive(NamedTuple):
     kind: Kind
     mode: int
-    """A place in `PADDING_MODES` or `INTERPOLATIONS`."""
+    """A padding mode, an interpolation, an arithmetic, or a count of taps."""
     size: tuple[int, int]
     """Of its result."""
     draws: Array
     """int64, a row for each image."""
     fill: Array
-    """A value for each channel, of the images' type."""
+    """A value for each channel of its result, of the images' type."""
+    on: Array | None = None
+    """Which images it applies to, if not all. It then keeps their shape."""
+    table: Array | None = None
+    mask_table: Array | None = None
+    """The same by nearest neighbour, if it moves pixels."""
 
     def __call__(self, batch: Array) -> Array:
-        return (_window, _warp, _erase, _jitter)[self.kind](batch, self)
+        if self.on is None:
+            return _TWINS[self.kind](batch, self)
+        result = batch.copy()
+        if self.on.any():
+            result[self.on] = self._replace(draws=self.draws[self.on], on=None)(batch[self.on])
+        return result
+
+    def cut(self, first: int, count: int) -> "Primitive":
+        """For some of the images."""
+        on = None if self.on is None else self.on[first : first + count]
+        return Primitive(*self[:3], self.draws[first : first + count], self.fill, on, *self[6:])
+
+    def only(self, on: Array) -> "Primitive":
+        return self._replace(on=on if self.on is None else on & self.on)
+
+    def compiled(self) -> tuple[Any, ...]:
+        return (*self[:5], *(_NOTHING if array is None else array for array in self[5:7]))
+
+    @property
+    def moves_pixels(self) -> bool:
+        return self.kind in (Kind.WINDOW, Kind.WARP) or self.mask_table is not None
+
+    def moved(self, masks: Array) -> Array:
+        """By nearest neighbour, and filled with 0."""
+        mode = NEAREST if self.kind is Kind.WARP else self.mode
+        fill = np.zeros(masks.shape[1], masks.dtype)
+        return self._replace(mode=mode, fill=fill, table=self.mask_table)(masks)
 
 
 def _window(batch: Array, step: Primitive) -> Array:
@@ -91,13 +129,52 @@ def _warp(batch: Array, step: Primitive) -> Array:
     )
     pitch = width + 3
     framed = np.empty((count, channels, height + 3, pitch), batch.dtype)
-    framed[:] = step.fill[:, None, None]
+    framed[:] = 0 if step.mode == MASKED else step.fill[:, None, None]
     framed[:, :, 1:-2, 1:-2] = batch
-    if INTERPOLATIONS[step.mode] == "nearest":
+    if step.mode == NEAREST:
         return _at(framed, _nearest(ys) * pitch + _nearest(xs))
+    if step.mode == PILLOW_BILINEAR:
+        framed = np.pad(batch, [(0, 0), (0, 0), (1, 2), (1, 2)], "edge")
+    read = _bicubic(batch, xs, ys) if step.mode == PILLOW_BICUBIC else _bilinear(framed, xs, ys)
+    return read if step.mode == BILINEAR else _faded(read, xs, ys, step)
+
+
+def _bicubic(batch: Array, xs: Array, ys: Array) -> Array:
+    def taps(places: Array, length: int) -> list[tuple[Array, Array]]:
+        t = (places >> (PLACE_BITS - WEIGHT_BITS)) % one
+        t3 = (t2 := t * t // one) * t // one
+        weights = 2 * t2 - t - t3, one - 2 * t2 + t3, t + t2 - t3, t3 - t2
+        first = (places >> PLACE_BITS) - 2
+        return [((first + n).clip(0, length - 1), weights[n][:, np.newaxis]) for n in range(4)]
+
+    one, (height, width) = 1 << WEIGHT_BITS, batch.shape[2:]
+    pairs = product(taps(ys, height), taps(xs, width))
+    total = np.asarray(sum(_at(batch, y * width + x) * (u * v) for (y, u), (x, v) in pairs))
+    if batch.dtype.kind == "f":
+        return (total / one**2).astype(batch.dtype)
+    limits = np.iinfo(batch.dtype)
+    return (total // one**2).clip(limits.min, limits.max).astype(batch.dtype)
+
+
+def _faded(batch: Array, xs: Array, ys: Array, step: Primitive) -> Array:
+    """Towards the fill outside the picture: at once, or else over one pixel, as for a tensor."""
+    one = 1 << PLACE_BITS
+    y, x = (
+        np.minimum(places, (length + 1) * one - places).clip(0, one)[:, np.newaxis]
+        for places, length in zip((ys, xs), step.size, strict=True)
+    )
+    share = x * y // one if step.mode == MASKED else (np.minimum(x, y) >= one // 2) * one
+    total = batch * share + step.fill[:, None, None] * (one - share)
+    faded: Array = total / one if batch.dtype.kind == "f" else (total + one // 2) // one
+    return faded.astype(batch.dtype)
+
+
+def _bilinear(batch: Array, xs: Array, ys: Array) -> Array:
+    """`batch` has its frame."""
+    pitch = batch.shape[3]
     corner = (ys >> PLACE_BITS) * pitch + (xs >> PLACE_BITS)
     wide: Any = np.int32 if batch.dtype == np.uint8 else np.float64
-    a, b, c, d = (_at(framed, corner + offset).astype(wide) for offset in (0, 1, pitch, pitch + 1))
+    a, b, c, d = (_at(batch, corner + offset).astype(wide) for offset in (0, 1, pitch, pitch + 1))
     one = 1 << WEIGHT_BITS
     right, low = (
         ((own[:, np.newaxis] >> (PLACE_BITS - WEIGHT_BITS)) % one).astype(wide) for own in (xs, ys)
@@ -146,30 +223,18 @@ def _erase(batch: Array, step: Primitive) -> Array:
     )
 
 
-def _jitter(batch: Array, step: Primitive) -> Array:
-    """Floats run from 0 to 1. Integers are truncated after each change, as torchvision's are."""
-    is_float, one = batch.dtype.kind == "f", 1 << FACTOR_BITS
-    divide: Any = np.divide if is_float else np.floor_divide
-    top = 1 if batch.dtype.kind in "fb" else min(np.iinfo(batch.dtype).max, 2**31)
-    if is_float and not -1e-3 < batch.min() <= batch.max() < 1.001:
-        raise ValueError(
-            f"ColorJitter takes floats from 0 to 1, and these run from {batch.min():g} to "
-            f"{batch.max():g}. Scale them, and call normalize() after resize(), pad() or to_rgb()."
-        )
-    values, area = batch.astype(np.float64 if is_float else np.int64), batch[0, 0].size
-    for turn in range(3):
-        kind, factor = (step.draws[:, 2 * turn + n].reshape(-1, 1, 1, 1) for n in range(2))
-        factor, grey = factor.clip(0, MOST_FACTOR * one), values[:, :1]
-        if batch.shape[1] == 3:
-            grey = divide(
-                19589 * values[:, :1] + 38470 * values[:, 1:2] + 7471 * values[:, 2:], one
-            )
-        else:
-            factor = np.where(kind == SATURATION, one, factor)
-        total = grey.sum((2, 3), keepdims=True) * (kind == CONTRAST)
-        rest = divide(total * one, area) - divide(total * factor, area)
-        changed = divide(
-            values * factor + np.where(kind == SATURATION, grey * (one - factor), rest), one
-        )
-        values = np.where(factor == one, values, changed.clip(0, top))
-    return values.astype(batch.dtype)
+def _channels(batch: Array, step: Primitive) -> Array:
+    wide = batch.astype(np.float64 if batch.dtype.kind == "f" else np.int64)
+    return tones.grey(wide, step.mode).astype(batch.dtype).repeat(len(step.fill), 1)
+
+
+_TWINS: dict[Kind, Callable[[Array, Any], Array]] = {
+    Kind.WINDOW: _window,
+    Kind.WARP: _warp,
+    Kind.ERASE: _erase,
+    Kind.TONE: lambda batch, step: tones.toned(batch, step.draws, step.mode),
+    Kind.RESAMPLE: lambda batch, step: resampling.resampled(
+        batch, step.draws, step.table, step.size
+    ),
+    Kind.CHANNELS: _channels,
+}

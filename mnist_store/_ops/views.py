@@ -138,6 +138,17 @@ class Resize:
         return (result if is_float else np.rint(result, out=result)).astype(batch.dtype, copy=False)
 
 
+@dataclass(frozen=True)
+class ResizeMasks:
+    size: tuple[int, int]
+
+    def __call__(self, batch: Array) -> Array:
+        for axis, length in enumerate(self.size, 1):
+            nearest = (2 * np.arange(length) + 1) * batch.shape[axis] // (2 * length)
+            batch = batch.take(nearest, axis)
+        return batch
+
+
 def _resampled(batch: Array, axis: int, length: int, dtype: type[np.floating]) -> Array:
     old_length = batch.shape[axis]
     reach = max(1, old_length / length)

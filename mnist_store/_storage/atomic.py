@@ -133,8 +133,11 @@ def discard(path: Path) -> None:
         remove(new)
 
 
-def publish(new: Path, destination: Path) -> None:
-    """Flush `new` to disk and put it in the destination's place. Tidying up cannot fail."""
+def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
+    """Flush `new` to disk and put it in the destination's place. Tidying up cannot fail.
+
+    With `keep`, the folder that is replaced lies there afterwards.
+    """
     for folder, _, names in os.walk(new):
         for path in (os.path.join(folder, name) for name in names):
             if os.lstat(path).st_nlink == 1 and not os.path.islink(path):  # else long since there
@@ -147,7 +150,7 @@ def publish(new: Path, destination: Path) -> None:
         access.inherit(new, destination)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
-    elif not _exchange(new, destination):
+    elif not (_exchange_and_keep(new, destination, keep) if keep else _exchange(new, destination)):
         old = new.with_name("old")
         destination.rename(old)
         try:
@@ -159,6 +162,22 @@ def publish(new: Path, destination: Path) -> None:
     with suppress(PermissionError):  # a folder that may be written but not listed
         flush(destination.parent)
     clear(new)
+
+
+def _exchange_and_keep(new: Path, destination: Path, keep: Path) -> bool:
+    """Where no swap is possible, `keep` becomes a twin of the destination instead."""
+    clear(keep)
+    new.rename(keep)
+    if not (is_swapped := _exchange(keep, destination)):
+        keep.rename(new)
+        link_tree(destination, keep)
+    with suppress(OSError):
+        flush(keep.parent)
+    return is_swapped
+
+
+def link_tree(source: Path, destination: Path) -> None:
+    shutil.copytree(source, destination, True, None, lambda old, new: link(old, Path(new)))
 
 
 def _check_not_in_use(destination: Path) -> None:
@@ -184,11 +203,17 @@ def _exchange(first: Path, second: Path) -> bool:
 
 
 @contextmanager
-def staged(destination: Path, check: Callable[[], None], *, resume: bool = False) -> Iterator[Path]:
+def staged(
+    destination: Path,
+    check: Callable[[], None],
+    *,
+    resume: bool = False,
+    finish: Callable[[Path, Path], None] | None = None,
+) -> Iterator[Path]:
     """Yield a path to write at, and publish it when the block ends well.
 
     `check` raises if the destination may not be replaced. With `resume`, what an interrupted run
-    wrote is handed back to the next one.
+    wrote is handed back to the next one. `finish` stands in for `publish`.
     """
     check()
     destination = Path(os.path.realpath(destination))
@@ -200,7 +225,7 @@ def staged(destination: Path, check: Callable[[], None], *, resume: bool = False
         try:
             yield new
             check()
-            publish(new, destination)
+            (finish or publish)(new, destination)
         except BaseException as error:
             if not resume or isinstance(error, ValueError):
                 clear(new)

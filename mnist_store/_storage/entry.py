@@ -14,8 +14,6 @@ from mnist_store._storage.paths import stamp
 if TYPE_CHECKING:
     import zipfile
 
-    from mnist_store._storage.keyed import Storage
-
 HEAD_BYTES = 4096
 
 
@@ -95,12 +93,6 @@ class Entry(_Place):
         for name in names:
             containers.check_inside(name, self.location)
         return [name for name in names if not name.endswith("/")]
-
-    def storage(self, prefix: str | None = None) -> "Storage":
-        """A folder's files by key, or with `prefix` those of a folder in a zip or a tar."""
-        from mnist_store._storage.keyed import Folder, Zipped
-
-        return Folder(self.location) if prefix is None else Zipped(self, prefix)
 
     @classmethod
     def read_each(cls, entries: Sequence["Entry"]) -> Iterator[bytes]:

@@ -7,18 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from mnist_store._base.errors import CorruptDataError, FormatError, changed_error
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.threads import each
 from mnist_store._storage import atomic, cache
 from mnist_store._storage.containers import as_zip
-from mnist_store._storage.entry import Entry
 from mnist_store._storage.paths import stamp
-
-if TYPE_CHECKING:
-    from mnist_store._storage.remote_entry import RemoteEntry
 
 UNFINISHED = ".unfinished"
 _COPIED_AT_ONCE = 8 * 2**20
@@ -179,8 +175,11 @@ class Folder(Target):
         unfinished.replace(path)
 
     def sizes(self) -> dict[str, int]:
-        files = (path for path in Path(self.location).rglob("*") if path.is_file())
-        return {path.relative_to(self.location).as_posix(): path.stat().st_size for path in files}
+        files = (
+            f"{folder}/{name}" for folder, _, names in os.walk(self.location) for name in names
+        )
+        found = (path.replace(os.sep, "/") for path in files if os.path.isfile(path))
+        return {path[len(self.location) + 1 :]: os.path.getsize(path) for path in found}
 
     def delete(self, keys: list[str]) -> None:
         for key in keys:
@@ -201,7 +200,8 @@ class _Member(NamedTuple):
 class Zipped(Storage):
     """The files under `prefix` in a zip or a tar, read in place if they are stored uncompressed."""
 
-    def __init__(self, entry: Entry, prefix: str) -> None:
+    def __init__(self, entry: Any, prefix: str) -> None:
+        """`entry` is an `Entry`, or a `RemoteEntry` whose server gives ranges."""
         self._entry, self._prefix, self.is_far = entry, prefix, entry.is_far
         self.origin, self.location = entry.location, f"{entry.location}/{prefix}".rstrip("/")
         self._members = {
@@ -224,7 +224,7 @@ class Zipped(Storage):
 
     def _read(self, ranges: list[tuple[int, int]]) -> list[bytes | None]:
         if self.is_far:
-            return cast("RemoteEntry", self._entry).read_ranges(ranges)
+            return list(self._entry.read_ranges(ranges))
         if not os.path.exists(self._zip) and self._entry.is_file():  # a tar's copy was evicted
             self._zip = as_zip(self._entry.path)
         return [read_bytes(self._zip, start, stop) for start, stop in ranges]
@@ -281,8 +281,8 @@ class Zipped(Storage):
 
     def version(self, key: str) -> str | None:
         if self.is_far:
-            return cast("RemoteEntry", self._entry).current_version()
-        return self._entry.version() if self._entry.is_file() else None
+            return str(self._entry.current_version())
+        return str(self._entry.version()) if self._entry.is_file() else None
 
     def children(self, key: str) -> list[str]:
         prefix = f"{key}/".lstrip("/")
@@ -295,3 +295,10 @@ class Zipped(Storage):
                 f"{self.origin} is an archive that was compressed again when it was zipped, so "
                 "its chunks cannot be read in place. Unzip it, or zip it with `zip -0`."
             )
+
+
+def storage_of(entry: Any, prefix: str | None = None) -> Storage:
+    """A folder's files by key, or with `prefix` those of a folder in a zip or a tar."""
+    if entry.is_far:
+        return cast(Storage, entry.storage(prefix))
+    return Folder(entry.location) if prefix is None else Zipped(entry, prefix)

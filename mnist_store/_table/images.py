@@ -79,19 +79,33 @@ def channels_first(table: Table) -> Table:
 
 def transpose(table: Table) -> Table:
     height = height_axis(table, "transpose")
-    return apply(table, views.MoveAxis(height, height + 1))
+    turned = _with_masks(table, height, views.MoveAxis(1, 2))
+    return apply(turned, views.MoveAxis(height, height + 1))
+
+
+def mask_names(table: Table, size: tuple[int, ...]) -> list[str]:
+    """The labels and fields with a value for each pixel of pictures of this size."""
+    others = ((name, rows) for name, rows in table.columns.items() if name != IMAGES)
+    return [name for name, rows in others if len(size) == 2 and rows.shape[1:3] == size]
+
+
+def _with_masks(table: Table, height: int, step: Callable[[Array], Array]) -> Table:
+    names = mask_names(table, table.images.shape[height : height + 2])
+    return table.with_columns({name: transformed(table.columns[name], step) for name in names})
 
 
 def resize(table: Table, size: tuple[int, int]) -> Table:
     height = _picture_height_axis(table, "resize")
     if table.images.shape[height : height + 2] == size:
         return table
-    return apply(table, views.Resize(size, height), channels=_settled(table))
+    resized = _with_masks(table, height, views.ResizeMasks(size))
+    return apply(resized, views.Resize(size, height), channels=_settled(table))
 
 
 def pad(table: Table, pixels: int) -> Table:
     step = views.Pad(pixels, _picture_height_axis(table, "pad"))
-    return apply(table, step, channels=_settled(table))
+    padded = _with_masks(table, step.height_axis, views.Pad(pixels, 1))
+    return apply(padded, step, channels=_settled(table))
 
 
 def to_rgb(table: Table) -> Table:

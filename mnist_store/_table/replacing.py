@@ -109,10 +109,10 @@ def check_classes_agree(splits: Splits, before: Splits) -> None:
             continue
         own = table.classes or {}
         for other, classes in ((key, t.classes or {}) for key, t in splits.items()):
-            for title in set(own.values()) & set(classes.values()):
-                if all(classes.get(label) != title for label in own if own[label] == title):
-                    raise ValueError(
-                        f"the class {title!r} has one number in {name!r} and another in "
-                        f"{other!r}. Renumber it with concat([splits[{other!r}].select([]), new], "
-                        "by_name=True)."
-                    )
+            agreed = {title for label, title in own.items() if classes.get(label) == title}
+            for title in sorted((set(own.values()) & set(classes.values())) - agreed):
+                raise ValueError(
+                    f"the class {title!r} has one number in {name!r} and another in "
+                    f"{other!r}. Renumber it with concat([splits[{other!r}].select([]), new], "
+                    "by_name=True)."
+                )

@@ -9,8 +9,9 @@ from typing import Any
 class WholeBatches:
     """Decorates `__getitems__`, so that it never bypasses anyone's own `__getitem__`.
 
-    A subclass's is called for each row. A wrapper that forwards unknown attributes would pass ours
-    off as its own, and only the caller's frame can show that: it gets `None`, as if we had none.
+    If the class has one, a subclass's is called for each row. A wrapper that forwards unknown
+    attributes would pass ours off as its own, and only the caller's frame can show that: it gets
+    `None`, as if we had none.
     """
 
     def __init__(self, method: Callable[[Any, Sequence[int]], Sequence[Any]]) -> None:
@@ -24,7 +25,9 @@ class WholeBatches:
             return self._method
         if _is_forwarded(dataset, sys._getframe(1)):
             return None
-        if type(dataset).__getitem__ is not self._owner.__getitem__:
+        if type(dataset).__getitem__ is not vars(self._owner).get(
+            "__getitem__", type(dataset).__getitem__
+        ):
             return lambda indices: [dataset[index] for index in indices]
         return partial(self._method, dataset)
 

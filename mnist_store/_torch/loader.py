@@ -8,9 +8,9 @@ import torch
 from torch import distributed
 from torch.utils import data
 
+from mnist_store._api.loader import Loader
 from mnist_store._base.checks import integer
 from mnist_store._loader.epoch import Epoch
-from mnist_store._loader.loader import Loader
 from mnist_store._ops.shuffling import derive
 from mnist_store._torch import workers
 
@@ -139,7 +139,7 @@ class _TensorBatches(data.IterableDataset[Any]):
             yield batch._make(map(_as_tensors, batch))
 
     def __getstate__(self) -> dict[str, Any]:
-        workers.check_functions(self._epoch.table, self._epoch.recipe.function)
+        workers.check_functions(self._epoch.table, *(r.function for r in self._epoch.recipes))
         return vars(self)
 
 
@@ -147,6 +147,8 @@ def _as_tensors(member: Any) -> Any:
     """Texts become a list, as `default_collate` leaves them."""
     if isinstance(member, dict):
         return {name: _as_tensors(values) for name, values in member.items()}
+    if isinstance(member, tuple):
+        return tuple(map(_as_tensors, member))
     if not isinstance(member, np.ndarray):
         return member
     return member.tolist() if member.dtype.kind == "T" else torch.from_numpy(member)

@@ -1,50 +1,22 @@
-"""Running a torchvision `Compose` on whole batches, where we can match each of its steps."""
+"""A transform on a whole batch: runs of steps that we match in C, and the others between them."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+import copy
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
-from mnist_store._ops import arguments
+from mnist_store._ops.augment.erasing import RandomErasing
+from mnist_store._ops.matching import NoMatchError, Run, closing_views, flattened, name_of
 from mnist_store._ops.pipeline import Pipeline
-from mnist_store._ops.primitives import PADDING_MODES, Kind, Primitive
 from mnist_store._ops.shuffling import derive
-from mnist_store._ops.steps import PictureForm, Step, Uniform
-from mnist_store._ops.views import ChannelsFirst, Normalize
-from mnist_store._rows.base import Rows
-from mnist_store.augment import RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
+from mnist_store._ops.steps import Form, Mixer, PictureForm, Uniform
+from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.memory import ArrayRows
 
-Form: TypeAlias = Literal["picture", "bytes", "floats", "normalized"]
-"""What an image is between two steps: a Pillow image, or one of three kinds of tensor."""
-
-_FLIPS = {"RandomHorizontalFlip": RandomHorizontalFlip, "RandomVerticalFlip": RandomVerticalFlip}
-_CONVERSIONS: dict[tuple[str, Form], Form] = {
-    ("ToTensor", "picture"): "floats",
-    ("ToImage", "picture"): "bytes",
-    ("ToImage", "bytes"): "bytes",
-    ("ToDtype", "bytes"): "floats",
-    ("ToDtype", "floats"): "floats",
-    ("Normalize", "floats"): "normalized",
-}
-
-
-class _NoMatchError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class _Pad(Step):
-    padding: Any
-    padding_mode: str
-    fill: Any
-
-    def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
-        left, top, right, bottom = arguments.sides(self.padding)
-        size = given.height + top + bottom, given.width + left + right
-        draws = [np.full(uniform(0).shape[1], -top), -left, 1, 1]
-        mode = arguments.choice("padding_mode", self.padding_mode, PADDING_MODES)
-        return given.primitive(Kind.WINDOW, draws, mode, self.fill, size)
+_BYTES = np.dtype(np.uint8)
 
 
 def random_key() -> int:
@@ -52,107 +24,145 @@ def random_key() -> int:
     return int(torch.empty((), dtype=torch.int64).random_())
 
 
-class Matcher:
-    """It reads the transform anew for each batch, because scripts replace and change theirs."""
-
-    def __init__(self) -> None:
-        self._described: object = None
-        self._pipeline: Pipeline | None = None
-
-    def run(
-        self, transform: Any, form: Form, rows: Rows, channel_axis: int | None
-    ) -> torch.Tensor | None:
-        """What `transform` would give for each of these pictures of bytes, or `None` if unknown."""
-        try:
-            steps, scaling = _matched(transform, form)
-        except _NoMatchError:
-            return None
-        if (described := (steps, scaling, rows.shape[1:], channel_axis)) != self._described:
-            self._described, self._pipeline = (
-                described,
-                _pipeline(steps, scaling, rows.shape[1:], channel_axis),
-            )
-        if (pipeline := self._pipeline) is None:
-            return None
-        primitives = []
-        if steps:
-            key = 0 if all(isinstance(step, _Pad) for step in steps) else random_key()
-            primitives = pipeline.draw(
-                np.arange(len(rows)), [derive(key, n) for n in range(len(steps))]
-            )
-        return torch.from_numpy(pipeline.run(rows, primitives))
-
-
-def _pipeline(
-    steps: list[Step], scaling: Any, shape: tuple[int, ...], axis: int | None
-) -> Pipeline | None:
-    """`None` for settings that we refuse. torchvision then has its own say."""
-    closing: list[Any] = [ChannelsFirst(axis)]
-    try:
-        if scaling is not None:
-            mean, std = (tuple(np.array(own, np.float32).reshape(-1).tolist()) for own in scaling)
-            if {len(mean), len(std)} - {1, 1 if axis is None else shape[axis]} or not all(std):
-                return None
-            closing.append(Normalize(0, mean, std, 2))
-        return Pipeline(shape, np.dtype(np.uint8), axis, steps, closing)
-    except (TypeError, ValueError):
-        return None
-
-
-def _matched(transform: Any, form: Form) -> tuple[list[Step], Any]:
-    """Our steps, and the mean and deviation if the result is floats."""
-    steps: list[Step] = []
-    scaling: Any = (0, 1)
-    for name, step in _flattened(transform):
-        if name in _FLIPS:
-            steps.append(_FLIPS[name](step.p))
-        elif name in ("Pad", "RandomCrop"):
-            steps.append(_window(name, step, form))
-        elif (name, form) not in _CONVERSIONS or (
-            name == "ToDtype" and not (step.dtype is torch.float32 and step.scale)
-        ):
-            raise _NoMatchError
-        else:
-            form = _CONVERSIONS[name, form]
-        if name == "Normalize":
-            scaling = [
-                own.tolist() if hasattr(own, "tolist") else own for own in (step.mean, step.std)
-            ]
-    if form == "picture":
-        raise _NoMatchError
-    return steps, None if form == "bytes" else scaling
-
-
-def _flattened(transform: Any) -> list[tuple[str, Any]]:
-    """Only torchvision's own classes count, as a subclass or a hook may do anything."""
-    kind = type(transform)
-    has_hooks = getattr(transform, "_forward_hooks", None) or getattr(
-        transform, "_forward_pre_hooks", None
-    )
-    if not kind.__module__.startswith("torchvision.transforms.") or has_hooks:
-        raise _NoMatchError
-    if kind.__name__ != "Compose":
-        return [(kind.__name__, transform)]
-    return [found for step in transform.transforms for found in _flattened(step)]
+def as_picture(pixels: Array) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def is_all_torchvision(transform: Any) -> bool:
     """Whether no step is a user's own, which could move the channels."""
+    return all(name_of(step) not in (None, "Lambda") for step in flattened(transform))
+
+
+class Matcher:
+    """It reads the transform anew for each batch, because scripts replace and change theirs."""
+
+    def __init__(self) -> None:
+        self._known: list[tuple[object, Pipeline | None]] = []
+
+    def run(self, transform: Any, form: Form, rows: Rows, axis: int | None) -> Any:
+        """What `transform` gives for each of these pictures of bytes: a list, or one tensor."""
+        steps = [] if transform is None else flattened(transform)
+        batch: tuple[Form, Rows, int | None] | None = form, rows, axis
+        made: Any = None
+        while batch is not None:
+            run, pipeline = self._longest(steps, batch[0], batch[1].shape[1:], batch[2])
+            if pipeline is not None:
+                made, steps = _ran(run, pipeline, batch[1]), steps[run.length :]
+            elif made is None:
+                made = _samples(batch[0], batch[1].span(0, len(rows)), batch[2])
+            batch = None
+            while steps and batch is None:
+                made = _one_by_one(steps[0], made)
+                steps = steps[1:]
+                batch = _as_batch(made) if steps and name_of(steps[0]) else None
+        return made
+
+    def is_whole(self, transform: Any, shape: tuple[int, ...], axis: int | None) -> bool:
+        steps = flattened(transform)
+        return self._longest(steps, "picture", shape, axis)[0].length == len(steps)
+
+    def describe(self, transform: Any, form: Form, shape: tuple[int, ...], axis: int | None) -> str:
+        """After a step of the user's own, it is assumed that the images are of the same kind."""
+        steps, parts = flattened(transform), []
+        while steps:
+            run, pipeline = self._longest(steps, form, shape, axis)
+            count = 1 if pipeline is None else run.length
+            how = "on the batch" if pipeline or _takes_batches(steps[0]) else "one by one"
+            how = "compiled" if pipeline and pipeline.is_compiled else how
+            names = (getattr(step, "__name__", type(step).__name__) for step in steps[:count])
+            parts.append(f"{', '.join(names)} ({how})")
+            if pipeline is not None:
+                form, shape, axis = run.form, pipeline.picture_shape, pipeline.channel_axis
+            steps = steps[count:]
+        return "; ".join(parts)
+
+    def _longest(
+        self, steps: list[Any], form: Form, shape: tuple[int, ...], axis: int | None
+    ) -> tuple[Run, Pipeline | None]:
+        """From the start. Where we refuse a step's settings, torchvision has its own say."""
+        runs = [Run(form)]
+        with suppress(NoMatchError):
+            for step in steps if form in ("picture", "bytes") else ():
+                runs.append(runs[-1].extended(step))
+        for run in reversed(runs[1:]):
+            described = run, shape, axis
+            found = next((known for known in self._known if known[0] == described), None)
+            if found is None:
+                kept = copy.deepcopy(run)  # which shares lists with the transform
+                found = (kept, shape, axis), _pipeline(kept, shape, axis)
+                self._known = [found, *self._known[:31]]
+            if found[1] is not None:
+                return run, found[1]
+        return runs[0], None
+
+
+def _pipeline(run: Run, shape: tuple[int, ...], axis: int | None) -> Pipeline | None:
+    if any(isinstance(step, Mixer) for step in run.steps):
+        return None
     try:
-        return all(name != "Lambda" for name, _ in _flattened(transform))
-    except _NoMatchError:
-        return False
+        closing = [] if run.form == "picture" else closing_views(run, axis)
+        pipeline = Pipeline(shape, _BYTES, axis, run.steps, closing)
+        for eraser in run.erasers:
+            _erase(np.zeros((1, *pipeline.row_shape), np.float32), eraser, 0)
+    except (TypeError, ValueError):
+        return None
+    counts = {np.size(values) for values in run.scaling}
+    return pipeline if run.form == "picture" or counts <= {1, pipeline.row_shape[0]} else None
 
 
-def _window(name: str, step: Any, form: Form) -> Step:
-    padding, fill = step.padding, step.fill
-    if name == "RandomCrop" and padding and ".v2." in type(step).__module__:
-        padding = [padding[n] for n in (0, 2, 1, 3)]  # it keeps left, right, top, bottom
-    # We pad the bytes. After they became floats, only a black border is the same.
-    is_filled = padding and step.padding_mode == "constant"
-    fills_alike = not is_filled or form in ("picture", "bytes") or (form == "floats" and fill == 0)
-    if not fills_alike or getattr(step, "pad_if_needed", False):
-        raise _NoMatchError
-    if name == "Pad":
-        return _Pad(padding, step.padding_mode, fill)
-    return RandomCrop(step.size, padding, step.padding_mode, fill)
+def _ran(run: Run, pipeline: Pipeline, rows: Rows) -> Any:
+    key = random_key() if run.is_random else 0
+    keys = [derive(key, number) for number in range(len(run.steps) + len(run.erasers))]
+    made = pipeline.run(rows, pipeline.draw(np.arange(len(rows)), keys[: len(run.steps)]))
+    for eraser, key in zip(run.erasers, keys[len(run.steps) :], strict=True):
+        _erase(made, eraser, key)
+    is_tensor = run.form != "picture"
+    return torch.from_numpy(made) if is_tensor else _samples("picture", made, pipeline.channel_axis)
+
+
+def _erase(batch: Array, step: RandomErasing, key: int) -> None:
+    is_noise = isinstance(step.value, str)
+    plain = RandomErasing(step.p, step.scale, step.ratio, 0 if is_noise else step.value)
+    given = PictureForm(batch.shape[2], batch.shape[3], batch.shape[1], batch.dtype)
+    boxes = plain._draw(Uniform(np.arange(len(batch)), key), given)
+    rng, fill = np.random.default_rng(key) if is_noise else None, boxes.fill[:, None, None]
+    for n, (top, left, height, width) in enumerate(boxes.draws.tolist()):
+        if height:
+            box = batch[n, :, top : top + height, left : left + width]
+            box[:] = fill if rng is None else rng.standard_normal(box.shape, np.float32)
+
+
+def _samples(form: Form, batch: Array, axis: int | None) -> list[Any]:
+    if form != "picture":
+        return list(torch.from_numpy(np.array(batch)).unbind())
+    return [as_picture(pixels) for pixels in (np.moveaxis(batch, 1, 3) if axis == 0 else batch)]
+
+
+def _takes_batches(step: Any) -> bool:
+    return name_of(step) == "Normalize"
+
+
+def _one_by_one(step: Any, images: Any) -> Any:
+    if _takes_batches(step) and _are_alike(images, torch.Tensor) and images[0].ndim == 3:
+        return step(torch.stack(list(images)))
+    return [step(image) for image in images]
+
+
+def _are_alike(images: Any, kind: type) -> bool:
+    if kind is torch.Tensor:
+        are_plain = all(type(image) is kind and not image.requires_grad for image in images)
+        return are_plain and len({(i.shape, i.dtype, i.device) for i in images}) == 1
+    return all(isinstance(i, kind) for i in images) and len({(i.mode, i.size) for i in images}) == 1
+
+
+def _as_batch(images: Any) -> tuple[Form, Rows, int | None] | None:
+    """If they are all pictures of bytes, and of one shape."""
+    first = images[0]
+    if _are_alike(images, Image.Image) and first.mode in ("L", "RGB"):
+        pixels = np.frombuffer(b"".join([image.tobytes() for image in images]), np.uint8)
+        channels, axis = ((), None) if first.mode == "L" else ((3,), 2)
+        return "picture", ArrayRows(pixels.reshape(-1, *first.size[::-1], *channels)), axis
+    is_image = isinstance(first, torch.Tensor) and first.ndim == 3 and first.is_cpu
+    if is_image and first.dtype is torch.uint8 and _are_alike(images, torch.Tensor):
+        return "bytes", ArrayRows(torch.stack(list(images)).numpy()), 0
+    return None

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from mnist_store import Dataset, _kernel, augment, concat
 from mnist_store._api.lookup import PlainIndexed, lookups
+from mnist_store._ops import resampling
 from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._ops.shuffling import Permutation
 from tests.support.files import assert_same
@@ -42,7 +43,9 @@ def primitives(draw, size, channels, count):
         Kind.WINDOW: ([-40, -40, -1, -1], [40, 40, 1, 1]),
         Kind.WARP: ([-2 * one, -2 * one, -9 * one] * 2, [2 * one, 2 * one, 40 * one] * 2),
         Kind.ERASE: ([-3] * 4, [40] * 4),
-        Kind.JITTER: ([0, 0] * 3, [3, 2**18] * 3),
+        Kind.TONE: ([-1, -(2**16)] + [0, 0] * 2, [12, 2**16, 12, 2**18, 12, 300]),
+        Kind.RESAMPLE: ([-9, -9, -1, -1], [40, 40, 3, 3]),
+        Kind.CHANNELS: ([0], [1]),
     }[kind]
     draws = rng.integers(lows, highs, (count, len(lows)))
     if kind in (Kind.WARP, Kind.ERASE) and draw(st.booleans()):
@@ -50,9 +53,15 @@ def primitives(draw, size, channels, count):
         draws = np.hstack([draws, rng.integers(-(2**16), 2**16, (count, width))])
     is_extreme = rng.random(draws.shape) < draw(st.sampled_from([0, 0, 0.3]))
     draws[is_extreme] = rng.choice(EXTREMES, is_extreme.sum())
-    result = draw(st.tuples(SIDES, SIDES)) if kind is Kind.WINDOW else size
-    mode = draw(st.integers(0, 3 if kind is Kind.WINDOW else 1))
-    return Primitive(kind, mode, result, draws, rng.integers(0, 256, channels, np.uint8))
+    result = draw(st.tuples(SIDES, SIDES)) if kind in (Kind.WINDOW, Kind.RESAMPLE) else size
+    mode = draw(st.integers(0, {Kind.WINDOW: 3, Kind.WARP: 4}.get(kind, 2)))
+    on = rng.random(len(draws)) < 0.5 if result == size and draw(st.booleans()) else None
+    table = None
+    if kind is Kind.RESAMPLE:
+        lengths = tuple(zip(size, result, strict=True))
+        table = resampling.resizing(lengths, draw(st.sampled_from(resampling.FILTERS)), True)
+        mode = table.shape[2]
+    return Primitive(kind, mode, result, draws, rng.integers(0, 256, channels, np.uint8), on, table)
 
 
 @needs_kernel
@@ -85,7 +94,7 @@ def test_any_steps_give_the_twins_bytes(data, size, channels, count):
             (batch[:1], batch[1:]),
             (*size, channels),
             planes,
-            tuple(steps),
+            tuple(step.compiled() for step in steps),
             *scaling,
             threads,
             may_use_avx2,
@@ -105,10 +114,12 @@ def test_any_steps_give_the_twins_bytes(data, size, channels, count):
         {"batches": (bytes(18),)},
         {"shape": (3, 4, 1)},
         {"shape": (-3, -3, 1)},
-        {"steps": ((0, 0, (3, 3), np.zeros(4, int), b"a"),)},
-        {"steps": ((1, 0, (9, 1), np.zeros(12, int), b"a"),)},
-        {"steps": ((7, 0, (3, 3), np.zeros(12, int), b"a"),)},
-        {"steps": ((0, 0, (3, 3), np.zeros(8, int), b""),)},
+        {"steps": ((0, 0, (3, 3), np.zeros(4, int), b"a", b"", b""),)},
+        {"steps": ((1, 0, (9, 1), np.zeros(12, int), b"a", b"", b""),)},
+        {"steps": ((7, 0, (3, 3), np.zeros(12, int), b"a", b"", b""),)},
+        {"steps": ((0, 0, (3, 3), np.zeros(8, int), b"", b"", b""),)},
+        {"steps": ((0, 0, (3, 3), np.zeros(8, int), b"a", b"\1", b""),)},
+        {"steps": ((4, 2, (3, 3), np.zeros(8, int), b"a", b"", bytes(40)),)},
         {"mean": np.float32([0, 0])},
     ],
 )

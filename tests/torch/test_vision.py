@@ -115,7 +115,7 @@ def test_items_and_attributes_are_torchvisions(root, kind, train):
         ),
         ([v2.ToImage()], True),
         ([v1.ToTensor(), v1.Normalize(0.5, 0.5), v1.Pad(2)], False),
-        ([v1.RandomRotation(30), v1.ToTensor()], False),
+        ([v1.RandomRotation((30, 30), expand=True), v1.ToTensor()], False),
         ([v2.ToImage(), v2.ToDtype(torch.float32)], False),
         (
             [type("ToTensor", (v1.ToTensor,), {"__call__": lambda self, picture: torch.ones(1)})()],
@@ -126,7 +126,7 @@ def test_items_and_attributes_are_torchvisions(root, kind, train):
 def test_a_compose_gives_torchvisions_batches(root, name, steps, is_matched):
     own, theirs = both(name, root, transform=v1.Compose(steps), target_transform=lambda y: y + 0.5)
     torch.testing.assert_close(epoch(own, shuffle=True), epoch(theirs, shuffle=True))
-    assert isinstance(own.__getitems__([0]), list) != is_matched
+    assert ("one by one" in repr(own)) != is_matched
 
 
 @pytest.mark.parametrize("steps", [v1, v2])

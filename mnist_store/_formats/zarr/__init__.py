@@ -15,9 +15,10 @@ def _recognises_tree(entry: Entry, is_file: bool) -> Any:
         return root_in(entry.members()) is not None
     if entry.is_far:
         from mnist_store._archive import finding
+        from mnist_store._storage.keyed import storage_of
 
         try:
-            return finding.find(entry.storage())
+            return finding.find(storage_of(entry))
         except PermissionError:  # some servers refuse what they lack
             if entry.name.lower().endswith(".zarr"):
                 raise

@@ -13,6 +13,7 @@ from mnist_store._formats.base import File, Finding
 from mnist_store._formats.contents import Contents
 from mnist_store._formats.zarr import added, foreign
 from mnist_store._formats.zarr.markers import root_in
+from mnist_store._storage.keyed import storage_of
 from mnist_store._table.table import IMAGES
 
 
@@ -21,7 +22,7 @@ def tree_of(file: File) -> Tree:
     if isinstance(file.found, Tree):
         return file.found
     entry = file.entry
-    storage = entry.storage(root_in(entry.members()) or "" if entry.is_file() else None)
+    storage = storage_of(entry, root_in(entry.members()) or "" if entry.is_file() else None)
     if (tree := finding.find(storage)) is None:
         raise manifest.damaged_error(storage.where(METADATA), "it is missing")
     return tree

@@ -1,0 +1,123 @@
+"""`history`: an archive's versions."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mnist_store._api.edit import locked, past_of
+from mnist_store._base.checks import integer
+from mnist_store._base.text import printable
+from mnist_store._storage import atomic
+from mnist_store._storage.paths import PathLike
+
+if TYPE_CHECKING:
+    from mnist_store._archive.past import Kept
+
+
+class Version(NamedTuple):
+    """One state of an archive. `rows` gives each split's length.
+
+    >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+    >>> mnist_store.history("digits.zarr")[0].rows
+    {'train': 1000, 'test': 200}
+    """
+
+    number: int
+    time: datetime
+    message: str
+    tags: list[str]
+    rows: dict[str, int]
+
+
+class History(Sequence[Version]):
+    """An archive's versions, oldest first. The last is the present.
+
+    >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+    >>> [version.number for version in mnist_store.history("digits.zarr")]
+    [1]
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = past_of(path).archive
+        self._read()
+
+    def _read(self) -> None:
+        self._versions = list(map(_version, past_of(self._path).versions()))
+
+    def __len__(self) -> int:
+        return len(self._versions)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._versions[index]
+
+    def __repr__(self) -> str:
+        lines = (" ".join([str(v.number), *(f"@{t}" for t in v.tags), v.message]) for v in self)
+        return "\n".join(printable(line.rstrip()) for line in lines)
+
+    def tag(self, number: int | str, name: str) -> None:
+        """Name a version, which is then never pruned.
+
+        Args:
+            number: The version, or a tag that it has.
+            name: Letters, digits and `_.+-`. It never moves to another version.
+
+        >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+        >>> mnist_store.history("digits.zarr").tag(1, "paper")
+        >>> len(mnist_store.open("digits.zarr@paper")["test"])
+        200
+        """
+        with locked(self._path) as (past, _):
+            past.tag(number, name)
+        self._read()
+
+    def restore(self, version: int | str) -> None:
+        """Make a new version that equals an earlier one.
+
+        Args:
+            version: Its number or tag.
+
+        >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+        >>> with mnist_store.edit("digits.zarr") as splits:
+        ...     del splits["test"]
+        >>> mnist_store.history("digits.zarr").restore(1)
+        >>> list(mnist_store.open("digits.zarr"))
+        ['train', 'test']
+        """
+        with locked(self._path) as (past, new), atomic.remedies(self._path):
+            past.restore(version, new)
+        self._read()
+
+    def prune(self, keep: int) -> None:
+        """Remove earlier versions for good. The present and tagged ones always stay.
+
+        Args:
+            keep: How many others stay, counted from the newest.
+
+        >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+        >>> mnist_store.history("digits.zarr").prune(0)
+        """
+        with locked(self._path) as (past, _):
+            past.prune(integer("keep", keep, 0))
+        self._read()
+
+
+def history(path: PathLike) -> History:
+    """The versions of an archive. `open("ARCHIVE@3")` opens one, by its number or a tag.
+
+    Args:
+        path: A Zarr folder on disk that `convert` wrote.
+
+    >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+    >>> with mnist_store.edit("digits.zarr", message="No test split") as splits:
+    ...     del splits["test"]
+    >>> mnist_store.history("digits.zarr")[-1].message
+    'No test split'
+    """
+    return History(path)
+
+
+def _version(kept: "Kept") -> Version:
+    number, time, message, _ = kept.manifest.record
+    rows = {sharding.split: sharding.shape[0] for sharding in kept.manifest.arrays}
+    time = time or (kept.folder / "zarr.json").stat().st_mtime
+    return Version(number, datetime.fromtimestamp(time, UTC), message, kept.tags, rows)

@@ -1,0 +1,90 @@
+"""The loader's public face."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mnist_store._loader.loader import Epochs
+from mnist_store._rows.memory import ArrayRows
+from mnist_store._table.table import IMAGES, LABELS, Table
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Loader(Epochs):
+    """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch.
+
+    >>> loader = mnist_store.fetch("sample")["train"].batches(256, shuffle=True, seed=0)
+    >>> len(loader), sum(len(labels) for images, labels in loader)
+    (4, 1000)
+    """
+
+    def show(self) -> "Image":
+        """The next batch as a contact sheet, before any `normalize`. The loader does not move.
+
+        The views of one image stand side by side.
+
+        >>> step = mnist_store.augment.TrivialAugmentWide()
+        >>> mnist_store.fetch("sample")["train"].batches(40, augment=step).show().save("batch.png")
+        """
+        from mnist_store._inspect import sheet
+
+        number, start = self._reached
+        epoch = self._epoch(number, start)
+        epoch = epoch if epoch.schedule.steps else self._epoch(number + 1, 0)
+        plain = [recipe.without_closing() for recipe in self._recipes]
+        for images, _, rows in replace(
+            epoch, recipes=plain, with_indices=True, fields=None
+        ).batches():
+            views = np.stack(images if self._has_views else [images], 1)
+            rows = rows.repeat(views.shape[1])[: sheet.MOST_SHOWN]
+            columns = {IMAGES: ArrayRows(views.reshape(-1, *views.shape[2:])[: len(rows)])}
+            if self._table.labels is not None:
+                columns[LABELS] = ArrayRows(self._table.labels.take(rows))
+            channels: Any = {None: None, 0: "first"}.get(plain[0].picture_axis, "last")
+            table = Table(dict(columns), classes=self._table.classes, channels=channels)
+            return sheet.sheet(table, np.arange(len(rows)), None, rows)
+        raise ValueError("this loader has no batches to show. Use a smaller batch_size.")
+
+    def to_keras(self) -> Any:
+        """A `keras.utils.PyDataset`, for `fit`, `evaluate` and `predict`. Each pass is an epoch.
+
+        >>> len(mnist_store.fetch("sample")["train"].batches(256).to_keras())  # doctest: +SKIP
+        4
+        """
+        import keras
+
+        loader = self
+
+        class Batches(keras.utils.PyDataset):  # type: ignore[misc,unused-ignore]
+            """Keras asks for batches in any order, and peeks. It gets ours in the loader's."""
+
+            _batches: Iterator[Any] = iter(())
+            _number, _given = loader._next[0], 0
+
+            def __len__(self) -> int:
+                return len(loader)
+
+            def __getitem__(self, index: int) -> Any:
+                if not 0 <= index < len(self):
+                    raise IndexError(index)
+                is_plain = not loader._settings.shuffle
+                if self._given in (0, len(self)) or (is_plain and index != self._given):
+                    start = loader._schedule(self._number, 0).edge(index) if is_plain else 0
+                    self._batches = loader._epoch(self._number, start).batches()
+                    self._given = index if is_plain else 0
+                self._given += 1
+                images, labels, *_ = next(self._batches)
+                return (images,) if labels is None else (images, labels)
+
+            def on_epoch_begin(self) -> None:
+                self._given = 0
+
+            def on_epoch_end(self) -> None:
+                self._number, self._given = self._number + 1, 0
+                loader.set_epoch(self._number)
+
+        return Batches()

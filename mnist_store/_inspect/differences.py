@@ -1,0 +1,236 @@
+"""The difference between two datasets, with rows matched by their pixels."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_store._base.text import printable
+from mnist_store._inspect import duplicates
+from mnist_store._inspect.classes import Classes
+from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
+from mnist_store._table.table import LABELS, Splits, Table
+
+_MOST_TOLD = 10
+_NONE = np.empty(0, np.int64)
+
+
+class Change(NamedTuple):
+    """Of one split."""
+
+    added: Indices = _NONE
+    removed: Indices = _NONE
+    relabelled: Indices = _NONE
+    were: Indices = _NONE
+    """The old number of each relabelled row."""
+    fields: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class _BySplit(dict[str, list[Any]]):
+    def __missing__(self, split: str) -> list[Any]:
+        return []
+
+
+class Diff:
+    """What `diff` found. It is false if there is no difference, and prints as a summary.
+
+    Each property maps the splits where there is something to tell to a list.
+
+    >>> train = mnist_store.fetch("sample")["train"]
+    >>> found = mnist_store.diff(train.select(slice(998)), train)
+    >>> bool(found), found.added
+    (True, {'train': [998, 999]})
+    """
+
+    def __init__(self, old: Splits, new: Splits) -> None:
+        self._old, self._new = old, new
+        changes = {name: _compared(old.get(name), new.get(name)) for name in {**old, **new}}
+        self._changes = {name: change for name, change in changes.items() if any(map(len, change))}
+
+    def _of(self, kind: str) -> dict[str, list[Any]]:
+        found = ((split, getattr(change, kind)) for split, change in self._changes.items())
+        return _BySplit(
+            (split, np.asarray(values).tolist()) for split, values in found if len(values)
+        )
+
+    @property
+    def added(self) -> dict[str, list[int]]:
+        """The rows of `b` that `a` lacks."""
+        return self._of("added")
+
+    @property
+    def removed(self) -> dict[str, list[int]]:
+        """The rows of `a` that `b` lacks."""
+        return self._of("removed")
+
+    @property
+    def relabelled(self) -> dict[str, list[int]]:
+        """The rows of `b` that have another label in `a`."""
+        return self._of("relabelled")
+
+    @property
+    def fields(self) -> dict[str, list[str]]:
+        """The fields that only one has, or that differ in a row which both have."""
+        return self._of("fields")
+
+    def __bool__(self) -> bool:
+        return bool(self._changes)
+
+    def __repr__(self) -> str:
+        lines = (line for split in self._changes for line in self._lines(split))
+        return "\n".join(map(printable, lines)) or "No difference."
+
+    def _lines(self, split: str) -> Iterator[str]:
+        change = self._changes[split]
+        counts = {kind: len(getattr(change, kind)) for kind in ("relabelled", "added", "removed")}
+        summary = [f"{count:,} {kind}" for kind, count in counts.items() if count]
+        summary += [f"the field {name!r} differs" for name in change.fields]
+        yield f"{split}: {', '.join([*summary, *change.notes])}"
+        for row, text in zip(
+            change.relabelled, relabellings(self, split, _MOST_TOLD), strict=False
+        ):
+            yield f"  relabelled  {row}: {text}"
+        if counts["relabelled"] > _MOST_TOLD:
+            yield f"  relabelled  and {counts['relabelled'] - _MOST_TOLD:,} more"
+        for kind in (kind for kind in ("added", "removed") if counts[kind]):
+            more = f" and {counts[kind] - _MOST_TOLD:,} more" if counts[kind] > _MOST_TOLD else ""
+            yield f"  {kind:<12}{', '.join(map(str, getattr(change, kind)[:_MOST_TOLD]))}{more}"
+
+
+def relabellings(found: Diff, split: str, most: int) -> list[str]:
+    """The old and the new label of the first relabelled rows."""
+    change = found._changes[split]
+    sides = (found._old.get(split), change.were), (found._new.get(split), change.relabelled)
+    captions = (
+        Classes(table.labels, table.classes).captions(rows[:most])
+        for table, rows in sides
+        if len(rows) and table is not None and table.labels is not None
+    )
+    return [f"{old} -> {new}" for old, new in zip(*captions, strict=True)]
+
+
+def changed_rows(found: Diff, most: int) -> Iterator[tuple[Table, int, str]]:
+    """The first of each kind, with a title."""
+    for split, change in found._changes.items():
+        for row, text in zip(change.relabelled, relabellings(found, split, most), strict=False):
+            yield found._new[split], row, f"{split} {row}\n{text}"
+        yield from (
+            (found._new[split], row, f"{split} {row}\nadded") for row in change.added[:most]
+        )
+        yield from (
+            (found._old[split], row, f"{split} {row}\nremoved") for row in change.removed[:most]
+        )
+
+
+def _compared(old: Table | None, new: Table | None) -> Change:
+    if old is None or new is None:
+        added, removed = (np.arange(0 if table is None else len(table)) for table in (new, old))
+        return Change(
+            added, removed, notes=("the split is new" if old is None else "the split is gone",)
+        )
+    olds, news = _matched(old, new)
+    differing = {
+        name: _differing(old.columns[name], new.columns[name], olds, news)
+        for name in (LABELS, *old.fields)
+        if name in old.columns and name in new.columns
+    }
+    places = differing.pop(LABELS, _NONE)
+    fields = (old.fields.keys() ^ new.fields.keys()) | {n for n, at in differing.items() if len(at)}
+    forms = {key: (rows.dtype, rows.shape[1:]) for key, rows in old.columns.items()}
+    notes = {
+        "the order differs": (np.diff(olds) < 0).any(),
+        "the class names differ": (old.classes or {}) != (new.classes or {}),
+        "only one has labels": (old.labels is None) != (new.labels is None),
+        **{
+            f"the {key} have another type or shape": form != (rows.dtype, rows.shape[1:])
+            for key, form in forms.items()
+            if (rows := new.columns.get(key)) is not None
+        },
+    }
+    added, removed = _rest(len(new), news), _rest(len(old), olds)
+    told = tuple(note for note, is_so in notes.items() if is_so)
+    return Change(added, removed, news[places], olds[places], tuple(sorted(fields)), told)
+
+
+def _rest(count: int, taken: Indices) -> Indices:
+    is_left = np.ones(count, bool)
+    is_left[taken] = False
+    return np.flatnonzero(is_left)
+
+
+def _shared(old: Any, new: Any) -> Array:
+    """Which rows lie in a shard that both arrays have in the same place, and so need no reading."""
+    is_shared = np.zeros(max(len(old), len(new)), bool)
+    if hasattr(old, "seals") and hasattr(new, "seals") and old.shape[1:] == new.shape[1:]:
+        for which, (ours, theirs) in enumerate(zip(old.seals, new.seals, strict=False)):
+            rows = old.sharding.rows_of(which)
+            if (ours, rows, old.dtype) == (theirs, new.sharding.rows_of(which), new.dtype):
+                is_shared[rows.start : rows.stop] = True
+    return is_shared
+
+
+def _matched(old: Table, new: Table) -> tuple[Indices, Indices]:
+    """Pairs of equal images, by the new row. Among copies, those with equal labels pair first."""
+    if np.prod(old.image_shape) != np.prod(new.image_shape):
+        return _NONE, _NONE
+    same = np.flatnonzero(_shared(old.images, new.images))
+    pairs, tables = [(same, same)], (old, new)
+    rows = [_rest(len(table), same) for table in tables]
+    dtype = np.result_type(old.images.dtype, new.images.dtype)
+    hashes = [duplicates.digests(t.images, at, dtype) for t, at in zip(tables, rows, strict=True)]
+    rounds = [hashes]
+    if old.labels is not None and new.labels is not None and _has_repeats(hashes):
+        labels = (
+            duplicates.digests(t.columns[LABELS], at, np.float64)
+            for t, at in zip(tables, rows, strict=True)
+        )
+        rounds.insert(0, [h ^ label for h, label in zip(hashes, labels, strict=True)])
+    waiting = [np.arange(len(at)) for at in rows]
+    for keys in rounds:
+        found = _paired(keys[0][waiting[0]], keys[1][waiting[1]])
+        pairs.append((rows[0][waiting[0][found[0]]], rows[1][waiting[1][found[1]]]))
+        waiting = [at[_rest(len(at), taken)] for at, taken in zip(waiting, found, strict=True)]
+    olds, news = map(np.concatenate, zip(*pairs, strict=True))
+    order = np.argsort(news, kind="stable")
+    return olds[order], news[order]
+
+
+def _has_repeats(hashes: list[Array]) -> bool:
+    return any((np.diff(np.sort(side)) == 0).any() for side in hashes)
+
+
+def _paired(old: Array, new: Array) -> tuple[Indices, Indices]:
+    """The places of equal keys. Rows that are equal from the start or the end stay together."""
+    count = min(len(old), len(new))
+    head = int(np.append(old[:count] == new[:count], False).argmin())
+    tail = int(
+        np.append(
+            old[head:][::-1][: count - head] == new[head:][::-1][: count - head], False
+        ).argmin()
+    )
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    old_order, new_order = np.argsort(old, kind="stable"), np.argsort(new, kind="stable")
+    olds, news = old[old_order], new[new_order]
+    wanted = olds.searchsorted(news) + np.arange(len(news)) - news.searchsorted(news)
+    is_found = wanted < olds.searchsorted(news, "right")
+    middles = old_order[wanted[is_found]], new_order[is_found]
+    first, second = (
+        np.concatenate([np.arange(head), head + middle, head + len(side) + np.arange(tail)])
+        for side, middle in zip((old, new), middles, strict=True)
+    )
+    return first, second
+
+
+def _differing(old: Rows, new: Rows, olds: Indices, news: Indices) -> Indices:
+    """The places of the pairs whose values differ."""
+    places = np.flatnonzero((olds != news) | ~_shared(old, new)[news])
+    if (old.is_text, np.prod(old.shape[1:])) != (new.is_text, np.prod(new.shape[1:])):
+        return places
+    step, found = min(old.rows_in(PIECE_BYTES), new.rows_in(PIECE_BYTES)), [_NONE]
+    for part in (places[first : first + step] for first in range(0, len(places), step)):
+        a, b = (
+            rows.gather(at[part]).reshape(len(part), -1) for rows, at in ((old, olds), (new, news))
+        )
+        found.append(part[((a != b) & ((a == a) | (b == b))).any(1)])  # NaN equals NaN here
+    return np.concatenate(found)
