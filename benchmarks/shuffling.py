@@ -82,6 +82,7 @@ def _on_s3(data: Data, folder: Path) -> Iterator[Result]:
     import s3fs
     from litdata.streaming.cache import Cache
 
+    os.environ["AWS_ALLOW_HTTP"] = "true"  # for litdata's client, as the server is on loopback
     (scratch := data.root / "s3").mkdir()
     with s3.serving(scratch) as options:
         url, theirs = f"s3://{s3.BUCKET}/a.zarr", data.root / "litdata"

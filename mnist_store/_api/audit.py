@@ -1,12 +1,18 @@
-"""`audit`: duplicates, leaks, conflicting labels and blank images."""
+"""`audit`: copies, leaks, wrong labels and odd images."""
 
 from mnist_store._api.open import Source, StorageOptions, as_splits
+from mnist_store._base.errors import warn
 from mnist_store._base.progress import progress_bar
 from mnist_store._inspect.auditing import Audit, examine
 
 
 def audit(
-    source: Source, *, progress: bool = False, storage_options: StorageOptions = None
+    source: Source,
+    *,
+    progress: bool = False,
+    storage_options: StorageOptions = None,
+    deep: bool = False,
+    features: str | None = None,
 ) -> Audit:
     """Find images that are equal or blank, and classes that a split lacks, in one pass.
 
@@ -16,6 +22,9 @@ def audit(
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         progress: Show a bar.
         storage_options: Passed to fsspec for a URL.
+        deep: Also find near copies, doubtful labels and outliers. It needs no model.
+        features: A field of embeddings from a model of your own, by which a deep audit then judges
+            labels and outliers. It implies `deep`.
 
     Raises:
         CorruptDataError: Some rows cannot be read. `verify` says which.
@@ -26,4 +35,13 @@ def audit(
     splits = as_splits(source, storage_options)
     total = sum(table.images.nbytes for table in splits.values())
     with progress_bar("Auditing", total, progress) as advance:
-        return Audit(examine(splits, advance))
+        found = examine(splits, advance)
+    if deep or features is not None:
+        from mnist_store._inspect.deep import PASSES, deepened
+
+        row_bytes = total // max(1, int(found.starts[-1])) // PASSES + 1
+        with progress_bar("Looking deeper", total, progress) as advance:
+            found = deepened(found, splits, features, lambda rows: advance(rows * row_bytes))
+    for note in found.notes:
+        warn(note)
+    return Audit(found, splits)

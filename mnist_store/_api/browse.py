@@ -6,13 +6,21 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable
-from typing import Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
+from mnist_store._api.dataset import Dataset, table_of
+from mnist_store._api.edit import edit as edit_archive
+from mnist_store._api.edit import past_of
 from mnist_store._api.open import Source, StorageOptions, as_splits
 from mnist_store._base.checks import integer
+from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.extras import need
 from mnist_store._storage.paths import redacted
 from mnist_store._table.table import Splits
+
+if TYPE_CHECKING:
+    from mnist_store._viewer.marks import Marks
 
 _LOOPBACK = "127.0.0.1"
 _HIGHEST_PORT = 65535
@@ -57,9 +65,13 @@ class Viewer:
 
 
 def browse(
-    source: Source, *, port: int | None = None, storage_options: StorageOptions = None
+    source: Source,
+    *,
+    port: int | None = None,
+    storage_options: StorageOptions = None,
+    edit: bool = False,
 ) -> Viewer:
-    """Serve a read-only page that shows a dataset, to this machine only. Returns at once.
+    """Serve a page that shows a dataset and takes marks, to this machine only. Returns at once.
 
     It needs the extra `browse`.
 
@@ -67,6 +79,7 @@ def browse(
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         port: Where to listen. By default, any free port.
         storage_options: Passed to fsspec for a URL.
+        edit: Let the page save its marks as a version. The source must be an archive on disk.
 
     Raises:
         OSError: The port is taken.
@@ -74,24 +87,47 @@ def browse(
     >>> viewer = mnist_store.browse("catalog:sample")  # now open viewer.url
     >>> viewer.close()
     """
-    title = redacted(source) if isinstance(source, str | os.PathLike) else "Dataset"
-    return serve(as_splits(source, storage_options), title, port)
+    return serve(lambda: as_splits(source, storage_options), source, port, edit)
 
 
-def serve(splits: Splits, title: str, port: int | None) -> Viewer:
+def _version_of(source: Source) -> str | None:
+    """Of an archive on disk."""
+    try:
+        return past_of(source).present.write_id if isinstance(source, str | os.PathLike) else None
+    except (MnistStoreError, OSError):
+        return None
+
+
+def _save(path: Any, version: str | None, marks: "Marks") -> None:
+    with edit_archive(path, message=marks.summary()) as splits:
+        if _version_of(path) != version:
+            raise ValueError(
+                "The archive has changed since the page opened it, so the rows may be others. "
+                "Nothing was saved. Download the marks, and refresh."
+            )
+        for name in marks.splits():
+            splits[name] = Dataset(marks.applied(name, table_of(splits[name])))
+
+
+def serve(load: Callable[[], Splits], source: Source, port: int | None, edit: bool) -> Viewer:
+    is_path = isinstance(source, str | os.PathLike)
+    if edit and not isinstance(source, str | os.PathLike):
+        raise ValueError("edit=True needs the path of an archive. Write one with convert().")
+    if edit and isinstance(source, str | os.PathLike):
+        source = past_of(source).archive
     need("starlette", "browse", "browse")
     uvicorn = need("uvicorn", "browse", "browse")
     from mnist_store._viewer.app import application
-    from mnist_store._viewer.findings import BackgroundAudit
-    from mnist_store._viewer.shelf import Shelf
+    from mnist_store._viewer.session import Session
 
-    if not splits:
-        raise ValueError("there is no split to browse.")
-    shelves = {name: Shelf(table) for name, table in splits.items()}
-    audit = BackgroundAudit(shelves)
+    session = Session(load, partial(_version_of, source), partial(_save, source) if edit else None)
     options = {"log_config": None, "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
     token = secrets.token_hex(16)
-    config = uvicorn.Config(application(title, shelves, audit, token), access_log=False, **options)
+    config = uvicorn.Config(
+        application(redacted(source) if is_path else "Dataset", session, token),
+        access_log=False,
+        **options,
+    )
     server = uvicorn.Server(config)
     # Listening before the thread starts means that the address works as soon as it is returned.
     listener = _listen(0 if port is None else integer("port", port, 0))
@@ -100,7 +136,7 @@ def serve(splits: Splits, title: str, port: int | None) -> Viewer:
     thread.start()
 
     def stop() -> None:
-        audit.stop()
+        session.stop()
         while thread.is_alive() and not server.started:  # or it would skip closing what it opened
             thread.join(0.01)
         server.should_exit = True

@@ -20,6 +20,7 @@ from mnist_store._rows.views import read_range
 from mnist_store._table import images as image_views
 from mnist_store._table import indexing, splitting
 from mnist_store._table import labels as label_views
+from mnist_store._table.images import source_rows
 from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray, as_rows
 from mnist_store._table.table import IMAGES, Table, check_field_name
@@ -427,6 +428,8 @@ class Dataset(Indexed):
     def show(self, rows: Any = None, *, predictions: Any = None) -> "Image":
         """A labelled contact sheet. Normalized images are drawn as they looked before.
 
+        A subset's rows are captioned with their numbers in the source.
+
         Args:
             rows: A row, or rows as for `select`: at most 2,500. By default the first 40.
             predictions: A class, its name, or a score for each class, for every row of the
@@ -443,7 +446,8 @@ class Dataset(Indexed):
         rows = slice(sheet.USUALLY_SHOWN) if rows is None else rows
         chosen = self._chosen([rows] if indexing.is_integer(rows) else rows)
         sheet.check_count(len(chosen), len(self))
-        return sheet.sheet(self._table, np.asarray(chosen), predictions)
+        shown = np.asarray(chosen)
+        return sheet.sheet(self._table, shown, predictions, source_rows(self._table, shown))
 
     def fingerprint(self) -> str:
         """A SHA-256 of the values, types, class names and fields, whatever they are stored in.

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from mnist_store._archive import codecs, shard
@@ -44,7 +44,7 @@ class Manifest:
     arrays: dict[Sharding, list[Seal]]
     unrelated: tuple[str, ...] = ()
     """Arrays that others added, and that only happen to be as long as a split."""
-    record: Record = Record()
+    record: Record = field(default_factory=Record)
 
     def holds_the_same_as(self, other: "Manifest") -> bool:
         return (list(self.splits.items()), self.arrays) == (

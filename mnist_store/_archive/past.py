@@ -48,7 +48,7 @@ class Past:
         present = (
             read_manifest(Folder(atomic.survivor(str(archive)))) if not archive.is_file() else None
         )
-        return present and cls(archive, present)
+        return cls(archive, present) if present else None
 
     @property
     def exists(self) -> bool:

@@ -106,11 +106,14 @@ def _show(parser: ArgumentParser) -> None:
 def _browse(parser: ArgumentParser) -> None:
     _source(parser)
     parser.add_argument("--port", type=_count, metavar="N", help="default: any free port")
+    parser.add_argument("--edit", action="store_true", help="let the page save marks as a version")
 
 
 def _audit(parser: ArgumentParser) -> None:
     _source(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with every finding")
+    parser.add_argument("--deep", action="store_true", help="near copies, wrong labels, outliers")
+    parser.add_argument("--features", metavar="FIELD", help="embeddings to judge labels by")
 
 
 def _convert(parser: ArgumentParser) -> None:

@@ -31,6 +31,7 @@ from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache, room
 from mnist_store._storage.paths import is_url, redacted
 from mnist_store._table import replacing
+from mnist_store._table.table import Splits
 
 _MOST_COPIES = 20
 
@@ -89,8 +90,16 @@ def show(arguments: Namespace) -> None:
 
 def browse(arguments: Namespace) -> None:
     """Look through a dataset in a web browser."""
-    store = choosing.pick_store(arguments)
-    with _browse.serve(_open.as_splits(store), _shown(arguments.source), arguments.port) as viewer:
+    is_plain = not arguments.transpose and all(
+        value is None for value in choosing.open_options(arguments).values()
+    )
+    if arguments.edit and not is_plain:
+        raise ValueError("--edit saves into the archive as it is, so leave out the other options.")
+
+    def load() -> Splits:
+        return _open.as_splits(choosing.pick_store(arguments))
+
+    with _browse.serve(load, arguments.source, arguments.port, arguments.edit) as viewer:
         _say(f"Browse {_shown(arguments.source)} at {viewer.url}", "Press Ctrl-C to stop.")
         sys.stdout.flush()
         with suppress(KeyboardInterrupt):
@@ -102,7 +111,12 @@ def audit(arguments: Namespace) -> None:
     """Find duplicates, leaks, conflicting labels and blanks. Exits 1 on leaks or conflicts."""
     from mnist_store._cli import findings
 
-    found = _audit.audit(choosing.pick_store(arguments), progress=True)
+    found = _audit.audit(
+        choosing.pick_store(arguments),
+        progress=True,
+        deep=arguments.deep,
+        features=arguments.features,
+    )
     if arguments.json:
         print(_json(findings.as_json(found)))
     else:

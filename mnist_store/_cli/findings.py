@@ -15,11 +15,15 @@ _TITLES = {
     "duplicates": "of equal images",
     "leaks": "in more than one split",
     "conflicts": "with different labels",
+    "near_duplicates": "of one picture, slightly changed",
+    "near_leaks": "in more than one split",
 }
 
 
 def as_json(audit: Audit) -> dict[str, Any]:
-    names = ("ok", "duplicates", "leaks", "conflicts", "blank", "missing_classes")
+    names: tuple[str, ...] = ("ok", "duplicates", "leaks", "conflicts", "blank", "missing_classes")
+    deep = ("near_duplicates", "near_leaks", "doubtful", "outliers")
+    names += deep if findings_of(audit).is_deep else ()
     repeats = {split: np.flatnonzero(~kept).tolist() for split, kept in audit.distinct.items()}
     return {name: getattr(audit, name) for name in names} | {"repeats": repeats}
 
@@ -29,7 +33,7 @@ def as_text(audit: Audit) -> Iterator[str]:
     yield f"Read {counted(int(found.starts[-1]), 'image')} in {', '.join(found.splits)}."
     for kind, numbers in found.groups.items():
         summary = f"{counted(len(numbers), 'group')} {_TITLES[kind]}" if len(numbers) else "none"
-        yield f"{kind:<12}{summary}"
+        yield f"{kind.replace('_duplicates', ' copies').replace('_', ' '):<12}{summary}"
         yield from (f"{'':<14}{_rows(found, found.group(n))}" for n in numbers[:_MOST_GROUPS])
         if len(numbers) > _MOST_GROUPS:
             yield f"{'':<14}and {len(numbers) - _MOST_GROUPS:,} more; --json lists all"
@@ -38,7 +42,20 @@ def as_text(audit: Audit) -> Iterator[str]:
         yield f"{'':<14}{_rows(found, found.blank)}"
     lacks = [f"{split} lacks {_some(own)}" for split, own in found.missing_classes.items()]
     yield f"{'classes':<12}{'; '.join(lacks) or 'no split lacks any'}"
-    yield "OK" if audit.ok else "FAILED: there are leaks or conflicts"
+    if found.is_deep:
+        doubts = [f"{s} {r}: {old}, but looks like {new}" for s, r, old, new, _ in audit.doubtful]
+        odd = [
+            f"{s} {r}: {score:.1f} times as far from any other" for s, r, score in audit.outliers
+        ]
+        for kind, noun, lines in ("doubtful", "label", doubts), ("outliers", "image", odd):
+            yield f"{kind:<12}{counted(len(lines), noun) if lines else 'none'}"
+            yield from (f"{'':<14}{line}" for line in lines[:_MOST_GROUPS])
+    if not audit.ok:
+        yield "FAILED: there are leaks or conflicts"
+    elif found.is_deep:
+        yield "OK: no leaks, exact or near, and no conflicts"
+    else:
+        yield "OK: no exact leaks or conflicts. --deep looks for near copies and wrong labels."
 
 
 def _rows(found: Findings, rows: Indices) -> str:

@@ -1,27 +1,40 @@
 """What is wrong with a dataset's content, as opposed to its files."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance
 from mnist_store._base.text import listed
 from mnist_store._inspect import duplicates
-from mnist_store._inspect.classes import Classes
+from mnist_store._inspect.classes import Classes, title_of
 from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import transformed
-from mnist_store._table.table import Splits, Table
+from mnist_store._table.images import unnormalized
+from mnist_store._table.table import IMAGES, Splits, Table
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Place: TypeAlias = tuple[str, int]
 """A split and a row in it."""
 
-_UNLABELLED = -1
+_UNLABELLED, _MOST_SHOWN = -1, 30
 _LABELS_AT_ONCE = 2**18
+
+
+class Ranked(NamedTuple):
+    """The highest score comes first."""
+
+    rows: Indices = np.empty(0, np.int64)
+    scores: Array = np.empty(0)
+    others: Indices = np.empty(0, np.int64)
+    """For a label, the class that is suggested. For an outlier, its nearest row."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,32 @@ class Findings:
     """The numbers of the groups that are `duplicates`, `leaks` and `conflicts`."""
     blank: Indices
     missing_classes: dict[str, list[Any]]
+    notes: tuple[str, ...] = ()
+    """What could not be looked for."""
+    is_deep: bool = False
+    """If so, `groups` has `near_duplicates` and `near_leaks` too, and the rest is filled in."""
+    doubtful: Ranked = field(default_factory=Ranked)
+    labels: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    """Those of the doubtful rows. Like the suggestions, they are places in `classes`."""
+    classes: list[Any] = field(default_factory=list)
+    outliers: Ranked = field(default_factory=Ranked)
+
+    def counts(self) -> dict[str, int]:
+        ranked = {"doubtful": self.doubtful.rows, "outliers": self.outliers.rows}
+        found = {**self.groups, "blank": self.blank, **(ranked if self.is_deep else {})}
+        return {kind: len(values) for kind, values in found.items()}
+
+    def finding(self, kind: str, number: int) -> Indices:
+        """Its rows."""
+        singles = {
+            "blank": self.blank,
+            "doubtful": self.doubtful.rows,
+            "outliers": self.outliers.rows,
+        }
+        return singles[kind][[number]] if kind in singles else self.group(self.groups[kind][number])
+
+    def suggestion(self, number: int) -> Any:
+        return self.classes[self.doubtful.others[number]]
 
     def places(self, rows: Indices) -> list[Place]:
         owners = self.starts.searchsorted(rows, "right") - 1
@@ -58,13 +97,13 @@ class Audit:
     999
     """
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, findings: Findings, splits: Splits) -> None:
+        self._findings, self._splits = findings, splits
 
     @property
     def ok(self) -> bool:
-        """Whether there is no leak and no conflict."""
-        return not any(len(self._findings.groups[kind]) for kind in ("leaks", "conflicts"))
+        """Whether there is no leak and no conflict, and after a deep audit no near leak."""
+        return not any(map(self._findings.counts().get, ("leaks", "conflicts", "near_leaks")))
 
     @cached_property
     def duplicates(self) -> list[list[Place]]:
@@ -80,6 +119,69 @@ class Audit:
     def conflicts(self) -> list[list[Place]]:
         """The groups whose rows differ in label."""
         return self._groups("conflicts")
+
+    @cached_property
+    def near_duplicates(self) -> list[list[Place]]:
+        """After a deep audit: the groups of rows that are the same picture, slightly changed."""
+        self._check_deep()
+        return self._groups("near_duplicates")
+
+    @cached_property
+    def near_leaks(self) -> list[list[Place]]:
+        """Those of them that lie in more than one split."""
+        self._check_deep()
+        return self._groups("near_leaks")
+
+    @cached_property
+    def doubtful(self) -> list[tuple[str, int, Any, Any, float]]:
+        """After a deep audit: `(split, row, label, suggested, score)`, the most doubtful first."""
+        found = self._check_deep()
+        rows, scores, others = found.doubtful
+        return [
+            (*place, found.classes[label], found.classes[other], score)
+            for place, label, other, score in zip(
+                found.places(rows), found.labels, others, scores.tolist(), strict=True
+            )
+        ]
+
+    @cached_property
+    def outliers(self) -> list[tuple[str, int, float]]:
+        """After a deep audit: `(split, row, score)` of odd images, the oddest first."""
+        rows, scores, _ = self._check_deep().outliers
+        places = self._findings.places(rows)
+        return [(*place, score) for place, score in zip(places, scores.tolist(), strict=True)]
+
+    def show(self, kind: str) -> "Image":
+        """The first findings of one kind as a contact sheet, with their splits and row numbers.
+
+        Args:
+            kind: The name of a finding, such as `"leaks"` or `"doubtful"`.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> found = mnist_store.audit({"train": train, "test": train.select([8])})
+        >>> found.show("leaks").save("leaks.png")
+        """
+        from mnist_store._inspect import sheet
+
+        found, shown = self._findings, []
+        if not (count := found.counts().get(kind)):
+            raise ValueError(f"there are no findings of the kind {kind!r} in {self!r}.")
+        for number in range(min(count, _MOST_SHOWN if kind in found.groups else 2 * _MOST_SHOWN)):
+            for split, row in found.places(
+                telling(found, self._splits, found.finding(kind, number), 4)
+            ):
+                table = self._splits[split]
+                label = sheet.captions(table, np.array([row]))[0].partition(": ")[2]
+                last = f"group {number}" if kind in found.groups else ""
+                if kind == "doubtful":
+                    last = f"-> {title_of(found.suggestion(number), table.classes or {})}"
+                shown.append((table, row, f"{split} {row}\n{label}\n{last}"))
+        return sheet.of_several(shown)
+
+    def _check_deep(self) -> Findings:
+        if not self._findings.is_deep:
+            raise ValueError("that was not looked for. Use audit(..., deep=True), or --deep.")
+        return self._findings
 
     @cached_property
     def blank(self) -> list[Place]:
@@ -102,13 +204,13 @@ class Audit:
         floors = np.repeat(found.starts[last_splits], np.diff(found.edges))
         candidates = np.where(found.members >= floors, found.members, found.starts[-1])
         is_kept = np.ones(found.starts[-1], bool)
-        is_kept[found.members] = False
-        is_kept[np.minimum.reduceat(candidates, found.edges[:-1])] = True
+        chosen = np.repeat(np.minimum.reduceat(candidates, found.edges[:-1]), np.diff(found.edges))
+        is_kept[found.members[found.members != chosen]] = False
         return dict(zip(found.splits, np.split(is_kept, found.starts[1:-1]), strict=True))
 
     def __repr__(self) -> str:
-        counts = {**self._findings.groups, "blank": self._findings.blank}
-        return f"<Audit: {', '.join(f'{kind} {len(own):,}' for kind, own in counts.items())}>"
+        counts = self._findings.counts().items()
+        return f"<Audit: {', '.join(f'{kind} {count:,}' for kind, count in counts)}>"
 
     def _groups(self, kind: str) -> list[list[Place]]:
         found = self._findings
@@ -119,7 +221,19 @@ def findings_of(audit: Audit) -> Findings:
     return audit._findings
 
 
+def telling(found: Findings, splits: Splits, rows: Indices, most: int) -> Indices:
+    """Some rows of a group: first one of each split and label, so that the odd one is seen."""
+    if len(rows) <= most:
+        return rows
+    owners = found.starts.searchsorted(rows, "right")
+    labels, _ = label_ids(list(splits.values()), found.starts, rows)
+    firsts = np.unique(np.stack([owners, labels], 1), axis=0, return_index=True)[1]
+    of_splits = np.unique(owners, return_index=True)[1]
+    return np.sort(rows[[*dict.fromkeys([*of_splits, *firsts, *range(most)])][:most]])
+
+
 def examine(splits: Splits, advance: Advance) -> Findings:
+    splits = _of_one_kind(splits)
     tables = list(splits.values())
     starts = np.cumsum([0, *map(len, tables)])
     rows, leaders, blank = _compare(splits, starts, advance)
@@ -129,7 +243,7 @@ def examine(splits: Splits, advance: Advance) -> Findings:
     del leaders
 
     first, last = (starts.searchsorted(members[at], "right") for at in (edges[:-1], edges[1:] - 1))
-    labels = _label_ids(tables, starts, rows)[order]
+    labels = label_ids(tables, starts, rows)[0][order]
     highest = np.maximum.reduceat(labels, edges[:-1])
     labels[labels == _UNLABELLED] = np.iinfo(labels.dtype).max
     groups = {
@@ -137,7 +251,45 @@ def examine(splits: Splits, advance: Advance) -> Findings:
         "leaks": np.flatnonzero(first != last),
         "conflicts": np.flatnonzero(np.minimum.reduceat(labels, edges[:-1]) < highest),
     }
-    return Findings(list(splits), starts, members, edges, groups, blank, _missing_classes(splits))
+    missing, notes = _missing_classes(splits), tuple(_incomparable(splits))
+    return Findings(list(splits), starts, members, edges, groups, blank, missing, notes)
+
+
+def _of_one_kind(splits: Splits) -> Splits:
+    """Beside bytes, floats are compared as the bytes that they were made from."""
+    if not any(table.images.dtype == np.uint8 for table in splits.values()):
+        return splits
+
+    def as_bytes(table: Table) -> Table:
+        rows = unnormalized(table.images)
+        first = rows.span(0, min(len(rows), 16))
+        if rows.dtype.kind == "f" and 0 <= first.min(initial=0) <= first.max(initial=0) <= 1:
+            rows = transformed(rows, _times_255)
+        return table if rows is table.images else table.with_columns({IMAGES: rows})
+
+    return {name: as_bytes(table) for name, table in splits.items()}
+
+
+def _times_255(batch: Array) -> Array:
+    scaled = batch * np.float32(255)
+    return np.where(abs(scaled - np.rint(scaled)) < 0.01, np.rint(scaled), scaled)
+
+
+def _incomparable(splits: Splits) -> Iterator[str]:
+    def form(table: Table) -> tuple[object, ...]:
+        first = table.images.span(0, 1)
+        return tuple(size for size in table.image_shape if size != 1), bool(
+            (first % 1 == 0).all()
+        ) if has_whole else True
+
+    has_whole = any(table.images.dtype.kind != "f" for table in splits.values())
+    forms = {form(table): name for name, table in splits.items() if table.images.nbytes}
+    if len(forms) > 1:
+        yield (
+            f"The images of {listed(forms.values())} differ in shape or type, so a leak between "
+            "them is found only if the values are the same, in the same order. Make them alike "
+            "with views such as resize() or to_uint8()."
+        )
 
 
 def _compare(splits: Splits, starts: Indices, advance: Advance) -> list[Indices]:
@@ -174,20 +326,9 @@ def _compare_alike(tables: list[Table], advance: Advance) -> tuple[list[Indices]
 def _comparable(splits: Splits) -> list[list[int]]:
     """The splits, by their places, in sets whose images could be equal."""
     sets: dict[int, list[int]] = {}
-    forms: dict[tuple[object, ...], str] = {}
-    for number, (name, table) in enumerate(splits.items()):
-        if table.images.nbytes:
-            sets.setdefault(table.images.row_bytes // table.images.dtype.itemsize, []).append(
-                number
-            )
-            shape = tuple(size for size in table.image_shape if size != 1)
-            forms.setdefault((shape, table.images.dtype.kind == "f"), name)
-    if len(forms) > 1:
-        warn(
-            f"The images of {listed(forms.values())} differ in shape or type, so a leak between "
-            "them is found only if the values are the same, in the same order. Make them alike "
-            "with views such as resize() or to_uint8()."
-        )
+    for number, images in enumerate(table.images for table in splits.values()):
+        if images.nbytes:
+            sets.setdefault(images.row_bytes // images.dtype.itemsize, []).append(number)
     return list(sets.values())
 
 
@@ -197,8 +338,9 @@ def _as_type(images: Rows, dtype: np.dtype[Any]) -> Rows:
     )
 
 
-def _label_ids(tables: list[Table], starts: Indices, rows: Indices) -> Array:
-    """A number for each row's label. Named classes are the same if their names are."""
+def label_ids(tables: list[Table], starts: Indices, rows: Indices) -> tuple[Array, list[Any]]:
+    """A number for each row's label, and a label for each number. Names count before labels."""
+    labels: dict[int, Any] = {}
     ids, known = np.full(len(rows), _UNLABELLED, np.int32), dict[object, int]()
     by_name = all(table.classes for table in tables if table.labels is not None)
     bounds = rows.searchsorted(starts)
@@ -211,8 +353,10 @@ def _label_ids(tables: list[Table], starts: Indices, rows: Indices) -> Array:
             own = classes.of(table.labels.gather(rows[places] - start))
             values, inverse = np.unique(own, axis=0 if own.ndim > 1 else None, return_inverse=True)
             keys = (tuple(v) if own.ndim > 1 else classes.names.get(v, v) for v in values.tolist())
-            ids[places] = np.array([known.setdefault(k, len(known)) for k in keys])[inverse.ravel()]
-    return ids
+            numbers = [known.setdefault(key, len(known)) for key in keys]
+            ids[places] = np.array(numbers)[inverse.ravel()]
+            labels = dict(zip(numbers, values.tolist(), strict=True)) | labels
+    return ids, [labels[number] for number in range(len(labels))]
 
 
 def _missing_classes(splits: Splits) -> dict[str, list[Any]]:

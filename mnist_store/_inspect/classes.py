@@ -9,9 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from mnist_store._base.text import counted
+from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.composing import subset
+from mnist_store._rows.views import transformed
 
+PREDICTION = "prediction"
 # Labels with more values than this are measurements, not classes.
 _MOST_CLASSES = 2**16
 _MOST_IN_CAPTION = 10
@@ -87,13 +90,31 @@ class Classes:
         more = " ..." * (self._width > _MOST_IN_CAPTION)
         return [" ".join(f"{v:g}" for v in row) + more for row in own[:, :_MOST_IN_CAPTION]]
 
-    def predicted(self, predictions: Array) -> Array:
-        """Classes from a model's answers: classes, their names, or a score for each class."""
+    def predicted(self, predictions: Rows) -> Rows:
+        """Classes from a model's answers: classes, their names, the best few, or scores."""
         if not self.has_one_a_row:
             raise ValueError("predictions need one class a row. Pick one with label_column().")
-        if predictions.dtype.kind != "T":
-            flat = predictions.reshape(len(predictions), math.prod(predictions.shape[1:]))
-            return flat[:, 0] if flat.shape[1] == 1 else flat.argmax(axis=1)
+        if predictions.is_text:
+            return transformed(predictions, self._numbered)
+        width, known = math.prod(predictions.shape[1:]), list(self.counts())
+        flat = transformed(predictions, Reshape((width,)))
+        sample = flat.gather(np.linspace(0, len(flat) - 1, min(len(flat), 512)).astype(np.int64))
+        are_whole = bool((sample % 1 == 0).all())
+        if width == 1 and not are_whole:
+            if len(known) > 2:
+                raise ValueError(f"one score a row cannot choose among {len(known):,} classes.")
+            middle = 0.5 if all(0 <= p.min() <= p.max() <= 1 for p in flat.pieces()) else 0
+            low, high = known if len(known) == 2 else (0, 1)
+            return transformed(flat, lambda scores: np.where(scores[:, 0] > middle, high, low))
+        are_classes = are_whole and (np.diff(np.sort(sample), axis=1) > 0).all()
+        is_one_hot = width == 2 >= len(known) and (sample.sum(1) == 1).all()
+        if width == 1 or (
+            are_classes and not is_one_hot and (width < len(known) or np.isin(sample, known).all())
+        ):
+            return transformed(flat, lambda best: best[:, 0].astype(np.int64))
+        return transformed(flat, lambda scores: scores.argmax(1))
+
+    def _numbered(self, predictions: Array) -> Array:
         numbers = {name: number for number, name in self.names.items()}
         if unknown := sorted(set(predictions.tolist()) - numbers.keys()):
             raise ValueError(
@@ -103,8 +124,8 @@ class Classes:
             )
         return np.array([numbers[name] for name in predictions.tolist()], np.int64)
 
-    def mistakes(self, labels: Array, predictions: Array) -> Array:
-        return np.asarray(self.predicted(predictions) != self.of(labels))
+    def mistakes(self, labels: Array, predicted: Array) -> Array:
+        return np.asarray(predicted != self.of(labels))
 
     def _pieces(self, labels: Rows) -> Iterator[Array]:
         return (piece.reshape(len(piece), self._width) for piece in labels.pieces())

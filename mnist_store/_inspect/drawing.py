@@ -8,11 +8,10 @@ import numpy as np
 from PIL import Image
 
 from mnist_store._base.checks import square_side
-from mnist_store._ops.user import UserFunction
-from mnist_store._ops.views import Closing, Normalize
-from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
-from mnist_store._rows.joined import Joined
-from mnist_store._rows.views import Picked, Sliced, Transformed, transformed
+from mnist_store._ops.views import Closing
+from mnist_store._rows.base import PIECE_BYTES, Array, Indices
+from mnist_store._rows.views import Transformed
+from mnist_store._table.images import unnormalized
 from mnist_store._table.table import Table
 
 _MOST_CHANNELS = 4
@@ -25,7 +24,7 @@ class Pictures:
         rows, self._axis = table.images, table.channel_axis
         while isinstance(rows, Transformed) and isinstance(rows.function, Closing):
             rows, self._axis = rows.source, rows.function.channel_axis
-        self._rows = _unnormalized(rows)
+        self._rows = unnormalized(rows)
         self.shape = self.arranged(np.empty((0, *rows.shape[1:]), np.uint8)).shape[1:3]
         self.are_pictures = min(self.shape) > 1 or (len(rows.shape) > 2 and min(self.shape) > 0)
 
@@ -52,40 +51,27 @@ class Pictures:
         scale = min(1, longest / max(1, *self.shape))
         return max(1, round(self.shape[0] * scale)), max(1, round(self.shape[1] * scale))
 
-    def read(self, rows: Indices, longest: int) -> Array:
-        """RGB bytes. Large pictures are read a few at a time, and shrunk at once."""
+    def read(self, rows: Indices, longest: int, is_grey: bool = False) -> Array:
+        """RGB bytes, or one channel of them. Large pictures are shrunk a few at a time."""
         height, width = self.fitted(longest)
-        drawn = np.zeros((len(rows), height, width, 3), np.uint8)
+        drawn = np.zeros((len(rows), height, width, 1 if is_grey else 3), np.uint8)
         step = self._rows.rows_in(PIECE_BYTES // 4)
         for first in range(0, len(rows) if self._rows.row_bytes else 0, step):
             pixels = _as_rgb(self.arranged(self._rows.gather(rows[first : first + step])))
             if (height, width) == self.shape:
-                drawn[first : first + step] = pixels
+                drawn[first : first + step] = pixels[..., : drawn.shape[3]]
                 continue
             for place, own in enumerate(pixels, first):
                 shrunk = Image.fromarray(own).resize((width, height), Image.Resampling.BOX)
-                drawn[place] = np.asarray(shrunk)
+                drawn[place] = np.asarray(shrunk)[..., : drawn.shape[3]]
         return drawn
-
-
-def _unnormalized(rows: Rows) -> Rows:
-    if rows.dtype.kind != "f":
-        return rows
-    if isinstance(rows, Transformed) and not isinstance(rows.function, UserFunction):
-        source = _unnormalized(rows.source)
-        return source if type(rows.function) is Normalize else transformed(source, rows.function)
-    if isinstance(rows, Joined):
-        parts = [_unnormalized(part) for part in rows.inputs]
-        return Joined(parts) if len({part.dtype for part in parts}) == 1 else rows
-    if isinstance(rows, Picked):
-        return Picked(_unnormalized(rows.source), rows.chosen)
-    if isinstance(rows, Sliced):
-        return Sliced(_unnormalized(rows.source), rows.chosen)
-    return rows
 
 
 def _as_rgb(images: Array) -> Array:
     """Other types are stretched from 0 to 1, or from an image's own extremes if it passes those."""
+    if images.shape[-1] == 4 and images.dtype == np.uint8:  # over grey, which any ink shows on
+        alpha = images[..., 3:].astype(np.uint16)
+        images = ((images[..., :3] * alpha + 160 * (255 - alpha)) // 255).astype(np.uint8)
     is_colour = 3 <= images.shape[-1] <= _MOST_CHANNELS
     images = images[..., :3] if is_colour else images[..., :1]
     if images.dtype != np.uint8:

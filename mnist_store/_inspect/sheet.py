@@ -115,16 +115,16 @@ def _answers(table: Table, rows: Indices, predictions: Any) -> tuple[list[str], 
             f"there are {counted(len(given), 'prediction')}. Pass one for each of the dataset's "
             f"{len(table):,} rows, or for each of the {len(rows):,} that are shown."
         )
-    said = given.take(rows if len(given) == len(table) else np.arange(len(rows)))
+    places = rows if len(given) == len(table) else np.arange(len(rows))
+    classes = Classes(
+        ArrayRows(np.empty(0)) if table.labels is None else table.labels, table.classes
+    )
     if table.labels is None:
-        guesses = Classes(ArrayRows(np.empty(0)), table.classes)
-        titles = (
-            said.tolist() if given.is_text else map(guesses.title, guesses.predicted(said).tolist())
-        )
-        return [f"predicted {title}" for title in titles], [False] * len(rows)
-    classes = Classes(table.labels, table.classes)
-    are_wrong = classes.mistakes(table.labels.take(rows), said).tolist()
-    pairs = zip(classes.predicted(said).tolist(), are_wrong, strict=True)
+        said = (given if given.is_text else classes.predicted(given)).take(places).tolist()
+        return [f"predicted {classes.title(value)}" for value in said], [False] * len(rows)
+    predicted = classes.predicted(given).take(places)
+    are_wrong = classes.mistakes(table.labels.take(rows), predicted).tolist()
+    pairs = zip(predicted.tolist(), are_wrong, strict=True)
     return [f"predicted {classes.title(value)}" * is_wrong for value, is_wrong in pairs], are_wrong
 
 

@@ -70,7 +70,7 @@ class Run(NamedTuple):
 
     def extended(self, transform: Any) -> "Run":
         """Raises `NoMatchError` if the transform cannot join."""
-        name, (form, steps, scaling, erasers, length) = name_of(transform), self
+        name, (form, steps, scaling, erasers, length) = name_of(transform) or "", self
         is_float = form in ("floats", "normalized")
         if name == "RandomErasing" and is_float:
             erasers += (as_step(transform, form),)

@@ -57,7 +57,9 @@ class Pipeline:
         height, width = sides if steps else (1, math.prod(sides))
         self._given = PictureForm(height, width, channels, dtype)
         primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))  # says now what cannot work
-        self.draws_each = sum(p.draws.shape[1] + np.size(p.table) // 64 for p in primitives)
+        self.draws_each = sum(
+            p.draws.shape[1] + getattr(p.table, "size", 0) // 64 for p in primitives
+        )
         self.moves_pixels = any(primitive.moves_pixels for primitive in primitives)
         self._made = self._given.after(primitives[-1]) if primitives else self._given
         self.channel_axis = 2 if channel_axis is None and self._made.channels > 1 else channel_axis

@@ -151,9 +151,9 @@ def _bicubic(batch: Array, xs: Array, ys: Array) -> Array:
     pairs = product(taps(ys, height), taps(xs, width))
     total = np.asarray(sum(_at(batch, y * width + x) * (u * v) for (y, u), (x, v) in pairs))
     if batch.dtype.kind == "f":
-        return (total / one**2).astype(batch.dtype)
+        return np.asarray(total / one**2, batch.dtype)
     limits = np.iinfo(batch.dtype)
-    return (total // one**2).clip(limits.min, limits.max).astype(batch.dtype)
+    return np.asarray((total // one**2).clip(limits.min, limits.max), batch.dtype)
 
 
 def _faded(batch: Array, xs: Array, ys: Array, step: Primitive) -> Array:

@@ -66,7 +66,7 @@ class PictureForm(NamedTuple):
         size: tuple[int, int] | None = None,
     ) -> Primitive:
         """`draws` are columns of whole numbers: each a constant, a vector or a block."""
-        shapes = [getattr(column, "shape", ()) for column in draws]
+        shapes: list[Any] = [getattr(column, "shape", ()) for column in draws]
         widths = [math.prod(shape[1:]) for shape in shapes]
         table, start = np.empty((max(shapes)[0], sum(widths)), np.int64), 0
         for column, shape, width in zip(draws, shapes, widths, strict=True):

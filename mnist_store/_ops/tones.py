@@ -59,7 +59,7 @@ def grey(values: Array, mode: int) -> Array:
     red = 19589 if mode == TRUNCATED else 19595
     total = red * values[:, :1] + 38470 * values[:, 1:2] + 7471 * values[:, 2:]
     half = 0 if mode == TRUNCATED else ONE // 2
-    return total / ONE if values.dtype.kind == "f" else (total + half) // ONE
+    return np.asarray(total / ONE if values.dtype.kind == "f" else (total + half) // ONE)
 
 
 def _blend(values: Array, factor: Array, rest: Any, mode: int, top: int = 255) -> Array:
@@ -95,7 +95,7 @@ def _of_bytes(values: Array, kind: Tone, amount: Array, mode: int) -> Array:
         case Tone.INVERT | Tone.SOLARIZE:
             return np.where(values >= factor * (kind is Tone.SOLARIZE), 255 - values, values)
         case Tone.POSTERIZE:
-            return values & (0xFF00 >> factor.clip(max=8))
+            return np.asarray(values & (0xFF00 >> factor.clip(max=8)))
         case Tone.AUTOCONTRAST:
             low = values.min((2, 3), keepdims=True)
             spread = values.max((2, 3), keepdims=True) - low

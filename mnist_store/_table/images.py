@@ -7,8 +7,10 @@ import numpy as np
 
 from mnist_store._base.errors import warn
 from mnist_store._ops import user, views
-from mnist_store._rows.base import Array, Rows
-from mnist_store._rows.views import transformed
+from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.composing import subset
+from mnist_store._rows.joined import Joined
+from mnist_store._rows.views import Subset, Transformed, transformed
 from mnist_store._table.table import IMAGES, Table
 
 
@@ -37,6 +39,28 @@ def normalize(table: Table, mean: Any, std: Any) -> Table:
     if table.images.dtype.kind == "f" and max(*step.mean, *step.std) <= 1:
         _check_scale(table.images)
     return apply(table, step, channels=channels)
+
+
+def unnormalized(rows: Rows) -> Rows:
+    """The same views without `normalize`, as far as it can be taken out."""
+    if rows.dtype.kind != "f":
+        return rows
+    if isinstance(rows, Transformed) and not isinstance(rows.function, user.UserFunction):
+        source = unnormalized(rows.source)
+        is_scaling = type(rows.function) is views.Normalize
+        return source if is_scaling else transformed(source, rows.function)
+    if isinstance(rows, Joined):
+        parts = [unnormalized(part) for part in rows.inputs]
+        return Joined(parts) if len({part.dtype for part in parts}) == 1 else rows
+    return subset(unnormalized(rows.source), rows.chosen) if isinstance(rows, Subset) else rows
+
+
+def source_rows(table: Table, chosen: Indices) -> Indices:
+    """The numbers of a subset's rows in what it was taken from."""
+    rows = table.images
+    while isinstance(rows, Transformed | Subset):
+        rows, chosen = rows.source, rows.resolve(chosen) if isinstance(rows, Subset) else chosen
+    return chosen
 
 
 def _check_scale(floats: Rows) -> None:

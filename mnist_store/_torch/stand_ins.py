@@ -73,12 +73,9 @@ class _StandIn:
 
 def places(holder: Any, is_matched: Callable[[Any], bool], depth: int = 2) -> list[tuple[Any, Any]]:
     """The dicts and lists in an object that hold a matched transform, each with its key."""
-    if type(holder) is list:
-        held, items = holder, list(enumerate(holder[:16]))
-    else:
-        held = getattr(holder, "__dict__", None)
-        items = list(held.items()) if type(held) is dict else []
-    found = []
+    held: Any = holder if type(holder) is list else getattr(holder, "__dict__", {})
+    keys: Any = range(min(16, len(held))) if held is holder else held if type(held) is dict else ()
+    items, found = [(key, held[key]) for key in keys], []
     for key, value in items:
         if name_of(value) == "Compose" and is_matched(value):
             found.append((held, key))

@@ -46,7 +46,8 @@ class _Batched:
 
     @property
     def _is_as_torchvision(self) -> bool:
-        return type(self).__getitem__.__module__.startswith("torchvision.")  # type: ignore[attr-defined]
+        kind: Any = type(self)
+        return bool(kind.__getitem__.__module__.startswith("torchvision."))
 
     def _pixels(self) -> Array | None:
         is_tensor = type(self.data) is torch.Tensor and self.data.dtype == torch.uint8
@@ -56,7 +57,7 @@ class _Batched:
 
     @WholeBatches
     def __getitems__(self: Any, indices: Sequence[int]) -> Sequence[Any]:
-        pixels = self._pixels() if hasattr(self, "data") else None
+        pixels: Any = self._pixels() if hasattr(self, "data") else None
         numbers = np.array(indices)
         is_in_range = pixels is not None and numbers.dtype.kind == "i" and len(self) == len(pixels)
         if not is_in_range or numbers.ndim != 1:

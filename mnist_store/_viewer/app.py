@@ -1,6 +1,6 @@
-"""The addresses that the page may ask for. All only read."""
+"""The addresses that the page may ask for. Those that change something take only its own POSTs."""
 
-import bisect
+import re
 import secrets
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import printable
-from mnist_store._viewer.findings import BackgroundAudit
+from mnist_store._viewer.session import Session
 from mnist_store._viewer.shelf import Filter, Shelf
 
 Query: TypeAlias = Mapping[str, str]
@@ -31,36 +31,59 @@ _HEADERS = {
 }
 
 
-def application(
-    title: str, shelves: dict[str, Shelf], audit: BackgroundAudit, token: str
-) -> Starlette:
+def application(title: str, session: Session, token: str) -> Starlette:
     """Everything lies under `/TOKEN/`, because every user of the machine can reach the port."""
 
     def shelf(query: Query) -> Shelf:
-        return shelves[query["split"]]
+        return session.shelves[query["split"]]
 
     def wanted(query: Query) -> Filter:
         return Filter(*(query.get(name, "") for name in Filter._fields))
 
     def numbers(query: Query, *names: str) -> list[int]:
-        return [max(0, int(query.get(name, 0))) for name in names]
+        if wrong := [name for name in names if not re.fullmatch(r"\d{1,18}", query.get(name, "0"))]:
+            raise ValueError(f"In the address, {wrong[0]} must be a whole number, 0 or more.")
+        return [int(query.get(name, 0)) for name in names]
 
     answers: dict[str, Callable[[Query], Any]] = {
         "source": lambda _: {
             "title": printable(title),
-            "splits": [{"name": name, **own.facts()} for name, own in shelves.items()],
+            "splits": [
+                {"name": name, "title": printable(name), **own.facts()}
+                for name, own in session.shelves.items()
+            ],
         },
+        "state": lambda _: session.state(),
+        "choices": lambda query: shelf(query).choices(query["field"]),
         "classes": lambda query: shelf(query).classes(wanted(query)._replace(label="")),
         "count": lambda query: len(shelf(query).matching(wanted(query))),
-        "position": lambda query: bisect.bisect_left(
-            shelf(query).matching(wanted(query)), *numbers(query, "row")
-        ),
+        "position": lambda query: shelf(query).position(wanted(query), *numbers(query, "row")),
         "sheet": lambda query: shelf(query).sheet(wanted(query), *numbers(query, "number")),
         "row": lambda query: shelf(query).row(*numbers(query, "row")),
         "pixel": lambda query: shelf(query).pixel(*numbers(query, "row", "y", "x")),
-        "audit": lambda query: audit.page(query["kind"], *numbers(query, "first")),
+        "audit": lambda query: session.audits[bool(query.get("deep"))].page(
+            query["kind"], *numbers(query, "first")
+        ),
     }
+    changes: dict[str, Callable[[Query], None]] = {
+        "mark": lambda query: session.marks.set(
+            query["split"], numbers(query, "row")[0], query["mark"]
+        ),
+        "undo": lambda _: session.marks.undo(),
+        "save": lambda _: session.save(),
+        "refresh": lambda _: session.refresh(),
+    }
+
+    def download(_: Request) -> Response:
+        headers = _HEADERS | {"Content-Disposition": 'attachment; filename="marks.csv"'}
+        return Response(session.marks.as_csv(), 200, headers, "text/csv")
+
     routes = [Route(f"/api/{name}", partial(_answer, own)) for name, own in answers.items()]
+    routes += (
+        Route(f"/api/{name}", partial(_change, session, change), methods=["POST"])
+        for name, change in changes.items()
+    )
+    routes.append(Route("/marks.csv", download))
     for file in (resources.files(__package__) / "page").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             path = "/" + file.name.removesuffix("index.html")
@@ -85,11 +108,24 @@ def _file(content: bytes, kind: str, _: Request) -> Response:
     return Response(content, headers=_HEADERS, media_type=kind)
 
 
+def _change(session: Session, change: Callable[[Query], None], request: Request) -> Response:
+    """Another site cannot add a header to a request without our leave, which we never give."""
+
+    def answer(query: Query) -> Any:
+        with session.lock:
+            if request.headers["X-Opening"] != session.opening:
+                raise ValueError("The data has been opened anew, in another tab. Reload the page.")
+            change(query)
+            return session.state()
+
+    return _answer(answer, request) if "X-Opening" in request.headers else _refusal()
+
+
 def _answer(answer: Callable[[Query], Any], request: Request) -> Response:
     try:
         return JSONResponse(answer(request.query_params), headers=_HEADERS)
-    except (LookupError, OverflowError) as error:
-        problem = f"the address names something that is not here: {error}"
+    except (LookupError, OverflowError):
+        problem = "The address names a split, row, field or finding that is not here."
     except (MnistStoreError, OSError, ValueError) as error:
         problem = str(error)
     return JSONResponse({"problem": printable(problem)}, 400, _HEADERS)

@@ -1,12 +1,17 @@
 """The audit as the page asks about it: begun on request, on a thread of its own."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
-from mnist_store._base.text import printable
-from mnist_store._inspect.auditing import Findings, examine
+import numpy as np
+
+from mnist_store._base.text import printable, row_ranges
+from mnist_store._inspect.auditing import Findings, examine, telling
 from mnist_store._inspect.classes import title_of
+from mnist_store._inspect.deep import PASSES, deepened
 from mnist_store._table.labels import shared_classes
+from mnist_store._viewer.salvage import lost_rows, salvaged
 from mnist_store._viewer.shelf import TILE_SIDE, Shelf
 
 _GROUPS_A_PAGE = 24
@@ -14,8 +19,9 @@ _MOST_OF_A_GROUP = 8
 
 
 class BackgroundAudit:
-    def __init__(self, shelves: dict[str, Shelf]) -> None:
-        self._shelves, self._lock = shelves, threading.Lock()
+    def __init__(self, shelves: dict[str, Shelf], is_deep: bool) -> None:
+        self._shelves, self._is_deep, self._lock = shelves, is_deep, threading.Lock()
+        self._splits = {name: salvaged(shelf.table) for name, shelf in shelves.items()}
         self._total = sum(shelf.table.images.nbytes for shelf in shelves.values())
         self._done, self._is_stopped = 0, False
         self._outcome: Findings | Exception | None = None
@@ -34,29 +40,34 @@ class BackgroundAudit:
                 self._thread, self._outcome, self._done = None, None, 0  # so it can be tried again
                 raise found
         if found is None:
-            return {"progress": min(1, self._done / max(1, self._total))}
-        counts = {name: len(own) for name, own in {**found.groups, "blank": found.blank}.items()}
-        shown = slice(first, first + _GROUPS_A_PAGE)
-        if kind == "blank":
-            groups = list(found.blank[shown, None])
-        else:
-            groups = [found.group(number) for number in found.groups[kind][shown]]
+            return {"progress": min(1, self._done / max(1, self._total * (1 + 9 * self._is_deep)))}
+        counts = found.counts()
+        missing = (
+            f"{split} has no row of class {', '.join(self._titles(labels[:40]))}"
+            + " ..." * (len(labels) > 40)
+            for split, labels in found.missing_classes.items()
+        )
+        numbers = range(counts[kind])[first : first + _GROUPS_A_PAGE]
         return {
             "counts": counts,
-            "missing": [
-                printable(f"{split} has no row of class {', '.join(self._titles(own[:40]))}")
-                + " ..." * (len(own) > 40)
-                for split, own in found.missing_classes.items()
-            ],
-            "groups": [
-                {
-                    "size": len(rows),
-                    "members": [
-                        {"split": split, **self._shelves[split].row(row, TILE_SIDE)}
-                        for split, row in found.places(rows[:_MOST_OF_A_GROUP])
-                    ],
-                }
-                for rows in groups
+            "notes": [printable(note.rstrip(".")) for note in (*found.notes, *missing)],
+            "groups": [self._group(found, kind, number) for number in numbers],
+        }
+
+    def _group(self, found: Findings, kind: str, number: int) -> dict[str, Any]:
+        rows, suggestion = found.finding(kind, number), None
+        if kind == "doubtful":
+            label = found.suggestion(number)
+            suggestion = {"value": repr(label), "title": printable(self._titles([label])[0])}
+        if kind == "outliers":  # beside the nearest image that there is
+            rows = np.append(rows, found.outliers.others[number])
+        members = found.places(telling(found, self._splits, rows, _MOST_OF_A_GROUP))
+        return {
+            "size": len(rows),
+            "suggestion": suggestion,
+            "members": [
+                {"split": split, **self._shelves[split].row(row, TILE_SIDE)}
+                for split, row in members
             ],
         }
 
@@ -66,8 +77,19 @@ class BackgroundAudit:
 
     def _run(self) -> None:
         try:
-            splits = {name: shelf.table for name, shelf in self._shelves.items()}
-            self._outcome = examine(splits, self._advance)
+            found = examine(self._splits, self._advance)
+            if self._is_deep:
+                share = 9 * self._total // max(1, int(found.starts[-1]) * PASSES)
+                found = deepened(
+                    found, self._splits, None, lambda rows: self._advance(rows * share)
+                )
+            lost = {name: lost_rows(table) for name, table in self._splits.items()}
+            notes = (
+                f"In {name}, {row_ranges(rows)} cannot be read, so findings about them mean nothing"
+                for name, rows in lost.items()
+                if rows
+            )
+            self._outcome = replace(found, notes=(*found.notes, *notes))
         except Exception as error:
             self._outcome = error
 

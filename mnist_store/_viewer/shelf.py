@@ -1,24 +1,28 @@
 """One split as the page asks about it: its classes, filtered rows, sheets and single rows."""
 
+import bisect
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError
-from mnist_store._base.text import printable
-from mnist_store._inspect.classes import Classes
+from mnist_store._base.text import printable, row_ranges
+from mnist_store._inspect.classes import PREDICTION, Classes
 from mnist_store._inspect.drawing import Pictures, as_png_url
-from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
+from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
 from mnist_store._table.table import Table
+from mnist_store._viewer.salvage import as_ranges
 
-PREDICTION = "prediction"
 TILE_SIDE = 128
 _LARGE_SIDE = 1024
 _MOST_IN_SHEET = 256
-_MOST_VALUES = 16
+_MOST_VALUES, _MOST_CHOICES = 16, 200
+_RANGE = re.compile(r"(.*?)\.\.(.*)")
 _LONGEST_TEXT = 2000
 
 
@@ -29,6 +33,8 @@ class Filter(NamedTuple):
     field: str = ""
     value: str = ""
     mistakes: str = ""
+    sort: str = ""
+    """A field's name, behind `+` for rising or `-` for falling."""
 
 
 class Shelf:
@@ -37,6 +43,7 @@ class Shelf:
         self._classes = None if table.labels is None else Classes(table.labels, table.classes)
         self._sheet_rows = min(_MOST_IN_SHEET, table.images.rows_in(PIECE_BYTES))
         self._has_predictions = self._classes is not None and PREDICTION in table.fields
+        self._damaged: set[int] = set()
         self.matching = lru_cache(maxsize=2)(self._matching)
         self.classes = lru_cache(maxsize=2)(self._class_counts)
 
@@ -50,7 +57,11 @@ class Shelf:
             "shape": self.pictures.shape,
             "tile": self.pictures.fitted(TILE_SIDE),
             "sheetRows": self._sheet_rows,
-            "fields": [name for name, rows in table.fields.items() if rows.shape[1:] in ((), (1,))],
+            "fields": [
+                [name, printable(name)]
+                for name, rows in table.fields.items()
+                if rows.shape[1:] in ((), (1,))
+            ],
             "hasPredictions": self._has_predictions,
         }
 
@@ -59,14 +70,51 @@ class Shelf:
         if self._classes is None:
             return []
         counts = self._classes.counts()
-        if any(wanted):
+        if any(wanted := wanted._replace(sort="")):
             counts = dict.fromkeys(counts, 0) | self._classes.counts(self.matching(wanted))
         return [
             {"value": repr(value), "title": printable(self._classes.title(value)), "count": count}
             for value, count in counts.items()
         ]
 
+    @cached_property
+    def _predicted(self) -> Rows:
+        assert self._classes is not None
+        return self._classes.predicted(self.table.field(PREDICTION))
+
+    def choices(self, field: str) -> list[str]:
+        """A field's commonest values, unless it has so many that a list is no help."""
+        counts = Counter[Any]()
+        for piece in self.table.field(field).pieces(2**16):
+            values, sizes = np.unique(piece, return_counts=True)
+            counts.update(dict(zip(values.tolist(), sizes.tolist(), strict=True)))
+            if len(counts) > 50 * _MOST_CHOICES:
+                return []
+        return [str(value) for value, _ in counts.most_common(_MOST_CHOICES)]
+
+    def position(self, wanted: Filter, row: int) -> int:
+        """Where a row is among those that match, or else where it would be."""
+        rows = self.matching(wanted)
+        return (
+            int(np.argmax(np.equal(rows, row)))
+            if wanted.sort and len(rows)
+            else bisect.bisect_left(rows, row)
+        )
+
     def _matching(self, wanted: Filter) -> range | Indices:
+        rows = self._filtered(wanted)
+        if not wanted.sort:
+            return rows
+        values = (
+            self.table.field(wanted.sort[1:]).gather(chosen := as_indices(rows)).reshape(len(rows))
+        )
+        order = np.argsort(values, kind="stable")
+        if wanted.sort.startswith("-"):  # what is not a number stays last
+            count = int((values == values).sum())
+            order[:count] = order[:count][::-1].copy()
+        return np.asarray(chosen[order])
+
+    def _filtered(self, wanted: Filter) -> range | Indices:
         tests, count = list(self._tests(wanted)), len(self.table)
         if not tests:
             return range(count)
@@ -84,40 +132,52 @@ class Shelf:
             names = (self.table.classes or {}) if wanted.field == PREDICTION else {}
             spelled = {name: str(label) for label, name in names.items()}
             value: Any = wanted.value
+            low = high = value
             if not rows.is_text:
-                value = _number(spelled.get(value, value), wanted.field)
-            yield [rows], lambda piece: (piece == value).reshape(len(piece), -1).all(axis=1)
+                ends = (
+                    found.groups()
+                    if (found := _RANGE.fullmatch(value))
+                    else [spelled.get(value, value)] * 2
+                )
+                low, high = (
+                    _number(end.strip() or far, wanted.field)
+                    for end, far in zip(ends, ("-inf", "inf"), strict=True)
+                )
+            yield [rows], lambda piece: ((piece >= low) & (piece <= high)).reshape(len(piece))
         if (classes := self._classes) is None:
             return
         if wanted.label:
             yield [classes.labels], partial(classes.holds, value=_number(wanted.label, "the label"))
         if wanted.mistakes and self._has_predictions:
-            columns = [classes.labels, self.table.field(PREDICTION)]
-            yield columns, classes.mistakes
+            yield [classes.labels, self._predicted], classes.mistakes
 
     def sheet(self, wanted: Filter, number: int) -> dict[str, Any]:
         """Neighbours among the matching rows, as one picture with each below the last."""
         first = number * self._sheet_rows
         rows = np.asarray(self.matching(wanted)[first : first + self._sheet_rows], np.int64)
         pixels = np.zeros((max(1, len(rows)), *self.pictures.fitted(TILE_SIDE), 3), np.uint8)
-        captions: list[str | None] = [None] * len(rows)
+        captions: list[str | None] = ["?"] * len(rows)
         mistakes, problem = [False] * len(rows), None
-        waiting = [slice(0, len(rows))] if len(rows) else []
-        while waiting:  # damage is narrowed down, so that the rows around it still show
-            part = waiting.pop()
-            try:
-                pixels[part] = self.pictures.read(rows[part], TILE_SIDE)
-                captions[part], mistakes[part] = self._captions(rows[part])
-            except CorruptDataError as error:
-                problem, middle = printable(error), (part.start + part.stop) // 2
-                if middle > part.start:
-                    waiting += [slice(part.start, middle), slice(middle, part.stop)]
+
+        def draw(part: slice) -> None:
+            pixels[part] = self.pictures.read(rows[part], TILE_SIDE)
+
+        def describe(part: slice) -> None:
+            captions[part], mistakes[part] = self._captions(rows[part])
+
+        for read in (describe, draw):  # apart, so that damaged labels hide no picture
+            for place, error in _failures(read, slice(0, len(rows))):
+                self._damaged.add(int(rows[place]))
+                captions[place], problem = "?" if read is describe else None, error
         return {
             "rows": rows.tolist(),
             "picture": as_png_url(pixels.reshape(-1, *pixels.shape[2:])),
             "captions": captions,
             "mistakes": mistakes,
-            "problem": problem,
+            "problem": problem
+            and printable(
+                f"So far, {row_ranges(as_ranges(self._damaged.copy()))} cannot be read. {problem}"
+            ),
         }
 
     def _captions(self, rows: Indices) -> tuple[list[Any], list[bool]]:
@@ -126,19 +186,20 @@ class Shelf:
         captions, are_wrong = classes.captions(rows), [False] * len(rows)
         if self._has_predictions and classes.has_one_a_row:
             with suppress(ValueError):  # the filter says what is wrong with such a field
-                labels, said = classes.labels.take(rows), self.table.field(PREDICTION).take(rows)
+                labels, said = classes.labels.take(rows), self._predicted.take(rows)
                 are_wrong = classes.mistakes(labels, said).tolist()
-                labels, said = classes.of(labels), classes.predicted(said)
                 for n in np.flatnonzero(are_wrong):
-                    captions[n] = f"{labels[n]} \N{RIGHTWARDS ARROW} {said[n]}"
+                    pair = (classes.names.get(v, v) for v in (classes.of(labels)[n], said[n]))
+                    captions[n] = " \N{RIGHTWARDS ARROW} ".join(map(str, pair))
         return [printable(caption) for caption in captions], are_wrong
 
     def row(self, row: int, side: int = _LARGE_SIDE) -> dict[str, Any]:
         rows = np.array([range(len(self.table))[row]])
-        facts = [("label", *self._classes.captions(rows))] if self._classes else []
-        if self._classes and self._classes.kind == "columns":
-            facts.append(("all labels", _as_text(self._classes.labels.take(rows)[0])))
-        facts += [(name, self._value(name, rows)) for name in self.table.fields]
+        facts: list[tuple[str, str]] = []
+        try:
+            facts += self._facts(rows)
+        except CorruptDataError as error:
+            facts.append(("problem", str(error)))
         picture = None
         try:
             picture = as_png_url(self.pictures.read(rows, side)[0])
@@ -150,6 +211,16 @@ class Shelf:
             "facts": [[printable(text) for text in pair] for pair in facts],
         }
 
+    def _facts(self, rows: Indices) -> Iterator[tuple[str, str]]:
+        if classes := self._classes:
+            yield "label", classes.captions(rows)[0]
+            if classes.kind == "columns":
+                yield "all labels", _as_text(classes.labels.take(rows)[0])
+            with suppress(ValueError):  # the filter says what is wrong with such a field
+                if self._has_predictions and self.table.field(PREDICTION).dtype.kind == "f":
+                    yield "predicted", classes.title(self._predicted.take(rows).item())
+        yield from ((name, self._value(name, rows)) for name in self.table.fields)
+
     def _value(self, field: str, rows: Indices) -> str:
         value = self.table.field(field).take(rows)[0]
         is_class = field == PREDICTION and isinstance(value, np.integer)
@@ -157,6 +228,19 @@ class Shelf:
 
     def pixel(self, row: int, y: int, x: int) -> str:
         return _as_text(self.pictures.values(range(len(self.table))[row])[y, x])
+
+
+def _failures(read: Callable[[slice], None], part: slice) -> Iterator[tuple[int, Exception]]:
+    """Damage is narrowed down, so that the rows around it still show."""
+    try:
+        if part.stop > part.start:
+            read(part)
+    except CorruptDataError as error:
+        if (middle := (part.start + part.stop) // 2) == part.start:
+            yield middle, error
+        else:
+            yield from _failures(read, slice(part.start, middle))
+            yield from _failures(read, slice(middle, part.stop))
 
 
 def _number(text: str, name: str) -> float:

@@ -225,6 +225,7 @@ def test_damage_is_not_sealed_into_the_new_archive(tmp_path, folder):
         append(tmp_path / "a", Dataset.from_arrays(*NEW))
 
 
+@pytest.mark.filterwarnings("ignore:The disk of")
 def test_files_are_copied_where_they_cannot_be_linked(archive, train, monkeypatch):
     def refuse(*_):
         raise PermissionError

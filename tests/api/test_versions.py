@@ -113,7 +113,9 @@ def test_a_kill_leaves_each_version_with_its_record(archive, request):
             versions = mnist_store.history(sys.argv[1])
             number = versions[-1].number + 1
             if number % 4 == 0:
-                versions.tag(number - 1, f"t{number}"), versions.prune(1), versions.restore(number - 1)
+                versions.tag(number - 1, f"t{number}")
+                versions.prune(1)
+                versions.restore(number - 1)
             else:
                 relabel(sys.argv[1], 0, 10 + number % 200, str(10 + number % 200))
     """
@@ -150,7 +152,7 @@ def test_the_commands_tell_a_story_and_diff_reads_no_shared_shard(archive, tmp_p
     relabel(archive, 7, 42, "Fix \x1b[31m one")
     said = command("diff", f"{archive}@1", archive, "-o", tmp_path / "a.png", exit_code=1).stdout
     assert said.splitlines() == ["train: 1 relabelled", f"  relabelled  7: {Y[7]} -> 42"]
-    assert Image.open(tmp_path / "a.png").width > 84
+    assert np.asarray(Image.open(tmp_path / "a.png")).shape[1] > 84
     (
         command("tag", archive, "fixed"),
         command("restore", archive, 1),

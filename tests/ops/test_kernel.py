@@ -140,7 +140,7 @@ def test_the_border_refuses_what_does_not_fit(change):
 def test_whole_recipes_are_the_same_on_both_paths(shape):
     images = np.random.default_rng(0).integers(0, 256, (300, *shape), np.uint8)
     recipe = [
-        augment.RandomCrop(11, 7, "reflect"),
+        augment.RandomCrop(11, 7, padding_mode="reflect"),
         augment.RandomAffine(1e12, (1, 1), (1e-9, 40), (-90, 90, -90, 90), "bilinear", 9),
         augment.CutMix(),
         augment.ElasticTransform(900, 2),

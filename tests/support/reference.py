@@ -6,7 +6,7 @@ from functools import cached_property
 
 from mnist_store._cli import arguments
 from tests.support.files import REPOSITORY
-from tests.support.public import public_callables
+from tests.support.public import members, public_callables
 
 PAGE = REPOSITORY / "docs/reference.md"
 INTRODUCTION = """\
@@ -27,6 +27,7 @@ SETTINGS = """
 | Variable | Meaning |
 |---|---|
 | `MNIST_STORE_CACHE` | The folder for downloads and unpacked copies. |
+| `MNIST_STORE_CACHE_GB` | The gigabytes that a user's copies may take there. By default a fifth of the disk. |
 | `MNIST_STORE_CHUNK_CACHE_MB` | MiB of decoded Zarr chunks that a process keeps: 256, or 0 for none. Read when a dataset is opened. |
 | `MNIST_STORE_THREADS` | The most threads that one job uses. By default, the CPUs that the process may use, up to 16. |"""  # noqa: E501
 TABLE = ["| Name | Meaning |", "|---|---|"]
@@ -53,7 +54,7 @@ def names():
         rows = sections.setdefault(f"`mnist_store.{module}`" if is_inner else title, [])
         name = rest if is_inner else name
         rows.append(f"| `{call(name, own)}` | {summary(own)} |")
-        for member, value in vars(own).items() if inspect.isclass(own) else ():
+        for member, value in members(own).items():
             if member[0] != "_" and isinstance(value, property | cached_property):
                 rows.append(f"| `{name}.{member}` | {summary(value)} |")
     for title in sorted(sections, key=lambda title: title != "Functions"):

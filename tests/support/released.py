@@ -11,6 +11,7 @@ import numpy as np
 
 import mnist_store
 from mnist_store import Dataset, compat
+from tests.support.public import members
 
 _MADE_BY_USERS = ("IdxWriter", "Report", "TorchDataset", "TorchLoader")
 
@@ -23,7 +24,7 @@ def signatures(module):
         if inspect.isfunction(value) or name in _MADE_BY_USERS:
             found[name] = _parameters(value)
         if inspect.isclass(value):
-            for member in (key for key in vars(value) if not key.startswith("_")):
+            for member in (key for key in members(value) if not key.startswith("_")):
                 own = getattr(value, member)
                 found[f"{name}.{member}"] = _parameters(own) if callable(own) else []
     return found

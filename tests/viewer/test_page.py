@@ -1,6 +1,7 @@
 """The page in a real browser. What is drawn is read back from screenshots."""
 
 import io
+import re
 from contextlib import ExitStack
 
 import numpy as np
@@ -32,8 +33,8 @@ def visit(browser):
     faults = []
     with ExitStack() as stack:
 
-        def visit(source, query="", **options):
-            url = stack.enter_context(mnist_store.browse(source)).url
+        def visit(source, query="", edit=False, **options):
+            url = stack.enter_context(mnist_store.browse(source, edit=edit)).url
             page = browser.new_page(**{"viewport": {"width": 900, "height": 600}} | options)
             stack.callback(page.close)
             page.on("pageerror", faults.append)
@@ -201,3 +202,78 @@ def test_the_bars_count_the_rows_that_pass_the_other_filters(visit):
     page = visit(DIGITS, "?mistakes=1&label=3")
     counts = np.bincount(Y[::50], minlength=10)
     expect(page.locator("#classes span:last-child")).to_have_text([str(n) for n in counts])
+
+
+def test_marks_survive_a_reload_and_are_saved_as_one_version(visit, tmp_path):
+    mnist_store.convert(DIGITS, path := tmp_path / "a.zarr")
+    page = visit(path, edit=True)
+    for key in ("d", "ArrowRight", str(9 - Y[1]), "ArrowRight", "d"):
+        page.keyboard.press(key)
+    expect(page.locator("#marked")).to_have_text("3 marked")
+    page.keyboard.press("u")
+    expect(page.locator("#marked")).to_have_text("2 marked")
+    page.reload()
+    with page.expect_download() as download:
+        page.click("text=Download CSV")
+    lines = download.value.path().read_text().splitlines()
+    assert lines[1:] == ["train,0,drop,,", f"train,1,relabel,{9 - Y[1]},"]
+    page.click("#save")
+    expect(page.locator("#count")).to_have_text("1,999 rows")
+    found = mnist_store.diff(f"{path}@1", path)
+    assert (found.removed, found.relabelled) == ({"train": [0]}, {"train": [0]})
+
+
+def test_an_edit_elsewhere_is_noticed_and_stops_a_save(visit, tmp_path):
+    mnist_store.convert(DIGITS, path := tmp_path / "a.zarr")
+    page = visit(path, edit=True)
+    page.keyboard.press("d")
+    with mnist_store.edit(path) as splits:
+        splits["train"] = splits["train"].select(slice(500))
+    page.click("#save")
+    expect(page.locator("#problem")).to_contain_text("Nothing was saved")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.click("#refresh")
+    expect(page.locator("#count")).to_have_text("500 rows")
+
+
+def test_sorting_and_ranges_find_the_highest_loss(visit):
+    loss = np.random.default_rng(0).random(2000)
+    page = visit(DIGITS.with_fields(loss=loss))
+    page.select_option("#sort", "-loss")
+    expect(page).to_have_url(re.compile("sort"))
+    assert_drawn(page, 0, X[loss.argmax()])
+    page.select_option("#field", "loss")
+    page.fill("#value", "..0.25")
+    page.click("#classes button >> nth=3")  # the first click after typing counts
+    expect(page.locator("#count")).to_contain_text(f"{((loss <= 0.25) & (Y == 3)).sum()} of")
+
+
+@pytest.mark.parametrize(
+    "scores", [lambda y: y * 0.8 + 0.1, lambda y: y * 9.5 - 4, lambda y: np.c_[y, 0 * y + 5]]
+)
+def test_one_score_a_row_and_the_best_few_are_read_as_classes(visit, scores):
+    labels = (Y % 2).astype(int)
+    said = np.where(np.arange(2000) < 7, 1 - labels, labels)
+    names = list("abcdef") if scores(said).ndim > 1 else None
+    dataset = Dataset.from_arrays(X, labels, classes=names, fields={"prediction": scores(said)})
+    expect(visit(dataset, "?mistakes=1").locator("#count")).to_have_text("7 of 2,000 rows")
+
+
+def test_failed_requests_are_said_and_tried_again(visit):
+    page = visit(DIGITS)
+    page.route("**/api/sheet*", lambda route: route.abort(), times=1)
+    page.route("**/api/count*", lambda route: route.abort(), times=1)
+    page.click("#classes button >> nth=2")
+    expect(page.locator("#count")).to_have_text("Not read")
+    page.click("#classes button >> nth=3")
+    expect(page.locator("#problem")).to_be_visible()
+    expect(page.locator("#problem")).to_be_hidden()
+    page.wait_for_timeout(300)
+    assert_drawn(page, 0, X[Y == 3][0])
+
+
+def test_a_double_click_opens_and_a_mistyped_address_is_explained(visit):
+    page = visit(DIGITS)
+    page.dblclick("#canvas", position={"x": 30, "y": 30}, delay=120)
+    expect(page.locator("#detail")).to_be_visible()
+    expect(visit(DIGITS, "?row=x").locator("#facts")).to_contain_text("must be a whole number")

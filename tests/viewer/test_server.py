@@ -71,3 +71,12 @@ def test_nothing_is_served_without_the_secret(viewer, folder):
         assert reply.status_code == 403 and "train" not in reply.text
     with mnist_store.browse(folder) as other:
         assert other.url.split("/")[3] != viewer.url.split("/")[3]
+
+
+def test_only_the_page_itself_can_mark_and_only_with_edit_can_it_save(viewer):
+    mark = f"{viewer.url}api/mark?split=train&row=0&mark=drop"
+    assert (requests.get(mark).status_code, requests.post(mark).status_code) == (405, 403)
+    assert "Access-Control-Allow-Origin" not in requests.options(mark).headers
+    headers = {"X-Opening": requests.get(f"{viewer.url}api/state").json()["opening"]}
+    assert requests.post(mark, headers=headers).json()["marks"] == [["train", 0, "drop"]]
+    assert "only reads" in requests.post(f"{viewer.url}api/save", headers=headers).json()["problem"]

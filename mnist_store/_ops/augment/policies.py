@@ -37,18 +37,15 @@ def _space(size: tuple[int, int], bins: int, is_wide: bool) -> Array:
     steps = np.linspace(0, 1, bins)[:, np.newaxis]
     signed, none = steps * [1, -1], np.zeros((bins, 2))
     slant = np.degrees(np.arctan(signed * (0.99 if is_wide else 0.3)))
-    down, across = (np.trunc(signed * (32 if is_wide else 150 / 331 * side)) for side in size)
-    table[1:6, ..., :6] = np.moveaxis(
-        [
-            geometry.affine(size, none, (0, 0), 1, (slant, 0), (0, 0)),
-            geometry.affine(size, none, (0, 0), 1, (0, slant), (0, 0)),
-            geometry.affine(size, none, (across, 0), 1, (0, 0)),
-            geometry.affine(size, none, (0, down), 1, (0, 0)),
-            geometry.affine(size, -signed * (135 if is_wide else 30), (0, 0), 1, (0, 0)),
-        ],
-        1,
-        -1,
-    )
+    down, across = (_shifts(32 if is_wide else 150 / 331 * side, bins) for side in size)
+    warps = [
+        geometry.affine(size, none, (0, 0), 1, (slant, 0), (0, 0)),
+        geometry.affine(size, none, (0, 0), 1, (0, slant), (0, 0)),
+        geometry.affine(size, none, (across, 0), 1, (0, 0)),
+        geometry.affine(size, none, (0, down), 1, (0, 0)),
+        geometry.affine(size, -signed * (135 if is_wide else 30), (0, 0), 1, (0, 0)),
+    ]
+    table[1:6, ..., :6] = np.moveaxis(np.array(warps), 1, -1)
     factors = np.rint((1 + signed * (0.99 if is_wide else 0.9)) * ONE)
     amounts = dict.fromkeys(_FACTORS, factors) | {
         "Posterize": 8 - np.rint(np.round(steps * (6 if is_wide else 4), 6)),
@@ -59,6 +56,14 @@ def _space(size: tuple[int, int], bins: int, is_wide: bool) -> Array:
         row[..., 6] = _FACTORS[name] if name in _FACTORS else Tone[name.upper()]
         row[..., 7] = amounts.get(name, 0)
     return table
+
+
+def _shifts(most: float, bins: int) -> Array:
+    """In whole pixels, either way. PyTorch spaces them in float32 from both ends, so 16 is 15."""
+    end, counts = np.float32(most), np.arange(bins)
+    step = float(end / np.float32(bins - 1))
+    spaced = np.where(counts < bins // 2, step * counts, float(end) - step * counts[::-1])
+    return np.asarray(np.trunc(spaced.astype(np.float32))[:, np.newaxis] * [1, -1])
 
 
 def _changes(

@@ -2,12 +2,15 @@
 
 import { ask } from "./api.js";
 import { find, make, part, spelled } from "./dom.js";
+import * as filters from "./filters.js";
 import * as grid from "./grid.js";
+import * as marks from "./marks.js";
 import * as view from "./view.js";
 
 const HINT = "Point at a pixel, or hold Shift and use the arrow keys.";
 const dialog = find("detail", HTMLDialogElement);
 const large = find("large", HTMLImageElement);
+const relabel = find("relabel", HTMLSelectElement);
 
 /** @type {import("./sheets.js").Sheets | undefined} */
 let sheets;
@@ -30,11 +33,25 @@ export async function show(shown) {
   const scale = fit < 1 ? fit : Math.floor(fit);
   const picture = { src: found.picture ?? "", width: width * scale, height: height * scale };
   Object.assign(large, picture, { hidden: !found.picture, alt: `Row ${row}` });
-  part("detail-title").textContent = `${split}, row ${spelled(Number(row))}`;
+  part("detail-title").textContent = `${shown.split.title}, row ${/^\d+$/.test(row) ? spelled(Number(row)) : row}`;
   part("pixel").textContent = found.picture ? HINT : "";
   const facts = (found.facts ?? []).map(([name, text]) => [make("dt", {}, name), make("dd", {}, text)]);
   part("facts").replaceChildren(...facts.flat());
+  showMark();
   if (!dialog.open) dialog.showModal();
+}
+
+function showMark() {
+  const { split, row } = view.current();
+  const mark = marks.of(split, row);
+  part("drop").ariaPressed = `${mark === "drop"}`;
+  if (!row || relabel.dataset.shown === `${split} ${row} ${mark} ${filters.classes.length}`) return;
+  relabel.dataset.shown = `${split} ${row} ${mark} ${filters.classes.length}`;
+  const options = filters.classes.map(
+    ({ value, title }) => new Option(`Relabel as ${title}`, value, false, title === mark),
+  );
+  relabel.replaceChildren(new Option("Keep the label", ""), ...options);
+  relabel.hidden = !options.length;
 }
 
 /** @param {number} by */
@@ -70,6 +87,9 @@ large.addEventListener("pointermove", (event) => {
 });
 
 dialog.addEventListener("keydown", (event) => {
+  const mark = marks.forKey(event.key);
+  if (event.target === relabel || event.ctrlKey) return;
+  if (mark && !event.metaKey) stepping.finally(() => mark(view.current().split, view.current().row));
   const moves = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
   const move = new Map(Object.entries(moves)).get(event.key);
   if (!move || event.altKey || event.metaKey) return;
@@ -81,10 +101,18 @@ dialog.addEventListener("keydown", (event) => {
 dialog.addEventListener("click", (event) => {
   const { left, right, top, bottom } = dialog.getBoundingClientRect();
   const isInside = left <= event.x && event.x <= right && top <= event.y && event.y <= bottom;
-  if (event.target === dialog && !isInside) dialog.close();
+  const isSecondClick = event.detail > 1;
+  if (event.target === dialog && !isInside && !isSecondClick) dialog.close();
 });
 dialog.addEventListener("close", () => {
   if (view.current().row && !dialog.open) view.go({ row: "", at: `${grid.top()}` });
+});
+addEventListener("marks", showMark);
+relabel.addEventListener("change", () => {
+  marks.set(view.current().split, view.current().row, relabel.value);
+});
+part("drop").addEventListener("click", () => {
+  marks.toggleDrop(view.current().split, view.current().row);
 });
 part("previous").addEventListener("click", () => step(-1));
 part("next").addEventListener("click", () => step(1));

@@ -35,3 +35,8 @@ export function report(problem) {
   part("problem").hidden = !problem;
   part("problem").textContent = problem instanceof Error ? problem.message : `${problem ?? ""}`;
 }
+
+/** @param {unknown} error It is cleared, unless another has been reported since. */
+export function withdraw(error) {
+  if (error instanceof Error && part("problem").textContent === error.message) report(null);
+}

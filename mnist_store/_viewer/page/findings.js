@@ -2,28 +2,36 @@
 
 import { ask } from "./api.js";
 import { find, make, part, report, spelled } from "./dom.js";
+import * as marks from "./marks.js";
 import * as view from "./view.js";
 
-/** @typedef {{size: number, members: (import("./api.js").Row & {split: string})[]}} Group */
+/**
+ * @typedef {object} Group
+ * @property {number} size
+ * @property {(import("./api.js").Row & {split: string})[]} members
+ * @property {{value: string, title: string} | null} suggestion
+ */
 
-const TITLES = { duplicates: "Duplicates", leaks: "Leaks", conflicts: "Conflicts", blank: "Blank" };
-const MEANINGS = {
-  duplicates: "Images with equal pixels",
-  leaks: "Equal images in more than one split",
-  conflicts: "Equal images with different labels",
-  blank: "Images of one colour",
+/** @type {Record<string, [string, string]>} Each kind's title and meaning. */
+const KINDS = {
+  duplicates: ["Duplicates", "Images with equal pixels"],
+  leaks: ["Leaks", "Equal images in more than one split"],
+  conflicts: ["Conflicts", "Equal images with different labels"],
+  blank: ["Blank", "Images of one colour"],
+  near_duplicates: ["Near copies", "The same picture, slightly changed"],
+  near_leaks: ["Near leaks", "Near copies in more than one split"],
+  doubtful: ["Doubtful", "Labels that a model disputes, the most doubtful first"],
+  outliers: ["Outliers", "Images unlike any other, each beside its nearest"],
 };
-const KINDS = /** @type {(keyof typeof TITLES)[]} */ (Object.keys(TITLES));
 
-let shownKind = "";
-let turn = 0;
+let [shownKind, shownDeep, turn] = ["", "", 0];
 
 export function show() {
-  const kind = view.current().audit;
+  const { audit: kind, deep } = view.current();
   part("findings").hidden = !kind;
   part("audit").ariaPressed = `${Boolean(kind)}`;
-  if (kind === shownKind) return;
-  shownKind = kind;
+  if (kind === shownKind && deep === shownDeep) return;
+  [shownKind, shownDeep] = [kind, deep];
   turn++;
   part("groups").replaceChildren();
   if (kind) load().catch(fail);
@@ -37,45 +45,63 @@ function fail(error) {
 
 async function load() {
   const own = ++turn;
-  const query = { kind: shownKind, first: part("groups").children.length };
-  part("more").hidden = true;
+  const query = { kind: shownKind, deep: shownDeep, first: part("groups").children.length };
+  part("more").hidden = part("deep").hidden = true;
   let page = await ask("audit", query);
   while (!page.counts && own === turn) {
+    part("audit-running").hidden = false;
     find("progress", HTMLProgressElement).value = page.progress;
     await new Promise((resolve) => setTimeout(resolve, 150));
     page = await ask("audit", query);
   }
   if (own !== turn) return;
   part("audit-running").hidden = true;
-  if (!part("kinds").children.length) {
-    part("kinds").append(...KINDS.map((kind) => kindButton(kind, page.counts[kind])));
-  }
-  KINDS.forEach((kind, n) => (part("kinds").children[n].ariaPressed = `${kind === shownKind}`));
-  const meaning = new Map(Object.entries(MEANINGS)).get(shownKind);
+  const kinds = Object.keys(KINDS).filter((kind) => kind in page.counts);
+  part("kinds").replaceChildren(...kinds.map((kind) => kindButton(kind, page.counts[kind])));
+  part("deep").hidden = Boolean(shownDeep);
+  const meaning = KINDS[shownKind][1];
   const verdict = page.counts[shownKind] ? meaning : `${meaning}: none`;
-  part("missing").textContent = `${[verdict, ...page.missing].join(". ")}.`;
+  part("missing").textContent = `${[verdict, ...page.notes].join(". ")}.`;
   part("groups").append(...page.groups.map(groupItem));
   part("more").hidden = part("groups").children.length >= page.counts[shownKind];
+  showMarks();
 }
 
-/** @type {(kind: keyof typeof TITLES, count: number) => HTMLElement} */
+function showMarks() {
+  for (const note of part("groups").querySelectorAll("span")) {
+    const { split, row } = note.dataset;
+    if (split && row) note.textContent = marks.of(split, row) ?? "";
+  }
+}
+
+/** @type {(kind: string, count: number) => HTMLElement} */
 function kindButton(kind, count) {
   const onclick = () => view.go({ audit: kind });
-  return make("button", { onclick }, `${TITLES[kind]} ${spelled(count)}`);
+  const ariaPressed = `${kind === shownKind}`;
+  return make("button", { onclick, ariaPressed }, `${KINDS[kind][0]} ${spelled(count)}`);
 }
 
 /** @param {Group} group */
-function groupItem({ size, members }) {
+function groupItem({ size, members, suggestion }) {
   const buttons = members.map(({ split, row, picture, facts }) => {
-    const unfiltered = { label: "", field: "", value: "", mistakes: "" };
-    const onclick = () => view.go({ ...unfiltered, split, row: `${row}`, at: `${row}` });
+    const onclick = () => view.go({ ...view.UNFILTERED, split, row: `${row}`, at: `${row}` });
     const label = facts.find(([name]) => name === "label")?.[1] ?? "";
     const lines = [`${split} ${spelled(row)}`, label].map((text) => make("span", {}, text));
-    return make("button", { onclick }, make("img", { src: picture ?? "", alt: "" }), ...lines);
+    const mark = make("span", { className: "mark" });
+    Object.assign(mark.dataset, { split, row });
+    const image = make("img", { src: picture ?? "", alt: "" });
+    const onkeydown = (/** @type {KeyboardEvent} */ event) => void marks.forKey(event.key)?.(split, row);
+    return make("button", { onclick, onkeydown, title: label }, image, ...lines, mark);
   });
+  if (suggestion) {
+    const onclick = () => marks.set(members[0].split, members[0].row, suggestion.value);
+    buttons.push(make("button", { onclick, className: "action" }, `Relabel as ${suggestion.title}`));
+  }
   const rest = size > members.length ? [`and ${spelled(size - members.length)} more`] : [];
   return make("li", {}, ...buttons, ...rest);
 }
 
-part("audit").addEventListener("click", () => view.go({ audit: shownKind ? "" : KINDS[0] }));
+part("audit").addEventListener("click", () => view.go({ audit: shownKind ? "" : "duplicates" }));
+part("deep").addEventListener("click", () => view.go({ audit: "doubtful", deep: "1" }));
+addEventListener("marks", showMarks);
 part("more").addEventListener("click", () => load().catch(fail));

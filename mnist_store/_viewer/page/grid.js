@@ -2,6 +2,7 @@
 // Lengths are in the screen's own pixels, so that an image's pixels stay whole and sharp.
 
 import { find, part, spelled } from "./dom.js";
+import * as marks from "./marks.js";
 import * as view from "./view.js";
 
 // Browsers cap an element's height, Firefox at 17.9 million. Past this the scroll bar is scaled.
@@ -16,7 +17,10 @@ const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")
 let sheets;
 let layout = { width: 1, height: 1, stepX: 1, stepY: 1, columns: 1, margin: 0, caption: 0, end: 0 };
 let zoom = 2;
+let ratio = devicePixelRatio;
 let offset = 0;
+/** The position that stays at the top when the layout changes. Only scrolling moves it. */
+let anchor = 0;
 let cursor = 0;
 let expectedTop = 0;
 let frame = 0;
@@ -34,8 +38,9 @@ export function show(shown, newZoom, at) {
   if (!isInPlace) arrange(at);
 }
 
-/** The position of the first image in sight. */
-export const top = () => Math.floor(offset / layout.stepY) * layout.columns;
+/** The position of an image in the first line in sight. */
+export const top = () => anchor;
+const firstInSight = () => Math.floor(offset / layout.stepY) * layout.columns;
 
 export function redraw() {
   frame ||= requestAnimationFrame(draw);
@@ -54,7 +59,7 @@ export function point(position) {
 /** @param {number} at */
 function arrange(at) {
   if (!sheets) return;
-  const ratio = devicePixelRatio;
+  ratio = devicePixelRatio;
   const longest = Math.max(...sheets.split.tile);
   const usual = longest > USUAL_SIDE ? USUAL_SIDE / longest : Math.floor(USUAL_SIDE / longest);
   const exact = zoom * usual * ratio;
@@ -67,21 +72,34 @@ function arrange(at) {
   canvas.height = Math.round(scroller.clientHeight * ratio);
   canvas.style.width = `${scroller.clientWidth}px`;
   canvas.style.height = `${scroller.clientHeight}px`;
-  const [stepX, stepY] = [Math.max(width, 2 * caption) + gap, height + caption + gap];
+  const [stepX, stepY] = [Math.max(width, 2 * caption) + gap, height + 2 * caption + gap];
   const columns = Math.max(1, Math.floor((canvas.width - 2 * margin + gap) / stepX));
   const whole = Math.ceil(sheets.count / columns) * stepY + 2 * margin;
   const end = Math.max(0, whole - canvas.height);
   layout = { width, height, stepX, stepY, columns, margin, caption, end };
   part("spacer").style.height = `${Math.min(MOST_HEIGHT, end / ratio) + scroller.clientHeight}px`;
   moveTo(Math.floor(at / columns) * stepY);
+  anchor = Math.min(at, Math.max(0, sheets.count - 1));
 }
 
 const scrollRange = () => Math.max(1, scroller.scrollHeight - scroller.clientHeight);
 
+const isScaled = () => layout.end > MOST_HEIGHT * ratio;
+
+/** Near either end a scaled bar moves one for one, so that every row can be reached. */
+function placeScrollBar() {
+  const spare = (/** @type {number} */ length) => Math.min(length / ratio, 8 * canvas.height);
+  const share = (offset / (layout.end || 1)) * scrollRange();
+  const [least, most] = [spare(offset), scrollRange() - spare(layout.end - offset)];
+  scroller.scrollTop = isScaled() ? Math.max(least, Math.min(share, most)) : share;
+  expectedTop = scroller.scrollTop;
+}
+
 /** @param {number} wanted */
 function moveTo(wanted, isFromScrollBar = false) {
   offset = Math.round(Math.max(0, Math.min(wanted, layout.end)));
-  if (!isFromScrollBar) scroller.scrollTop = (offset / (layout.end || 1)) * scrollRange();
+  if (!isFromScrollBar) placeScrollBar();
+  if (anchor < firstInSight() || anchor >= firstInSight() + layout.columns) anchor = firstInSight();
   expectedTop = scroller.scrollTop;
   clearTimeout(noting);
   noting = setTimeout(() => view.note({ at: `${top()}` }), 150);
@@ -100,7 +118,8 @@ function draw() {
   context.imageSmoothingEnabled = layout.width < sheets.split.tile[1];
   context.imageSmoothingQuality = "high";
 
-  const first = Math.max(0, top() - columns);
+  if (ratio !== devicePixelRatio) return arrange(anchor);
+  const first = Math.max(0, firstInSight() - columns);
   const stop = Math.min(sheets.count, Math.ceil((offset + canvas.height) / stepY) * columns);
   let isComplete = true;
   for (let position = first; position < stop; position++) {
@@ -121,8 +140,14 @@ function draw() {
     const isWrong = caption === null || sheet?.mistakes[place];
     if (isWrong) outline(x, y, wrong, 1);
     if (position === cursor && document.activeElement === scroller) outline(x, y, accent, 2);
-    if (caption !== undefined) write(caption ?? "unread", x, y, isWrong ? wrong : quiet);
+    const mark = sheet && marks.of(sheets.split.name, sheet.rows[place]);
+    if (mark) outline(x, y, accent, 3);
+    if (mark) write(mark === "drop" ? "✕ drop" : `→ ${mark}`, x, y, accent);
+    else if (caption !== undefined) write(caption ?? "unread", x, y, isWrong ? wrong : quiet);
+    if (sheet) write(`#${sheet.rows[place]}`, x, y + 0.85 * layout.caption, quiet);
   }
+  const range = `${spelled(firstInSight() + 1)} to ${spelled(stop)} in sight`;
+  part("range").textContent = stop ? range : "";
   if (stop < sheets.count) sheets.peek(Math.min(sheets.count - 1, 2 * stop - first));
   scroller.ariaBusy = `${!isComplete}`;
   Object.assign(canvas.dataset, { ...layout, offset });
@@ -163,14 +188,18 @@ async function openCursor() {
 
 scroller.addEventListener("scroll", () => {
   if (scroller.scrollTop === expectedTop) return;
-  moveTo((scroller.scrollTop / scrollRange()) * layout.end, true);
+  // A touch or a click on the track moves by a screen at most. Only the thumb moves further.
+  const moved = scroller.scrollTop - expectedTop;
+  const isStep = isScaled() && Math.abs(moved) <= scroller.clientHeight;
+  moveTo(isStep ? offset + moved * ratio : (scroller.scrollTop / scrollRange()) * layout.end, true);
 });
+scroller.addEventListener("scrollend", () => isScaled() && placeScrollBar());
 
 // Under a scaled scroll bar, the wheel would skip whole screens.
 scroller.addEventListener(
   "wheel",
   (event) => {
-    if (event.ctrlKey || layout.end <= MOST_HEIGHT * devicePixelRatio) return;
+    if (event.ctrlKey || !isScaled()) return;
     event.preventDefault();
     const unit = [devicePixelRatio, layout.stepY / 3, canvas.height][event.deltaMode];
     moveTo(offset + event.deltaY * unit);
@@ -184,28 +213,48 @@ scroller.addEventListener("keydown", (event) => {
   const across = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
   const down = { ArrowUp: -layout.columns, ArrowDown: layout.columns, PageUp: -page, PageDown: page };
   const move = new Map(Object.entries({ ...across, ...down })).get(event.key);
-  if (move) point(cursor + move);
+  const mark = event.ctrlKey ? undefined : marks.forKey(event.key);
+  const isInSight = bringCursor();
+  if (move) point(cursor + (isInSight || !event.key.startsWith("Arrow") ? move : 0));
+  else if (mark && isInSight) sheets?.rowAt(cursor).then((row) => row === undefined || mark(view.current().split, row));
   else if (event.key === "Enter" || event.key === " ") openCursor();
   else return;
   event.preventDefault();
 });
 
-scroller.addEventListener("focus", () => {
+/** Whether the cursor was in sight. If not, it now is. */
+function bringCursor() {
   const y = Math.floor(cursor / layout.columns) * layout.stepY - offset;
-  if (y < -layout.stepY || y > canvas.height) cursor = top();
+  const isInSight = -layout.stepY < y && y < canvas.height;
+  if (!isInSight) cursor = firstInSight();
   redraw();
-});
+  return isInSight;
+}
+
+/** @param {MouseEvent} event */
+function positionAt(event) {
+  const column = Math.floor((event.offsetX * ratio - layout.margin) / layout.stepX);
+  const line = Math.floor((event.offsetY * ratio + offset - layout.margin) / layout.stepY);
+  const position = line * layout.columns + column;
+  const isOnGrid = Math.min(column, line) >= 0 && column < layout.columns;
+  return isOnGrid && position < (sheets?.count ?? 0) ? position : undefined;
+}
+
+scroller.addEventListener("focus", bringCursor);
 scroller.addEventListener("blur", redraw);
 
 canvas.addEventListener("click", (event) => {
-  const column = Math.floor((event.offsetX * devicePixelRatio - layout.margin) / layout.stepX);
-  const line = Math.floor((event.offsetY * devicePixelRatio + offset - layout.margin) / layout.stepY);
-  const position = line * layout.columns + column;
-  if (Math.min(column, line) < 0 || column >= layout.columns) return;
-  if (position >= (sheets?.count ?? 0)) return;
+  const position = positionAt(event);
+  if (position === undefined) return;
   cursor = position;
   openCursor();
 });
+canvas.addEventListener("pointermove", (event) => {
+  const position = positionAt(event);
+  const sheet = position === undefined ? undefined : sheets?.peek(position);
+  canvas.title = sheet?.captions[(position ?? 0) % (sheets?.split.sheetRows ?? 1)] ?? "";
+});
 
-new ResizeObserver(() => arrange(top())).observe(scroller);
+addEventListener("marks", redraw);
+new ResizeObserver(() => arrange(anchor)).observe(scroller);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

@@ -6,6 +6,7 @@ import { find, part, report, spelled } from "./dom.js";
 import * as filters from "./filters.js";
 import * as findings from "./findings.js";
 import * as grid from "./grid.js";
+import * as marks from "./marks.js";
 import { Sheets } from "./sheets.js";
 import * as view from "./view.js";
 
@@ -16,7 +17,7 @@ const jumpRow = find("jump-row", HTMLInputElement);
 let splits = [];
 /** @type {Sheets | undefined} */
 let sheets;
-let turn = 0;
+let [turn, matches, hasFailed] = [0, 0, false];
 
 async function render() {
   const own = ++turn;
@@ -27,15 +28,17 @@ async function render() {
   filters.show(split);
   findings.show();
   const filter = view.filter();
-  if (!sheets || JSON.stringify(filter) !== JSON.stringify(sheets.filter)) {
+  if (!sheets || hasFailed || JSON.stringify(filter) !== JSON.stringify(sheets.filter)) {
     report(null);
     part("grid").ariaBusy = "true";
     part("count").textContent = "Reading…";
-    const count = await ask("count", filter).catch((error) => (report(error), 0));
+    const count = await ask("count", filter).catch((error) => (own === turn && report(error), null));
     if (own !== turn) return;
-    sheets = new Sheets(split, filter, split.arePictures ? count : 0, grid.redraw);
-    describe(split, count);
+    hasFailed = count === null;
+    matches = count ?? 0;
+    sheets = new Sheets(split, filter, split.arePictures ? matches : 0, grid.redraw);
   }
+  describe(split, matches);
   grid.show(sheets, zoom.valueAsNumber, Math.max(0, Number(now.at) || 0));
   await detail.show(sheets);
 }
@@ -44,7 +47,8 @@ async function render() {
 function describe(split, count) {
   const all = `${spelled(split.rows)} ${split.rows === 1 ? "row" : "rows"}`;
   part("count").textContent = count === split.rows ? all : `${spelled(count)} of ${all}`;
-  part("notice").hidden = split.arePictures && count > 0;
+  if (hasFailed) part("count").textContent = "Not read";
+  part("notice").hidden = hasFailed || (split.arePictures && count > 0);
   part("notice").textContent = split.arePictures
     ? `No row ${split.rows ? "matches" : "is in this split"}.`
     : "These rows are not pictures, so there is nothing to draw. If they are flat images, " +
@@ -72,7 +76,9 @@ async function start() {
   document.title = part("title").textContent = source.title;
   filters.offer(splits);
   addEventListener("popstate", render);
+  await marks.watch();
   await render();
+  if (!view.current().row && window === window.top) part("grid").focus();
 }
 
 zoom.addEventListener("input", () => view.go({ zoom: zoom.value, at: `${grid.top()}` }, false));

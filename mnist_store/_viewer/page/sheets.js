@@ -1,9 +1,10 @@
 // The images that match a filter, fetched a sheet at a time.
 
 import { ask } from "./api.js";
-import { report } from "./dom.js";
+import { report, withdraw } from "./dom.js";
 
 const MOST_SHEETS = 96;
+const RETRY_MS = 1500;
 // Dragging the scroll bar passes thousands of sheets, and must not queue them all.
 const MOST_IN_FLIGHT = 3;
 
@@ -60,6 +61,13 @@ export class Sheets {
     return ask("position", { ...this.filter, row });
   }
 
+  /** @type {(number: number, error: unknown) => void} */
+  #retry(number, error) {
+    withdraw(error);
+    this.#loaded.delete(number);
+    this.onArrival();
+  }
+
   /** @param {number} number */
   #fetch(number) {
     const asked = this.#asked.get(number) ?? this.#load(number);
@@ -79,6 +87,7 @@ export class Sheets {
       if (sheet.problem) report(sheet.problem);
     } catch (error) {
       report(error);
+      setTimeout(() => this.#retry(number, error), RETRY_MS);
     }
     this.#asked.delete(number);
     this.#loaded.set(number, loaded);

@@ -6,6 +6,8 @@ const DEFAULTS = {
   field: "",
   value: "",
   mistakes: "",
+  /** A field, behind + for rising or - for falling. */
+  sort: "",
   zoom: "2",
   /** The position of the first image in sight, among those that match. */
   at: "0",
@@ -13,6 +15,7 @@ const DEFAULTS = {
   row: "",
   /** The kind of finding, if the audit is shown. */
   audit: "",
+  deep: "",
 };
 
 /** @typedef {typeof DEFAULTS} View */
@@ -24,9 +27,11 @@ export function current() {
 
 /** The part of the view that says which rows match. */
 export function filter() {
-  const { split, label, field, value, mistakes } = current();
-  return { split, label, field, value, mistakes };
+  const { split, label, field, value, mistakes, sort } = current();
+  return { split, label, field, value, mistakes, sort };
 }
+
+export const UNFILTERED = { label: "", field: "", value: "", mistakes: "", sort: "" };
 
 /** @param {Partial<View>} changes */
 function address(changes) {

@@ -1,0 +1,105 @@
+"""The deep audit: near copies, doubtful labels and outliers, added to the exact findings."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.progress import Advance
+from mnist_store._inspect import doubts, near
+from mnist_store._inspect.auditing import Findings, label_ids
+from mnist_store._inspect.classes import PREDICTION, Classes
+from mnist_store._inspect.sketches import Thumbnails, in_pieces, sketched
+from mnist_store._rows.base import Array, Indices
+from mnist_store._table.table import Splits, Table
+
+PASSES = 4
+"""How often each row is counted as done."""
+
+
+def deepened(found: Findings, splits: Splits, features: str | None, advance: Advance) -> Findings:
+    images = Thumbnails(splits)
+    if len(images) < 2:
+        return replace(_with_near_groups(found, np.empty((0, 2), np.int64)), is_deep=True)
+    leaders = np.repeat(found.members[found.edges[:-1]], np.diff(found.edges))
+    is_searched = np.ones(len(images), bool)
+    is_searched[found.members[found.members != leaders]] = False
+    distinct = np.flatnonzero(is_searched)
+    sketches = sketched(images, features, advance)
+    links = near.pairs(images, np.setdiff1d(distinct, found.blank), advance)
+    is_linked = np.isin(leaders, links)
+    links = np.concatenate([links, np.stack([found.members, leaders], 1)[is_linked]])
+    tables = [
+        table if _has_classes(table) else table.with_columns({"labels": None})
+        for table in images.tables
+    ]
+    labels, classes = label_ids(tables, images.starts, np.arange(len(images)))
+    opinions = doubts.Opinions.none(len(images))
+    scores = {n: t for n, t in enumerate(tables) if t.labels is not None and _has_scores(t)}
+    if any(table.labels is not None and n not in scores for n, table in enumerate(tables)):
+        doubts.left_out(sketches.components, labels, opinions, advance)
+    for number, table in scores.items():
+        _note_scores(table, int(images.starts[number]), labels, classes, opinions)
+    ranked = doubts.doubtful(labels, opinions)
+    return replace(
+        _with_near_groups(found, links),
+        is_deep=True,
+        doubtful=ranked,
+        classes=classes,
+        labels=labels[ranked.rows],
+        outliers=doubts.outliers(sketches, distinct, advance),
+        notes=found.notes if images.are_pictures else (*found.notes, _NO_PICTURES),
+    )
+
+
+_NO_PICTURES = "These rows are too small, or no pictures, so near copies were not looked for."
+
+
+def _has_classes(table: Table) -> bool:
+    if table.labels is None:
+        return False
+    classes = Classes(table.labels, table.classes)
+    return classes.has_one_a_row and all(value % 1 == 0 for value in classes.counts() or [0.5])
+
+
+def _has_scores(table: Table) -> bool:
+    rows = table.fields.get(PREDICTION)
+    if rows is None or rows.dtype.kind != "f" or table.labels is None:
+        return False
+    counts = Classes(table.labels, table.classes).counts()
+    width = max(2, int(np.prod(rows.shape[1:])))
+    return min(counts) >= 0 and max(counts) < width
+
+
+def _note_scores(
+    table: Table, start: int, labels: Indices, classes: list[Any], opinions: doubts.Opinions
+) -> None:
+    """From the user's own model: chances, or else logits. One score a row is that of class 1."""
+    field = table.field(PREDICTION)
+    are_chances = all(0 <= piece.min() <= piece.max() <= 1 for piece in field.pieces())
+    columns = np.array(classes, np.int64)
+    for rows in in_pieces(np.arange(len(table))):
+        scores: Array = field.gather(rows).reshape(len(rows), -1).astype(np.float32)
+        if scores.shape[1] == 1:
+            scores = np.hstack([1 - scores if are_chances else 0 * scores, scores])
+        if not are_chances:
+            scores = np.exp(scores - scores.max(1, keepdims=True))
+            scores /= scores.sum(1, keepdims=True)
+        known = scores.take(columns, 1, mode="clip") * (columns < scores.shape[1])
+        opinions.note(start + rows, known, labels[start + rows])
+
+
+def _with_near_groups(found: Findings, links: Indices) -> Findings:
+    rows, leaders = near.grouped(links)
+    order = np.argsort(leaders, kind="stable")
+    members = rows[order]
+    firsts = np.flatnonzero(members == leaders[order])
+    numbers = len(found.edges) - 1 + np.arange(len(firsts))
+    owners = found.starts.searchsorted(members, "right")
+    is_leak = np.maximum.reduceat(owners, firsts) != owners[firsts]
+    return replace(
+        found,
+        members=np.concatenate([found.members, members]),
+        edges=np.concatenate([found.edges[:-1], len(found.members) + np.append(firsts, len(rows))]),
+        groups=found.groups | {"near_duplicates": numbers, "near_leaks": numbers[is_leak]},
+    )
