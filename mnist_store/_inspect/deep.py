@@ -68,7 +68,7 @@ def _has_scores(table: Table) -> bool:
         return False
     counts = Classes(table.labels, table.classes).counts()
     width = max(2, int(np.prod(rows.shape[1:])))
-    return min(counts) >= 0 and max(counts) < width
+    return bool(min(counts) >= 0 and max(counts) < width)
 
 
 def _note_scores(

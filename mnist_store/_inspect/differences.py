@@ -26,6 +26,11 @@ class Change(NamedTuple):
     fields: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_any(self) -> bool:
+        rows = len(self.added) + len(self.removed) + len(self.relabelled)
+        return bool(rows or self.fields or self.notes)
+
 
 class _BySplit(dict[str, list[Any]]):
     def __missing__(self, split: str) -> list[Any]:

@@ -96,7 +96,7 @@ def test_unlike_splits_are_compared_as_far_as_they_can_be(train):
 
 
 def test_the_command(planted, folder):
-    assert processes.command("audit", folder).stdout.endswith("OK\n")
+    assert processes.command("audit", folder).stdout.splitlines()[-1].startswith("OK: no exact")
     assert "train [100] and test [3]" in processes.command("audit", planted, exit_code=1).stdout
     report = json.loads(processes.command("audit", planted, "--json", exit_code=1).stdout)
     assert report["repeats"] == {"train": [9, 30, 100, 250], "test": []}

@@ -11,7 +11,7 @@ from tests.support.files import sample
 from tests.support.processes import command
 
 X, Y = sample()
-WRONG = [5, 100, 555]
+WRONG = [5, 101, 555]
 NOISY = np.where(np.isin(np.arange(1000), WRONG), (Y + 3) % 10, Y)
 
 

@@ -192,7 +192,7 @@ def test_a_damaged_shard_is_named_and_the_rest_shows_over_http(visit, archive, w
     expect(page.locator("#problem")).to_contain_text("c/0/0/0 cannot give rows 0 to 63")
     assert_drawn(page, 64, train[0][64])
     page.get_by_role("button", name="Audit").click()
-    expect(page.locator("#problem")).to_contain_text("The audit stopped")
+    expect(page.locator("#missing")).to_contain_text("rows 0 to 63 cannot be read")
     page = visit(f"{web.url}/digits.zarr", "?row=3")
     expect(page.locator("#facts dd").first).to_have_text(str(train[1][3]))
     expect(page.locator("#facts")).to_contain_text("cannot give rows")
