@@ -9,9 +9,11 @@ from pathlib import Path
 
 from benchmarks import (
     archives,
+    cleaning,
     cold,
     editing,
     looking,
+    pipelines,
     recipes,
     report,
     scaling,
@@ -26,6 +28,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 GROUPS = {
     "warm": warm.results,
     "recipes": recipes.results,
+    "pipelines": pipelines.results,
+    "cleaning": cleaning.results,
     "zarr": archives.results,
     "shuffling": shuffling.results,
     "editing": editing.results,
@@ -33,6 +37,8 @@ GROUPS = {
     "tools": tools.results,
     "cold": cold.results,
 }
+BY_CONTENT = ("cleaning", "zarr")
+"""The groups in which other pixels make a difference."""
 ALL = [*GROUPS, "scaling", "beyond-memory"]
 
 
@@ -56,7 +62,8 @@ def main() -> None:
                 results[data.name].append(result)
 
         for data, group in product(sets, filter(GROUPS.__contains__, chosen)):
-            run(GROUPS[group], data)
+            if data is sets[0] or group in BY_CONTENT:
+                run(GROUPS[group], data)
         if "scaling" in chosen:
             print(*(scaled := list(scaling.table(sets[0]))), sep="\n", flush=True)
         if "beyond-memory" in chosen:  # last, as the disk is slow for a while after it

@@ -94,7 +94,7 @@ def _convert(data: Data, archive: Path) -> Result:
     seconds = race(
         contestants, lambda _: same([[a.read().result() for a in tensorstores(out)]]), before=clear
     )
-    return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (0.95, 1.2)})
+    return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (1, 1.3)})
 
 
 def _size(data: Data, archive: Path) -> Result:
@@ -139,7 +139,7 @@ def _epoch(data: Data, archive: Path) -> Result:
         ),
     }
     seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust)
-    targets = {"TensorStore, read whole": (1, 1.5)}
+    targets = dict.fromkeys(("TensorStore, read whole", "zarr-python with zarrs"), (1, 1.5))
     return Result("First shuffled epoch from Zarr", "ms", scaled(seconds, 1e3), targets)
 
 
@@ -162,9 +162,10 @@ def _remote(data: Data, archive: Path) -> Result:
             US: lambda: mnist_store.open(url)["train"].batches(BATCH, shuffle="block"),
             "TensorStore": partial(_whole, url, {"http_request_concurrency": {"limit": 64}}),
         }
-        seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust)
+        clear = partial(shutil.rmtree, os.environ["MNIST_STORE_CACHE"], ignore_errors=True)
+        seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust, before=clear)
     return Result(
-        "Block epoch over HTTP, 20 ms a request",
+        "First block epoch over HTTP, 20 ms a request",
         "ms",
         scaled(seconds, 1e3),
         {"TensorStore": (1, 1.5)},

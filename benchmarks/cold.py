@@ -34,7 +34,7 @@ def beyond_memory(data: Data) -> Iterator[Result]:
         return
     with repeated(data, times) as folder:
         title = f"Cold {times * _SET_BYTES / 1e9:.0f} GB (beyond memory), first 10 s"
-        yield from _races(data, folder, title, 10, (15, 30))
+        yield from _races(data, folder, title, 10, (30, 60))
 
 
 def _races(
@@ -92,7 +92,7 @@ def _races(
     figures = dict(zip((_BLOCKS, _SEQUENTIAL), peers[1:], strict=True))
     targets = {_BARE: target} if target else {}
     yield Result(f"{title}, full shuffle", "images/s", {US: full, _BARE: peers[0]}, targets)
-    targets = {_SEQUENTIAL: (0.65, 0.9)} if target else {}
+    targets = {_SEQUENTIAL: (0.65, 0.9), _BLOCKS: (1.1, None)} if target else {}
     yield Result(f"{title}, block shuffle", "images/s", {US: block, **figures}, targets)
 
 

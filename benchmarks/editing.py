@@ -13,7 +13,7 @@ from benchmarks.data import Data
 from benchmarks.race import US, Result, race, scaled
 
 _AGAIN = "converting it all again"
-_TARGETS = {_AGAIN: (5, None)}
+_LANCE = "Lance, not flushed"
 
 
 def _as_arrow(images: np.ndarray, labels: np.ndarray, first: int) -> arrow.Table:
@@ -51,10 +51,10 @@ def results(data: Data) -> Iterator[Result]:
     contestants = {
         US: append,
         _AGAIN: lambda: by_converting(mnist_store.concat([whole, added])),
-        "Lance": lambda: lance.write_dataset(added_table, theirs, mode="append"),
+        _LANCE: lambda: lance.write_dataset(added_table, theirs, mode="append"),
     }
     seconds = race(contestants, check_append)
-    yield Result("Append 1,000 rows to 600,000", "ms", scaled(seconds, 1e3), _TARGETS)
+    yield Result("Append 1,000 rows to 600,000", "ms", scaled(seconds, 1e3), {_LANCE: (0.2, 1)})
 
     rows, values = np.arange(20) * 29_000, (10 + n % 100 for n in count())
     where = f"id IN ({', '.join(map(str, rows))})"
@@ -77,8 +77,8 @@ def results(data: Data) -> Iterator[Result]:
         is_ours = isinstance(result, mnist_store.Dataset)
         assert ((result.labels > 9).sum() if is_ours else result.count_rows("label > 9")) == 20
 
-    contestants = {US: fix, _AGAIN: lambda: by_converting(fixed(whole)), "Lance": fix_by_lance}
+    contestants = {US: fix, _AGAIN: lambda: by_converting(fixed(whole)), _LANCE: fix_by_lance}
     seconds = race(contestants, check_fix)
-    yield Result("Fix 20 labels of 600,000", "ms", scaled(seconds, 1e3), _TARGETS)
+    yield Result("Fix 20 labels of 600,000", "ms", scaled(seconds, 1e3), {_LANCE: (0.5, 1)})
     for path in (ours, again, theirs):
         shutil.rmtree(path)

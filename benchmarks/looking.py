@@ -23,7 +23,7 @@ def results(data: Data) -> Iterator[Result]:
     def check(rows: int) -> None:
         assert rows == len(train)
 
-    yield Result("Audit", "ms", scaled(race(contestants, check), 1e3), {_READING: (0.25, 0.6)})
+    yield Result("Audit", "ms", scaled(race(contestants, check), 1e3), {_READING: (0.2, 0.7)})
 
 
 def first_images(source: Path) -> float:

@@ -28,7 +28,7 @@ class Result(NamedTuple):
     def ratio(self, peer: str) -> float:
         """Above 1, we win."""
         ratio = self.figures[peer] / self.figures[US]
-        return 1 / ratio if self.unit.endswith("/s") else ratio
+        return 1 / ratio if self.unit.endswith(("/s", "%")) else ratio
 
 
 def race(

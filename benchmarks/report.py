@@ -11,7 +11,7 @@ from benchmarks.race import US, Result
 
 _PEERS = (
     "numpy torch torchvision idx2numpy tensordict datasets grain zarr zarrs tensorstore mlx-data "
-    "opencv-python-headless pylance ffcv nvidia-dali-cuda120"
+    "opencv-python-headless pylance ffcv nvidia-dali-cuda120 albumentations kornia litdata cleanlab"
 )
 
 
@@ -42,9 +42,24 @@ def page(results: dict[str, list[Result]], scaling: list[str]) -> str:
         "",
         _machine(),
     ]
-    for name, own in results.items():
-        lines += ["", f"## {name}", "", *_table(own)]
+    lines += ["", *_table(list(_merged(results)))]
     return "\n".join([*lines, "", "## Scaling: time and peak resident memory", "", *scaling, ""])
+
+
+def _merged(results: dict[str, list[Result]]) -> Iterator[Result]:
+    """MNIST's, each followed by Fashion-MNIST's if that differs by more than a run does."""
+    others = {result.job: result for result in results.get("Fashion-MNIST", ())}
+    for result in results["MNIST"]:
+        yield result
+        if other := others.get(result.job):
+            changes = [other.ratio(peer) / result.ratio(peer) for peer in _peers(result)]
+            if result.unit == "%" or not 0.8 < changes[0] < 1.25:
+                yield other._replace(job=f"{other.job}, on Fashion-MNIST")
+
+
+def _peers(result: Result) -> list[str]:
+    """The best comes first."""
+    return sorted(result.figures.keys() - {US}, key=result.ratio)
 
 
 def _table(results: list[Result]) -> Iterator[str]:
@@ -56,7 +71,9 @@ def _table(results: list[Result]) -> Iterator[str]:
 
 def rows(result: Result) -> Iterator[str]:
     start = f"{result.job} | {_number(result.figures[US])} {result.unit}"
-    for peer in (name for name in result.figures if name != US):
+    if not _peers(result):
+        yield f"| {start} | | | | | |"
+    for peer in _peers(result):
         ratio, figure = result.ratio(peer), f"{_number(result.figures[peer])} {result.unit}"
         floor, aim = (
             "" if goal is None else f"{goal}x" + " (missed)" * (ratio < goal)
@@ -70,20 +87,16 @@ def rows(result: Result) -> Iterator[str]:
 def chart(results: list[Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((9, 0.2 * sum(len(r.figures) for r in results) + 1), layout="constrained")
-    axes, labels = figure.subplots(), []
-    for result in results:
-        labels.append(result.job)
-        for peer in (name for name in result.figures if name != US):
-            ratio = result.ratio(peer)
-            colour = "#2a7ab0" if ratio >= 1 else "#d1603d"
-            axes.barh(len(labels), ratio - 1, left=1, color=colour)
-            axes.text(max(ratio, 1) * 1.08, len(labels), f"{_number(ratio)}x", va="center", size=8)
-            labels.append(peer)
-    axes.set(xscale="log", ylim=(len(labels), -1), xlabel="times better than the peer")
-    axes.set_yticks(range(len(labels)), labels, size=8)
-    for label in axes.get_yticklabels():
-        label.set_weight("bold" if label.get_text() in {r.job for r in results} else "normal")
+    raced = [result for result in results if _peers(result) and result.unit != "%"]
+    figure = Figure((10, 0.2 * len(raced) + 1), layout="constrained")
+    axes = figure.subplots()
+    for place, result in enumerate(raced):
+        ratio = result.ratio(peer := _peers(result)[0])
+        axes.barh(place, ratio - 1, left=1, color="#2a7ab0" if ratio >= 1 else "#d1603d")
+        axes.text(max(ratio, 1) * 1.08, place, f"{_number(ratio)}x {peer}", va="center", size=8)
+    axes.set(xscale="log", ylim=(len(raced), -1), xlabel="times better than the best rival")
+    axes.set_xlim(right=1000)
+    axes.set_yticks(range(len(raced)), [result.job for result in raced], size=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.tick_params(left=False)

@@ -82,7 +82,7 @@ def _open(calls: int, data: Data, images: np.ndarray, labels: np.ndarray) -> Res
     )
     if calls == 1:
         return Result("Open, with the CPU's caches cold", "ms", scaled(seconds, 1e3), {})
-    return Result("Open, read one image", "ms", scaled(seconds, 1e3), {"np.fromfile": (8, 25)})
+    return Result("Open, read one image", "ms", scaled(seconds, 1e3), {"np.fromfile": (12, 25)})
 
 
 def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
@@ -108,7 +108,7 @@ def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         finish=exhaust,
     )
     return Result(
-        "Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"np.asarray(memmap)": (0.8, 1)}
+        "Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"np.asarray(memmap)": (1, 1.5)}
     )
 
 
@@ -222,7 +222,7 @@ def _large_epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         "Shuffled epoch of bytes, warm 470 MB",
         "ms",
         scaled(seconds, 1e3),
-        {"NumPy take loop": (0.9, 1.5)},
+        {"NumPy take loop": (1.1, 1.8)},
     )
 
 
@@ -246,7 +246,7 @@ def _drop_in(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         "A torchvision script's epoch, batches of 64",
         "ms",
         scaled(seconds, 1e3),
-        {"torchvision": (30, 100)},
+        {"torchvision": (50, 150)},
     )
 
 
@@ -263,5 +263,5 @@ def _data_loader(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         "tensordict": epoch(TensorDict.load_memmap(data.root / "tensordict"), collate_fn=_pair),
     }
     seconds = race(contestants, same_rows_as(images, labels), finish=exhaust)
-    targets = {"TensorDataset, BatchSampler": (1.2, 2)}
+    targets = {"TensorDataset, BatchSampler": (2, 3)}
     return Result("Epoch under a stock DataLoader", "ms", scaled(seconds, 1e3), targets)

@@ -51,9 +51,7 @@ class Diff:
     def __init__(self, old: Splits, new: Splits) -> None:
         self._old, self._new = old, new
         changes = {name: _compared(old.get(name), new.get(name)) for name in {**old, **new}}
-        self._changes = {
-            name: change for name, change in changes.items() if any(map(np.size, change))
-        }
+        self._changes = {name: change for name, change in changes.items() if change.is_any}
 
     def _of(self, kind: str) -> dict[str, list[Any]]:
         found = ((split, getattr(change, kind)) for split, change in self._changes.items())

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from mnist_store._base.threads import each
 from mnist_store._storage import access
 
 
@@ -138,13 +139,15 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
 
     With `keep`, the folder that is replaced lies there afterwards.
     """
+    paths = [] if new.is_dir() else [str(new)]
     for folder, _, names in os.walk(new):
-        for path in (os.path.join(folder, name) for name in names):
-            if os.lstat(path).st_nlink == 1 and not os.path.islink(path):  # else long since there
-                flush(path)
-        flush(folder)
-    if not new.is_dir():
-        flush(new)
+        files = (os.path.join(folder, name) for name in names)
+        # A file with another name is long since there.
+        paths += (
+            path for path in files if os.lstat(path).st_nlink == 1 and not os.path.islink(path)
+        )
+        paths.append(folder)
+    each(flush, paths, 4 if len(paths) > 8 else 1)  # a disk takes several flushes at once
     if destination.exists():
         _check_not_in_use(destination)
         access.inherit(new, destination)

@@ -181,6 +181,12 @@ function describeCursor() {
   if (part("cursor").textContent !== text) part("cursor").textContent = text;
 }
 
+/** @param {(split: string, row: number) => unknown} mark */
+async function markCursor(mark) {
+  const row = await sheets?.rowAt(cursor);
+  if (row !== undefined) mark(view.current().split, row);
+}
+
 async function openCursor() {
   const row = await sheets?.rowAt(cursor);
   if (row !== undefined) view.go({ row: `${row}`, at: `${top()}` });
@@ -216,7 +222,7 @@ scroller.addEventListener("keydown", (event) => {
   const mark = event.ctrlKey ? undefined : marks.forKey(event.key);
   const isInSight = bringCursor();
   if (move) point(cursor + (isInSight || !event.key.startsWith("Arrow") ? move : 0));
-  else if (mark && isInSight) sheets?.rowAt(cursor).then((row) => row === undefined || mark(view.current().split, row));
+  else if (mark && isInSight) markCursor(mark);
   else if (event.key === "Enter" || event.key === " ") openCursor();
   else return;
   event.preventDefault();
