@@ -66,8 +66,8 @@ class History(Sequence[Version]):
         >>> len(mnist_store.open("digits.zarr@paper")["test"])
         200
         """
-        with locked(self._path) as (past, _):
-            past.tag(number, name)
+        with locked(self._path) as (past, new), atomic.remedies(self._path):
+            past.tag(number, name, new)
         self._read()
 
     def restore(self, version: int | str) -> None:

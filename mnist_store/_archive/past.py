@@ -26,6 +26,7 @@ from mnist_store._storage.keyed import Folder
 SUFFIX = ".versions"
 KEPT = 20
 """How many untagged versions stay, besides the present."""
+_LISTED = 200
 
 
 class Kept(NamedTuple):
@@ -56,12 +57,25 @@ class Past:
 
     def versions(self) -> list[Kept]:
         """Oldest first, and the present last."""
-        found = []
-        for name in self._ids:
+        found = [Kept(self.folder / n, m, self._tags(n)) for n in self._ids if (m := self._read(n))]
+        present = self.present.write_id  # once it is tagged, it has a place that no edit changes
+        place = self.folder / present if self._read(present) else self.archive
+        return [*found, Kept(place, self.present, self._tags(present))]
+
+    def _read(self, name: str) -> Manifest | None:
+        try:
             manifest = read_manifest(Folder(str(self.folder / name)))
-            if manifest is not None and manifest.write_id == name:
-                found.append(Kept(self.folder / name, manifest, self._tags(name)))
-        return [*found, Kept(self.archive, self.present, self._tags(self.present.write_id))]
+        except FormatError as error:
+            warn(f"A version of {self.archive} is left out. {error}")
+            return None
+        return manifest if manifest and manifest.write_id == name else None
+
+    def strays(self) -> list[Path]:
+        """The versions there that are not this archive's."""
+        ours = {*self._ids, self.present.write_id}
+        return [
+            path for path in self.folder.glob("[!.]*") if path.is_dir() and path.name not in ours
+        ]
 
     def find(self, version: int | str) -> Kept:
         versions = self.versions()
@@ -83,7 +97,7 @@ class Past:
         except (TypeError, ValueError):
             raise FormatError(f"{self.folder / name}.tags is damaged. Remove it.") from None
 
-    def tag(self, version: int | str, tag: str) -> None:
+    def tag(self, version: int | str, tag: str, new: Path) -> None:
         if not re.fullmatch(r"[\w.+-]{1,100}", tag) or tag.isdecimal():
             raise ValueError(
                 f"a tag has letters, digits and _.+- but is no number, unlike {tag!r}."
@@ -95,11 +109,22 @@ class Past:
                 "cited. Choose another tag."
             )
         self._make_folder()
+        if kept.folder == self.archive:
+            place = self.folder / self.present.write_id
+            atomic.clear(new)
+            atomic.link_tree(self.archive, new)
+            atomic.clear(place)
+            atomic.publish(new, place)
         with atomic.staged(self.folder / f"{kept.manifest.write_id}.tags", lambda: None) as new:
             new.write_text(json.dumps([*dict.fromkeys([*kept.tags, tag])]))
 
     def next_record(self, message: str) -> Record:
-        past = (*self._ids, self.present.write_id)
+        listed = self.present.record.past  # the latest stay listed, in case the past is only away
+        past = (
+            *(n for n in listed[:-_LISTED] if n in self._ids),
+            *listed[-_LISTED:],
+            self.present.write_id,
+        )
         return Record(self.present.record.number + 1, time.time(), message, past)
 
     def publish(self, new: Path) -> None:
@@ -109,15 +134,14 @@ class Past:
         self.tidy()
 
     def place_for_present(self, new: Path) -> Path | None:
+        if self._read(self.present.write_id):
+            return None
         if not _has_links(new):
-            is_tagged = bool(self._tags(self.present.write_id))
-            outcome = "is tagged, and is kept as a whole copy" if is_tagged else "is not kept"
             warn(
                 f"The disk of {self.archive} has no hard links, so version "
-                f"{self.present.record.number} {outcome}. Only tagged versions are kept there."
+                f"{self.present.record.number} is not kept. Only tagged ones are, as whole copies."
             )
-            if not is_tagged:
-                return None
+            return None
         self._make_folder()
         return self.folder / self.present.write_id
 
@@ -165,7 +189,8 @@ class Past:
             )
             return {status.st_ino: status.st_size for status in found}
 
-        shared, past = files(self.archive), files(*(self.folder / name for name in self._ids))
+        ours = (self.folder / name for name in (*self._ids, self.present.write_id))
+        shared, past = files(self.archive), files(*ours)
         return sum(size for inode, size in past.items() if inode not in shared)
 
 

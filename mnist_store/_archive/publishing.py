@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mnist_store._archive.manifest import METADATA
-from mnist_store._archive.past import Past
+from mnist_store._archive.past import SUFFIX, Past
 from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
 from mnist_store._base.errors import FormatError
@@ -35,6 +35,8 @@ def to_folder(
     job: Conversion, path: Path, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
     def check() -> None:
+        if path.parent.name.endswith(SUFFIX) and path.exists():
+            raise FileExistsError(f"{path} is a past version, which is never replaced.")
         documents = [found.relative_to(path).as_posix() for found in path.glob(f"*/*/{METADATA}")]
         marked = _is_marked(job, Folder(str(path)), [METADATA, *documents])
         destination.check_destination(

@@ -7,6 +7,7 @@ from argparse import Namespace
 from mnist_store._api import diff as _diff
 from mnist_store._api.edit import past_of
 from mnist_store._api.history import history
+from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._inspect.differences import changed_rows
 from mnist_store._storage import atomic
@@ -32,16 +33,31 @@ def log(arguments: Namespace) -> None:
         ]
         print(*map(printable, lines), "", sep="\n")
     print(f"The past takes {byte_size(nbytes)} beyond the archive's own room.")
+    _tell_of_strays(arguments.archive)
+
+
+def _tell_of_strays(archive: str) -> None:
+    if strays := past_of(archive).strays():
+        count = counted(len(strays), "version")
+        print(printable(f"{strays[0].parent} also holds {count} of another archive, left alone."))
 
 
 def diff(arguments: Namespace) -> None:
-    """Say which rows differ between two sources. Exits 1 if any do."""
-    found = _diff.diff(arguments.old, arguments.new)
+    """Say which rows differ between two sources. Exits 1 if any do, and 2 on an error."""
+    try:
+        found = _diff.diff(arguments.old, arguments.new)
+    except (MnistStoreError, OSError, ValueError) as error:
+        print(f"Error: {printable(error)}", file=sys.stderr)
+        sys.exit(2)
     if arguments.json:
         facts = {
             kind: getattr(found, kind) for kind in ("added", "removed", "relabelled", "fields")
         }
-        print(json.dumps({"differs": bool(found), **facts}, indent=2))
+        print(
+            json.dumps(
+                {"differs": bool(found), **facts, "summary": str(found).splitlines()}, indent=2
+            )
+        )
     else:
         print(found)
     if arguments.output and (shown := list(changed_rows(found, _MOST_DRAWN))):
@@ -49,6 +65,8 @@ def diff(arguments: Namespace) -> None:
 
         with atomic.staged(arguments.output, lambda: None) as new:
             sheet.of_several(shown[: sheet.MOST_SHOWN]).save(new, "PNG")
+    elif arguments.output:
+        print("No row was added, removed or relabelled, so nothing is drawn.", file=sys.stderr)
     if found:
         sys.stdout.flush()
         sys.exit(1)
@@ -74,3 +92,4 @@ def prune(arguments: Namespace) -> None:
     before = len(versions)
     versions.prune(arguments.keep)
     print(f"Removed {counted(before - len(versions), 'version')}, and kept {len(versions):,}.")
+    _tell_of_strays(arguments.archive)

@@ -13,7 +13,7 @@ from mnist_store._inspect.sketches import Thumbnails, in_pieces, sketched
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.table import Splits, Table
 
-PASSES = 4
+PASSES = 5
 """How often each row is counted as done."""
 
 

@@ -12,8 +12,11 @@ from mnist_store._inspect import neighbours
 from mnist_store._inspect.sketches import Thumbnails, in_pieces
 from mnist_store._rows.base import Array, Indices
 
-_TREES, _FASTEST_WAVE, _REACH = 6, 5, 2
-_LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.002
+_TREES, _FASTEST_WAVE, _REACH = 4, 5, 2
+_LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.003
+# What a pixel counts for, by its distance from the rim. A shift fills a photograph's rim with
+# something new, but only moves an object that stands on a plain ground.
+_WINDOWS = (1, 1, 1, 1, 1), (0, 0.1, 0.5, 0.9, 1)
 _SHIFTS = np.array(list(np.ndindex(2 * _REACH + 1, 2 * _REACH + 1))) - _REACH
 _WAVES = np.array(
     [
@@ -29,7 +32,11 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
     """Of shape `(pairs, 2)`, among these rows."""
     if len(rows) < 2 or min(images.size) < 4 * _REACH:
         return np.empty((0, 2), np.int64)
-    waves = _waves(images, rows, advance)
+    both = [_pairs(images, rows, _waves(images, rows, w, advance), advance) for w in _WINDOWS]
+    return np.concatenate(both)
+
+
+def _pairs(images: Thumbnails, rows: Indices, waves: Array, advance: Advance) -> Indices:
     found, _ = neighbours.nearest(np.sqrt(abs(waves)), _TREES, advance)
     own = np.arange(len(rows))
     codes = np.unique(np.minimum(own, found) * len(rows) + np.maximum(own, found))
@@ -47,11 +54,11 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
     return np.concatenate(kept)
 
 
-def _waves(images: Thumbnails, rows: Indices, advance: Advance) -> Array:
-    """Of unit length. The rim counts for little, as a shift fills it with something new."""
+def _waves(images: Thumbnails, rows: Indices, rising: tuple[float, ...], advance: Advance) -> Array:
+    """Each row's, of unit length."""
     places = np.indices(images.size).reshape(2, -1).T
     rim = np.minimum(places, np.array(images.size) - 1 - places).clip(max=4)
-    window = (np.array([0, 0.1, 0.5, 0.9, 1])[rim]).prod(1)
+    window = np.array(rising)[rim].prod(1)
     basis = np.exp(-2j * np.pi * places @ (_WAVES / images.size).T) * window[:, np.newaxis]
     basis -= (
         window[:, np.newaxis] * basis.sum(0) / window.sum()

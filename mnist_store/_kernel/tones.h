@@ -151,7 +151,8 @@ INLINE void tone(uint8_t *planes, uint8_t *scratch, Size size, ptrdiff_t channel
     else if ((kind == SATURATION || kind == GREY) && channels == 3)
         saturate(planes, planes + area, planes + 2 * area, area, factor, mode);
     else if (kind == HUE && channels == 3 && mode == PILLOW)
-        turn_byte_hue(planes, planes + area, planes + 2 * area, area, turn * 255 / ONE);
+        turn_byte_hue(planes, planes + area, planes + 2 * area, area,
+                      (turn * 255 + (turn < 0 ? -128 : 128)) / ONE); /* so that 0.2 is 51 */
     else if (kind == HUE && channels == 3)
         turn_hue(planes, planes + area, planes + 2 * area, area, turn);
     else if (kind == INVERT || kind == SOLARIZE)

@@ -50,6 +50,10 @@ class AsFor(Step):
         return drawn(zip(self.steps, branches, strict=False), given._replace(form=self.form))
 
 
+def _bare(step: Any) -> Any:
+    return _bare(step.steps[0]) if isinstance(step, AsFor) and len(step.steps) == 1 else step
+
+
 class Run(NamedTuple):
     """Neighbouring transforms that go over a batch in one pass."""
 
@@ -66,7 +70,7 @@ class Run(NamedTuple):
     def is_random(self) -> bool:
         """Steps that draw nothing must leave PyTorch's generator alone, as torchvision's do."""
         fixed = crops.Pad, crops.Resize, crops.CenterCrop, colours.Grayscale
-        return bool(self.erasers) or not all(isinstance(s.steps[0], fixed) for s in self.steps)
+        return bool(self.erasers) or not all(isinstance(_bare(s), fixed) for s in self.steps)
 
     def extended(self, transform: Any) -> "Run":
         """Raises `NoMatchError` if the transform cannot join."""
@@ -81,7 +85,9 @@ class Run(NamedTuple):
         elif (name, form) in _CONVERSIONS and _converts_plainly(name, transform):
             form = _CONVERSIONS[name, form]
             if name == "Normalize":
-                scaling = [np.asarray(value).tolist() for value in (transform.mean, transform.std)]
+                scaling = [
+                    getattr(v, "tolist", lambda v=v: v)() for v in (transform.mean, transform.std)
+                ]
         else:
             step = as_step(transform, form)
             steps += (step if isinstance(step, Mixer) else AsFor((step,), form),)
@@ -126,6 +132,9 @@ def as_step(transform: Any, form: Form) -> Any:
     step = _OURS[name](**{field: getattr(transform, field) for field in _FIELDS[name]})
     if name in ("RandomApply", "RandomChoice"):
         return replace(step, transforms=[as_step(inner, form) for inner in step.transforms])
+    if name in ("Resize", "RandomResizedCrop") and form == "bytes" and is_v2 and step.antialias:
+        is_bicubic = getattr(step.interpolation, "value", step.interpolation) == "bicubic"
+        return AsFor((step,), "picture") if is_bicubic else step  # it rounds as Pillow does
     if name == "Grayscale" and step.num_output_channels == 3 and form != "picture" and not is_v2:
         return colours.RandomGrayscale(1)  # which gives a grey tensor no more channels either
     if name == "RandomCrop" and step.padding and is_v2:  # it keeps left, right, top, bottom

@@ -13,6 +13,7 @@ from mnist_store._rows.base import Array
 
 TAP_BITS = 22
 FILTERS = ("nearest", "nearest-exact", "bilinear", "bicubic")
+PILLOW_NEAREST = "nearest as in Pillow"
 
 
 def resampled(batch: Array, draws: Array, table: Array, size: tuple[int, int]) -> Array:
@@ -52,6 +53,8 @@ def resizing(lengths: tuple[tuple[int, int], ...], kind: str, antialias: bool) -
 @lru_cache(maxsize=1024)
 def _taps(old: int, new: int, kind: str, antialias: bool) -> Array:
     centres = (np.arange(new)[:, np.newaxis] + 0.5) * (old / new)
+    if kind == PILLOW_NEAREST:  # whose running sum decides the ties
+        centres = np.cumsum([old / new / 2, *[old / new] * (new - 1)])[:, np.newaxis]
     if kind.startswith("nearest"):
         starts = np.arange(new, dtype=np.float32)[:, np.newaxis] * np.float32(old / new)
         places = np.floor(starts if kind == "nearest" else centres).clip(0, old - 1)

@@ -144,6 +144,8 @@ def _turned_byte_hue(values: Array, turn: Array) -> Array:
     top, spread, base, falling, rising = _sectors(values)
     sixths = (base + ratio(top - falling, spread) - ratio(top - rising, spread)).astype(np.float32)
     turns = ((sixths.astype(np.float64) / 6 + 1) % 1).astype(np.float32).astype(np.float64)
-    hue = ((turns * 255).astype(np.int64) + (turn * 255 / ONE).astype(np.int64)) % 256
+    hue = (
+        (turns * 255).astype(np.int64) + ((turn * 255 + np.sign(turn) * 128) / ONE).astype(np.int64)
+    ) % 256
     depth = top * (ratio(spread, top) * 255).astype(np.int64)
     return np.asarray(top - (depth * _dimming(6 * hue, 255) + 32512) // 65025)

@@ -7,6 +7,7 @@ then a byte for each chunk, which is set only once that chunk is safely on the d
 
 import errno
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby
@@ -16,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import filelock  # noqa: F401 (now, as a fork during an import on another thread would hang)
 import numpy as np
 
-from mnist_store._base.errors import CorruptDataError, warn
+from mnist_store._base.errors import CorruptDataError, changed_error, warn
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import each
@@ -58,6 +59,10 @@ class DiskCopy:
         ]
         self._title = source.origin or "an array"
         self._parts: dict[int, MappedRows] = {}
+        self._admitted: frozenset[int] = frozenset()
+        """The parts that `_mapped` covers. Only these may be filled."""
+        self._locks: dict[int, threading.Lock] = {}
+        self._version = source.version()
         self._given_up: set[int] = set()
         self._has_warned = False
         self._mapped: _Mapped | None = None
@@ -81,10 +86,12 @@ class DiskCopy:
             for segment, places in groups(numbers // self._chunks_each)
             if segment not in self._given_up
         }
-        self._admit([segment for segment in wanted if segment not in self._parts])
-        segments = [segment for segment in wanted if segment in self._parts]
-        if not segments:
+        # A forked child must not wait for a thread of its parent.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            self._admit([segment for segment in wanted if segment not in self._admitted])
+        if not (segments := [segment for segment in wanted if segment in self._admitted]):
             return
+        self._check_version()
         turn = os.getpid() * 7 % len(segments)  # so that processes share the work
         total = sum(self._parts[segment].nbytes for segment in segments)
         is_long = is_eager and total >= 8 * LONG_JOB_BYTES
@@ -94,7 +101,14 @@ class DiskCopy:
                 segments[turn:] + segments[:turn],
                 _THREADS if is_eager else _THREADS_FOR_FEW,
             )
+        self._check_version()
         self.is_whole = bool(self.has.all())
+
+    def _check_version(self) -> None:
+        """Others' Zarr can change a chunk at a time, and its new rows must not join the old."""
+        if self._version != self._source.version():
+            self.has[:] = False
+            raise changed_error(self._title)
 
     def _chunks_of(self, segment: int) -> range:
         return range(len(self.has))[segment * self._chunks_each :][: self._chunks_each]
@@ -117,13 +131,14 @@ class DiskCopy:
             reason = f"The cache has no more room: its limit, {room.VARIABLE}, is "
             reason += f"{byte_size(room.limit(self._folder))}, and it leaves the disk some free."
         except OSError as error:
-            reason = str(error.strerror)
+            reason = f"The cache cannot be written: {str(error.strerror).rstrip('.')}."
         self._give_up([segment for segment in segments if segment not in self._parts], reason)
         if parts := sorted(self._parts.items()):
             rows, shifts = Joined([part for _, part in parts]), np.zeros(len(self._names), np.int64)
             for (segment, _), start in zip(parts, rows.starts, strict=False):
                 shifts[segment] = start - self._rows_of(segment).start
             self._mapped = _Mapped(rows, shifts)
+            self._admitted = frozenset(self._parts)
 
     def _unmapped(self, segments: list[int]) -> list[int]:
         """Map those that have a file, and return the others."""

@@ -1,6 +1,7 @@
 """A transform on a whole batch: runs of steps that we match in C, and the others between them."""
 
 import copy
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -41,13 +42,21 @@ class Matcher:
 
     def run(self, transform: Any, form: Form, rows: Rows, axis: int | None) -> Any:
         """What `transform` gives for each of these pictures of bytes: a list, or one tensor."""
-        steps = [] if transform is None else flattened(transform)
+        return self.run_steps([] if transform is None else flattened(transform), form, rows, axis)
+
+    def run_steps(self, steps: list[Any], form: Form, rows: Rows, axis: int | None) -> Any:
         batch: tuple[Form, Rows, int | None] | None = form, rows, axis
         made: Any = None
         while batch is not None:
             run, pipeline = self._longest(steps, batch[0], batch[1].shape[1:], batch[2])
             if pipeline is not None:
-                made, steps = _ran(run, pipeline, batch[1]), steps[run.length :]
+                kind = type(made[0]) if isinstance(made, list) else torch.Tensor
+                made, done, steps = (
+                    _ran(run, pipeline, batch[1]),
+                    steps[: run.length],
+                    steps[run.length :],
+                )
+                made = as_after(done, made, kind) if steps else made
             elif made is None:
                 made = _samples(batch[0], batch[1].span(0, len(rows)), batch[2])
             batch = None
@@ -57,9 +66,9 @@ class Matcher:
                 batch = _as_batch(made) if steps and name_of(steps[0]) else None
         return made
 
-    def is_whole(self, transform: Any, shape: tuple[int, ...], axis: int | None) -> bool:
-        steps = flattened(transform)
-        return self._longest(steps, "picture", shape, axis)[0].length == len(steps)
+    def matched(self, steps: list[Any], shape: tuple[int, ...], axis: int | None) -> int:
+        """How many steps, from the start, make one run over pictures."""
+        return self._longest(steps, "picture", shape, axis)[0].length
 
     def describe(self, transform: Any, form: Form, shape: tuple[int, ...], axis: int | None) -> str:
         """After a step of the user's own, it is assumed that the images are of the same kind."""
@@ -132,6 +141,22 @@ def _erase(batch: Array, step: RandomErasing, key: int) -> None:
             box[:] = fill if rng is None else rng.standard_normal(box.shape, np.float32)
 
 
+def as_after(steps: list[Any], images: Any, kind: type = torch.Tensor) -> Any:
+    """With the type of tensor that these steps give, by which later ones may pick their work."""
+    for step in steps:
+        if name_of(step) == "ToImage":
+            kind = sys.modules["torchvision.tv_tensors"].Image
+        elif name_of(step) in ("ToPureTensor", "ToPILImage") or ".v2." not in type(step).__module__:
+            kind = torch.Tensor
+    is_typed = isinstance(images, torch.Tensor) and kind in _tensor_types()[1:]
+    return [image.as_subclass(kind) for image in images] if is_typed else images
+
+
+def _tensor_types() -> tuple[type, ...]:
+    typed = sys.modules.get("torchvision.tv_tensors")
+    return (torch.Tensor, typed.Image) if typed else (torch.Tensor,)
+
+
 def _samples(form: Form, batch: Array, axis: int | None) -> list[Any]:
     if form != "picture":
         return list(torch.from_numpy(np.array(batch)).unbind())
@@ -143,14 +168,17 @@ def _takes_batches(step: Any) -> bool:
 
 
 def _one_by_one(step: Any, images: Any) -> Any:
-    if _takes_batches(step) and _are_alike(images, torch.Tensor) and images[0].ndim == 3:
+    is_plain = _takes_batches(step) and type(images[0]) is torch.Tensor and images[0].ndim == 3
+    if is_plain and _are_alike(images, torch.Tensor):
         return step(torch.stack(list(images)))
     return [step(image) for image in images]
 
 
 def _are_alike(images: Any, kind: type) -> bool:
     if kind is torch.Tensor:
-        are_plain = all(type(image) is kind and not image.requires_grad for image in images)
+        are_plain = all(
+            type(image) in _tensor_types() and not image.requires_grad for image in images
+        )
         return are_plain and len({(i.shape, i.dtype, i.device) for i in images}) == 1
     return all(isinstance(i, kind) for i in images) and len({(i.mode, i.size) for i in images}) == 1
 

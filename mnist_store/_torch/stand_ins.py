@@ -2,8 +2,8 @@
 
 That code runs as ever, one image at a time. But for the length of a batch, each torchvision
 transform that it holds is replaced by a stand-in, which has transformed the whole batch ahead. It
-answers only if it is given exactly the expected picture, and if nobody else has touched PyTorch's
-generator, as code does that reseeds it to transform a mask alike.
+answers only if it is given exactly the expected picture, if the transform is as it was, and if
+nobody has touched PyTorch's generator, as code does that reseeds it to transform a mask alike.
 """
 
 import threading
@@ -14,9 +14,9 @@ from typing import Any
 import torch
 from PIL import Image
 
-from mnist_store._ops.matching import name_of
+from mnist_store._ops.matching import flattened, name_of
 from mnist_store._rows.base import Rows
-from mnist_store._torch.matching import Matcher, random_key
+from mnist_store._torch.matching import Matcher, as_after, random_key
 
 
 class Batch:
@@ -24,6 +24,8 @@ class Batch:
         self.matcher, self.rows, self.axis = matcher, rows, axis
         self.pixels, self.thread = rows.span(0, len(rows)), threading.get_ident()
         self.number, self.is_touched = -1, False
+        self.unused = 0
+        """How many more images were transformed ahead than were asked for."""
         self.note_generator()
 
     def note_generator(self) -> None:
@@ -44,31 +46,72 @@ class Batch:
         return (image.mode, image.size) == form and image.tobytes() == pixels.tobytes()
 
 
-class _StandIn:
-    def __init__(self, transform: Any, batch: Batch) -> None:
-        self._transform, self._batch = transform, batch
-        self._views: list[Any] = []
-        self._calls = [0] * len(batch.rows)
+def _parts(transform: Any) -> list[dict[str, Any]]:
+    """The attributes of a transform and of those inside it."""
+    inner = getattr(transform, "transforms", ())
+    return [vars(transform), *(part for step in inner if name_of(step) for part in _parts(step))]
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self)["_transform"], name)
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        batch = self._batch
+def _stand_in(transform: Any, batch: Batch) -> Any:
+    steps, views, calls = flattened(transform), list[Any](), [0] * len(batch.rows)
+    count, parts = batch.matcher.matched(steps, batch.rows.shape[1:], batch.axis), _parts(transform)
+    settings = [{k: v[:] if type(v) is list else v for k, v in part.items()} for part in parts]
+
+    def is_unchanged() -> bool:
+        try:
+            return parts == settings
+        except (RuntimeError, ValueError):  # a tensor has been replaced
+            return False
+
+    def call(*arguments: Any, **options: Any) -> Any:
         batch.check_generator()
-        if options or len(arguments) != 1 or not batch.is_current(arguments[0]):
+        if (
+            options
+            or len(arguments) != 1
+            or not (batch.is_current(arguments[0]) and is_unchanged())
+        ):
             batch.is_touched = True
         if batch.is_touched:
-            return self._transform(*arguments, **options)
-        turn = self._calls[batch.number]
-        if turn == len(self._views):
-            self._views.append(
-                list(batch.matcher.run(self._transform, "picture", batch.rows, batch.axis))
-            )
-        self._calls[batch.number] += 1
+            return transform(*arguments, **options)
+        if (turn := calls[batch.number]) == len(views):
+            made = batch.matcher.run_steps(steps[:count], "picture", batch.rows, batch.axis)
+            views.append(list(as_after(steps[:count], made)))
+            batch.unused += len(calls)
+        image, calls[batch.number], batch.unused = (
+            views[turn][batch.number],
+            turn + 1,
+            batch.unused - 1,
+        )
+        for step in steps[count:]:
+            image = step(image)
         random_key()  # so that a generator which is set back shows
         batch.note_generator()
-        return self._views[turn][batch.number]
+        return image
+
+    return _StandIn(transform, call)
+
+
+class _StandIn:
+    """It is the transform in all but being called."""
+
+    def __init__(self, transform: Any, call: Callable[..., Any]) -> None:
+        object.__setattr__(self, "_held", (transform, call))
+
+    def __getattribute__(self, name: str) -> Any:
+        transform, call = object.__getattribute__(self, "_held")
+        return call if name == "__call__" else getattr(transform, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(object.__getattribute__(self, "_held")[0], name, value)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return object.__getattribute__(self, "_held")[1](*arguments, **options)
+
+    def __repr__(self) -> str:
+        return repr(object.__getattribute__(self, "_held")[0])
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return object.__getattribute__(self, "_held")[0].__reduce_ex__(protocol)
 
 
 def places(holder: Any, is_matched: Callable[[Any], bool], depth: int = 2) -> list[tuple[Any, Any]]:
@@ -77,7 +120,7 @@ def places(holder: Any, is_matched: Callable[[Any], bool], depth: int = 2) -> li
     keys: Any = range(min(16, len(held))) if held is holder else held if type(held) is dict else ()
     items, found = [(key, held[key]) for key in keys], []
     for key, value in items:
-        if name_of(value) == "Compose" and is_matched(value):
+        if name_of(value) and is_matched(value):
             found.append((held, key))
         elif depth and (type(value) is list or callable(value)) and key != "transforms":
             found += places(value, is_matched, depth - 1)
@@ -86,7 +129,7 @@ def places(holder: Any, is_matched: Callable[[Any], bool], depth: int = 2) -> li
 
 @contextmanager
 def _replaced(found: list[tuple[Any, Any]], batch: Batch) -> Iterator[None]:
-    swaps = [(held, key, held[key], _StandIn(held[key], batch)) for held, key in found]
+    swaps = [(held, key, held[key], _stand_in(held[key], batch)) for held, key in found]
     try:
         for held, key, _, stand_in in swaps:
             held[key] = stand_in

@@ -15,6 +15,7 @@ from mnist_store._api.open import open as open_store
 from mnist_store._api.open import open_idx, open_pair
 from mnist_store._base.errors import DatasetNotFoundError
 from mnist_store._catalog import catalog, downloads
+from mnist_store._ops.matching import flattened, name_of
 from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Picked
@@ -67,7 +68,7 @@ class _Batched:
         if found := self._inner_transforms(pixels):
             batch = stand_ins.Batch(self._matcher, pictures, axis)
             items = stand_ins.items(found, batch, lambda number: self[indices[number]])
-            self._has_use_for_stand_ins = not batch.is_touched
+            self._has_use_for_stand_ins = not batch.is_touched and batch.unused <= 2 * len(rows)
             return items
         if not self._is_as_torchvision:
             return [self[index] for index in indices]
@@ -84,14 +85,12 @@ class _Batched:
 
     def _inner_transforms(self, pixels: Array) -> list[tuple[Any, Any]]:
         """Those that the user's own code calls."""
-        holder = self.transform if self._is_as_torchvision else self
-        if (
-            type(holder).__module__.startswith("torchvision.transforms")
-            or not self._has_use_for_stand_ins
-        ):
+        steps = flattened(self.transform)
+        holder = steps[0] if self._is_as_torchvision and steps else self
+        if name_of(holder) or not steps or not self._has_use_for_stand_ins:
             return []
         form = pixels.shape[1:], 2 if pixels.ndim == 4 else None
-        return stand_ins.places(holder, lambda transform: self._matcher.is_whole(transform, *form))
+        return stand_ins.places(holder, lambda t: self._matcher.matched(flattened(t), *form) > 0)
 
     def _labels(self, rows: Indices) -> Any:
         """A tensor that stands for plain integers, or else a list."""

@@ -20,7 +20,7 @@ NOTES = [f"note {n} {'é' * (n % 40)}" for n in range(300)]
 
 
 @pytest.mark.parametrize("stored_as", [None, "a.zarr", "a.npz", "a.parquet"])
-def test_fields_follow_their_rows_and_image_views_leave_them_alone(tmp_path, train, stored_as):
+def test_fields_follow_their_rows_and_masks_their_pixels(tmp_path, train, stored_as):
     masks = train[0] > 100
     whole = Dataset.from_arrays(*train, fields={"note": NOTES, "mask": masks})
     whole = convert(whole, tmp_path / stored_as)["train"] if stored_as else whole
@@ -29,7 +29,7 @@ def test_fields_follow_their_rows_and_image_views_leave_them_alone(tmp_path, tra
     for own in (view, pickle.loads(pickle.dumps(view))):
         assert own.fields["note"].tolist() == [NOTES[row] for row in rows]
         assert own.fields["note"][1] == NOTES[292]
-        assert_same(own.fields["mask"], masks[rows])
+        assert_same(own.fields["mask"], np.pad(masks[rows], [(0, 0), (1, 1), (1, 1)]))
     options = {"shuffle": "block", "block_rows": 4, "window_blocks": 4, "with_indices": True}
     for _, _, indices, fields in view.batches(7, **options, fields=["note"]):
         assert {name: own.tolist() for name, own in fields.items()} == {

@@ -98,10 +98,22 @@ def test_a_disk_without_hard_links_keeps_only_tagged_versions(archive, monkeypat
 
     monkeypatch.setattr(os, "link", refuse)
     history(archive).tag(1, "first")
-    for label, outcome in {50: "whole copy", 60: "not kept"}.items():
-        with pytest.warns(DataWarning, match=outcome):
-            relabel(archive, 0, label)
+    relabel(archive, 0, 50)
+    with pytest.warns(DataWarning, match="version 2 is not kept"):
+        relabel(archive, 0, 60)
     assert numbers(archive) == [1, 3]
+
+
+def test_a_tag_outlasts_edits_under_its_reader_and_while_the_past_is_away(archive, tmp_path):
+    history(archive).tag(1, "paper")
+    cited = mnist_store.open(f"{archive}@paper")["train"]
+    with edit(archive) as splits:
+        splits["train"] = splits["train"].select(slice(1, None))
+    assert_holds(cited, X, Y)
+    away = (past := tmp_path / "digits.zarr.versions").rename(tmp_path / "away")
+    relabel(archive, 0, 50), relabel(archive, 0, 60)
+    shutil.copytree(away, past, dirs_exist_ok=True)
+    assert numbers(archive) == [1, 2, 3, 4]
 
 
 @needs_posix

@@ -220,7 +220,8 @@ def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
         web.log.clear()
         store = mnist_store.open(url)
         assert_holds(store["train"], *pair)
-        assert (store.sources, any(own.nbytes for own in web.log)) == ([url], version != 1)
+        is_downloaded = sum(own.nbytes for own in web.log) >= pair[0].nbytes
+        assert (store.sources, is_downloaded) == ([url], version != 1)
     os.utime(tmp_path / "a.npz", (1e9, 1e9))
     web.fault = lambda path: "cut"
     with pytest.raises(OSError, match="cannot read"):

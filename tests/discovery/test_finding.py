@@ -54,7 +54,7 @@ def test_the_four_files_are_found(tmp_path, train, held_out, layout):
 def test_of_twins_the_plain_one_is_mapped(folder, cache, train, held_out):
     put_classic(folder, train, held_out, ".gz")
     assert_holds(mnist_store.open(folder)["train"], *train)
-    assert sum(len(data or b"") for data in tree(cache).values()) < 100
+    assert sum(len(data or b"") for data in tree(cache).values()) < held_out[0].nbytes / 10
 
 
 def test_a_tilde_is_the_home_folder(folder, monkeypatch):

@@ -1,5 +1,9 @@
 """Views, masks, samplers, and the loader's ways out."""
 
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from multiprocessing import get_context
+
 import numpy as np
 import pytest
 
@@ -60,10 +64,17 @@ def test_show_draws_the_next_batch_and_does_not_move():
     assert loader.state_dict() == state
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not find_spec("keras"), reason="needs Keras")
 def test_keras_trains_validates_and_predicts(monkeypatch):
+    """In a process of its own, as JAX's threads make every later fork unsafe."""
     monkeypatch.setenv("KERAS_BACKEND", "jax")
-    keras = pytest.importorskip("keras")
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(train_validate_and_predict).result()
+
+
+def train_validate_and_predict():
+    import keras
+
     seen = []
 
     def noting(images, rng):

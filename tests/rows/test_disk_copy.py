@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -121,6 +122,25 @@ def test_a_chunk_of_others_zarr_that_is_rewritten_alone_is_noticed(path, tmp_pat
     assert_epoch(opened(tmp_path / "b.zarr"))
     group["images"][500] = X[0]
     assert_epoch(opened(tmp_path / "b.zarr"), np.concatenate([X[:500], X[:1], X[501:]]))
+
+
+def test_others_zarr_that_changes_under_half_a_copy_gives_an_error(path, tmp_path, monkeypatch):
+    monkeypatch.setattr("mnist_store._rows.chunked._SEGMENT_BYTES", 400_000)
+    group = zarr.open_group(tmp_path / "b.zarr", mode="w")
+    group.create_array("images", shape=X.shape, dtype="u1", chunks=(100, 28, 28))[:] = X
+    dataset = opened(tmp_path / "b.zarr")
+    assert_epoch(dataset.select(slice(500)), X[:500])
+    group["images"][:] = 255 - X
+    with pytest.raises(mnist_store.MnistStoreError, match="changed"):
+        list(dataset.batches(64, shuffle=True))
+
+
+def test_threads_that_fill_one_copy_read_the_right_rows(path):
+    for _ in range(5):
+        assert_epoch((dataset := opened(path)).select(slice(1800, None)), X[1800:])
+        wanted = [np.array([5, row]) for row in range(6, 1800, 97)]
+        with ThreadPoolExecutor(8) as pool:
+            assert_same(list(pool.map(dataset.images.__getitem__, wanted)), X[wanted])
 
 
 @pytest.mark.parametrize("gigabytes", [0, 0.0008])

@@ -1,5 +1,7 @@
 """Our steps against torchvision's: the pixels for given parameters, and whole distributions."""
 
+import copy
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -15,6 +17,7 @@ torch = pytest.importorskip("torch")
 datasets = pytest.importorskip("torchvision.datasets")
 from torch.utils.data import DataLoader  # noqa: E402
 from torchvision import transforms as v1  # noqa: E402
+from torchvision import tv_tensors  # noqa: E402
 from torchvision.transforms import autoaugment, v2  # noqa: E402
 from torchvision.transforms import functional as F  # noqa: E402
 
@@ -54,6 +57,8 @@ FOR_BYTES = [
 ]
 FOR_PICTURES = [
     lambda T: T.Resize((31, 15), BICUBIC),
+    lambda T: T.Resize((36, 51), NEAREST),
+    lambda T: T.ColorJitter(hue=(0.2, 0.2)),
     lambda T: T.RandomRotation((21, 21), BICUBIC, fill=99),
 ]
 
@@ -209,6 +214,41 @@ def test_a_subclass_that_gives_its_index_or_changes_the_picture(root):
     images, rows = next(iter(DataLoader(dataset, 9)))
     assert_same(images[:, 0], sample()[0][:9] // np.uint8([1] * 5 + [2] * 4)[:, None, None])
     assert rows.tolist() == list(range(9))
+
+
+def changing(dataset, picture, index):
+    dataset.rotation.degrees = [180.0 * (index % 2)] * 2
+    return dataset.transform(picture)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        changing,
+        lambda self, picture, index: copy.deepcopy(self.transform)(picture),
+        lambda self, picture, index: (
+            self.transform(picture) * isinstance(self.transform, v1.Compose)
+        ),
+        lambda self, picture, index: self.transform(picture),
+    ],
+)
+def test_a_subclass_may_do_anything_with_its_transform(root, use):
+    class Own(ours.MNIST):
+        def __getitem__(self, index):
+            return use(self, Image.fromarray(self.data[index].numpy()), index)
+
+    rotation = v1.RandomRotation(0)
+    dataset = Own(root, transform=v1.Compose([rotation, v1.ToTensor(), torch.neg]))
+    dataset.__class__.rotation = rotation
+    assert torch.equal(
+        next(iter(DataLoader(dataset, 9))), torch.stack([dataset[n] for n in range(9)])
+    )
+
+
+def test_later_steps_see_the_type_that_to_image_gives(root):
+    by_type = v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True)
+    dataset = ours.MNIST(root, transform=v2.Compose([v2.ToImage(), v2.Pad(1), by_type, v2.Pad(1)]))
+    assert torch.equal(next(iter(DataLoader(dataset, 9)))[0][3], dataset[3][0])
 
 
 def test_batches_take_torchvisions_own_objects():

@@ -10,6 +10,7 @@ import pickle
 import sys
 import tarfile
 import tempfile
+import warnings
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,7 @@ if __name__ == "__main__":
 import numpy as np
 from google_crc32c import value as crc32c
 
-from mnist_store import Dataset, MnistStoreError
+from mnist_store import Dataset, DataWarning, MnistStoreError
 from mnist_store._archive import codecs, shard
 from mnist_store._formats import arff, jsonl, libsvm, pickled, pt, webdataset
 from mnist_store._formats.contents import Asked
@@ -107,7 +108,8 @@ def _state(data):
         state = json.loads(data)
     except (RecursionError, ValueError):
         return
-    (loader := _loader()).load_state_dict(state)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        (loader := _loader()).load_state_dict(state)
     assert sum(len(batch.images) for batch in loader) == 20 - state["position"]
 
 

@@ -48,10 +48,12 @@ def damage(shards, rng):
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
-def test_damaged_shards(fresh, web, rounds, monkeypatch, is_remote):
+def test_damaged_shards(fresh, web, cache, rounds, monkeypatch, is_remote):
     for seed in rounds(40, 1000):
         rng = random.Random(seed)
         monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", rng.choice(["0", "0.3", "256"]))
+        # A decoded copy from an earlier round would give the right rows without a read.
+        monkeypatch.setenv("MNIST_STORE_CACHE", str(cache / str(seed)))
         path = fresh(rng)
         shards = {path / f"train/images/c/{n}/0/0": (0, n * 128, 128) for n in range(5)}
         shards[path / "train/labels/c/0"] = (1, 0, 600)

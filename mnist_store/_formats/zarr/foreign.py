@@ -102,7 +102,8 @@ class _ForeignRows(SliceableRows):
         self.origin, self.zarr_place = node.storage.origin, node
 
     def __reduce__(self) -> tuple[Any, ...]:
-        session = {"_session": self._session}
+        # Without a version, workers share a copy on disk only by the name of this opening.
+        session = None if self.version() else {"_session": self._session}
         return _restore, (self._node, self.opened_version, self.shape), session
 
     @property

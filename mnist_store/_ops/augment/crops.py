@@ -231,8 +231,9 @@ def _resized(
     antialias = bool(step.antialias) or given.form == "picture"
     if kind == "bicubic" and (given.form not in ("picture", "stored") or not antialias):
         raise ValueError("bicubic resizing is Pillow's, which needs bytes and antialias=True.")
-    kind = "nearest-exact" if kind == "nearest" and given.form == "picture" else kind
+    is_nearest = kind.startswith("nearest")
+    kind = resampling.PILLOW_NEAREST if is_nearest and given.form == "picture" else kind
     table = resampling.resizing(lengths, kind, antialias)
     for_masks = resampling.resizing(lengths, "nearest-exact", False)
     made = given.primitive(Kind.RESAMPLE, draws, table.shape[2], size=size)
-    return made._replace(table=table, mask_table=table if kind == "nearest" else for_masks)
+    return made._replace(table=table, mask_table=table if is_nearest else for_masks)
