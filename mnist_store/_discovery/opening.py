@@ -60,12 +60,11 @@ class Opening:
         return [*candidate.anchors, *(f for f in candidate.sides if f.kind is not Kind.NOTES)]
 
     def _built(self, attempt: Attempt, doubts: list[Doubt]) -> dict[str, Table]:
-        """Had the folder been replaced halfway, these would be old images with new labels."""
+        """Had the source been replaced halfway, these would be old images with new labels."""
         try:
             return build(attempt.plan, self._asked, doubts)
         finally:
-            versions = attempt.stock.versions
-            if len(versions) > 1 and any(f.entry.version() != v for f, v in versions.items()):
+            if any(file.entry.version() != was for file, was in attempt.stock.versions.items()):
                 raise changed_error(self.source.path)
 
     @contextmanager
