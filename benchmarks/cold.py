@@ -19,12 +19,13 @@ from benchmarks.race import BATCH, US, Result
 
 _SET_BYTES = 60_000 * 784
 _BARE, _BLOCKS, _SEQUENTIAL = "shuffled np.memmap", "block loop by hand", "sequential read"
+_WHOLE = "np.fromfile, then take"
 
 
 def results(data: Data) -> Iterator[Result]:
     with repeated(data, 64) as folder:
-        yield from _races(data, folder, "Cold 3 GB, first second", 1, None)
-        yield from _races(data, folder, "Cold 3 GB, whole epoch", np.inf, None)
+        yield from _races(data, folder, "Cold 3 GB, first 2 s", 2, {_BARE: (4, 10)})
+        yield from _races(data, folder, "Cold 3 GB, whole epoch", np.inf, {_WHOLE: (0.9, 1.3)})
 
 
 def beyond_memory(data: Data) -> Iterator[Result]:
@@ -34,66 +35,73 @@ def beyond_memory(data: Data) -> Iterator[Result]:
         return
     with repeated(data, times) as folder:
         title = f"Cold {times * _SET_BYTES / 1e9:.0f} GB (beyond memory), first 10 s"
-        yield from _races(data, folder, title, 10, (30, 60))
+        targets = {_BARE: (30, 60), _SEQUENTIAL: (0.65, 0.9), _BLOCKS: (1.1, None)}
+        yield from _races(data, folder, title, 10, targets)
+
+
+def _ours(folder: Path, shuffle: Any) -> Iterator[Any]:
+    dataset = mnist_store.open(folder)["train"]
+    return ((b.indices, *b[:2]) for b in dataset.batches(BATCH, shuffle=shuffle, with_indices=True))
+
+
+def _bare(folder: Path) -> Iterator[Any]:
+    images, labels = memmaps(folder)
+    return ((rows, images[rows], labels[rows]) for rows in shuffled_indices(len(labels)))
+
+
+def _read_whole(folder: Path) -> Iterator[Any]:
+    images = np.fromfile(folder / IMAGES, np.uint8, offset=16).reshape(-1, 28, 28)
+    labels = np.array(memmaps(folder)[1])
+    return ((own, images.take(own, 0), labels[own]) for own in shuffled_indices(len(labels)))
+
+
+def _sequential(folder: Path) -> Iterator[Any]:
+    buffer = np.empty((4096, 784), np.uint8)
+    with (folder / IMAGES).open("rb", buffering=0) as file:
+        while count := file.readinto(buffer):
+            yield [range(count // 784)]
+
+
+def _by_blocks(folder: Path) -> Iterator[Any]:
+    """Windows of 1,024 runs of 64 rows, with a hint for each run."""
+    labels, window = np.asarray(memmaps(folder)[1]), np.empty((1024, 64, 28, 28), np.uint8)
+    runs = np.random.permutation(len(labels) // 64)
+    with (folder / IMAGES).open("rb", buffering=0) as file:
+        for first in range(0, len(runs), 1024):
+            own = np.sort(runs[first : first + 1024])
+            offsets = (16 + own * window[0].nbytes).tolist()
+            for offset in offsets:
+                os.posix_fadvise(file.fileno(), offset, window[0].nbytes, os.POSIX_FADV_WILLNEED)
+            for run, offset in zip(window, offsets, strict=False):
+                os.preadv(file.fileno(), [run], offset)
+            rows = np.add.outer(own * 64, np.arange(64)).ravel()
+            for places in shuffled_indices(len(rows)):
+                yield (
+                    rows[places],
+                    window.reshape(-1, 28, 28).take(places, 0),
+                    labels[rows[places]],
+                )
 
 
 def _races(
-    data: Data, folder: Path, title: str, seconds: float, target: tuple[int, int] | None
+    data: Data, folder: Path, title: str, seconds: float, targets: dict[str, Any]
 ) -> Iterator[Result]:
-    def ours(shuffle: Any) -> Iterator[Any]:
-        dataset = mnist_store.open(folder)["train"]
-        return (
-            (b.indices, *b[:2]) for b in dataset.batches(BATCH, shuffle=shuffle, with_indices=True)
-        )
-
-    def bare() -> Iterator[Any]:
-        images, labels = memmaps(folder)
-        return ((rows, images[rows], labels[rows]) for rows in shuffled_indices(len(labels)))
-
-    def sequential() -> Iterator[Any]:
-        buffer = np.empty((4096, 784), np.uint8)
-        with (folder / IMAGES).open("rb", buffering=0) as file:
-            while count := file.readinto(buffer):
-                yield [range(count // 784)]
-
-    def by_blocks() -> Iterator[Any]:
-        """Windows of 1,024 runs of 64 rows, with a hint for each run."""
-        labels, window = np.asarray(memmaps(folder)[1]), np.empty((1024, 64, 28, 28), np.uint8)
-        runs = np.random.permutation(len(labels) // 64)
-        with (folder / IMAGES).open("rb", buffering=0) as file:
-            for first in range(0, len(runs), 1024):
-                own = np.sort(runs[first : first + 1024])
-                offsets = (16 + own * window[0].nbytes).tolist()
-                for offset in offsets:
-                    os.posix_fadvise(
-                        file.fileno(), offset, window[0].nbytes, os.POSIX_FADV_WILLNEED
-                    )
-                for run, offset in zip(window, offsets, strict=False):
-                    os.preadv(file.fileno(), [run], offset)
-                rows = np.add.outer(own * 64, np.arange(64)).ravel()
-                for places in shuffled_indices(len(rows)):
-                    yield (
-                        rows[places],
-                        window.reshape(-1, 28, 28).take(places, 0),
-                        labels[rows[places]],
-                    )
-
     runs = {
-        "full": partial(ours, True),
-        "block": partial(ours, "block"),
-        _BARE: bare,
-        _BLOCKS: by_blocks,
+        "full": partial(_ours, folder, True),
+        "block": partial(_ours, folder, "block"),
+        _BARE: partial(_bare, folder),
+        _BLOCKS: partial(_by_blocks, folder),
     }
+    if seconds == np.inf:
+        runs[_WHOLE] = partial(_read_whole, folder)
     for run in runs.values():
         _check(run, *data.arrays())
-    runs[_SEQUENTIAL] = sequential
-    turns = [[_rate(run, folder, seconds) for run in runs.values()] for _ in range(3)]
-    full, block, *peers = map(statistics.median, zip(*turns, strict=True))
-    figures = dict(zip((_BLOCKS, _SEQUENTIAL), peers[1:], strict=True))
-    targets = {_BARE: target} if target else {}
-    yield Result(f"{title}, full shuffle", "images/s", {US: full, _BARE: peers[0]}, targets)
-    targets = {_SEQUENTIAL: (0.65, 0.9), _BLOCKS: (1.1, None)} if target else {}
-    yield Result(f"{title}, block shuffle", "images/s", {US: block, **figures}, targets)
+    runs[_SEQUENTIAL] = partial(_sequential, folder)
+    turns = [{name: _rate(run, folder, seconds) for name, run in runs.items()} for _ in range(3)]
+    rates = {name: statistics.median(turn[name] for turn in turns) for name in runs}
+    for order, peers in {"full": (_BARE, _WHOLE), "block": (_BLOCKS, _SEQUENTIAL)}.items():
+        figures = {US: rates[order]} | {peer: rates[peer] for peer in peers if peer in rates}
+        yield Result(f"{title}, {order} shuffle", "images/s", figures, targets)
 
 
 def _check(run: Callable[[], Iterator[Any]], images: np.ndarray, labels: np.ndarray) -> None:

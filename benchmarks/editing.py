@@ -13,7 +13,7 @@ from benchmarks.data import Data
 from benchmarks.race import US, Result, race, scaled
 
 _AGAIN = "converting it all again"
-_LANCE = "Lance, not flushed"
+_LANCE = "Lance"
 
 
 def _as_arrow(images: np.ndarray, labels: np.ndarray, first: int) -> arrow.Table:
