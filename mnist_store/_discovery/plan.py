@@ -189,6 +189,8 @@ def _row_splits(whole: Split, plan: Plan) -> Array | None:
             if 0 < len(splits) <= _MOST_SPLITS:
                 plan.served.append(column.offer)
                 return np.array([splits[value] for value in values], TEXT)
+    if not whole.links:
+        return None
     named = np.full(len(whole.images.offer.rows), "train", TEXT)
     for link in whole.links:
         if link.places is not None and link.key.name.split:
