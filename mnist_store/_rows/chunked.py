@@ -6,20 +6,19 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mnist_store._rows import chunk_cache
 from mnist_store._rows.base import Array, Indices, Rows, handle, stored
 from mnist_store._rows.chunk_cache import CACHE
+from mnist_store._rows.disk_copy import DiskCopy, Segments
 from mnist_store._rows.joined import groups
 from mnist_store._rows.memory import ArrayRows, is_run
 from mnist_store._rows.views import Picked
+from mnist_store._storage import atomic
 from mnist_store._storage.paths import is_url
-
-if TYPE_CHECKING:
-    from mnist_store._rows.disk_copy import DiskCopy
 
 Deliver: TypeAlias = Callable[[int, Array], None]
 
@@ -55,6 +54,8 @@ class ChunkedRows(Rows):
         self._capacity = chunk_cache.capacity()
         self._session = os.urandom(10).hex()
         self.forget()
+        if not self._may_mirror:
+            atomic.load_locks()
 
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
@@ -86,8 +87,6 @@ class ChunkedRows(Rows):
         return is_url(self.origin or "")
 
     def _start_copy(self, is_eager: bool) -> None:
-        from mnist_store._rows.disk_copy import DiskCopy, Segments
-
         self._is_eager = is_eager
         if self._copy is None and self.nbytes and not self.is_text:
             self._copy = DiskCopy(self, self.chunk_rows, Segments(*self.segments()), self._decoded)

@@ -14,7 +14,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import filelock  # noqa: F401 (now, as a fork during an import on another thread would hang)
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError, changed_error, warn

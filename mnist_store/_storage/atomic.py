@@ -67,6 +67,11 @@ def flush(path: str | Path) -> None:
         os.close(descriptor)
 
 
+def load_locks() -> None:
+    """Call it before threads may need a lock: a fork during another thread's import hangs."""
+    import filelock  # noqa: F401
+
+
 @contextmanager
 def claimed(destination: Path) -> Iterator[Path]:
     """Wait to be the only writer of `destination`, and yield the path to build it at."""

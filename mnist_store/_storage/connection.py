@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from mnist_store._base.extras import missing_extra
 from mnist_store._base.threads import stop_if_abandoned
-from mnist_store._storage import retrying
+from mnist_store._storage import atomic, retrying
 from mnist_store._storage.paths import redacted
 
 TIMEOUT_SECONDS = 20
@@ -39,6 +39,7 @@ class Connection:
 
     def __init__(self, url: str, options: Mapping[str, Any], remedy: str | None = None) -> None:
         self.process, self._lock, self._remedy = os.getpid(), threading.Lock(), remedy or _CHECK
+        atomic.load_locks()
         self._secrets = sorted(_texts(options), key=len, reverse=True)
         try:
             from fsspec.core import url_to_fs

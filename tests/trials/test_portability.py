@@ -4,12 +4,12 @@ import sys
 from tests.support.files import REPOSITORY
 
 MAIN_JOBS = [
-    "tests/dataset/test_dataset.py",
+    "tests/api/test_dataset.py",
     "tests/loader/test_loader.py",
     "tests/rows",
     "tests/formats/test_idx.py",
     "tests/archive/test_reader.py",
-    "tests/jobs/test_converting.py",
+    "tests/api/test_converting.py",
 ]
 
 
