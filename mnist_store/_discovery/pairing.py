@@ -32,7 +32,8 @@ def _one_array(source: PathLike, asked: Asked) -> Offer:
     if file is None:
         raise FormatError(f"{redacted(source)} is a folder, not one array. Open it with open().")
     contents = file.format.claim(file, asked)
-    keys = [key] if is_in_zip else [k for k in contents.arrays if str(file).endswith(f"/{k}")]
+    path = str(file).replace(os.sep, "/")
+    keys = [key] if is_in_zip else [k for k in contents.arrays if path.endswith(f"/{k}")]
     keys = keys or list(contents.arrays)
     if len(keys) != 1 or keys[0] not in contents.arrays:
         raise FormatError(

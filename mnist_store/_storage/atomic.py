@@ -123,11 +123,15 @@ def beside(new: Path) -> Iterator[Path]:
 
 def _let_go(error: BaseException | None) -> None:
     """A traceback keeps its frames' files mapped, and Windows cannot remove a mapped file."""
+    import gc
     import traceback
 
-    while error is not None and os.name == "nt":
+    if os.name != "nt":
+        return
+    while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__
+    gc.collect()
 
 
 def discard(path: Path) -> None:

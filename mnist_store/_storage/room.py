@@ -7,12 +7,12 @@ and Windows refuses to rename its folder. Elsewhere a removed file stays whole f
 import os
 import re
 import shutil
+import sys
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-if _HAS_FLOCK := find_spec("fcntl") is not None:
+if sys.platform != "win32":
     import fcntl
 
 VARIABLE = "MNIST_STORE_CACHE_GB"
@@ -60,7 +60,7 @@ def make(wanted: int, keep: Path) -> int:
 
 def hold(file: BinaryIO) -> None:
     """Mark a file that is about to be mapped as in use."""
-    if _HAS_FLOCK:
+    if sys.platform != "win32":
         with suppress(OSError):  # some file systems have no locks
             fcntl.flock(file, fcntl.LOCK_SH)
 
@@ -84,7 +84,7 @@ def remove_if_unused(path: Path) -> bool:
 
 
 def _is_held(path: Path) -> bool:
-    if _HAS_FLOCK:
+    if sys.platform != "win32":
         with path.open("rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,7 @@
-"""A pytest plugin that takes away what Windows lacks."""
+"""A pytest plugin that takes away the optional system calls.
+
+File locks stay: every platform has some, and the run under Wine tests those of Windows.
+"""
 
 import mmap
 import os
@@ -11,12 +14,10 @@ for module, names in (
     for name in filter(vars(module).__contains__, names):
         delattr(module, name)
 os.process_cpu_count = os.cpu_count  # as the standard library has it without sched_getaffinity
-sys.modules.update(fcntl=None, resource=None)
+sys.modules.update(resource=None)
 
 
 def pytest_configure(config):
     from mnist_store._storage import atomic
 
     atomic._exchange = lambda first, second: False
-    # Windows has locks of its own, which filelock would use there.
-    config.addinivalue_line("filterwarnings", "ignore:only soft file lock")

@@ -13,7 +13,7 @@ MAIN_JOBS = [
 ]
 
 
-def test_the_main_jobs_without_madvise_fadvise_fork_or_fcntl():
+def test_the_main_jobs_without_madvise_fadvise_or_fork():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.trials.bare_platform", *MAIN_JOBS]
     result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
