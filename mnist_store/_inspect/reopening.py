@@ -33,6 +33,7 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             reopened, account = open_source(written, Asked())
         except MnistStoreError as error:
             reason = str(error).replace(str(written), written.name)
+            error.__traceback__ = error.__context__ = None  # its frames keep the files mapped
             raise ValueError(
                 f"{written.name} is not written, as it would not open again: {reason} If a field "
                 "is the cause, rename it with with_fields(). Zarr holds anything."

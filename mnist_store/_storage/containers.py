@@ -53,10 +53,11 @@ def open_zip(path: str) -> Iterator["zipfile.ZipFile"]:
 
     with ExitStack() as own:
         stack, opened = _kept.get() or (own, {})
-        if path not in opened:
+        # Or a replaced zip's old members would be cached as those of the new one.
+        if (key := f"{path} {stamp(os.stat(path))}") not in opened:
             with explained_zip(path):
-                opened[path] = stack.enter_context(zipfile.ZipFile(as_zip(path)))
-        yield opened[path]
+                opened[key] = stack.enter_context(zipfile.ZipFile(as_zip(path)))
+        yield opened[key]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset
+from mnist_store._storage import containers
 from tests.support import processes
 from tests.support.files import assert_same, digits, put_classic
 
@@ -122,3 +123,15 @@ def test_a_reader_never_mixes_two_versions(tmp_path, rounds, to):
         write(n % 256)
     print(file=reader.stdin, flush=True)
     assert processes.finish(reader) == "{1}"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a file that is being read cannot be replaced here")
+def test_a_zip_that_is_replaced_after_its_listing_is_read_anew(tmp_path):
+    np.savez(tmp_path / "a.npz", old=[1])
+    np.savez(tmp_path / "b.npz", new=[2])
+    with containers.kept_open():
+        for expected in ("old.npy", "new.npy"):
+            with containers.open_zip(str(tmp_path / "a.npz")) as archive:
+                assert archive.namelist() == [expected]
+            if expected == "old.npy":
+                (tmp_path / "b.npz").replace(tmp_path / "a.npz")
