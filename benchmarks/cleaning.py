@@ -89,4 +89,4 @@ def wrong_labels(images: np.ndarray, labels: np.ndarray, race: bool = True) -> I
         shares[name] = 100 * np.isin(rank()[:count], wrong).sum() / count
         seconds[name] = time.perf_counter() - start
     yield Result("Planted wrong labels in the top 2%", "%", shares, {})
-    yield Result("Finding them", "s", seconds, {_CLEANLAB: (1, None)})
+    yield Result("Finding wrong labels", "s", seconds, {_CLEANLAB: (1, None)})
