@@ -1,4 +1,4 @@
-/* `dataset[i]` without a Python frame: the twin of `PlainIndexed` in _dataset/lookup.py. */
+/* `dataset[i]` without a Python frame: the twin of `PlainIndexed` in _api/lookup.py. */
 
 #include <Python.h>
 #include <structmember.h>
@@ -10,24 +10,30 @@ typedef struct {
 
 static PyObject *numpy_integer;
 
-static PyObject *pair_at(const Indexed *own, PyObject *key)
+/* Asked as a sequence, NumPy skips working out what kind of index it has been given. */
+static PyObject *pair_at(const Indexed *dataset, Py_ssize_t row)
 {
-    if (!own->row_at || !own->image_at || !own->label_at)
+    if (!dataset->row_at || !dataset->image_at || !dataset->label_at)
         return PyErr_Format(PyExc_AttributeError, "the dataset's __init__ has not been called");
-    PyObject *row = own->row_at == Py_None ? Py_NewRef(key) : PyObject_GetItem(own->row_at, key);
-    PyObject *image = row ? PyObject_GetItem(own->image_at, row) : NULL;
-    PyObject *label = image ? PyObject_GetItem(own->label_at, row) : NULL;
+    if (dataset->row_at != Py_None) {
+        PyObject *chosen = PySequence_GetItem(dataset->row_at, row);
+        row = chosen ? PyLong_AsSsize_t(chosen) : -1;
+        Py_XDECREF(chosen);
+    }
+    PyObject *image = row < 0 ? NULL : PySequence_GetItem(dataset->image_at, row);
+    PyObject *label = image ? PySequence_GetItem(dataset->label_at, row) : NULL;
     PyObject *pair = label ? PyTuple_Pack(2, image, label) : NULL;
-    Py_XDECREF(row), Py_XDECREF(image), Py_XDECREF(label);
+    Py_XDECREF(image), Py_XDECREF(label);
     return pair;
 }
 
 static PyObject *subscript(PyObject *self, PyObject *key)
 {
     if (PyLong_CheckExact(key) || PyObject_TypeCheck(key, (PyTypeObject *)numpy_integer)) {
-        PyObject *pair = pair_at((Indexed *)self, key);
-        if (pair || !(PyErr_ExceptionMatches(PyExc_IndexError) ||
-                      PyErr_ExceptionMatches(PyExc_OverflowError)))
+        const Py_ssize_t row = PyNumber_AsSsize_t(key, NULL);
+        /* A sequence would wrap a negative row around twice. */
+        PyObject *pair = row < 0 ? NULL : pair_at((Indexed *)self, row);
+        if (pair || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_IndexError)))
             return pair;
         PyErr_Clear();
     }

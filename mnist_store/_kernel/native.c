@@ -227,7 +227,43 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-/* shuffle(values, length, side, keys): the twin of `Permutation` in _ops/shuffling.py */
+/* shuffle(values, length, side, turns): the twin of `Permutation` in _ops/shuffling.py */
+
+#define TURNS 6
+
+INLINE uint64_t feistel(uint64_t value, uint64_t side, const uint32_t *turns)
+{
+    uint64_t left = value / side, right = value % side;
+    for (int turn = 0; turn < TURNS; turn++, turns += side) {
+        const uint64_t sum = left + turns[right];
+        left = right, right = sum < side ? sum : sum - side;
+    }
+    return left * side + right;
+}
+
+static PyObject *shuffle(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_buffer values, turns;
+    unsigned long long length, side;
+    if (!PyArg_ParseTuple(arguments, "w*KKy*", &values, &length, &side, &turns))
+        return NULL;
+    uint64_t *value = values.buf;
+    const uint32_t *turn = turns.buf;
+    int fits = is_aligned(&values, 8) && is_aligned(&turns, 4) && !(side >> 32) &&
+               side * side >= length && (uint64_t)turns.len == 4 * TURNS * side;
+    for (Py_ssize_t n = 0; fits && n < turns.len / 4; n++)
+        fits = turn[n] < side;
+    for (Py_ssize_t n = 0; fits && n < values.len / 8; n++)
+        if ((fits = value[n] < length))
+            do
+                value[n] = feistel(value[n], side, turn);
+            while (value[n] >= length);
+    PyBuffer_Release(&values), PyBuffer_Release(&turns);
+    return fits ? Py_NewRef(Py_None) : refuse("the grid does not cover the positions");
+}
+
+/* rank(values, key, low): the twin of `_ranked`. Hashes spread so evenly that their top bits nearly
+ * sort them. Each has its number in its `low` bits. */
 
 INLINE uint64_t hashed(uint64_t value, uint64_t key)
 {
@@ -236,51 +272,6 @@ INLINE uint64_t hashed(uint64_t value, uint64_t key)
     mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EBu;
     return mixed ^ mixed >> 31;
 }
-
-/* A turn waits for the one before it, so several values take each turn together. */
-#define ABREAST 32
-
-INLINE void feistel(uint64_t *value, Py_ssize_t count, uint64_t side, const Py_buffer *keys)
-{
-    uint64_t left[ABREAST], right[ABREAST];
-    for (Py_ssize_t n = 0; n < count; n++)
-        left[n] = value[n] / side, right[n] = value[n] % side;
-    for (Py_ssize_t turn = 0; turn < keys->len / 8; turn++) {
-        const uint64_t key = ((const uint64_t *)keys->buf)[turn];
-        for (Py_ssize_t n = 0; n < count; n++) {
-            const uint64_t sum = left[n] + ((hashed(right[n], key) >> 32) * side >> 32);
-            left[n] = right[n], right[n] = sum < side ? sum : sum - side;
-        }
-    }
-    for (Py_ssize_t n = 0; n < count; n++)
-        value[n] = left[n] * side + right[n];
-}
-
-static PyObject *shuffle(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    Py_buffer values, keys;
-    unsigned long long length, side;
-    if (!PyArg_ParseTuple(arguments, "w*KKy*", &values, &length, &side, &keys))
-        return NULL;
-    if (!is_aligned(&values, 8) || !is_aligned(&keys, 8) || side >> 32 || side * side < length)
-        refuse("the grid does not cover the range");
-    uint64_t *value = values.buf;
-    Py_ssize_t count = PyErr_Occurred() ? 0 : values.len / 8;
-    for (Py_ssize_t n = 0; n < count; n++)
-        if (value[n] >= length)
-            refuse("a position is out of range"), count = 0;
-    for (Py_ssize_t n = 0; n < count; n++) {
-        if (n % ABREAST == 0)
-            feistel(value + n, (Py_ssize_t)clamp(count - n, 0, ABREAST), side, &keys);
-        while (value[n] >= length)
-            feistel(value + n, 1, side, &keys);
-    }
-    PyBuffer_Release(&values), PyBuffer_Release(&keys);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-}
-
-/* rank(values, key, low): the twin of `_ranked`. Hashes spread so evenly that their top bits nearly
- * sort them. Each has its number in its `low` bits. */
 
 static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *arguments)
 {

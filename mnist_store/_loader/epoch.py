@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._base.threads import ahead, each
-from mnist_store._loader.batch import batch_of
+from mnist_store._loader.batch import Batch, batch_of
 from mnist_store._loader.order import Order
 from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
@@ -30,6 +30,11 @@ _STEPS_AT_ONCE = 4096
 _AHEAD_BYTES = 128 * 2**20
 # Rows up to this size, as labels are, cost less to take once a stage than once a batch.
 _SMALL_ROW_BYTES = 16
+
+
+class _Plan(NamedTuple):
+    positions: Indices
+    indices: Indices
 
 
 class _Stage(NamedTuple):
@@ -116,7 +121,7 @@ class Epoch:
         )
         plans = self._plans(steps, first, most)
 
-        def while_far() -> Iterator[Indices]:
+        def while_far() -> Iterator[_Plan]:
             while self._is_far() and (plan := next(plans, None)) is not None:
                 yield plan
 
@@ -133,22 +138,21 @@ class Epoch:
         is_warm = self.order.is_scattered and all(rows.seems_warm() for rows in stored(images))
         return not (is_warm or images.is_at_hand())
 
-    def _plans(self, steps: range, wanted: int, most: int) -> Iterator[Indices]:
-        """The positions of each stage."""
+    def _plans(self, steps: range, wanted: int, most: int) -> Iterator[_Plan]:
+        """Of each stage. The next is worked out while the disk is busy with the one before."""
         start = self.schedule.start
         while start < self.schedule.edge(self.schedule.steps):
             stretch = self.order.stretch(start, wanted)
             if len(positions := self.schedule.positions(steps, stretch)):
-                yield positions
+                yield _Plan(positions, self.order.rows(positions))
             start, wanted = stretch.stop, min(2 * wanted, most)
 
     @cached_property
     def _is_remote(self) -> bool:
         return any(map(is_url, origins(self.table.images)))
 
-    def _stage(self, positions: Indices) -> _Stage:
-        indices = self.order.rows(positions)
-        columns = dict(self.table.columns)
+    def _stage(self, plan: _Plan) -> _Stage:
+        (positions, indices), columns = plan, dict(self.table.columns)
 
         def stage(name: str) -> None:
             rows = columns[name]
@@ -169,6 +173,11 @@ class Epoch:
         made = [recipe.images(columns[IMAGES], stage.positions, edges, k) for recipe, k in views]
         all_labels, first = stage.labels, self.recipes[0]
         is_plain = not (self.has_views or first.mixers or first.masks or first.function)
+        if is_plain and all_labels is not None and not self.with_indices and self.fields is None:
+            # The usual batch. A few microseconds of Python for each would be a tenth of its cost.
+            labels_of = (all_labels[start:stop].copy() for start, stop in pairwise(edges))
+            yield from map(Batch._make, zip(made[0], labels_of, strict=True))
+            return
         for step, (start, stop), *pictures in zip(steps, pairwise(edges), *made, strict=False):
             images, labels, indices, fields = pictures[0], None, None, None
             if all_labels is not None:

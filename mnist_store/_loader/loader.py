@@ -217,8 +217,15 @@ class Epochs:
         self._settings = self._settings._replace(seed=seed)
 
     def _move_to(self, epoch: int, position: int) -> None:
-        self._next = self._reached = (epoch, position)
+        self._next = (epoch, position)
         self._running: Epoch | None = None
+
+    @property
+    def _reached(self) -> tuple[int, int]:
+        """The epoch, and the position after the last batch that was handed out."""
+        if (epoch := self._running) is None:
+            return self._next
+        return epoch.number, epoch.schedule.edge(self._step) if self._step else epoch.schedule.start
 
     def _sample(self, epoch: int) -> order.Sampled:
         """The sampler is asked once an epoch."""
@@ -252,9 +259,9 @@ class Epochs:
         return order.FullShuffle(length, key) if shuffle else order.FileOrder()
 
     def _begin(self) -> Epoch:
-        number, start = self._reached = self._next
+        number, start = self._next
+        self._running, self._step = self._epoch(number, start), 0
         self._next = (number + 1, 0)
-        self._running = self._epoch(number, start)
         return self._running
 
     def _epoch(self, number: int, start: int) -> Epoch:
@@ -274,7 +281,7 @@ class Epochs:
         """Note the position of each batch as it is handed out, unless a later pass has begun."""
         for step, batch in enumerate(batches, 1):
             if self._running is epoch:
-                self._reached = (epoch.number, epoch.schedule.edge(step))
+                self._step = step
             yield batch
         if self._running is epoch:
             self._move_to(epoch.number + 1, 0)

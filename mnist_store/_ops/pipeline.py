@@ -13,10 +13,10 @@ from mnist_store import _kernel
 from mnist_store._base.threads import cores
 from mnist_store._base.tuning import Quickest
 from mnist_store._ops.primitives import Primitive
-from mnist_store._ops.recycler import Recycler
 from mnist_store._ops.steps import PictureForm, Step, Uniform, drawn
 from mnist_store._ops.views import ChannelsFirst, Closing, Normalize
 from mnist_store._rows.base import Array, Indices, Rows, as_indices, owned
+from mnist_store._rows.recycler import Recycler
 from mnist_store._rows.views import Subset, Transformed
 
 _NOTHING = b""

@@ -56,7 +56,7 @@ def _ranked(length: int, key: int) -> Indices:
 
 
 class Permutation:
-    """A keyed shuffle of `range(length)` in constant memory."""
+    """A keyed shuffle of `range(length)`, in memory that grows with the length's square root."""
 
     def __init__(self, length: int, key: int) -> None:
         self._length = length
@@ -66,16 +66,17 @@ class Permutation:
             self._table = _ranked(length, key)
         else:
             self._side = math.isqrt(length - 1) + 1
-            self._turn_keys = np.array(
-                [derive(key, turn) for turn in range(2 * _FEISTEL_ROUNDS)], np.uint64
-            )
+            halves, turns = np.arange(self._side, dtype=np.uint64), range(2 * _FEISTEL_ROUNDS)
+            mixed = np.array([hashed(halves, derive(key, turn)) >> 32 for turn in turns])
+            self._turns = (mixed * self._side >> 32).astype(np.uint32)
+            """For each turn: what it adds to one half of a value, by the other half."""
 
     def rows(self, positions: Indices) -> Indices:
         if self._table is not None:
             return self._table[positions]
         if _kernel.native is not None:
             shuffled = positions.astype(np.int64)
-            _kernel.native.shuffle(shuffled, self._length, self._side, self._turn_keys)
+            _kernel.native.shuffle(shuffled, self._length, self._side, self._turns)
             return shuffled
         rows = self._feistel(positions.astype(np.uint64))
         # The network's grid is a little larger than the range: walk on until back inside.
@@ -93,8 +94,8 @@ class Permutation:
     def _feistel(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
         side = np.uint64(self._side)
         left, right = np.divmod(values, side)
-        for key in self._turn_keys.tolist():
-            left += (hashed(right, key) >> np.uint64(32)) * side >> np.uint64(32)
+        for turn in self._turns:
+            left += turn[right]
             # Both terms are below `side`, so this is the sum modulo `side`, without a division.
             left, right = right, np.minimum(left, left - side)
         return left * side + right

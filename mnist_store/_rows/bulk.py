@@ -9,6 +9,7 @@ optional: without it, or once the file has been replaced, the same rows come fro
 import mmap
 import operator
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,8 +20,10 @@ import numpy as np
 
 from mnist_store._base.errors import changed_error
 from mnist_store._base.threads import cores, each
-from mnist_store._rows.base import Array, Indices
-from mnist_store._rows.memory import is_run
+from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.memory import ArrayRows, is_run
+from mnist_store._rows.recycler import Recycler
+from mnist_store._rows.views import Picked
 from mnist_store._storage.mapping import map_file
 
 if hasattr(os, "posix_fadvise"):
@@ -31,7 +34,7 @@ PROBE_ROWS = 32
 _GAP_BYTES = 4096
 # The kernel's own read-ahead serves longer spans better than a hint does.
 _HINT_BYTES = 256 * 2**10
-_TASK_BYTES = 8 * 2**20
+_TASK_BYTES = 4 * 2**20
 _HINTS_PER_TASK = 512
 # macOS refuses a read of 2 GiB.
 _MOST_READ_BYTES = 2**30
@@ -39,9 +42,16 @@ _MOST_READ_BYTES = 2**30
 # begins once the hints have cost as much as it would: one costs as much as 40 kB read in order.
 _SWEEP_BYTES = 16 * 2**20
 _HINT_COST_BYTES = 40_000
-_MANY_ROWS = 4096
 # Threads that give hints mostly wait for the disk, so there may be more of them than cores.
 _THREADS = 4
+
+
+class _Staged(ArrayRows):
+    """Each stage of a pass keeps the memory alive for the next, so it goes when the pass ends."""
+
+    def __init__(self, rows: Array, memory: Recycler) -> None:
+        super().__init__(rows)
+        self._memory = memory
 
 
 class BulkReader:
@@ -51,14 +61,15 @@ class BulkReader:
         self._path, self._status, self._offset = path, status, offset
         self._row_shape, self._dtype = mapped.shape[1:], mapped.dtype
         self._row_bytes = mapped.nbytes // len(mapped)
-        self._probed: Array | None = None
+        self._first_bytes = mapped.reshape(len(mapped), -1).view(np.uint8)[:, 0]
+        self._memory = weakref.ref(Recycler())
         self.was_warm = False
         """Whether the last `hint` found nothing to fetch."""
         self._hints_before_sweep = status.st_size // _HINT_COST_BYTES
         self._unswept: Iterator[int] = iter(range(0, status.st_size, _SWEEP_BYTES))
 
-    def read(self, indices: Indices) -> tuple[Array, Indices | None] | None:
-        """The rows, and where each index is among them if they are in another order."""
+    def read(self, indices: Indices) -> Rows | None:
+        """A copy of these rows, or `None` if they must come from the mapping."""
         wanted, places = indices, None
         if not is_run(indices):
             order = np.argsort(indices)
@@ -67,14 +78,16 @@ class BulkReader:
         with self._opened() as file:
             if file is None:
                 return None
-            rows = np.empty((len(wanted), self._row_bytes), np.uint8)
+            self._memory = weakref.ref(memory := self._memory() or Recycler())
+            rows = memory.array((len(wanted), self._row_bytes), np.dtype(np.uint8))
             firsts, sizes = self._spans(wanted)
             work = np.cumsum(np.maximum(sizes * self._row_bytes, 2 * _GAP_BYTES)) // _TASK_BYTES
             tasks = [*firsts[np.diff(work, prepend=-1) > 0].tolist(), len(wanted)]
             parts = [slice(*edges) for edges in pairwise(tasks)]
-            threads = min(_THREADS, cores())  # the hints fill the queue, so these mostly copy
+            threads = min(_THREADS, 2 * cores())  # some give hints while the others copy
             each(lambda part: self._read(file, wanted[part], rows[part]), parts, threads)
-        return rows.view(self._dtype).reshape(len(rows), *self._row_shape), places
+        staged = _Staged(rows.view(self._dtype).reshape(len(rows), *self._row_shape), memory)
+        return staged if places is None else Picked(staged, places)
 
     def hint(self, indices: Indices) -> None:
         """Have the disk fetch these rows, unless they seem to be in the page cache."""
@@ -149,14 +162,13 @@ class BulkReader:
 
     def _is_cold(self, indices: Indices) -> bool:
         """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""
-        if (probed := self._probed) is None:
+        probed = self._first_bytes
+        if not self.was_warm:
             with self._opened() as file:
                 if file is None:
                     return False
                 # A mapping of our own, so that the advice does not slow a user's scan of theirs.
                 probed = map_file(file, scattered=True)[self._offset :: self._row_bytes]
-        # Its pages count as resident a second time, so it is kept only for small, frequent calls.
-        self._probed = probed if len(indices) < _MANY_ROWS else None
         sample = indices[:: max(1, len(indices) // PROBE_ROWS)]
         before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
         for part in (sample[:2], sample[2:]):

@@ -11,7 +11,6 @@ from mnist_store._base.errors import changed_error
 from mnist_store._rows import bulk
 from mnist_store._rows.base import TEXT, Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._rows.views import Picked
 from mnist_store._storage.mapping import map_file
 from mnist_store._storage.paths import stamp
 
@@ -87,10 +86,7 @@ class MappedRows(FileRows, ArrayRows):
 
     def stage(self, indices: Indices) -> Rows:
         found = self._bulk.read(indices) if self._bulk and len(indices) else None
-        if found is None:
-            return ArrayRows.stage(self, indices)
-        rows, places = found
-        return ArrayRows(rows) if places is None else Picked(ArrayRows(rows), places)
+        return ArrayRows.stage(self, indices) if found is None else found
 
     def warm(self, indices: Indices) -> bool:
         if self._bulk is not None:

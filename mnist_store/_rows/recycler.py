@@ -1,4 +1,4 @@
-"""Memory for batches that is used again once nobody holds any view of it.
+"""Memory that is used again once nobody holds any view of it.
 
 The allocator would hand large blocks back to the kernel, and then fault their pages in anew.
 """
