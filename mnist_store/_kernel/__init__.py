@@ -17,4 +17,4 @@ MOST_CHANNELS = 64
 def description() -> str:
     if native is None:
         return "NumPy path; install it again with a C compiler for the compiled one"
-    return "compiled path, AVX2" if native.uses_avx2() else "compiled path"
+    return "compiled path" + {256: ", AVX2", 512: ", AVX-512"}.get(native.vector_bits(), "")

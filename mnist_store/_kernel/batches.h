@@ -13,6 +13,7 @@
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
 #define MAY_HAVE_AVX2
 #define AVX2 __attribute__((target("avx2,fma")))
+#define AVX512 __attribute__((target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")))
 #include <immintrin.h>
 #endif
 #if defined(__GNUC__)
@@ -44,7 +45,7 @@ typedef struct {
     char **targets;
     Py_ssize_t count, step_count, given_channels, most_channels, channels; /* the last as written */
     Size size, largest;
-    int reads_planes, writes_planes, writes_floats, is_only_scaled, uses_avx2;
+    int reads_planes, writes_planes, writes_floats, is_only_scaled, vector_bits;
     Step steps[MOST_STEPS];
     float means[TILE * MOST_CHANNELS], stds[TILE * MOST_CHANNELS];
     PyThread_type_lock claiming;
@@ -85,20 +86,20 @@ INLINE void relay(const uint8_t *in, uint8_t *out, ptrdiff_t area, ptrdiff_t cha
         from_planes(in, out, area, channels);
 }
 
-INLINE void warp(const Worker *own, int mode, const uint8_t *in, Size size, uint8_t fill, uint8_t *out)
+INLINE void warp(const Worker *worker, int mode, const uint8_t *in, Size size, uint8_t fill, uint8_t *out)
 {
     if (mode == PILLOW_BICUBIC)
-        bicubic(in, own->xs, own->ys, out, size);
+        bicubic(in, worker->xs, worker->ys, out, size);
     else
-        frame(in, size, mode == MASKED ? 0 : fill, own->framed);
+        frame(in, size, mode == MASKED ? 0 : fill, worker->framed);
     if (mode == PILLOW_BILINEAR)
-        extend_edges(own->framed, size);
+        extend_edges(worker->framed, size);
     if (mode == NEAREST)
-        nearest(own->framed, own->xs, own->ys, own->places, out, size);
+        nearest(worker->framed, worker->xs, worker->ys, worker->places, out, size);
     else if (mode != PILLOW_BICUBIC)
-        bilinear(own->framed, own->xs, own->ys, own->pairs, own->squares, out, size);
+        bilinear(worker->framed, worker->xs, worker->ys, worker->pairs, worker->squares, out, size);
     if (mode > BILINEAR)
-        fade(own->xs, own->ys, out, size, fill, mode != MASKED);
+        fade(worker->xs, worker->ys, out, size, fill, mode != MASKED);
 }
 
 INLINE const Tap *entry(const Step *step, int64_t number)
@@ -107,7 +108,7 @@ INLINE const Tap *entry(const Step *step, int64_t number)
     return (const Tap *)step->table.buf + clamp(number, 0, step->entries - 1) * taps;
 }
 
-INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, const uint8_t *in,
+INLINE void apply(const Worker *worker, const Step *step, const int64_t *draw, const uint8_t *in,
                   Size from, ptrdiff_t channels, uint8_t *out)
 {
     const ptrdiff_t area = from.height * from.width, new_area = step->size.height * step->size.width;
@@ -121,10 +122,10 @@ INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, cons
             window(in + c * area, from, out + c * new_area, step->size, draw, step->mode, fill[c]);
         break;
     case WARP:
-        coordinates(own->xs, own->places, from, from.width, draw, shifts);
-        coordinates(own->ys, own->places, from, from.height, draw + 3, shifts ? shifts + area : 0);
+        coordinates(worker->xs, worker->places, from, from.width, draw, shifts);
+        coordinates(worker->ys, worker->places, from, from.height, draw + 3, shifts ? shifts + area : 0);
         for (ptrdiff_t c = 0; c < channels; c++)
-            warp(own, step->mode, in + c * area, from, fill[c], out + c * area);
+            warp(worker, step->mode, in + c * area, from, fill[c], out + c * area);
         break;
     case ERASE:
         for (ptrdiff_t c = 0; c < channels; c++)
@@ -132,11 +133,11 @@ INLINE void apply(const Worker *own, const Step *step, const int64_t *draw, cons
         break;
     case TONE:
         for (Py_ssize_t n = 0; n < step->draws_each; n += 2)
-            tone(out, own->framed, from, channels, draw[n], draw[n + 1], step->mode);
+            tone(out, worker->framed, from, channels, draw[n], draw[n + 1], step->mode);
         break;
     case RESAMPLE:
         resample(in, from, channels, out, step->size, draw, entry(step, draw[2]), entry(step, draw[3]),
-                 step->mode, own->framed, own->pairs, own->squares);
+                 step->mode, worker->framed, worker->pairs, worker->squares);
         break;
     default:
         spread_grey(in, channels, out, step->fill.len, area, step->mode);
@@ -162,7 +163,7 @@ INLINE void convert_plane(const Job *job, ptrdiff_t channel, const uint8_t *in, 
                           ptrdiff_t area, const uint8_t *later)
 {
     const float *mean = job->means + channel, *std = job->stds + channel;
-    const int is_only_scaled = job->is_only_scaled, uses_avx2 = job->uses_avx2;
+    const int is_only_scaled = job->is_only_scaled, uses_avx2 = job->vector_bits >= 256;
     ptrdiff_t i = 0;
     for (; i + LINE <= area; i += LINE) {
         PREFETCH(later + i);
@@ -195,9 +196,9 @@ INLINE void write_floats(const Job *job, const uint8_t *image, float *out, ptrdi
         }
 }
 
-INLINE void make_image(const Worker *own, Py_ssize_t n)
+INLINE void make_image(const Worker *worker, Py_ssize_t n)
 {
-    const Job *job = own->job;
+    const Job *job = worker->job;
     ptrdiff_t channels = job->given_channels;
     const uint8_t *image = job->rows[n];
     Size size = job->size;
@@ -208,22 +209,22 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
     for (ptrdiff_t offset = 0; !only_converts && offset < nbytes && offset < 4096; offset += LINE)
         PREFETCH(later + offset);
     if (job->step_count && !has_planes && channels > 1) {
-        relay(image, own->first, size.height * size.width, channels, has_planes = 1);
-        image = own->first;
+        relay(image, worker->first, size.height * size.width, channels, has_planes = 1);
+        image = worker->first;
     }
     for (const Step *step = job->steps; step < job->steps + job->step_count; step++) {
         const int64_t *draw = (const int64_t *)step->draws.buf + n * step->draws_each;
         const int works_in_place = step->kind == ERASE || step->kind == TONE;
-        uint8_t *out = (image == own->first) == works_in_place ? own->first : own->second;
+        uint8_t *out = (image == worker->first) == works_in_place ? worker->first : worker->second;
         if ((step->on.len && !((const uint8_t *)step->on.buf)[n]) ||
             (step->kind == WINDOW && is_whole_window(size, step->size, draw)))
             continue;
-        apply(own, step, draw, image, size, channels, out);
+        apply(worker, step, draw, image, size, channels, out);
         image = out, size = step->size, channels = step->fill.len;
     }
     const ptrdiff_t area = size.height * size.width;
     if (has_planes != job->writes_planes && channels > 1) {
-        uint8_t *out = image == own->first ? own->second : own->first;
+        uint8_t *out = image == worker->first ? worker->second : worker->first;
         relay(image, out, area, channels, job->writes_planes);
         image = out;
     }
@@ -234,9 +235,9 @@ INLINE void make_image(const Worker *own, Py_ssize_t n)
 }
 
 /* Threads claim a few images at a time, so one that starts late or shares its CPU holds up none. */
-INLINE void make_images(const Worker *own)
+INLINE void make_images(const Worker *worker)
 {
-    Job *job = own->job;
+    Job *job = worker->job;
     const Py_ssize_t nbytes = job->channels * job->size.height * job->size.width;
     const Py_ssize_t share = 1 + CLAIM_BYTES / nbytes / (1 + job->step_count);
     for (;;) {
@@ -247,32 +248,39 @@ INLINE void make_images(const Worker *own)
         if (first == stop)
             return;
         for (Py_ssize_t n = first; n < stop; n++)
-            make_image(own, n);
+            make_image(worker, n);
     }
 }
 
 #ifdef MAY_HAVE_AVX2
-static int has_avx2(void)
+static int widest_vectors(void)
 {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        return 512;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? 256 : 128;
 }
-AVX2 static void with_avx2(const Worker *own) { make_images(own); }
+AVX2 static void with_avx2(const Worker *worker) { make_images(worker); }
+AVX512 static void with_avx512(const Worker *worker) { make_images(worker); }
 #else
-static int has_avx2(void) { return 0; }
-static void with_avx2(const Worker *own) { (void)own; }
+static int widest_vectors(void) { return 128; }
+#define with_avx2(worker) ((void)0)
+#define with_avx512(worker) ((void)0)
 #endif
 
-static void work(void *worker)
+static void work(void *argument)
 {
-    const Worker *own = worker;
-    if (own->job->uses_avx2)
-        with_avx2(own);
+    const Worker *worker = argument;
+    if (worker->job->vector_bits == 512)
+        with_avx512(worker);
+    else if (worker->job->vector_bits == 256)
+        with_avx2(worker);
     else
-        make_images(own);
-    PyThread_release_lock(own->running);
+        make_images(worker);
+    PyThread_release_lock(worker->running);
 }
 
-static int equip(Worker *own, Job *job)
+static int equip(Worker *worker, Job *job)
 {
     const Size most = job->largest;
     const int needs_planes = job->step_count || job->channels > 1;
@@ -281,19 +289,20 @@ static int equip(Worker *own, Job *job)
     for (Py_ssize_t n = 0; n < job->step_count; n++)
         if (job->steps[n].kind != WINDOW)
             framed = (size_t)(most.height + 4) * (size_t)(most.width + 3) * job->most_channels;
-    *own = (Worker){job, malloc(planes), malloc(planes), malloc(framed), malloc(2 * framed),
-                    malloc(4 * framed), malloc(4 * framed), malloc(4 * framed), malloc(4 * framed),
-                    PyThread_allocate_lock()};
-    return own->first && own->second && own->framed && own->pairs && own->squares && own->xs &&
-           own->ys && own->places && own->running && PyThread_acquire_lock(own->running, WAIT_LOCK);
+    *worker = (Worker){job, malloc(planes), malloc(planes), malloc(framed), malloc(2 * framed),
+                       malloc(4 * framed), malloc(4 * framed), malloc(4 * framed),
+                       malloc(4 * framed), PyThread_allocate_lock()};
+    return worker->first && worker->second && worker->framed && worker->pairs && worker->squares &&
+           worker->xs && worker->ys && worker->places && worker->running &&
+           PyThread_acquire_lock(worker->running, WAIT_LOCK);
 }
 
-static void dismiss(Worker *own)
+static void dismiss(Worker *worker)
 {
-    free(own->first), free(own->second), free(own->framed), free(own->pairs);
-    free(own->squares), free(own->xs), free(own->ys), free(own->places);
-    if (own->running)
-        PyThread_free_lock(own->running);
+    free(worker->first), free(worker->second), free(worker->framed), free(worker->pairs);
+    free(worker->squares), free(worker->xs), free(worker->ys), free(worker->places);
+    if (worker->running)
+        PyThread_free_lock(worker->running);
 }
 
 /* Called with the interpreter's lock, which it lets go of. Returns 0 if memory ran out. */

@@ -48,20 +48,20 @@ static PyObject *item(PyObject *self, Py_ssize_t index)
 
 static int traverse(PyObject *self, visitproc visit, void *arg)
 {
-    const Indexed *own = (Indexed *)self;
+    const Indexed *dataset = (Indexed *)self;
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(own->row_at);
-    Py_VISIT(own->image_at);
-    Py_VISIT(own->label_at);
+    Py_VISIT(dataset->row_at);
+    Py_VISIT(dataset->image_at);
+    Py_VISIT(dataset->label_at);
     return 0;
 }
 
 static void deallocate(PyObject *self)
 {
-    const Indexed *own = (Indexed *)self;
+    const Indexed *dataset = (Indexed *)self;
     PyObject *type = (PyObject *)Py_TYPE(self);
     PyObject_GC_UnTrack(self);
-    Py_XDECREF(own->row_at), Py_XDECREF(own->image_at), Py_XDECREF(own->label_at);
+    Py_XDECREF(dataset->row_at), Py_XDECREF(dataset->image_at), Py_XDECREF(dataset->label_at);
     PyObject_GC_Del(self);
     Py_DECREF(type);
 }

@@ -69,7 +69,7 @@ static PyObject *make_sources(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 /* run(sources, rows, batches, (height, width, channels), (reads_planes, writes_planes), steps,
- *     mean, std, threads, may_use_avx2): fills the batches, in turn. No mean gives bytes. */
+ *     mean, std, threads, most_vector_bits): fills the batches, in turn. No mean gives bytes. */
 
 static int find_rows(Job *job, const Sources *sources, const int64_t *rows)
 {
@@ -166,13 +166,13 @@ static int find_targets(Job *job, Size size, PyObject *batches, Py_buffer *buffe
     const int64_t each = (int64_t)size.height * size.width * job->channels * (int64_t)value_bytes;
     Py_ssize_t n = 0;
     for (Py_ssize_t batch = 0; batch < PyTuple_Size(batches); batch++) {
-        Py_buffer *own = &buffers[batch];
-        if (PyObject_GetBuffer(PyTuple_GetItem(batches, batch), own, PyBUF_WRITABLE))
+        Py_buffer *buffer = &buffers[batch];
+        if (PyObject_GetBuffer(PyTuple_GetItem(batches, batch), buffer, PyBUF_WRITABLE))
             return 0;
-        if (!is_aligned(own, value_bytes) || own->len % each || own->len / each > job->count - n)
+        if (!is_aligned(buffer, value_bytes) || buffer->len % each || buffer->len / each > job->count - n)
             return !!refuse("a batch does not match the rows");
-        for (Py_ssize_t offset = 0; offset < own->len; offset += (Py_ssize_t)each)
-            job->targets[n++] = (char *)own->buf + offset;
+        for (Py_ssize_t offset = 0; offset < buffer->len; offset += (Py_ssize_t)each)
+            job->targets[n++] = (char *)buffer->buf + offset;
     }
     return n == job->count || refuse("the batches do not hold all the rows");
 }
@@ -191,13 +191,13 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *capsule, *batches, *steps;
     Py_buffer rows, mean, std;
     Py_ssize_t height, width;
-    int threads = 1, may_use_avx2 = 1;
-    if (!PyArg_ParseTuple(arguments, "Oy*O!(nnn)(pp)O!y*y*|ip", &capsule, &rows, &PyTuple_Type,
+    int threads = 1, most_vector_bits = 512;
+    if (!PyArg_ParseTuple(arguments, "Oy*O!(nnn)(pp)O!y*y*|ii", &capsule, &rows, &PyTuple_Type,
                           &batches, &height, &width, &job.channels, &job.reads_planes,
                           &job.writes_planes, &PyTuple_Type, &steps, &mean, &std, &threads,
-                          &may_use_avx2))
+                          &most_vector_bits))
         return NULL;
-    job.uses_avx2 = may_use_avx2 && has_avx2();
+    job.vector_bits = MIN(most_vector_bits, widest_vectors());
     job.size = (Size){height, width};
     job.count = rows.len / 8;
     job.rows = calloc((size_t)job.count + 1, sizeof *job.rows);
@@ -299,10 +299,10 @@ static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *arguments)
             value[starts[hash >> (64 - bits)]++] = (hash & ~low) | n;
         }
         for (size_t n = 1, place; n < count; n++) {
-            const uint64_t own = value[n];
-            for (place = n; place && value[place - 1] > own; place--)
+            const uint64_t moved = value[n];
+            for (place = n; place && value[place - 1] > moved; place--)
                 value[place] = value[place - 1];
-            value[place] = own;
+            value[place] = moved;
         }
         for (size_t n = 0; n < count; n++)
             value[n] &= low;
@@ -349,9 +349,9 @@ static PyObject *parse(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : PyBool_FromLong(is_plain);
 }
 
-static PyObject *uses_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+static PyObject *vector_bits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    return PyBool_FromLong(has_avx2());
+    return PyLong_FromLong(widest_vectors());
 }
 
 static PyMethodDef functions[] = {
@@ -360,7 +360,7 @@ static PyMethodDef functions[] = {
     {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
     {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
-    {"uses_avx2", uses_avx2, METH_NOARGS, "Whether this CPU gets the AVX2 code."},
+    {"vector_bits", vector_bits, METH_NOARGS, "The widest vectors that are used on this CPU."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #if defined(__GNUC__)
-/* Inlined into the AVX2 entry point, these loops are compiled for AVX2 too. */
+/* Inlined into the entry points for AVX2 and AVX-512, these loops are compiled for those too. */
 #define INLINE static inline __attribute__((always_inline))
 #else
 #define INLINE static __inline
@@ -241,8 +241,8 @@ INLINE void bilinear(const uint8_t *__restrict framed, const int32_t *__restrict
     for (ptrdiff_t i = 0; i < area; i++)
         squares[i] = (uint32_t)((ys[i] >> PLACE_BITS) * pitch + (xs[i] >> PLACE_BITS));
     for (ptrdiff_t i = 0; i < area; i++) {
-        const uint8_t *own = pairs + 2 * (size_t)squares[i];
-        squares[i] = own[0] | own[1] << 8 | own[2] << 16 | (uint32_t)own[3] << 24;
+        const uint8_t *square = pairs + 2 * (size_t)squares[i];
+        squares[i] = square[0] | square[1] << 8 | square[2] << 16 | (uint32_t)square[3] << 24;
     }
     for (ptrdiff_t i = 0; i < area; i++) {
         uint32_t four = squares[i];

@@ -86,7 +86,7 @@ def test_any_steps_give_the_twins_bytes(data, size, channels, count):
     sources = native.sources(
         tuple(np.array_split(np.ascontiguousarray(stored), 3)), images[0].nbytes
     )
-    for threads, may_use_avx2 in ((1, True), (3, False)):
+    for threads, most_vector_bits in ((1, 512), (2, 256), (3, 128)):
         batch, rows = np.empty(expected.shape, expected.dtype), np.arange(count)[::-1].copy()
         native.run(
             sources,
@@ -97,7 +97,7 @@ def test_any_steps_give_the_twins_bytes(data, size, channels, count):
             tuple(step.compiled() for step in steps),
             *scaling,
             threads,
-            may_use_avx2,
+            most_vector_bits,
         )
         assert_same(batch, expected)
 
