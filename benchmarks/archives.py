@@ -125,9 +125,22 @@ def _lookup(data: Data, archive: Path) -> Result:
     return Result("Zarr lookup, no cache", "µs", scaled(seconds, 1e6 / len(rows)), targets)
 
 
-def _whole(archive: object, context: dict[str, Any] | None = None) -> Iterator[Any]:
+def _read(archive: object, context: dict[str, Any] | None = None) -> list[np.ndarray]:
     reads = [store.read() for store in tensorstores(archive, context)]
-    return by_take(*(read.result() for read in reads))
+    return [read.result() for read in reads]
+
+
+def _whole(archive: object, context: dict[str, Any] | None = None) -> Iterator[Any]:
+    return by_take(*_read(archive, context))
+
+
+def _whole_and_kept(archive: object, context: dict[str, Any], path: Path) -> Iterator[Any]:
+    """With a copy on the disk for later runs, as we keep one."""
+    arrays = _read(archive, context)
+    with path.open("wb", buffering=0) as file:
+        file.writelines(array.data for array in arrays)
+        os.fsync(file.fileno())
+    return by_take(*arrays)
 
 
 def _epoch(data: Data, archive: Path) -> Result:
@@ -158,11 +171,17 @@ def _remote(data: Data, archive: Path) -> Result:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", _SERVER, data.root], **pipes) as server:
         url = f"{server.stdout.readline().strip()}/{archive.name}"
+        context, cache = {"http_request_concurrency": {"limit": 64}}, data.root.parent / "cache"
         contestants = {
             US: lambda: mnist_store.open(url)["train"].batches(BATCH, shuffle="block"),
-            "TensorStore": partial(_whole, url, {"http_request_concurrency": {"limit": 64}}),
+            "TensorStore": partial(_whole, url, context),
+            "TensorStore, keeping a copy": partial(_whole_and_kept, url, context, cache / "copy"),
         }
-        clear = partial(shutil.rmtree, os.environ["MNIST_STORE_CACHE"], ignore_errors=True)
+
+        def clear() -> None:
+            shutil.rmtree(cache, ignore_errors=True)
+            cache.mkdir(0o700)
+
         seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust, before=clear)
     return Result(
         "First block epoch over HTTP, 20 ms a request",

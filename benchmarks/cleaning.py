@@ -1,8 +1,10 @@
 """The deep audit on planted faults: what it finds, what it flags besides, and how long it takes."""
 
 import io
+import os
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from PIL import Image
@@ -13,6 +15,9 @@ from benchmarks.race import US, Result
 
 _PLANTED = 200
 _CLEANLAB = "cleanlab on logistic regression"
+_CLEANVISION, _HASH = "CleanVision", "imagededup's PHash"
+
+Leaks = list[tuple[int, set[int]]]
 
 
 def _recompressed(image: np.ndarray) -> np.ndarray:
@@ -44,22 +49,79 @@ def results(data: Data) -> Iterator[Result]:
     yield from wrong_labels(images, labels)
 
 
-def copies(train: np.ndarray, test: np.ndarray) -> Iterator[Result]:
+def copies(train: np.ndarray, test: np.ndarray, race: bool = True) -> Iterator[Result]:
     changes = np.repeat(list(COPIES), _PLANTED)
     planted = [COPIES[name](image) for name, image in zip(changes, test, strict=False)]
     splits = {"train": np.concatenate([train, planted]), "test": test}
-    found = mnist_store.audit(
-        {k: mnist_store.Dataset.from_arrays(v) for k, v in splits.items()}, deep=True
-    )
-    groups = found.near_leaks + found.leaks
-    is_found = np.zeros(len(test), bool)
-    for group in groups:
-        for row in (row for split, row in group if split == "test"):
-            is_found[row] = row >= len(planted) or ("train", len(train) + row) in group
+    finders = {US: _by_audit} | ({_CLEANVISION: _by_cleanvision, _HASH: _by_hash} if race else {})
+    is_found, seconds = {}, {}
+    for finder, find in finders.items():
+        leaks, seconds[finder] = find(splits)
+        is_found[finder] = np.zeros(len(test), bool)
+        for test_row, train_rows in leaks:
+            is_found[finder][test_row] |= test_row >= len(planted) or (
+                len(train) + test_row in train_rows
+            )
     for name in COPIES:
-        share = is_found[: len(planted)][changes == name].mean()
-        yield Result(f"Planted copies found, {name}", "%", {US: 100 * share}, {})
-    yield Result("Other test rows flagged", "%", {US: 100 * is_found[len(planted) :].mean()}, {})
+        shares = {k: 100 * v[: len(planted)][changes == name].mean() for k, v in is_found.items()}
+        yield Result(f"Planted copies found, {name}", "%", shares, {})
+    shares = {finder: 100 * (~found[len(planted) :]).mean() for finder, found in is_found.items()}
+    yield Result("Other test rows left alone", "%", shares, {})
+    yield Result("Finding copies", "s", seconds, {_CLEANVISION: (20, 100)})
+
+
+def _leaks(groups: Iterable[Iterable[tuple[str, int]]]) -> Leaks:
+    """Each test row of a group, with the group's training rows."""
+    leaks = []
+    for group in groups:
+        if train_rows := {row for split, row in group if split == "train"}:
+            leaks += ((row, train_rows) for split, row in group if split == "test")
+    return leaks
+
+
+def _by_audit(splits: dict[str, np.ndarray]) -> tuple[Leaks, float]:
+    start = time.perf_counter()
+    datasets = {name: mnist_store.Dataset.from_arrays(images) for name, images in splits.items()}
+    found = mnist_store.audit(datasets, deep=True)
+    return _leaks(found.near_leaks + found.leaks), time.perf_counter() - start
+
+
+def _by_cleanvision(splits: dict[str, np.ndarray]) -> tuple[Leaks, float]:
+    from cleanvision import Imagelab
+
+    with tempfile.TemporaryDirectory() as folder:
+        rows = {
+            f"{folder}/{split}-{row}.png": (split, row)
+            for split, images in splits.items()
+            for row in range(len(images))
+        }
+        for path, (split, row) in rows.items():
+            Image.fromarray(splits[split][row]).save(path)
+        start, kinds = time.perf_counter(), ("exact_duplicates", "near_duplicates")
+        lab = Imagelab(filepaths=list(rows), verbose=False)
+        lab.find_issues({kind: {} for kind in kinds}, n_jobs=os.cpu_count(), verbose=False)
+        seconds = time.perf_counter() - start
+    sets = (paths for kind in kinds for paths in lab.info[kind]["sets"])
+    return _leaks([rows[path] for path in paths] for paths in sets), seconds
+
+
+def _by_hash(splits: dict[str, np.ndarray]) -> tuple[Leaks, float]:
+    """At the widest distance that flags under 0.5% of the test rows that have no planted copy."""
+    from imagededup.methods import PHash
+
+    start, encode = time.perf_counter(), PHash(verbose=False).encode_image
+    train, test = (
+        np.array([int(encode(image_array=image), 16) for image in images], np.uint64)
+        for images in splits.values()
+    )
+    nearest = np.array([np.bitwise_count(train ^ code).min() for code in test])
+    others = np.sort(nearest[len(COPIES) * _PLANTED :])
+    widest = max(0, int(others[len(others) // 200]) - 1)
+    leaks = [
+        (row, set(np.flatnonzero(np.bitwise_count(train ^ test[row]) <= widest).tolist()))
+        for row in np.flatnonzero(nearest <= widest).tolist()
+    ]
+    return leaks, time.perf_counter() - start
 
 
 def wrong_labels(images: np.ndarray, labels: np.ndarray, race: bool = True) -> Iterator[Result]:

@@ -19,7 +19,7 @@ from benchmarks.race import BATCH, US, Result
 
 _SET_BYTES = 60_000 * 784
 _BARE, _BLOCKS, _SEQUENTIAL = "shuffled np.memmap", "block loop by hand", "sequential read"
-_WHOLE = "np.fromfile, then take"
+_WHOLE, _RUNS = "np.fromfile, then take", "random runs, only read"
 
 
 def results(data: Data) -> Iterator[Result]:
@@ -52,7 +52,7 @@ def _bare(folder: Path) -> Iterator[Any]:
 def _read_whole(folder: Path) -> Iterator[Any]:
     images = np.fromfile(folder / IMAGES, np.uint8, offset=16).reshape(-1, 28, 28)
     labels = np.array(memmaps(folder)[1])
-    return ((own, images.take(own, 0), labels[own]) for own in shuffled_indices(len(labels)))
+    return ((rows, images.take(rows, 0), labels[rows]) for rows in shuffled_indices(len(labels)))
 
 
 def _sequential(folder: Path) -> Iterator[Any]:
@@ -62,25 +62,26 @@ def _sequential(folder: Path) -> Iterator[Any]:
             yield [range(count // 784)]
 
 
-def _by_blocks(folder: Path) -> Iterator[Any]:
-    """Windows of 1,024 runs of 64 rows, with a hint for each run."""
-    labels, window = np.asarray(memmaps(folder)[1]), np.empty((1024, 64, 28, 28), np.uint8)
-    runs = np.random.permutation(len(labels) // 64)
+def _windows(folder: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows and images of 1,024 runs of 64 rows at a time, with a hint for each run."""
+    window = np.empty((1024, 64, 28, 28), np.uint8)
+    shuffled = np.random.permutation(len(memmaps(folder)[1]) // 64)
     with (folder / IMAGES).open("rb", buffering=0) as file:
-        for first in range(0, len(runs), 1024):
-            own = np.sort(runs[first : first + 1024])
-            offsets = (16 + own * window[0].nbytes).tolist()
+        for first in range(0, len(shuffled), 1024):
+            runs = np.sort(shuffled[first : first + 1024])
+            offsets = (16 + runs * window[0].nbytes).tolist()
             for offset in offsets:
                 os.posix_fadvise(file.fileno(), offset, window[0].nbytes, os.POSIX_FADV_WILLNEED)
             for run, offset in zip(window, offsets, strict=False):
                 os.preadv(file.fileno(), [run], offset)
-            rows = np.add.outer(own * 64, np.arange(64)).ravel()
-            for places in shuffled_indices(len(rows)):
-                yield (
-                    rows[places],
-                    window.reshape(-1, 28, 28).take(places, 0),
-                    labels[rows[places]],
-                )
+            yield np.add.outer(runs * 64, np.arange(64)).ravel(), window.reshape(-1, 28, 28)
+
+
+def _by_blocks(folder: Path) -> Iterator[Any]:
+    labels = np.asarray(memmaps(folder)[1])
+    for rows, images in _windows(folder):
+        for places in shuffled_indices(len(rows)):
+            yield rows[places], images.take(places, 0), labels[rows[places]]
 
 
 def _races(
@@ -96,10 +97,10 @@ def _races(
         runs[_WHOLE] = partial(_read_whole, folder)
     for run in runs.values():
         _check(run, *data.arrays())
-    runs[_SEQUENTIAL] = partial(_sequential, folder)
+    runs |= {_SEQUENTIAL: partial(_sequential, folder), _RUNS: partial(_windows, folder)}
     turns = [{name: _rate(run, folder, seconds) for name, run in runs.items()} for _ in range(3)]
     rates = {name: statistics.median(turn[name] for turn in turns) for name in runs}
-    for order, peers in {"full": (_BARE, _WHOLE), "block": (_BLOCKS, _SEQUENTIAL)}.items():
+    for order, peers in {"full": (_BARE, _WHOLE), "block": (_BLOCKS, _RUNS, _SEQUENTIAL)}.items():
         figures = {US: rates[order]} | {peer: rates[peer] for peer in peers if peer in rates}
         yield Result(f"{title}, {order} shuffle", "images/s", figures, targets)
 

@@ -1,8 +1,9 @@
-"""The audit, and the browser's first images."""
+"""The audit, `diff` and `fingerprint`, and the browser's first images."""
 
 import statistics
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import mnist_store
@@ -15,15 +16,28 @@ _READING = "reading it in order"
 
 def results(data: Data) -> Iterator[Result]:
     train = mnist_store.open(data.folder)["train"]
-    contestants = {
-        US: lambda: sum(map(len, mnist_store.audit(train).distinct.values())),
-        _READING: lambda: sum(len(batch.labels) for batch in train.batches(BATCH)),
-    }
+    images, labels = data.arrays()
+    changed = mnist_store.Dataset.from_arrays(images[1:], labels[1:])
+    copy = mnist_store.Dataset.from_arrays(images, labels)
 
-    def check(rows: int) -> None:
-        assert rows == len(train)
+    def read(*datasets: mnist_store.Dataset) -> bool:
+        counts = [sum(len(batch.labels) for batch in one.batches(BATCH)) for one in datasets]
+        return counts == list(map(len, datasets))
 
-    yield Result("Audit", "ms", scaled(race(contestants, check), 1e3), {_READING: (0.2, 0.7)})
+    def audit() -> bool:
+        return sum(map(len, mnist_store.audit(train).distinct.values())) == len(train)
+
+    def check(is_right: bool) -> None:
+        assert is_right
+
+    expected = copy.fingerprint()
+    for job, run, datasets in (
+        ("Audit", audit, [train]),
+        ("Diff", lambda: "1 removed" in str(mnist_store.diff(train, changed)), [train, changed]),
+        ("Fingerprint", lambda: train.fingerprint() == expected, [train]),
+    ):
+        seconds = race({US: run, _READING: partial(read, *datasets)}, check)
+        yield Result(job, "ms", scaled(seconds, 1e3), {_READING: (0.2, 0.7)})
 
 
 def first_images(source: Path) -> float:

@@ -60,7 +60,7 @@ def race(
                     finish(run())
                 times.append(time.perf_counter() - start)
     return {
-        name: min(statistics.median(times) for own, _, times in runs if own == name) / calls
+        name: min(statistics.median(times) for runner, _, times in runs if runner == name) / calls
         for name in contestants
     }
 
