@@ -22,6 +22,7 @@ from mnist_store._rows.views import Subset, Transformed
 _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
 _LEAST_BYTES_A_THREAD = 2**22
+_LEAST_SPREAD_BYTES = _LEAST_BYTES_A_THREAD // 8
 _GROUP_BYTES_A_THREAD = 4 * 2**20
 _LONE_GROUP_BYTES = 2**21
 
@@ -71,7 +72,7 @@ class Pipeline:
         self.row_bytes = math.prod(self.row_shape) * self.dtype.itemsize
 
         scalings = [view for view in closing if isinstance(view, Normalize)]
-        sizes = [self._given.size, *(own.size for own in primitives)] if steps else [(1, 1)]
+        sizes = [self._given.size, *(made.size for made in primitives)] if steps else [(1, 1)]
         self.is_compiled = bool(
             _kernel.native is not None
             and dtype == np.uint8
@@ -86,8 +87,8 @@ class Pipeline:
         self._scaling: list[Any] = [_NOTHING] * 2
         for view in scalings:
             self._scaling = [
-                np.resize(np.array(own, np.float32), self._made.channels)
-                for own in (view.mean, view.std)
+                np.resize(np.array(values, np.float32), self._made.channels)
+                for values in (view.mean, view.std)
             ]
         self._memory = Recycler()
         # Without steps the work waits for memory. On some CPUs a second core only adds traffic.
@@ -98,8 +99,8 @@ class Pipeline:
 
     def draw(self, positions: Indices, keys: Sequence[int]) -> list[Primitive]:
         """Each step's draws for the images at these positions."""
-        draws = (Uniform(positions, key) for key in keys)
-        return drawn(zip(self.steps, draws, strict=True), self._given)
+        draws = [Uniform(positions, key) for key in keys]
+        return drawn(zip(self.steps, draws, strict=True), self._given) if draws else []
 
     def moved(self, masks: Array, primitives: Sequence[Primitive]) -> Array:
         """Arrays whose rows begin with the pictures' height and width, moved as those were."""
@@ -118,7 +119,7 @@ class Pipeline:
                 yield self.run_plain(rows.span(start, stop), primitives, start - edges[0])
             return
         nbytes = (edges[-1] - edges[0]) * self.row_bytes
-        is_spread = nbytes > _LEAST_BYTES_A_THREAD // 8 and self._is_spread.choose()
+        is_spread = nbytes > _LEAST_SPREAD_BYTES and self._is_spread.choose()
         threads = cores() if is_spread else 1
         group_bytes = threads * _GROUP_BYTES_A_THREAD if threads > 1 else _LONE_GROUP_BYTES
         in_place, seconds = _in_place(rows, edges[0], edges[-1]), 0.0
@@ -152,7 +153,7 @@ class Pipeline:
             self._memory.array((stop - start, *self.row_shape), self.dtype)
             for start, stop in pairwise(edges)
         ]
-        steps = tuple(primitive.cut(first, len(indices)).compiled() for primitive in primitives)
+        steps = tuple([primitive.cut(first, len(indices)).compiled() for primitive in primitives])
         threads = min(
             threads, 1 + len(indices) * self.row_bytes * (1 + len(steps)) // _LEAST_BYTES_A_THREAD
         )
@@ -181,7 +182,15 @@ class Pipeline:
 
     def run(self, rows: Rows, primitives: Sequence[Primitive]) -> Array:
         """All the rows as one batch."""
-        return next(self.batches(rows, (0, len(rows)), primitives))
+        if not self.is_compiled:
+            return self.run_plain(rows.span(0, len(rows)), primitives)
+        edges = 0, len(rows)
+        if (in_place := _in_place(rows, *edges)) and not rows.is_at_hand():
+            rows.warm(np.arange(len(rows)))  # or each row would wait for the disk in turn
+        threads = cores() if primitives and len(rows) * self.row_bytes > _LEAST_SPREAD_BYTES else 1
+        return self._compiled(*(in_place or _copied(rows, *edges)), edges, primitives, 0, threads)[
+            0
+        ]
 
     def _shaped(self, size: tuple[int, int]) -> tuple[int, ...]:
         axis, channels = self.channel_axis, self._made.channels

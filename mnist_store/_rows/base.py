@@ -125,9 +125,12 @@ class Rows(ABC):
 
 def handle(arrays: tuple[Array | None, ...], rows: Rows) -> Any:
     """On the arrays that `rows` consists of, or `None` if they cannot be read in place."""
-    fit = (own is not None and own.flags.c_contiguous and own.dtype == rows.dtype for own in arrays)
-    is_usable = _kernel.native is not None and rows.row_bytes and not rows.is_text and all(fit)
-    return _kernel.native.sources(arrays, rows.row_bytes) if is_usable else None
+    if _kernel.native is None or rows.is_text or not (row_bytes := rows.row_bytes):
+        return None
+    for array in arrays:
+        if array is None or not array.flags.c_contiguous or array.dtype != rows.dtype:
+            return None
+    return _kernel.native.sources(arrays, row_bytes)
 
 
 def stored(*views: Rows) -> list[Rows]:

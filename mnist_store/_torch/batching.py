@@ -1,9 +1,23 @@
 """When a dataset may hand `DataLoader` a whole batch in place of its items."""
 
 import sys
+from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
+
+from mnist_store._rows.base import Indices
+
+
+def plain_rows(indices: Sequence[int], length: int) -> Indices | None:
+    """A sampler's batch, if it is all numbers of rows. This takes a third of NumPy's time."""
+    try:
+        rows = np.frombuffer(array("Q", indices), np.uint64)
+    except (OverflowError, TypeError):
+        return None
+    return rows.view(np.int64) if len(rows) and rows[rows.argmax()] < length else None
 
 
 class WholeBatches:

@@ -19,7 +19,7 @@ from mnist_store._rows.memory import ArrayRows
 from mnist_store._table import images as image_views
 from mnist_store._table.indexing import is_integer, row_numbers
 from mnist_store._torch import workers
-from mnist_store._torch.batching import WholeBatches
+from mnist_store._torch.batching import WholeBatches, plain_rows
 from mnist_store._torch.matching import Matcher, as_picture, is_all_torchvision, random_key
 from mnist_store._torch.samples import Samples
 
@@ -126,7 +126,9 @@ class TorchDataset(data.Dataset[Any]):
 
     @WholeBatches
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
-        samples: Sequence[Any] = self._samples(row_numbers(np.array(indices), len(self)))
+        if (rows := plain_rows(indices, length := len(self))) is None:
+            rows = row_numbers(np.array(indices), length)
+        samples: Sequence[Any] = self._samples(rows)
         return samples
 
     def _samples(self, rows: Indices, is_alone: bool = False) -> Any:

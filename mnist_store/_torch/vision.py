@@ -21,9 +21,8 @@ from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Picked
 from mnist_store._storage import atomic, containers
 from mnist_store._storage.entry import Entry
-from mnist_store._table.indexing import row_numbers
 from mnist_store._torch import stand_ins
-from mnist_store._torch.batching import WholeBatches
+from mnist_store._torch.batching import WholeBatches, plain_rows
 from mnist_store._torch.matching import Matcher
 from mnist_store._torch.samples import Samples
 
@@ -59,11 +58,10 @@ class _Batched:
     @WholeBatches
     def __getitems__(self: Any, indices: Sequence[int]) -> Sequence[Any]:
         pixels: Any = self._pixels() if hasattr(self, "data") else None
-        numbers = np.array(indices)
-        is_in_range = pixels is not None and numbers.dtype.kind == "i" and len(self) == len(pixels)
-        if not is_in_range or numbers.ndim != 1:
+        is_whole = pixels is not None and len(self) == len(pixels)
+        if not is_whole or (rows := plain_rows(indices, len(pixels))) is None:
             return [self[index] for index in indices]
-        rows, axis = row_numbers(numbers, len(pixels)), 2 if pixels.ndim == 4 else None
+        axis = 2 if pixels.ndim == 4 else None
         pictures = Picked(ArrayRows(pixels), rows)
         if found := self._inner_transforms(pixels):
             batch = stand_ins.Batch(self._matcher, pictures, axis)
