@@ -85,9 +85,8 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
 
     forms = {n: re.sub(r"\d+", "", squashed([header[n]])) for n in rest}
     counts = Counter(forms.values())
-    named = [
-        n for n in rest if isinstance(asked.images, str) and forms[n] == squashed([asked.images])
-    ]
+    asked_form = squashed([asked.images]) if isinstance(asked.images, str) else None
+    named = [n for n in rest if forms[n] == asked_form]
     if named:
         answers.append(IMAGES)
     usual = [n for n in rest if counts[forms[n]] * WIDE >= len(rest)]
@@ -106,10 +105,8 @@ def field_roles(header: list[str], places: list[int], where: str) -> dict[str, s
         )
     roles: dict[str, str] = {}
     for name in (header[place] for place in places):
-        role = (
-            ROW_NUMBER if is_unnamed(name) else SPLIT if _SPLIT.fullmatch(name.lower()) else FIELD
-        )
-        key = "index" if role == ROW_NUMBER else name
+        role = SPLIT if _SPLIT.fullmatch(name.lower()) else FIELD
+        key, role = ("index", ROW_NUMBER) if is_unnamed(name) else (name, role)
         while key in roles or key in (IMAGES, LABELS):
             key += "_"
         roles[key] = role
@@ -141,6 +138,4 @@ def _in_natural_order(places: list[int], header: list[str]) -> list[int]:
     patterns = {re.sub(r"\d+", "#", name.lower()) for name in names}
     if len(patterns) != 1 or len(set(names)) < len(names):
         return places
-    return sorted(
-        places, key=lambda n: [int(digits) for digits in re.findall(r"\d{1,9}", header[n])]
-    )
+    return sorted(places, key=lambda n: list(map(int, re.findall(r"\d{1,9}", header[n]))))

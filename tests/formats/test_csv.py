@@ -156,12 +156,12 @@ _CELL = st.one_of(
 )
 def test_the_fast_parser_agrees_with_the_plain_one_or_stands_aside(rows, separator, columns):
     layout = Layout(
-        separator, 1, list("abc"), Columns(columns[1], columns[0], []), (len(columns[1]),)
+        "file", separator, 1, list("abc"), Columns(columns[1], columns[0], []), (len(columns[1]),)
     )
     texts = [(separator or " ").join(row) + "\n" for row in rows]
     block = [Line(1, text) for text in texts if not lines.is_blank(text)]
     if block and (fast := parsing.parse_fast(block, layout)) is not None:
-        plain = parsing.parse_plain(block, layout, "file")
+        plain = parsing.parse_plain(block, layout)
         assert_same(fast.pixels.astype(float), plain.pixels)
         assert fast.others == plain.others
 

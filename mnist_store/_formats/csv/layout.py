@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -24,10 +25,13 @@ _WIDEST_SIDE_TABLE = 48
 LABEL_FIRST = advice("If the first column is the label", labels=0)
 LABEL_LAST = advice("If the last column is the label", labels=-1)
 NO_LABEL = advice("If there is no label", labels=False)
+_Sample = list[tuple[str, ...]]
+"""The first cells of each column."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    source: str
     separator: str | None
     """`None` stands for any run of spaces."""
     first_line: int
@@ -65,11 +69,8 @@ def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
     if is_numbered and _numbers_the_columns(rows[first:], lines[first].number, where):
         first += 1
     above = rows[first - 2] if first > 1 else []
-    if (
-        len(above) >= width
-        and (columns.are_pixels(above[2:-2]) or _names_columns(above))
-        and len(above) > 2
-    ):
+    is_header_above = columns.are_pixels(above[2:-2]) or _names_columns(above)
+    if is_header_above and len(above) >= max(width, 3):
         first -= 1  # a second row under the header, such as units, is named as a fault
     data = rows[first:]
     if not data:
@@ -97,7 +98,7 @@ def assign(
     width = len(header) or Counter(map(len, data)).most_common(1)[0][0]
     names = header or [f"column{n}" for n in range(width)]
     sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
-    texts = {n for n, own in enumerate(sample) if sum(map(is_number, own)) * 2 < len(own)}
+    texts = {n for n, column in enumerate(sample) if sum(map(is_number, column)) * 2 < len(data)}
     texts -= {n for n in texts if columns.are_pixels([names[n]])}
     found = columns.by_name(names, asked, where, texts)
     packed = [n for n in sorted(texts) if _is_packed(sample[n][0])]
@@ -105,28 +106,24 @@ def assign(
     if packed:
         found = _with_packed(found, packed, names, asked, where)
         count = len(spaced(sample[found.pixels[0]][0]).split())
-        return Layout(separator, first_line, names, found, columns.image_shape([], count))
+        return Layout(where, separator, first_line, names, found, columns.image_shape([], count))
     if _is_side_table(found, names, asked):
         found = _as_side_table(found, names, texts, asked)
     elif not header or not (_is_named(found, names) or asked.labels is False):
         candidates = sorted({*found.pixels, *found.labels}) if header else list(range(width))
         found = _by_position(candidates, sample, texts, names, asked, where)
         guessed = bool(found.labels) and not found.answers and found.labels[0] not in texts
-    if (
-        not found.labels
-        and header[:1] == [""]
-        and len(set(sample[0])) * 2 < len(data)
-        and asked.labels is None
-    ):
+    lacks_labels = not found.labels and asked.labels is None
+    if lacks_labels and header[:1] == [""] and len(set(sample[0])) * 2 < len(data):
         raise ChoiceError(
             f"{where} has an unnamed first column whose values repeat, like labels.",
             LABEL_FIRST,
             NO_LABEL,
         )
-    if not header and 0 not in (*found.pixels, *found.labels) and _counts_up(list(sample[0])):
+    if not header and 0 not in (*found.pixels, *found.labels) and _counts_up(sample[0]):
         names[0] = ""  # as pandas calls its index
     shape = columns.image_shape([names[n] for n in found.pixels], len(found.pixels))
-    return Layout(separator, first_line, names, found, shape, guessed)
+    return Layout(where, separator, first_line, names, found, shape, guessed)
 
 
 def _separator(lines: list[Line]) -> str | None:
@@ -174,7 +171,7 @@ def _is_packed(cell: str) -> bool:
     return len(numbers) == WIDE and all(map(is_number, numbers))
 
 
-def _counts_up(values: list[str]) -> bool:
+def _counts_up(values: Sequence[str]) -> bool:
     return all(v.isdecimal() and len(v) < 19 for v in values) and all(
         int(b) == int(a) + 1 for a, b in pairwise(values)
     )
@@ -238,16 +235,11 @@ def _as_side_table(found: Columns, names: list[str], texts: set[int], asked: Ask
 
 
 def _by_position(
-    places: list[int],
-    sample: list[tuple[str, ...]],
-    texts: set[int],
-    names: list[str],
-    asked: Asked,
-    where: str,
+    places: list[int], sample: _Sample, texts: set[int], names: list[str], asked: Asked, where: str
 ) -> Columns:
     """A run of pixels, beside a label, a row counter, both or neither."""
     size = math.prod(asked.shape) if asked.shape else math.isqrt(len(places)) ** 2
-    extra, firsts = len(places) - size, list(sample[places[0]])
+    extra, firsts = len(places) - size, sample[places[0]]
     ends_in_text = [n for n in (places[0], places[-1]) if n in texts]
     if extra == 0 and not ends_in_text:
         return Columns(places, [], [])
@@ -256,12 +248,16 @@ def _by_position(
             f"{where} has {len(places):,} columns, which shape={asked.shape} does not fit."
         )
     chosen = columns.find(asked.labels, names)
-    if chosen in places or asked.labels is False:
-        return _around_label(chosen, places, size, sample, asked, where)
-    if extra > 2 and asked.shape:
-        for pixels, label in (places[:size], places[size:]), (places[extra:], places[:extra]):
-            if _are_one_hot(label, sample):
-                return Columns(pixels, label, [])
+    if chosen in places:
+        if extra > 2 and not asked.shape:  # flat rows
+            return Columns([n for n in places if n != chosen], [chosen], [LABELS])
+        return _around_label(chosen, places, size, sample)
+    if extra > 2 and asked.shape:  # so only the values can show where the other columns are
+        for pixels, beside in (places[:size], places[size:]), (places[extra:], places[:extra]):
+            if _are_one_hot(beside, sample):
+                return Columns(pixels, [] if asked.labels is False else beside, [])
+    elif asked.labels is False:
+        return Columns(places if extra > 2 else places[extra:], [], [])
     if extra == 1 and ends_in_text:
         return Columns([n for n in places if n != ends_in_text[0]], ends_in_text[:1], [])
     if extra == 1 and len(set(firsts)) == len(firsts) > 64:
@@ -276,31 +272,15 @@ def _by_position(
     raise _unclear_error(places, asked, where)
 
 
-def _around_label(
-    chosen: int | None,
-    places: list[int],
-    size: int,
-    sample: list[tuple[str, ...]],
-    asked: Asked,
-    where: str,
-) -> Columns:
-    """The `size` pixels, where the caller has named the label's column or said there is none."""
-    extra, label = len(places) - size, [] if chosen is None else [chosen]
-    answers = [LABELS] * len(label)
-    if not asked.shape and extra > 2:  # flat rows
-        return Columns([n for n in places if n != chosen], label, answers)
-    if chosen is None:  # so only the values can show where the other columns are
-        is_after = extra > 2 and _are_one_hot(places[size:], sample)
-        if extra > 2 and not is_after and not _are_one_hot(places[:extra], sample):
-            raise _unclear_error(places, asked, where)
-    else:
-        is_after = chosen >= places[0] + max(1, extra)
-    counter = int(is_after and extra == 2 and _counts_up(list(sample[places[0]])))
+def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> Columns:
+    """The `size` pixels, where the caller has named the label's column."""
+    extra = len(places) - size
+    is_after = label >= places[0] + max(1, extra)
+    counter = int(is_after and extra == 2 and _counts_up(sample[places[0]]))
     pixels = places[counter : counter + size] if is_after else places[extra:]
     beside = sorted(set(places[counter:]) - set(pixels))
-    if label and extra > 2 and _are_one_hot(beside, sample):
-        label = beside
-    return Columns([n for n in pixels if n != chosen], label, answers)
+    labels = beside if extra > 2 and _are_one_hot(beside, sample) else [label]
+    return Columns([n for n in pixels if n != label], labels, [LABELS])
 
 
 def _unclear_error(places: list[int], asked: Asked, where: str) -> ChoiceError:
@@ -314,7 +294,7 @@ def _unclear_error(places: list[int], asked: Asked, where: str) -> ChoiceError:
     )
 
 
-def _are_one_hot(places: list[int], sample: list[tuple[str, ...]]) -> bool:
+def _are_one_hot(places: list[int], sample: _Sample) -> bool:
     due = [0] * (len(places) - 1) + [1]
     return all(
         all(map(is_number, row)) and sorted(float(cell.replace(",", ".")) for cell in row) == due

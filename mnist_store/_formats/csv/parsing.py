@@ -27,32 +27,30 @@ def parse_fast(block: list[Line], layout: Layout) -> Parsed | None:
     separator, lead, trail = layout.separator, min(places), layout.width - 1 - max(places)
     is_one_run = lead + len(places) + trail == layout.width
     # Spreadsheets pad every line with the same number of empty cells.
-    padding = (
-        separator * max(0, block[0].text.count(separator) + 1 - layout.width) if separator else ""
-    )
+    padding = separator * (block[0].text.count(separator) + 1 - layout.width) if separator else ""
     texts, others = [], []
     for line in block:
         if is_one_run and '"' not in line.text:
             *before, rest = line.text.rstrip(" \n").removesuffix(padding).split(separator, lead)
             text, *after = rest.rsplit(separator, trail)
-            own = [cell.strip() for cell in before + after]
+            beside = [cell.strip() for cell in before + after]
         else:
             found = _padded(line, layout)
             if len(found) != layout.width:
                 return None
             text = (separator or " ").join(found[n] or "?" for n in sorted(places))
-            own = [found[n] for n in layout.others]
-        if len(own) != len(layout.others) or not text.strip():
+            beside = [found[n] for n in layout.others]
+        if len(beside) != len(layout.others) or not text.strip():
             return None
         texts.append(spaced(text) if layout.is_packed else text)
-        others.append(own)
+        others.append(beside)
     size = math.prod(layout.image_shape)
     pixels = _numbers(texts, None if layout.is_packed else separator, size)
     if pixels is None or pixels.shape != (len(block), size):
         return None
-    return Parsed(
-        pixels if places == sorted(places) else pixels[:, np.argsort(np.argsort(places))], others
-    )
+    if places != sorted(places):
+        pixels = pixels[:, np.argsort(np.argsort(places))]
+    return Parsed(pixels, others)
 
 
 def _numbers(texts: list[str], separator: str | None, size: int) -> Array | None:
@@ -74,7 +72,7 @@ def _numbers(texts: list[str], separator: str | None, size: int) -> Array | None
     return None
 
 
-def parse_plain(block: list[Line], layout: Layout, where: str) -> Parsed:
+def parse_plain(block: list[Line], layout: Layout) -> Parsed:
     """The same, cell by cell, so that a bad one can be named."""
     size, places = math.prod(layout.image_shape), layout.columns.pixels
     pixels, others = [], []
@@ -82,21 +80,17 @@ def parse_plain(block: list[Line], layout: Layout, where: str) -> Parsed:
         found = _padded(line, layout)
         if len(found) != layout.width:
             raise FormatError(
-                f"{where}, line {line.number}, column {min(len(found), layout.width) + 1}: the "
-                f"line has {len(found):,} cells where {layout.width:,} are due. The file may be "
-                "cut off, or its header may not name every column; mend that."
+                f"{layout.source}, line {line.number}, column {min(len(found), layout.width) + 1}: "
+                f"the line has {len(found):,} cells where {layout.width:,} are due. The file may "
+                "be cut off, or its header may not name every column; mend that."
             )
-        values = (
-            spaced(found[places[0]]).split() if layout.is_packed else [found[n] for n in places]
-        )
-        if len(values) != size:
-            raise bad_cell(
-                where, line, places[0], layout, f"has {len(values):,} pixels, not {size:,}"
-            )
-        for place, value in enumerate(values):
+        values = [found[n] for n in places]
+        if layout.is_packed and len(values := spaced(values[0]).split()) != size:
+            raise bad_cell(line, places[0], layout, f"has {len(values):,} pixels, not {size:,}")
+        for pixel, value in enumerate(values):
             if not is_number(value):
-                column = places[0 if layout.is_packed else place]
-                raise bad_cell(where, line, column, layout, "is not a number")
+                column = places[0 if layout.is_packed else pixel]
+                raise bad_cell(line, column, layout, "is not a number")
         pixels.append([float(value.replace(",", ".")) for value in values])
         others.append([found[n] for n in layout.others])
     return Parsed(np.array(pixels), others)
@@ -112,12 +106,12 @@ def _padded(line: Line, layout: Layout) -> list[str]:
     return found
 
 
-def bad_cell(where: str, line: Line, column: int, layout: Layout, problem: str) -> FormatError:
+def bad_cell(line: Line, column: int, layout: Layout, problem: str) -> FormatError:
     cell, name = _padded(line, layout)[column], layout.header[column]
     title = "" if name == f"column{column}" else f" ({name[:40]!r})"
     return FormatError(
-        f"{where}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} {problem}. "
-        "Mend that cell, or remove its line."
+        f"{layout.source}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} "
+        f"{problem}. Mend that cell, or remove its line."
     )
 
 
@@ -132,9 +126,7 @@ def pixel_type(pixels: Array, first_line: str) -> np.dtype[Any]:
     return np.dtype(np.uint8)
 
 
-def as_stored(
-    pixels: Array, dtype: np.dtype[Any], block: list[Line], layout: Layout, where: str
-) -> Array:
+def as_stored(pixels: Array, dtype: np.dtype[Any], block: list[Line], layout: Layout) -> Array:
     with np.errstate(all="ignore"):
         stored = np.ascontiguousarray(pixels, dtype)
     if pixels.dtype != dtype:
@@ -143,7 +135,5 @@ def as_stored(
             row, place = np.argwhere(wrong)[0]
             kind = "a whole number from 0 to 255" if dtype == np.uint8 else f"a {dtype} value"
             column = layout.columns.pixels[0 if layout.is_packed else place]
-            raise bad_cell(
-                where, block[row], column, layout, f"is not {kind}, as the other pixels are"
-            )
+            raise bad_cell(block[row], column, layout, f"is not {kind}, as the other pixels are")
     return stored.reshape(len(stored), *layout.image_shape)

@@ -31,8 +31,6 @@ _TABLE = re.compile(
     rb"|(?i:\.(png|jpe?g)\"?[,;|\t ][^\n]{1,99}\n[^\n]{1,199}\.(png|jpe?g))"  # a list of pictures
 )
 _NUMBERS = re.compile(rb"(?:(?<![A-Za-z])\d[^,;|\t \r\n]*[,;|\t ]+[\"\[ ]*[-+.]?){15}\d")
-
-
 _SOURCE_CODE = re.compile(rb"[{}<>]|\w ?= ?\S")
 
 
@@ -41,9 +39,8 @@ def recognises(head: bytes, entry: Entry) -> bool:
         return False
     name = names.parse(entry.name)
     is_text = entry.name.lower().endswith(".txt")
-    if re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name) or (
-        is_text and name.is_telling and not name.words
-    ):
+    is_named_as_data = is_text and name.is_telling and not name.words
+    if is_named_as_data or re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name):
         return True
     return _TABLE.search(head) is not None and (is_text or not _SOURCE_CODE.search(head))
 
@@ -83,16 +80,12 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     fields = columns.field_roles(header, places, spool.source)
     ends, dtype = _Ends(), None
     for block in blocks:
-        parsed = parsing.parse_fast(block, layout) or parsing.parse_plain(
-            block, layout, spool.source
-        )
+        parsed = parsing.parse_fast(block, layout) or parsing.parse_plain(block, layout)
         for column, cells in zip(values.values(), zip(*parsed.others, strict=True), strict=True):
             column.add(cells, block)
         if layout.columns.pixels:
             dtype = dtype or parsing.pixel_type(parsed.pixels, block[0].text)
-            spool.append(
-                IMAGES, parsing.as_stored(parsed.pixels, dtype, block, layout, spool.source)
-            )
+            spool.append(IMAGES, parsing.as_stored(parsed.pixels, dtype, block, layout))
         if layout.label_is_guessed:
             ends.add([row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels)
     if layout.label_is_guessed:
@@ -112,13 +105,10 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
 
 
 def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
-    if all(
-        piece.dtype.kind == "T" and set(piece.tolist()) <= {"True", "False"} for piece in pieces
-    ):
-        pieces = tuple(
-            (piece == "True").astype(np.uint8) for piece in pieces
-        )  # as pandas writes one-hot
-    if any(piece.dtype.kind == "T" for piece in pieces):
+    are_texts = [piece.dtype.kind == "T" for piece in pieces]
+    if all(are_texts) and all(set(piece.tolist()) <= {"True", "False"} for piece in pieces):
+        return (np.stack(pieces, axis=1) == "True").astype(np.uint8)  # as pandas writes one-hot
+    if any(are_texts):
         raise FormatError(
             f"{where} has several label columns with text. Pick one with labels= (--labels)."
         )
@@ -149,9 +139,9 @@ class _Ends:
             spool.contents.doubt(doubt(f"{guess} it could number the rows.", LABEL_FIRST, NO_LABEL))
         blank = ({0}, {255})
         last_may_be = _looks_like_labels(lasts) and lasts.total() > 2 * len(lasts)
-        if (set(firsts) in blank and set(lasts) not in blank) or (
-            last_may_be and (not _looks_like_labels(firsts) or max(lasts) > self._brightest)
-        ):
+        only_first_is_blank = set(firsts) in blank and set(lasts) not in blank
+        last_is_likelier = not _looks_like_labels(firsts) or max(lasts) > self._brightest
+        if only_first_is_blank or (last_may_be and last_is_likelier):
             raise ChoiceError(
                 f"{spool.source} has no header, and its last column looks more like labels than "
                 "its first.",

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -34,12 +33,11 @@ class ValueColumn:
         self._words: Counter[str] = Counter()
         self._spellings: dict[float, str] = {}
         self._clash: tuple[str, ...] = ()
-        self._errors: dict[str, FormatError] = {}
+        self._word_error: FormatError | None = None
 
     def add(self, cells: tuple[str, ...], block: list[Line]) -> None:
         def error(cell: str, problem: str) -> FormatError:
-            line = block[cells.index(cell)]
-            return bad_cell(self._spool.source, line, self._place, self._layout, problem)
+            return bad_cell(block[cells.index(cell)], self._place, self._layout, problem)
 
         for cell, count in Counter(cells).items():
             if is_number(cell) and not (self._layout.separator == "," and "," in cell):
@@ -51,8 +49,8 @@ class ValueColumn:
                 raise error(cell, "is no label")
             elif len(self._words) < _MOST_WORDS:
                 self._words[cell] += count
-                if self._is_label and not self._errors:
-                    self._errors[cell] = error(cell, "is not a number, as the other labels are")
+                if self._is_label and not self._word_error:
+                    self._word_error = error(cell, "is not a number, as the other labels are")
         self._spool.append(self._key, np.array(cells, TEXT))
 
     def _note_spelling(self, cell: str) -> None:
@@ -67,11 +65,10 @@ class ValueColumn:
         """The values, as texts or in the narrowest type that holds them."""
         are_gaps = all(map(_MISSING.fullmatch, self._words))
         is_chosen = "labels" in self._layout.columns.answers
-        are_strays = max(self._words.values(), default=0) == 1 and self._numbers > 2 * len(
-            self._words
-        )
-        if self._errors and self._numbers and (are_gaps or (are_strays and not is_chosen)):
-            raise next(iter(self._errors.values()))
+        are_single = max(self._words.values(), default=0) == 1
+        are_strays = are_single and self._numbers > 2 * len(self._words)
+        if self._word_error and self._numbers and (are_gaps or (are_strays and not is_chosen)):
+            raise self._word_error
         is_text = not (are_gaps and self._numbers) or self._has_codes
         if self._clash and not is_text:
             merged = (
@@ -98,7 +95,6 @@ def unescaped(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
-def _as_float(text: str) -> Any:
-    return (
-        float(text.replace(",", ".")) if is_number(text) or text.lower().endswith("inf") else np.nan
-    )
+def _as_float(text: str) -> float:
+    has_value = is_number(text) or text.lower().endswith("inf")
+    return float(text.replace(",", ".")) if has_value else np.nan

@@ -38,9 +38,8 @@ def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
     folder.mkdir()
     for split, table in splits.items():
         write_file({split: table}, folder / f"{split}.csv", advance)
-    if (
-        described := sidecar.describe(splits, {f"{split}.csv": split for split in splits})
-    ).is_needed:
+    files = {f"{split}.csv": split for split in splits}
+    if (described := sidecar.describe(splits, files)).is_needed:
         (folder / sidecar.NAME).write_bytes(bytes(described))
 
 
@@ -58,22 +57,19 @@ def _write(table: Table, file: BinaryIO, advance: Advance) -> None:
         *labels, images = pieces[: len(numbers)]
         text = _lines([*map(_in_full, labels), images])
         if fields:
-            cells = (
-                map(_as_text, _in_full(piece).ravel().tolist()) for piece in pieces[len(numbers) :]
-            )
-            text = b"".join(
-                b",".join(row) + b"\n" for row in zip(text.splitlines(), *cells, strict=True)
-            )
+            values = (_in_full(piece).ravel().tolist() for piece in pieces[len(numbers) :])
+            rows = zip(text.splitlines(), *(map(_as_text, field) for field in values), strict=True)
+            text = b"".join(b",".join(row) + b"\n" for row in rows)
         file.write(text)
         advance(sum(piece.nbytes for piece in pieces))
 
 
 def _header(table: Table) -> list[str]:
     shape = table.image_shape
-    is_plain = len(shape) < 2 or shape == (shape[0], shape[0])
-    pixels = (
-        [f"pixel{n}" for n in range(math.prod(shape))] if is_plain else columns.pixel_names(shape)
-    )
+    if len(shape) < 2 or shape == (shape[0], shape[0]):
+        pixels = [f"pixel{n}" for n in range(math.prod(shape))]
+    else:
+        pixels = columns.pixel_names(shape)
     width = 0 if table.labels is None else math.prod(table.labels.shape[1:])
     return (["label"] if width == 1 else [f"label{n}" for n in range(width)]) + pixels
 
