@@ -26,6 +26,7 @@ _META_FILES = ("batches.meta", "meta")
 _BATCH = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?(\.gz)?", re.IGNORECASE)
 _WHOLE_SPLIT = re.compile(r"(train|test)(\.bin)?", re.IGNORECASE)
 _KEYS = re.compile(rb"batch_label|(fine|coarse)_labels|filenames")
+_ROLES = {"data": IMAGES, "labels": LABELS, "fine_labels": LABELS}
 _PIXELS = 3072
 _RECORDS_AT_ONCE = 1024
 
@@ -79,9 +80,7 @@ def _unpack_pickle(entry: Entry, spool: Spool) -> None:
             advice("To read it as it is", format="pickle"),
         )
     for key, array in arrays.items():
-        spool.contents.roles[key] = {"data": IMAGES, "labels": LABELS, "fine_labels": LABELS}.get(
-            key, FIELD
-        )
+        spool.contents.roles[key] = _ROLES.get(key, FIELD)
         if key != "data":
             pickled.keep(key, array, spool)
     for piece in pickled.pieces(arrays["data"]):
@@ -90,8 +89,8 @@ def _unpack_pickle(entry: Entry, spool: Spool) -> None:
 
 def _unpack_records(entry: Entry, spool: Spool) -> None:
     is_ten = _is_batch(entry) or entry.size() % (_PIXELS + 2)
-    labels = {"labels": LABELS} if is_ten else {"coarse_labels": FIELD, "fine_labels": LABELS}
-    spool.contents.roles = {"data": IMAGES, **labels}
+    labels = ["labels"] if is_ten else ["coarse_labels", "fine_labels"]
+    spool.contents.roles = {key: _ROLES.get(key, FIELD) for key in ("data", *labels)}
     record_bytes = len(labels) + _PIXELS
     with entry.unpacked(progress=True) as stream:
         while data := stream.read(_RECORDS_AT_ONCE * record_bytes):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import names
 from mnist_store._formats.base import Format
 from mnist_store._formats.imported import imported
-from mnist_store._formats.spool import COPY_BYTES, Spool
+from mnist_store._formats.spool import Spool
 from mnist_store._formats.unpickler import Blob, PickledArray, Unpickler
-from mnist_store._rows.base import TEXT, Array
+from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
 from mnist_store._storage.entry import Entry
 
 _START = re.compile(rb"\x80[\x02-\x05].|\(*(cnumpy\.|[dl]p[01]\n|[}\]]q[\0\1])", re.DOTALL)
@@ -72,22 +72,18 @@ def named_arrays(content: Any, entry: Entry, spool: Spool) -> dict[str, PickledA
 
 
 def keep(key: str, array: PickledArray | Array, spool: Spool) -> None:
-    if not isinstance(array, PickledArray):
-        spool.append(key, array)
-    elif array.strides is None and list(array.axes) in (
-        sorted(array.axes),
-        sorted(array.axes, reverse=True),
-    ):
-        is_fortran = list(array.axes) != sorted(array.axes)
-        spool.declare(key, _as_file(array, spool), array.shape, array.dtype, fortran=is_fortran)
-    else:
-        for piece in pieces(array):
-            spool.append(key, piece)
+    """Values that lie whole and in order in a file of the spool stay there."""
+    match array:
+        case PickledArray(values=Blob(file), strides=None):
+            spool.declare(key, file, array.shape, array.dtype, fortran=array.fortran)
+        case _:
+            for piece in pieces(array):
+                spool.append(key, piece)
 
 
 def pieces(array: PickledArray | Array) -> Iterator[Array]:
     values = _values(array) if isinstance(array, PickledArray) else array
-    step = max(1, 4 * COPY_BYTES // max(1, values[:1].nbytes))
+    step = max(1, PIECE_BYTES * len(values) // max(1, values.nbytes))
     return (np.array(values[first : first + step]) for first in range(0, max(1, len(values)), step))
 
 
@@ -97,10 +93,9 @@ def _values(array: PickledArray) -> Array:
         flat: Array = np.memmap(array.values.file, array.dtype, "r")
     else:
         flat = np.frombuffer(bytes(array.values), array.dtype)
-    if array.strides is not None:  # NumPy checks that they stay inside
-        return np.ndarray(array.shape, array.dtype, flat, array.offset, array.strides)
-    shape = [array.shape[axis] for axis in array.axes]
-    return flat.reshape(shape).transpose(np.argsort(array.axes))
+    order: Any = "F" if array.fortran else "C"
+    # NumPy checks that the strides stay inside the values.
+    return np.ndarray(array.shape, array.dtype, flat, array.offset, array.strides, order)
 
 
 def _unpack(entry: Entry, spool: Spool) -> None:
@@ -116,7 +111,7 @@ def _unpack(entry: Entry, spool: Spool) -> None:
         if not (are_bytes and key in floats and (name.role or not name.words)):
             keep(key, array, spool)
             continue
-        is_flat = len(array.shape) == 2 and getattr(array, "axes", ()) != (1, 0)
+        is_flat = len(array.shape) == 2 and not getattr(array, "fortran", False)
         side = square_side(array.shape[1]) if is_flat else 0
         for piece in pieces(array):
             pixels = (piece * np.float32(256)).astype(np.uint8)
@@ -144,9 +139,7 @@ def _named(value: Any, name: str, depth: int) -> Iterator[tuple[str, PickledArra
             yield from _named(item, f"{name}/{key}".lstrip("/"), depth + 1)
     elif isinstance(value, PickledArray) and value.is_rows and value.dtype.kind not in "SU":
         yield name, value
-    elif (isinstance(value, dict | list | tuple) and value) or (
-        isinstance(value, PickledArray) and value.shape
-    ):
+    elif _rank(value) or (isinstance(value, dict) and value):
         yield name, _as_array(value)
 
 
@@ -192,10 +185,8 @@ def _as_array(value: Any) -> Array | None:
     """Numbers, texts or small arrays, from a list or from an array of objects."""
     shape: tuple[int, ...] = (-1,)
     if isinstance(value, PickledArray):
-        shape, value = (
-            value.shape,
-            _values(value).ravel().tolist() if value.is_rows else value.values,
-        )
+        shape = value.shape
+        value = _values(value).ravel().tolist() if value.is_rows else value.values
     if not isinstance(value, list | tuple):
         return None
     if shape[1:] in ((), (1,)) and all(isinstance(item, str | bytes) for item in value):
@@ -220,14 +211,6 @@ def _as_array(value: Any) -> Array | None:
         return array.reshape(*shape, *array.shape[1:]) if array.dtype.kind in "biuf" else None
     except ValueError:  # rows of several shapes
         return None
-
-
-def _as_file(array: PickledArray, spool: Spool) -> BinaryIO:
-    if isinstance(array.values, Blob):
-        return array.values.file
-    file = spool.new_file()
-    file.write(bytes(array.values))
-    return file
 
 
 FORMAT = Format(

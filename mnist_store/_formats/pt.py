@@ -35,6 +35,7 @@ _TYPES = {
     "Float": "f4",
     "Double": "f8",
 }
+_PICKLE = re.compile(r"[^/]*/data\.pkl")
 _MODEL = re.compile(rb"state_dict|optimizer|torch\.nn\.|[.\0](weight|bias)(_\w+)?[q\x94]")
 
 
@@ -95,7 +96,7 @@ class _TorchUnpickler(Unpickler):
         if all(shape) and last >= storage.count:
             raise ValueError("a tensor reaches beyond its storage")
         self._spool.check_room(math.prod(shape) * size)
-        tensor = PickledArray(shape, storage.dtype, tuple(range(len(shape))))
+        tensor = PickledArray(shape, storage.dtype)
         is_whole = math.prod(shape) == storage.count and not first
         if not (is_whole and steps == tuple(math.prod(shape[n + 1 :]) for n in range(len(shape)))):
             tensor.offset, tensor.strides = first * size, tuple(step * size for step in steps)
@@ -108,25 +109,25 @@ class _TorchUnpickler(Unpickler):
             tensor.values = values
 
 
-def _pickle_in(entry: Entry) -> Entry | None:
-    found = (name for name in entry.members() if re.fullmatch(r"[^/]*/data\.pkl", name))
-    return next(map(entry.inside, found), None)
+def _pickle_in(entry: Entry, head: bytes) -> Entry | None:
+    members = entry.members() if head.startswith(ZIP_MAGIC) else ()
+    return next((entry.inside(name) for name in members if _PICKLE.fullmatch(name)), None)
 
 
 def _recognises(head: bytes, entry: Entry) -> bool:
-    if head.startswith(ZIP_MAGIC):
-        return not entry.name.lower().endswith(".zip") and _pickle_in(entry) is not None
-    return head.startswith(b"\x80") and _OLD_MAGIC in head[:32]
+    if head.startswith(b"\x80"):
+        return _OLD_MAGIC in head[:32]
+    return not entry.name.lower().endswith(".zip") and _pickle_in(entry, head) is not None
 
 
 def _glance(file: File) -> Kind:
-    inner = _pickle_in(file.entry) if file.head.startswith(ZIP_MAGIC) else None
+    inner = _pickle_in(file.entry, file.head)
     return Kind.NOTHING if _MODEL.search(inner.head()[0] if inner else file.head) else Kind.BUNDLE
 
 
 def _unpack(entry: Entry, spool: Spool) -> None:
     with explained(str(entry), "PyTorch's tensors"):
-        inner = _pickle_in(entry) if entry.head()[0].startswith(ZIP_MAGIC) else None
+        inner = _pickle_in(entry, entry.head()[0])
         content = _load_zip(inner, spool) if inner else _load_old(entry, spool)
         for key, array in pickled.named_arrays(content, entry, spool).items():
             pickled.keep(key, array, spool)

@@ -10,7 +10,7 @@ import math
 import pickletools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from mnist_store._formats.spool import COPY_BYTES, Spool
 _IN_MEMORY_BYTES = 2**16
 _IN_MEMORY_TOTAL = 2**26
 _MOST_BLOBS = 100
+_OBJECT = np.dtype(object)
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
 _LENGTH_BYTES = {
     **dict.fromkeys(("SHORT_BINSTRING", "SHORT_BINBYTES", "SHORT_BINUNICODE"), 1),
@@ -56,19 +57,18 @@ class _Type:
     def resolve(self) -> np.dtype[Any]:
         spelled = self.byte_order + self.code
         is_plain = re.fullmatch(r"[<>|=](b1|[iu][1248]|f(2|4|8|16)|[SU][1-9]\d{0,5})", spelled)
-        return np.dtype(spelled if is_plain else object)
+        return np.dtype(spelled) if is_plain else _OBJECT
 
 
 @dataclass
 class PickledArray:
     shape: tuple[int, ...] = ()
-    dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(object))
-    axes: tuple[int, ...] = ()
-    """The axes from the slowest in memory to the fastest."""
+    dtype: np.dtype[Any] = _OBJECT
     values: bytes | Blob | list[Any] = b""
     """For an array of objects, a list of them."""
+    fortran: bool = False
     strides: tuple[int, ...] | None = None
-    """In bytes, with `offset`, for a view of only some of the values."""
+    """In bytes, with `offset`, unless it is just its values in C's or Fortran's order."""
     offset: int = 0
 
     @property
@@ -228,19 +228,10 @@ class Unpickler:
                 return _Type(_text(code))
             case Named("_reconstruct"), _:
                 return PickledArray()
-            case Named("_frombuffer"), (values, kind, shape, "C" | "F" as order, *_):
+            case Named("_frombuffer"), (values, kind, shape, "C" | "F" | "K" as order, *axes):
                 array = PickledArray()
                 self._build(array, (1, shape, kind, order == "F", values))
-                return array
-            case Named("_frombuffer"), (values, kind, shape, "K", tuple(axes)):
-                array = PickledArray()
-                self._build(array, (1, shape, kind, False, values))
-                if sorted(axes[:64]) != list(range(len(shape))):
-                    raise ValueError("its axes do not match its shape")
-                # The shape is given as it lies in memory, and `axes` say how to transpose that.
-                array.shape = tuple(shape[axis] for axis in axes)
-                array.axes = tuple(axes.index(axis) for axis in range(len(axes)))
-                return array
+                return _transposed(array, *axes) if order == "K" else array
             case Named("_convert_to_stringdtype_kwargs"), _:
                 return _Type("O")
             case Named("bytearray"), (bytes() | Blob() as values,):
@@ -263,17 +254,23 @@ class Unpickler:
                 if not all(type(size) is int for size in shape[:64]):
                     raise TypeError("a shape must be integers")
                 target.shape, target.dtype = shape, kind.resolve()
-                target.axes = tuple(range(len(shape)))[:: -1 if fortran else 1]
-                target.values = values
+                target.values, target.fortran = values, bool(fortran)
                 if target.is_rows:
                     check_shape(self._name, shape, target.dtype.itemsize)
-                    nbytes = (
-                        values.nbytes if isinstance(values, Blob) else memoryview(values).nbytes
-                    )
+                    nbytes = (values if isinstance(values, Blob) else memoryview(values)).nbytes
                     if nbytes != math.prod(shape) * target.dtype.itemsize:
                         raise ValueError(f"{nbytes} bytes do not fill the shape {shape}")
             case _:
                 raise self._refusal("builds an object that is not a NumPy array")
+
+
+def _transposed(array: PickledArray, axes: tuple[int, ...]) -> PickledArray:
+    """Protocol 5 gives the shape as it lies in memory, and then how to transpose that."""
+    if len(axes) > 64 or sorted(axes) != list(range(len(array.shape))):
+        raise ValueError("its axes do not match its shape")
+    array.strides = tuple(math.prod(array.shape[n + 1 :]) * array.dtype.itemsize for n in axes)
+    array.shape = tuple(array.shape[n] for n in axes)
+    return array
 
 
 def _items(flat: list[Any]) -> Iterator[tuple[str, Any]]:

@@ -74,3 +74,9 @@ def test_labels_and_images_may_be_lists(tmp_path, train):
         assert_holds(opened(tmp_path, content)["train"], *train)
     for words in (np.array(["b", "a"]), np.array(["b", "a"], object), np.array(["b", "a"], "T")):
         assert opened(tmp_path, (train[0][:2], words))["train"].labels.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_countless_empty_rows_take_no_time(tmp_path, dtype):
+    with pytest.raises(mnist_store.MnistStoreError, match=r"data\.pkl"):
+        opened(tmp_path, (np.empty((2**50, 0), dtype), [1, 2]))
