@@ -31,12 +31,6 @@ class Importable(Protocol):
 
 def imported(source: Importable, importer: Callable[..., None], *options: Any) -> Contents:
     """What `importer(source, spool, *options)` makes. It runs only if the source has changed."""
-    return _imported(source, importer, options)[1]
-
-
-def _imported(
-    source: Importable, importer: Callable[..., None], options: tuple[Any, ...]
-) -> tuple[dict[str, FileRows], Contents]:
     version = source.version()
 
     def build(folder: Path) -> None:
@@ -58,14 +52,14 @@ def _imported(
             rows.origin, rows.opened_version = source.location, version
             rows.is_copy = True
             rows.reopen = partial(_reopen, source, importer, options, name)
-        return arrays, contents
+        return contents
     raise changed_error(f"the cached copy of {source}")
 
 
 def _reopen(
     source: Importable, importer: Callable[..., None], options: tuple[Any, ...], name: str
 ) -> FileRows:
-    arrays, _ = _imported(source, importer, options)
-    if name not in arrays:
+    rows = imported(source, importer, *options).arrays.get(name)
+    if not isinstance(rows, FileRows):
         raise changed_error(str(source))
-    return arrays[name]
+    return rows

@@ -1,6 +1,7 @@
 """Streaming any images to temporary files, and mapping them from there."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,11 @@ _MOST_PIECE_ROWS = 4096
 
 def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:
     def fill(spool: Spool) -> None:
-        for piece in _pieces(_checked(items)):
-            for name in piece[0]:
+        rows = _checked(items)
+        for first in rows:
+            count = min(_MOST_PIECE_ROWS, PIECE_BYTES // max(1, first[IMAGES].nbytes))
+            piece = [first, *islice(rows, count)]
+            for name in first:
                 column = [row[name] for row in piece]
                 dtype = common_type([(value.dtype, [value]) for value in column])
                 spool.append(name, np.stack(column, dtype=dtype, casting="unsafe"))
@@ -29,17 +33,6 @@ def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:
     arrays = temporary(fill)
     labels = arrays.pop(LABELS, None)
     return with_labels(Table(arrays), labels, classes)
-
-
-def _pieces(rows: Iterator[dict[str, Array]]) -> Iterator[list[dict[str, Array]]]:
-    piece: list[dict[str, Array]] = []
-    for row in rows:
-        piece.append(row)
-        if len(piece) == _MOST_PIECE_ROWS or len(piece) * row[IMAGES].nbytes >= PIECE_BYTES:
-            yield piece
-            piece = []
-    if piece:
-        yield piece
 
 
 def _checked(items: Any) -> Iterator[dict[str, Array]]:

@@ -36,10 +36,7 @@ def _unpack(
     with lines.read(entry) as found:
         for block in lines.blocks(line for line in found if not line.text.startswith("#")):
             labels, counts, indices, values = _parse(block, str(entry))
-            lowest, highest = (
-                min(lowest, indices.min(initial=1)),
-                max(highest, indices.max(initial=0)),
-            )
+            lowest, highest = indices.min(initial=lowest), indices.max(initial=highest)
             is_bytes = bool(((values == np.floor(values)) & (values >= 0) & (values <= 255)).all())
             for array in (counts, indices, values.astype(np.uint8 if is_bytes else np.float32)):
                 np.save(pairs, array)
@@ -51,24 +48,23 @@ def _unpack(
         lowest, spool.contents.answers = first_index, [IMAGES]
     width = _width(int(highest - lowest + 1), shape, spool)
     if first_index is None and lowest and highest < width:
-        spool.contents.doubt(
-            doubt(
-                f"{entry} uses neither the first nor the last pixel, so it does not show where its "
-                "indices start. They are read from 1, as libsvm counts.",
-                advice("To confirm that", images=1),
-                advice("If scikit-learn wrote it", images=0),
-            )
+        guess = (
+            f"{entry} uses neither the first nor the last pixel, so it does not show where its "
+            "indices start. They are read from 1, as libsvm counts."
         )
+        calls = advice("To confirm that", images=1), advice("If scikit-learn wrote it", images=0)
+        spool.contents.doubt(doubt(guess, *calls))
     pairs.seek(0)
     for _ in range(blocks):
         counts, indices, values = (np.load(pairs) for _ in range(3))
         edges, step = np.append(0, np.cumsum(counts)), max(1, PIECE_BYTES // width)
         spool.check_room(len(counts) * width)
         for first in range(0, len(counts), step):
-            own = counts[first : first + step]
-            chosen = slice(edges[first], edges[first + len(own)])
-            rows = np.zeros((len(own), width), np.uint8 if are_bytes else np.float32)
-            rows[np.repeat(np.arange(len(own)), own), indices[chosen] - lowest] = values[chosen]
+            last = min(first + step, len(counts))
+            chosen = slice(edges[first], edges[last])
+            row_of_pair = np.repeat(np.arange(last - first), counts[first:last])
+            rows = np.zeros((last - first, width), np.uint8 if are_bytes else np.float32)
+            rows[row_of_pair, indices[chosen] - lowest] = values[chosen]
             spool.append(IMAGES, rows)
     spool.narrow(LABELS)
     spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS}
@@ -86,11 +82,8 @@ def _parse(block: list[Line], where: str) -> tuple[Array, Array, Array, Array]:
         starts = np.cumsum(1 + 2 * counts) - 1 - 2 * counts
         indices, values = np.delete(numbers, starts).reshape(-1, 2).T
         places = np.repeat(np.arange(len(block)), counts) * (MAX_COLUMNS + 1) + indices
-        if (
-            not (abs(numbers) < 2**127).all()
-            or (indices > MAX_COLUMNS).any()
-            or (np.diff(places) <= 0).any()
-        ):
+        are_in_range = (abs(numbers) < 2**127).all() and (indices <= MAX_COLUMNS).all()
+        if not are_in_range or (np.diff(places) <= 0).any():
             raise ValueError
     except ValueError:
         for line in block if len(block) > 1 else ():

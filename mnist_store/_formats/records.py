@@ -33,7 +33,8 @@ def spool_records(records: Iterable[Mapping[str, Any]], asked: Asked, spool: Spo
         count += len(piece)
     for key in (key for key in contents.unread if key in spool):
         spool.take_back(key)
-    _name_labels([key for key in contents.roles if key in spool], asked, spool)
+    if asked.labels is not False:
+        _name_labels([key for key in contents.roles if key in spool], asked, spool)
 
 
 def _append(key: str, values: list[Any], spool: Spool) -> bool:
@@ -54,8 +55,6 @@ def _append(key: str, values: list[Any], spool: Spool) -> bool:
 def _name_labels(keys: list[str], asked: Asked, spool: Spool) -> None:
     is_asked = asked.labels in keys
     for key in [asked.labels] if is_asked else filter(columns.is_label, keys):
-        if asked.labels is False:
-            return
         spool.contents.roles[key] = LABELS
         spool.contents.answers += [LABELS] if is_asked else []
         if any((p == "" if p.dtype.kind == "T" else p != p).any() for p in spool.pieces(key)):

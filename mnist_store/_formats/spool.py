@@ -1,5 +1,6 @@
 """Where a reader puts what it unpacks: files of raw values, each declared as an array."""
 
+import itertools
 import json
 import math
 import os
@@ -40,7 +41,7 @@ class Spool:
         """What the reader learns beyond the arrays."""
         self._declared: dict[str, _Declared] = {}
         self._files: list[BinaryIO] = []
-        self._count = 0
+        self._file_names = map(str, itertools.count(1))
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +60,7 @@ class Spool:
             (self.folder / _INDEX).write_text(json.dumps(index))
 
     def new_file(self) -> BinaryIO:
-        self._files.append((self.folder / self._new_name()).open("w+b"))
+        self._files.append((self.folder / next(self._file_names)).open("w+b"))
         return self._files[-1]
 
     def check_room(self, nbytes: int) -> None:
@@ -101,7 +102,7 @@ class Spool:
         """Grow an array of numbers or texts. Numbers widen to the type that holds them all."""
         kind = _TEXT if rows.dtype.kind == "T" else rows.dtype.str
         if name not in self._declared:
-            self._declared[name] = _Declared(self._new_name(), 0, (0, *rows.shape[1:]), kind)
+            self._declared[name] = _Declared(next(self._file_names), 0, (0, *rows.shape[1:]), kind)
         elif kind != (old := self._declared[name].dtype):
             wide = common_type([(np.dtype(old), self.pieces(name)), (rows.dtype, [rows])])
             for piece in self.take_back(name) if wide != old else ():
@@ -122,13 +123,10 @@ class Spool:
         """Store floats that are all whole, as many programs write labels, as integers."""
         if name not in self or "f" not in self._declared[name].dtype:
             return
-        if all(
-            ((piece == np.floor(piece)) & (abs(piece) < 2**53)).all() for piece in self.pieces(name)
-        ):
+        if all(((p == np.floor(p)) & (abs(p) < 2**53)).all() for p in self.pieces(name)):
             for piece in self.take_back(name):
-                self.append(
-                    name, piece.astype(narrowest(piece.min(initial=0), piece.max(initial=0)))
-                )
+                dtype = narrowest(piece.min(initial=0), piece.max(initial=0))
+                self.append(name, piece.astype(dtype))
 
     def __contains__(self, name: str) -> bool:
         return name in self._declared
@@ -146,10 +144,6 @@ class Spool:
     def take_back(self, name: str) -> Iterator[Array]:
         """The same, and the name is free again."""
         return _pieces(self.folder, self._declared.pop(name))
-
-    def _new_name(self) -> str:
-        self._count += 1
-        return str(self._count)
 
 
 def _append_texts(path: Path, texts: Array) -> None:

@@ -6,6 +6,7 @@ A key is a path up to the first dot of its last part. The tar is streamed, and n
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import Any
@@ -71,13 +72,11 @@ def _decoded(extension: str, data: bytes) -> dict[str, Any]:
 
 
 def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
-    decoders: dict[str, Decoder] = {}
+    decoders: dict[str, Decoder] = defaultdict(lambda: Decoder(spool, asked.channels, asked.size))
     waiting: dict[str, list[Encoded]] = {}
 
     def decode_waiting() -> None:
         for title, pictures in waiting.items():
-            if title not in decoders:
-                decoders[title] = Decoder(spool, asked.channels, asked.size)
             decoders[title].add(title, pictures)
         waiting.clear()
 

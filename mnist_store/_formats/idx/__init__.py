@@ -13,7 +13,7 @@ FORMAT = Format(
     reader.claim,
     lambda head, entry: reader.recognises(head),
     suffixes=("ubyte", "idx"),
-    glance=lambda file: Kind.SIDE if reader.rank(file.head) == 1 else Kind.ARRAY,
+    glance=lambda file: Kind.SIDE if file.head[3] == 1 else Kind.ARRAY,  # by its rank
     is_lazy=True,
     exports=(
         Export("idx", writer.write_folder, _ownership),

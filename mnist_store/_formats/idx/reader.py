@@ -74,21 +74,18 @@ def is_little_endian(head: bytes) -> bool:
     return recognises(head[3::-1]) and 1 <= head[0] <= MAX_RANK
 
 
-def rank(head: bytes) -> int:
-    return head[3]
-
-
 def read_header(stream: BinaryIO, name: str) -> Header:
     magic = stream.read(4)
     if not recognises(magic):
         raise FormatError(f"{name} is not an IDX file: it starts with {magic!r}. Get it again.")
-    sizes = stream.read(4 * rank(magic))
-    if len(sizes) < 4 * rank(magic):
+    rank = magic[3]
+    sizes = stream.read(4 * rank)
+    if len(sizes) < 4 * rank:
         raise CorruptDataError(
             f"{name} is truncated: it ends inside its header. "
             "The download probably stopped early; fetch it again."
         )
-    header = Header(TYPES[magic[2]], struct.unpack(f">{rank(magic)}I", sizes))
+    header = Header(TYPES[magic[2]], struct.unpack(f">{rank}I", sizes))
     check_shape(name, header.shape, header.dtype.itemsize)
     return header
 
@@ -143,22 +140,17 @@ def mapped(entry: Entry, packed: bool, channels: int | None = None) -> MappedRow
     return rows
 
 
-def header_of(rows: MappedRows | RangedRows) -> Header:
-    """The header in front of rows that `mapped` returned."""
-    return Header(rows.stored_dtype, rows.shape[: rows.offset // 4 - 1])
-
-
 def header_if_any(rows: Rows) -> Header | None:
-    """The same for rows of any format. Those of others start later, or at 0."""
+    """The header in front of rows that are IDX. Those of other formats start later, or at 0."""
     if isinstance(rows, MappedRows | RangedRows) and 0 < rows.offset <= 4 + 4 * len(rows.shape):
-        return header_of(rows)
+        return Header(rows.stored_dtype, rows.shape[: rows.offset // 4 - 1])
     return None
 
 
-def _check_channels(rows: MappedRows | RangedRows, name: str, channels: int | None) -> None:
+def _check_channels(rows: Rows, name: str, channels: int | None) -> None:
     """Colour under a 3-D header looks just like a wrong count, so the user must vouch for it."""
-    header, found = header_of(rows), rows.shape[-1]
-    if header.shape != rows.shape and channels != found:
+    header, found = header_if_any(rows), rows.shape[-1]
+    if header and header.shape != rows.shape and channels != found:
         raise ChoiceError(
             f"{name} holds exactly {found} times the bytes that its header "
             f"({dimensions(header.shape)}) promises, which suggests colour pixels.",

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from types import TracebackType
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -102,8 +101,8 @@ def write_rows(
 
 def stored_type(rows: Rows, name: str) -> np.dtype[Any]:
     """The IDX type of these rows: their own if IDX has it, else the narrowest that will do."""
-    if (own := rows.dtype.newbyteorder(">")) in TYPES.values():
-        return own
+    if (big_endian := rows.dtype.newbyteorder(">")) in TYPES.values():
+        return big_endian
     if rows.dtype.kind == "f":
         return np.dtype(">f4" if rows.dtype.itemsize < 4 else ">f8")
     low = high = 0
@@ -152,13 +151,8 @@ class IdxWriter:
         self._stack.enter_context(self._writing())
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._stack.__exit__(kind, error, traceback)
+    def __exit__(self, *raised: Any) -> None:
+        self._stack.__exit__(*raised)
 
     def append(self, rows: Any) -> None:
         """Add one row or many. If any of them is refused, none is added.
