@@ -248,3 +248,10 @@ def test_ids_that_do_not_match_are_counted_and_named(tmp_path):
 def test_a_line_of_any_kind_of_space_is_blank(tmp_path, separator, space):
     text = f"5 0 1 2 3\n{space}\n3 9 9 0 4\n".replace(" ", separator)
     assert opened(tmp_path, text).labels.tolist() == [5, 3]
+
+
+def test_a_column_of_whole_images_cannot_be_the_label(tmp_path):
+    cells = [" ".join(map(str, row)) for row in PIXELS.to_numpy()]
+    pd.DataFrame({"label": LABELS, "pixels": cells}).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(FormatError, match="column 2 holds an image in each cell"):
+        mnist_store.open(tmp_path / "a.csv", labels=-1)

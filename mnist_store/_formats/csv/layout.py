@@ -205,9 +205,15 @@ def _with_packed(
             f"{where} has several columns that hold an image in a cell.",
             *(advice("To choose", images=names[n]) for n in packed[:3]),
         )
-    if chosen in packed:
-        return Columns([chosen], found.labels, [*found.answers, IMAGES])
-    return found._replace(pixels=packed)
+    place = chosen if chosen in packed else packed[0]
+    if place in found.labels:
+        raise ChoiceError(
+            f"{where}: column {place + 1} holds an image in each cell, so it cannot be the label. "
+            "Name another with labels= (--labels).",
+            NO_LABEL,
+        )
+    answers = [*found.answers, IMAGES] if place == chosen else found.answers
+    return Columns([place], found.labels, answers)
 
 
 def _is_named(found: Columns, names: list[str]) -> bool:
