@@ -107,7 +107,7 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
 def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
     are_texts = [piece.dtype.kind == "T" for piece in pieces]
     if all(are_texts) and all(set(piece.tolist()) <= {"True", "False"} for piece in pieces):
-        return (np.stack(pieces, axis=1) == "True").astype(np.uint8)  # as pandas writes one-hot
+        return np.array(np.stack(pieces, axis=1) == "True", np.uint8)  # as pandas writes one-hot
     if any(are_texts):
         raise FormatError(
             f"{where} has several label columns with text. Pick one with labels= (--labels)."
