@@ -156,12 +156,12 @@ _CELL = st.one_of(
 )
 def test_the_fast_parser_agrees_with_the_plain_one_or_stands_aside(rows, separator, columns):
     layout = Layout(
-        separator, 1, list("abc"), Columns(columns[1], columns[0], []), (len(columns[1]),)
+        "file", separator, 1, list("abc"), Columns(columns[1], columns[0], []), (len(columns[1]),)
     )
     texts = [(separator or " ").join(row) + "\n" for row in rows]
     block = [Line(1, text) for text in texts if not lines.is_blank(text)]
     if block and (fast := parsing.parse_fast(block, layout)) is not None:
-        plain = parsing.parse_plain(block, layout, "file")
+        plain = parsing.parse_plain(block, layout)
         assert_same(fast.pixels.astype(float), plain.pixels)
         assert fast.others == plain.others
 
@@ -248,3 +248,10 @@ def test_ids_that_do_not_match_are_counted_and_named(tmp_path):
 def test_a_line_of_any_kind_of_space_is_blank(tmp_path, separator, space):
     text = f"5 0 1 2 3\n{space}\n3 9 9 0 4\n".replace(" ", separator)
     assert opened(tmp_path, text).labels.tolist() == [5, 3]
+
+
+def test_a_column_of_whole_images_cannot_be_the_label(tmp_path):
+    cells = [" ".join(map(str, row)) for row in PIXELS.to_numpy()]
+    pd.DataFrame({"label": LABELS, "pixels": cells}).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(FormatError, match="column 2 holds an image in each cell"):
+        mnist_store.open(tmp_path / "a.csv", labels=-1)
