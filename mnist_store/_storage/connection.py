@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from functools import cache
 from http import HTTPStatus
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from mnist_store._base.extras import missing_extra
 from mnist_store._base.threads import stop_if_abandoned
@@ -21,8 +21,12 @@ _AT_ONCE = 64
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")
 _CHECK = "Check the address, the network and your storage_options, and try again."
 
-Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
-"""A method's arguments, by position and by name."""
+
+class Call(NamedTuple):
+    where: str
+    """Its file, as messages name it."""
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
 
 
 class RequestError(OSError):
@@ -56,15 +60,13 @@ class Connection:
     def call(
         self,
         method: str,
-        where: Sequence[str],
         calls: Sequence[Call],
         verb: str = "read",
         is_cut: Callable[[int, Any], bool] = lambda number, result: False,
     ) -> list[Any]:
         """The result of each call, or the error if that says that the file is missing or refused.
 
-        Other failures are tried again, and then raised. `where` names each call's file, and
-        `is_cut` tells a result that has ended early.
+        Other failures are tried again, and then raised. `is_cut` tells a result that ended early.
         """
 
         def attempt(numbers: list[int]) -> dict[int, Any]:
@@ -79,7 +81,7 @@ class Connection:
             if isinstance(answer, OSError) and retrying.is_local(answer):
                 raise answer
             if retrying.may_pass(answer):
-                raise self.failure(f"cannot {verb} {where[number]}", answer) from None
+                raise self.failure(f"cannot {verb} {calls[number].where}", answer) from None
         return [answers[number] for number in range(len(calls))]
 
     def failure(self, problem: str, error: BaseException) -> OSError:
@@ -110,7 +112,7 @@ class Connection:
 
         if not self.system.async_impl:
             while waiting:
-                number, (arguments, options) = waiting.pop()
+                number, (_, arguments, options) = waiting.pop()
                 stop_if_abandoned()
                 try:
                     with self._lock:  # FTP and its like have one connection, which threads garble
@@ -125,7 +127,7 @@ class Connection:
 
         async def drain() -> None:
             while waiting:
-                number, (arguments, options) = waiting.pop()
+                number, (_, arguments, options) = waiting.pop()
                 try:
                     done[number] = await function(*arguments, **options)
                 except Exception as error:
@@ -155,20 +157,18 @@ def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
     protocol = url.partition("://")[0].rpartition("::")[2].lower()
     is_chained = "::" in url.partition("://")[0]
+    given = options.get(protocol, {}) if is_chained else options
     # A remembered listing would hide what other processes write.
-    own = {"use_listings_cache": False, **(options.get(protocol, {}) if is_chained else options)}
+    full = {"use_listings_cache": False, **given}
     if protocol in ("http", "https"):
-        own = _for_http(protocol, own)
+        full = _for_http(protocol, full)
     elif protocol in ("s3", "s3a"):
         limits = dict.fromkeys(("connect_timeout", "read_timeout"), TIMEOUT_SECONDS)
-        own["config_kwargs"] = {
-            **limits,
-            "retries": {"total_max_attempts": 1},
-            **own.get("config_kwargs", {}),
-        }
+        defaults = {**limits, "retries": {"total_max_attempts": 1}}
+        full["config_kwargs"] = {**defaults, **full.get("config_kwargs", {})}
     elif not get_filesystem_class(protocol).async_impl:
-        own["skip_instance_cache"] = True  # so that our lock guards all use of it
-    return {**options, protocol: own} if is_chained else own
+        full["skip_instance_cache"] = True  # so that our lock guards all use of it
+    return {**options, protocol: full} if is_chained else full
 
 
 def _for_http(protocol: str, given: dict[str, Any]) -> dict[str, Any]:

@@ -23,17 +23,9 @@ Info: TypeAlias = dict[str, Any]
 """What fsspec tells of a file."""
 
 _SPARE = ".partial"
-_VALIDATORS = (
-    "ETag",
-    "etag",
-    "generation",
-    "Last-Modified",
-    "LastModified",
-    "last_modified",
-    "mtime",
-    "modify",
-    "created",
-)
+_TAGS = ("ETag", "etag", "generation")
+_TIMES = ("Last-Modified", "LastModified", "last_modified", "mtime", "modify", "created")
+_VALIDATORS = (*_TAGS, *_TIMES)
 _DOWNLOADS_AT_ONCE = 4
 _WITHOUT_SECRETS = (
     "This dataset was unpickled, and a pickle holds no storage_options, password or signature. "
@@ -51,11 +43,8 @@ class Remote(Target):
         if self.is_http:  # only what cannot be sent as it is
             url = quote(url.partition("#")[0], safe=string.punctuation)
         address, mark, query = url.partition("?") if self.is_http else (url, "", "")
-        self._url, self._query, self._options = (
-            address.rstrip("/"),
-            mark + query,
-            dict(options or {}),
-        )
+        self._url, self._query = address.rstrip("/"), mark + query
+        self._options = dict(options or {})
         self.location = self.origin = redacted(self._url)
         self._credentials = credentials.Credentials(self._url + self._query, self._options)
         self._has_secrets = self._credentials != (self.location, {})
@@ -109,13 +98,13 @@ class Remote(Target):
         return self.read_files([key])[0]
 
     def read_files(self, keys: list[str]) -> list[bytes | None]:
-        return self._ask("cat_file", keys)
+        return self._ask("cat_file", [*map(self._call, keys)])
 
     def start_of(self, key: str, count: int) -> tuple[bytes, bool]:
         """A file's first bytes, and whether the server sent only those."""
         if not self._connected().is_plain_http:
             return self.read_ranges([Request(key, 0, count)])[0] or b"", not self.is_http
-        found = self._ask(START, [key], [((count,), {})])[0]
+        (found,) = self._ask(START, [self._call(key, count)])
         if not found:
             raise changed_error(self.where(key))
         return found[0], found[1]
@@ -130,26 +119,19 @@ class Remote(Target):
 
     def _read_metadata(self, keys: list[str]) -> list[bytes | None]:
         """Some servers refuse what they lack, so a refusal counts as missing, unless all are."""
-        if self._ignores_ranges is not None:
-            return self._documents(keys, [{}] * len(keys))
+        calls = [*map(self._call, keys)]
         # One byte is asked for alongside, to learn at no cost whether the server honours ranges.
-        probed = keys[0] if keys else "zarr.json"
-        *answers, probe = self._documents(
-            [*keys, probed], [*[{}] * len(keys), {"start": 0, "end": 1}]
-        )
-        self._ignores_ranges = None if probe is None else len(probe) > 1
-        return answers
-
-    def _documents(self, keys: list[str], ranges: list[dict[str, int]]) -> list[bytes | None]:
-        calls: list[Call] = [
-            ((self._path(key),), own) for key, own in zip(keys, ranges, strict=True)
-        ]
-        answers = self._connected().call("cat_file", [self.where(key) for key in keys], calls)
+        if is_probing := self._ignores_ranges is None:
+            calls.append(self._call(keys[0] if keys else "zarr.json", start=0, end=1))
+        answers = self._connected().call("cat_file", calls)
         refusals = [a for a in answers if isinstance(a, Exception) and retrying.is_refused(a)]
         self._is_readable |= any(isinstance(answer, bytes) for answer in answers)
         if refusals and not self._is_readable:
-            raise self._connected().failure(f"cannot read {self.where(keys[0])}", refusals[0])
-        return [None if isinstance(answer, Exception) else answer for answer in answers]
+            raise self._connected().failure(f"cannot read {calls[0].where}", refusals[0])
+        documents = [None if isinstance(answer, Exception) else answer for answer in answers]
+        if is_probing and (probe := documents.pop()) is not None:
+            self._ignores_ranges = len(probe) > 1
+        return documents
 
     def read_ranges(self, requests: list[Request]) -> list[bytes | None]:
         def is_cut(number: int, data: bytes) -> bool:
@@ -157,8 +139,8 @@ class Remote(Target):
             key, start, stop = requests[number]
             return len(data) < stop - start and (self.size(key) or 0) >= stop
 
-        ranges: list[Call] = [((), {"start": start, "end": stop}) for _, start, stop in requests]
-        answers = self._ask("cat_file", [request.key for request in requests], ranges, is_cut)
+        calls = [self._call(key, start=start, end=stop) for key, start, stop in requests]
+        answers = self._ask("cat_file", calls, is_cut)
         for number, (_, start, stop) in enumerate(requests):
             if len(answers[number] or b"") > stop - start:
                 answers[number], self._ignores_ranges = answers[number][start:stop], True
@@ -187,7 +169,7 @@ class Remote(Target):
             return path.exists() and path.stat().st_size < (size or 0)
 
         path.unlink(missing_ok=True)
-        self._ask("get_file", [key], [((str(path),), options)], is_cut)
+        self._ask("get_file", [self._call(key, str(path), **options)], is_cut)
         return path.exists()
 
     def size(self, key: str) -> int | None:
@@ -199,24 +181,24 @@ class Remote(Target):
         return None if info is None else version_of(info)
 
     def version_of_tree(self, key: str) -> str | None:
-        found = None if self.is_http else self._ask("find", [key], [((), {"detail": True})])[0]
-        files = [(path, info) for path, info in sorted((found or {}).items())]
+        files = [] if self.is_http else sorted(self._files_under(key).items())
         if not files or not all(has_validator(info) for _, info in files):
             return None
         return cache.digest(repr([(path, version_of(info)) for path, info in files]))
 
+    def _files_under(self, key: str) -> dict[str, Info]:
+        return self._ask("find", [self._call(key, detail=True)])[0] or {}
+
     def infos(self, keys: list[str], may_be_refused: bool = False) -> list[Info | None]:
-        if not may_be_refused:
-            return self._ask("info", keys)
-        calls: list[Call] = [((self._path(key),), {}) for key in keys]
-        answers = self._connected().call("info", [*map(self.where, keys)], calls)
+        calls = [*map(self._call, keys)]
+        answers = (self._connected().call if may_be_refused else self._ask)("info", calls)
         return [None if isinstance(answer, Exception) else answer for answer in answers]
 
     def listing(self, key: str) -> dict[str, Info] | None:
         """What a folder holds, by name, or `None` if it cannot be listed."""
         folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"
         url = folder + self._query if self.is_http else self._path(key)
-        (found,) = self._connected().call("ls", [self.where(key)], [((url,), {"detail": True})])
+        (found,) = self._connected().call("ls", [Call(self.where(key), (url,), {"detail": True})])
         listed = {}
         for info in () if isinstance(found, Exception) else found:
             name = info["name"].rstrip("/").removeprefix(folder)
@@ -232,32 +214,33 @@ class Remote(Target):
         buffer = io.BytesIO()
         yield buffer
         self._make_room(key)
-        self._change("pipe_file", [key], [((self._path(key), buffer.getvalue()), {})])
+        self._change("pipe_file", [self._call(key, buffer.getvalue())])
 
     def sizes(self) -> dict[str, int]:
         root = self._connected().root
-        (found,) = self._ask("find", [""], [((), {"detail": True})])
         sizes = {
             path[len(root) + 1 :]: info["size"]
-            for path, info in (found or {}).items()
+            for path, info in self._files_under("").items()
             # Some stores list a folder as an empty object.
             if info["size"] or not (path == root or path.endswith("/"))
         }
         return {key: size for key, size in sizes.items() if not key.startswith(f"{_SPARE}/")}
 
     def delete(self, keys: list[str]) -> None:
-        self._ask("rm_file", keys)
+        self._ask("rm_file", [*map(self._call, keys)])
 
     def copy_from(self, other: "Remote", keys: list[str]) -> None:
         """Copy within one store, without the bytes coming here."""
         for key in keys:
             self._make_room(key)
-        self._change("cp_file", keys, [((other._path(key), self._path(key)), {}) for key in keys])
+        calls = [Call(self.where(key), (other._path(key), self._path(key)), {}) for key in keys]
+        self._change("cp_file", calls)
 
     def _make_room(self, key: str) -> None:
         # Object stores have no folders, and asking for one can create a bucket.
         if not self._connected().system.async_impl:
-            self._change("makedirs", [key], [((self._path(key).rpartition("/")[0], True), {})])
+            folder = self._path(key).rpartition("/")[0]
+            self._change("makedirs", [Call(self.where(key), (folder, True), {})])
 
     def _connected(self) -> Connection:
         if self._connection is None or self._connection.process != os.getpid():
@@ -268,32 +251,29 @@ class Remote(Target):
         root = self._connected().root
         return (f"{root}/{quote(key) if self.is_http else key}" if key else root) + self._query
 
+    def _call(self, key: str, *arguments: Any, **options: Any) -> Call:
+        """For a method whose first argument is the key's path."""
+        return Call(self.where(key), (self._path(key), *arguments), options)
+
     def _ask(
         self,
         method: str,
-        keys: list[str],
-        more: list[Call] | None = None,
+        calls: list[Call],
         is_cut: Callable[[int, Any], bool] = lambda number, result: False,
     ) -> list[Any]:
-        """Call a method on each key's path. A missing file gives `None`."""
-        calls: list[Call] = [
-            ((self._path(key), *arguments), options)
-            for key, (arguments, options) in zip(keys, more or [((), {})] * len(keys), strict=True)
-        ]
-        where = [self.where(key) for key in keys]
-        answers = self._connected().call(method, where, calls, "read", is_cut)
+        """The result of each call. A missing file gives `None`."""
+        answers = self._connected().call(method, calls, "read", is_cut)
         for number, answer in enumerate(answers):
             if isinstance(answer, Exception):
                 if retrying.is_refused(answer):
-                    raise self._connected().failure(f"cannot read {where[number]}", answer)
+                    raise self._connected().failure(f"cannot read {calls[number].where}", answer)
                 answers[number] = None if retrying.is_missing(answer) else b""  # past the end
         return answers
 
-    def _change(self, method: str, keys: list[str], calls: list[Call]) -> None:
-        answers = self._connected().call(method, [self.where(key) for key in keys], calls, "write")
-        for key, answer in zip(keys, answers, strict=True):
+    def _change(self, method: str, calls: list[Call]) -> None:
+        for call, answer in zip(calls, self._connected().call(method, calls, "write"), strict=True):
             if isinstance(answer, Exception):
-                raise self._connected().failure(f"cannot write {self.where(key)}", answer)
+                raise self._connected().failure(f"cannot write {call.where}", answer)
 
 
 def _restore(location: str, had_secrets: bool) -> Remote:
