@@ -27,22 +27,11 @@ class Entrusted(Generic[T]):
         self.cargo, self._addresses = cargo, list(addresses)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Arguments are unpickled in order, so the secrets are known before the cargo needs them.
-        return _arrived, (_Announcement(self._addresses), self.cargo)
+        secrets = {address: KNOWN[address] for address in self._addresses if address in KNOWN}
+        # State is unpickled after the call, so the secrets are known before the cargo needs them.
+        return _arrived, (secrets,), {"cargo": self.cargo}
 
 
-class _Announcement:
-    def __init__(self, addresses: list[str]) -> None:
-        self._secrets = {address: KNOWN[address] for address in addresses if address in KNOWN}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _learn, (self._secrets,)
-
-
-def _learn(secrets: dict[str, Credentials]) -> list[str]:
+def _arrived(secrets: dict[str, Credentials]) -> Entrusted[Any]:
     KNOWN.update(secrets)
-    return list(secrets)
-
-
-def _arrived(addresses: list[str], cargo: T) -> Entrusted[T]:
-    return Entrusted(cargo, addresses)
+    return Entrusted(None, secrets)
