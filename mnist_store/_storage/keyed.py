@@ -151,12 +151,10 @@ class Folder(Target):
         return sorted(os.listdir(self.where(key))) if os.path.isdir(self.where(key)) else []
 
     def outer(self, depth: int) -> tuple[Storage, str] | None:
-        parts = Path(self.location).parts
-        return (
-            (Folder(str(Path(*parts[:-depth]))), "/".join(parts[-depth:]))
-            if parts[:-depth]
-            else None
-        )
+        path = Path(self.location)
+        if len(path.parents) < depth:
+            return None
+        return Folder(str(path.parents[depth - 1])), "/".join(path.parts[-depth:])
 
     @contextmanager
     def create(self, key: str) -> Iterator[BinaryIO]:
@@ -189,14 +187,6 @@ class Folder(Target):
                 os.rmdir(folder)
 
 
-class _Member(NamedTuple):
-    header: int
-    size: int
-    stored_size: int
-    method: int
-    checksum: int
-
-
 class Zipped(Storage):
     """The files under `prefix` in a zip or a tar, read in place if they are stored uncompressed."""
 
@@ -205,19 +195,12 @@ class Zipped(Storage):
         self._entry, self._prefix, self.is_far = entry, prefix, entry.is_far
         self.origin, self.location = entry.location, f"{entry.location}/{prefix}".rstrip("/")
         self._members = {
-            info.filename.removeprefix(prefix): _Member(
-                max(0, info.header_offset),
-                info.file_size,
-                info.compress_size,
-                info.compress_type,
-                info.CRC,
-            )
+            info.filename.removeprefix(prefix): info
             for info in entry.zip_index()
             if info.filename.startswith(prefix) and not info.is_dir()
         }
         self._starts: dict[str, int] = {}
         self._zip = "" if self.is_far else as_zip(entry.path)
-        self.is_stored = not any(member.method for member in self._members.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Zipped, (self._entry, self._prefix)
@@ -235,7 +218,7 @@ class Zipped(Storage):
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
         # A local header's name and extra field may differ in length from the directory's.
         new = [*{key for key, _, _ in requests if key in self._members and key not in self._starts}]
-        ends = [self._members[key].header + 30 for key in new]
+        ends = [max(0, self._members[key].header_offset) + 30 for key in new]
         for key, end, data in zip(new, ends, self._read([(n - 4, n) for n in ends]), strict=True):
             if data is not None and len(data) == 4:
                 self._starts[key] = end + sum(struct.unpack("<HH", data))
@@ -246,15 +229,15 @@ class Zipped(Storage):
     def _range(self, request: Request) -> tuple[int, int]:
         key, start, stop = request
         first, member = self._starts[key], self._members[key]
-        if member.method:
-            return first, first + member.stored_size
-        return first + start, first + max(start, min(stop, member.size))
+        if member.compress_type:
+            return first, first + member.compress_size
+        return first + start, first + max(start, min(stop, member.file_size))
 
     def _unpacked(self, request: Request, packed: bytes | None) -> bytes | None:
         key, start, stop = request
-        if packed is None or not (member := self._members[key]).method:
+        if packed is None or not (member := self._members[key]).compress_type:
             return packed
-        if member.method != zlib.DEFLATED:
+        if member.compress_type != zlib.DEFLATED:
             raise FormatError(f"{self.origin} is compressed by an unusual method. Unzip it.")
         try:
             return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, max(1, stop))[start:stop]
@@ -265,19 +248,15 @@ class Zipped(Storage):
 
     def read_whole(self, key: str, most: int) -> bytes | None:
         data = super().read_whole(key, most)
-        if (
-            data is not None
-            and len(data) < most
-            and zlib.crc32(data) != self._members[key].checksum
-        ):
+        if data is not None and len(data) < most and zlib.crc32(data) != self._members[key].CRC:
             raise CorruptDataError(f"{self.where(key)} fails the zip's checksum. Fetch it again.")
         return data
 
     def size(self, key: str) -> int | None:
-        return self._members[key].size if key in self._members else None
+        return self._members[key].file_size if key in self._members else None
 
     def sizes(self) -> dict[str, int]:
-        return {key: member.size for key, member in self._members.items()}
+        return {key: member.file_size for key, member in self._members.items()}
 
     def version(self, key: str) -> str | None:
         if self.is_far:
@@ -290,7 +269,7 @@ class Zipped(Storage):
         return sorted({name.partition("/")[0] for name in inside})
 
     def require_stored(self) -> None:
-        if not self.is_stored:
+        if any(member.compress_type for member in self._members.values()):
             raise FormatError(
                 f"{self.origin} is an archive that was compressed again when it was zipped, so "
                 "its chunks cannot be read in place. Unzip it, or zip it with `zip -0`."

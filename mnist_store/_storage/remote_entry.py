@@ -1,12 +1,13 @@
 """A file or a folder at a URL. A file is downloaded only when something asks for its `path`."""
 
-import io
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from fsspec.spec import AbstractBufferedFile
 
 from mnist_store._base.errors import DatasetNotFoundError, changed_error
 from mnist_store._storage import cache, containers, streams
@@ -143,7 +144,7 @@ class RemoteEntry(Entry):
             return super().head()
         if not head.startswith(streams.COMPRESSED):
             return head, False
-        with streams.borrowed(self._seekable(), str(self)) as stream:
+        with streams.borrowed(_RangeFile(self), str(self)) as stream:
             return stream.read(HEAD_BYTES), True
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes | None]:
@@ -162,12 +163,9 @@ class RemoteEntry(Entry):
         if self.current_version() != self.version():
             raise changed_error(self.location)
 
-    def _seekable(self) -> io.BufferedReader:
-        return io.BufferedReader(_RangeFile(self), _SMALL_BYTES)
-
     def zip_index(self) -> list[zipfile.ZipInfo]:
         def read() -> list[zipfile.ZipInfo]:
-            with containers.explained_zip(self.location), zipfile.ZipFile(self._seekable()) as file:
+            with containers.explained_zip(self.location), zipfile.ZipFile(_RangeFile(self)) as file:
                 return file.infolist()
 
         return self._learned("index", read) if self._is_ranged_zip else super().zip_index()
@@ -202,22 +200,10 @@ def _is_data(info: Info) -> bool:
     return info.get("type") == "file" and info.get("mimetype") != "text/html"
 
 
-class _RangeFile(io.RawIOBase):
+class _RangeFile(AbstractBufferedFile):  # type: ignore[misc]
     def __init__(self, entry: RemoteEntry) -> None:
-        self._entry, self._at = entry, 0
+        self._entry = entry
+        super().__init__(None, str(entry), block_size=_SMALL_BYTES, size=entry.size())
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._entry.size())[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        stop = min(self._at + len(buffer), self._entry.size())
-        data = self._entry.read_ranges([(self._at, stop)])[0] or b""
-        buffer[: len(data)], self._at = data, self._at + len(data)
-        return len(data)
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._entry.read_ranges([(start, end)])[0] or b""

@@ -1,5 +1,6 @@
 """Files and folders at URLs open as local ones do, and nothing is fetched twice."""
 
+import gzip
 import os
 import pickle
 import threading
@@ -11,6 +12,8 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset, DataWarning, MnistStoreError
+from mnist_store._storage.remote import Remote
+from mnist_store._storage.remote_entry import RemoteEntry
 from tests.support.files import assert_holds, assert_same, digits, put, put_classic
 from tests.support.s3 import BUCKET
 
@@ -47,6 +50,14 @@ def test_one_image_costs_little_and_all_epochs_one_download(tmp_path, web, name,
             assert_same(images, X[rows])
             assert labels.tolist() == Y[rows].tolist()
         assert fetched(web) < most
+
+
+def test_a_large_packed_file_shows_its_first_bytes_without_being_downloaded(tmp_path, web):
+    content = np.random.default_rng(0).bytes(2**20)
+    put(tmp_path / "noise.gz", gzip.compress(content))
+    entry = RemoteEntry(Remote(f"{web.url}/noise.gz", None), "", {})
+    assert entry.head() == (content[:4096], True)
+    assert fetched(web) < 100_000
 
 
 def test_a_file_that_changes_gives_an_error_and_then_its_new_rows(tmp_path, web):
