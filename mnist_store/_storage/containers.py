@@ -51,8 +51,8 @@ def kept_open() -> Iterator[None]:
 def open_zip(path: str) -> Iterator["zipfile.ZipFile"]:
     import zipfile
 
-    with ExitStack() as own:
-        stack, opened = _kept.get() or (own, {})
+    with ExitStack() as just_here:
+        stack, opened = _kept.get() or (just_here, {})
         # Or a replaced zip's old members would be cached as those of the new one.
         if (key := f"{path} {stamp(os.stat(path))}") not in opened:
             with explained_zip(path):
@@ -116,11 +116,11 @@ def tar_files(
     """Each file's name, size and bytes, in order. A link or a device has no bytes."""
     import tarfile
 
-    with ExitStack() as stack:
-        file = streams.watched(open(path, "rb"), path, os.path.getsize(path) * progress, stack)  # noqa: SIM115
-        stream = streams.decompressed(file, path, stack)
+    nbytes = os.path.getsize(path) if progress else 0
+    with open(path, "rb") as file, streams.decompressed(file, path, nbytes) as stream:
         try:
-            yield _tar_files(stack.enter_context(tarfile.open(mode="r|", fileobj=stream)))
+            with tarfile.open(mode="r|", fileobj=stream) as tar:
+                yield _tar_files(tar)
         except tarfile.TarError as error:
             raise CorruptDataError(
                 f"{path} is a truncated or damaged tar ({error}). "

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_error
@@ -166,8 +166,6 @@ class Entry(_Place):
     @contextmanager
     def unpacked(self, progress: bool = False) -> Iterator[io.BufferedReader]:
         """The content as a stream. Reading it to the end checks the packing's own checksums."""
-        with ExitStack() as stack:
-            stream = stack.enter_context(self.stored())
-            if progress:
-                stream = streams.watched(stream, str(self), self.size(), stack)
-            yield streams.decompressed(stream, str(self), stack)
+        nbytes = self.size() if progress else 0
+        with self.stored() as stored, streams.decompressed(stored, str(self), nbytes) as stream:
+            yield stream

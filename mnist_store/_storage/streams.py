@@ -1,9 +1,9 @@
 """Reading through gzip, xz and bz2, with errors that name the file."""
 
-import importlib
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,40 +15,36 @@ _DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma", b"BZh": "bz2"}
 COMPRESSED = tuple(_DECOMPRESSORS)
 
 
-def decompressed(stream: io.BufferedReader, name: str, stack: ExitStack) -> io.BufferedReader:
-    """Reading it to the end checks the compression's own checksums."""
-    for _ in range(MAX_COMPRESSION_LAYERS + 1):
-        head = stream.peek(8)
-        module = next((m for magic, m in _DECOMPRESSORS.items() if head.startswith(magic)), None)
-        if module is None:
-            return stream
-        stream = stack.enter_context(guarded(importlib.import_module(module).open(stream), name))
+@contextmanager
+def decompressed(
+    stream: io.BufferedReader, name: str, nbytes: int = 0
+) -> Iterator[io.BufferedReader]:
+    """Reading it to the end checks the checksums. A stream of many `nbytes` shows its progress."""
+    with ExitStack() as stack:
+        if nbytes >= LONG_JOB_BYTES:
+            advance = stack.enter_context(progress_bar(f"Reading {name}", nbytes, True))
+            stream = stack.enter_context(guarded(stream, name, advance))
+        for _ in range(MAX_COMPRESSION_LAYERS + 1):
+            head = stream.peek(8)
+            modules = [module for magic, module in _DECOMPRESSORS.items() if head.startswith(magic)]
+            if not modules:
+                yield stream
+                return
+            stream = stack.enter_context(guarded(import_module(modules[0]).open(stream), name))
     raise FormatError(
         f"{name} is compressed more than {MAX_COMPRESSION_LAYERS} times over. Unpack it yourself."
     )
 
 
-@contextmanager
-def borrowed(file: Any, name: str) -> Iterator[io.BufferedReader]:
+def borrowed(file: Any, name: str) -> AbstractContextManager[io.BufferedReader]:
     """A user's open file, decompressed if need be, and left open."""
     if isinstance(file, io.TextIOBase):
         raise TypeError(f"{name} is open for text. Open it with mode 'rb'.")
-    with ExitStack() as stack:
-        yield decompressed(
-            guarded(SimpleNamespace(read=file.read, close=lambda: None), name), name, stack
-        )
+    return decompressed(guarded(SimpleNamespace(read=file.read, close=lambda: None), name), name)
 
 
 def guarded(stream: Any, name: str, advance: Advance = ignore) -> io.BufferedReader:
-    return io.BufferedReader(
-        _Guard(stream, name, advance), 2**16 if advance is not ignore else 8192
-    )
-
-
-def watched(stream: Any, name: str, nbytes: int, stack: ExitStack) -> io.BufferedReader:
-    """With a progress bar, if there is much to read."""
-    advance = stack.enter_context(progress_bar(f"Reading {name}", nbytes, nbytes >= LONG_JOB_BYTES))
-    return stack.enter_context(guarded(stream, name, advance))
+    return io.BufferedReader(_Guard(stream, name, advance), 8192 if advance is ignore else 2**16)
 
 
 class _Guard(io.RawIOBase):
