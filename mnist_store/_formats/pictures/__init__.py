@@ -1,7 +1,5 @@
 """Pictures in files of their own. All of a source's are one thing, whose folders may be classes."""
 
-from dataclasses import replace
-
 from mnist_store._formats import sidecar
 from mnist_store._formats.base import Export, File, Format
 from mnist_store._formats.contents import Asked
@@ -14,11 +12,10 @@ from mnist_store._storage.entry import Entry
 def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
     if not (pictures := tuple(file for file in files if file.format is FORMAT)):
         return files
-    whole = File(Entry(source), "", Name(), FORMAT, members=pictures)
-    if all(parse(picture.address).is_byproduct for picture in pictures):
-        whole = replace(whole, name=Name(("figures",)))
-    for file in (file for file in files if file.address == sidecar.NAME):
-        whole = replace(whole, found=sidecar.read(file.entry))
+    are_figures = all(parse(picture.address).is_byproduct for picture in pictures)
+    name = Name(("figures",)) if are_figures else Name()
+    described = next((sidecar.read(f.entry) for f in files if f.address == sidecar.NAME), None)
+    whole = File(Entry(source), "", name, FORMAT, members=pictures, found=described)
     return [*(file for file in files if file.format is not FORMAT), whole]
 
 

@@ -132,7 +132,7 @@ class Decoder:
             return "it is a link, and links are not followed" if encoded.data else "it is empty"
         try:
             plain = plain_png.decode_all([encoded.data])
-            picture = any_picture(encoded.data) if plain is None else Image.fromarray(plain[0])
+            picture = _any_picture(encoded.data) if plain is None else Image.fromarray(plain[0])
         except UnidentifiedImageError:
             return "its format is unknown"
         except Exception as error:
@@ -156,7 +156,7 @@ def _as_colour(grey: Array) -> Array:
     return grey[..., np.newaxis].repeat(3, -1)
 
 
-def any_picture(data: bytes) -> "Image.Image":
+def _any_picture(data: bytes) -> "Image.Image":
     """The picture upright, on white where it is transparent, in mode L or RGB."""
     from PIL import Image, ImageOps
 

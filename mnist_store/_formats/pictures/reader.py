@@ -37,18 +37,22 @@ def claim(whole: File, asked: Asked) -> Contents:
     titles = {
         picture: "/".join(inner[:depth])
         for inside in placed.values()
-        for inner, picture in inside
+        for picture, inner in inside.items()
         if inner and asked.labels is not False
     }
     numbers, classes = folders.number_classes(sorted(set(titles.values())))
     contents = Contents(is_as_written=True, answers=[LABELS] if depth is None and titles else [])
     for split, inside in placed.items():
-        found = {titles.get(picture) for _, picture in inside}
+        found = {titles.get(picture) for picture in inside}
         are_classes = None not in found and (len(numbers) > 1 or depth is None)
-        labels = {p: numbers[titles[p]] if are_classes else 0 for _, p in inside}
+        labels = {p: numbers[titles[p]] if are_classes else 0 for p in inside}
         order = sorted(labels, key=lambda p: (labels[p], folders.natural(p.path), p.path))
         prefix = f"{split}/" if split else ""
-        _offer(order, prefix, split, _Source(str(whole), asked), contents)
+        paths = [picture.path.encode(errors="backslashreplace").decode() for picture in order]
+        contents.add(prefix + IMAGES, _Undecoded(str(whole), asked, order), split, IMAGES)
+        contents.add(prefix + PATH, ArrayRows(np.array(paths, TEXT)), split, PATH)
+        contents.roles[prefix + PATH] = FILE_NAMES
+        contents.members[prefix + IMAGES] = [str(picture.entry) for picture in order]
         if found != {None}:
             rows = _labels(order, titles, numbers)
             contents.add(prefix + _BY_FOLDER, rows, split, _BY_FOLDER)
@@ -62,16 +66,6 @@ def claim(whole: File, asked: Asked) -> Contents:
         text = f"The pictures in {listed(lone)} get no labels, as no other split has such a folder."
         contents.doubt(doubt(text, advice("If it is a class", labels=_BY_FOLDER)))
     return contents
-
-
-def _offer(
-    pictures: list[Picture], prefix: str, split: str | None, source: "_Source", contents: Contents
-) -> None:
-    paths = [picture.path.encode(errors="backslashreplace").decode() for picture in pictures]
-    contents.add(prefix + IMAGES, _Undecoded(source, pictures), split, IMAGES)
-    contents.add(prefix + PATH, ArrayRows(np.array(paths, TEXT)), split, PATH)
-    contents.roles[prefix + PATH] = FILE_NAMES
-    contents.members[prefix + IMAGES] = [str(picture.entry) for picture in pictures]
 
 
 def _labels(pictures: list[Picture], titles: dict[Picture, str], numbers: dict[str, int]) -> Rows:
@@ -89,7 +83,7 @@ def _labels(pictures: list[Picture], titles: dict[Picture, str], numbers: dict[s
     return Deferred((len(pictures),), dtype, load)
 
 
-def _doubts(numbers: dict[str, int], placed: list[Placed]) -> Iterator[Doubt]:
+def _doubts(numbers: dict[str, int], placed: Placed) -> Iterator[Doubt]:
     """About reading the folders as classes."""
     confirm = advice("To confirm that", labels=_BY_FOLDER)
     if named := [name for name in numbers if names.is_plain_role(name) and len(name) > 2]:
@@ -106,7 +100,7 @@ def _doubts(numbers: dict[str, int], placed: list[Placed]) -> Iterator[Doubt]:
             f"sorted order, and the folder {moved[-1]!r} gets the label {numbers[moved[-1]]}.",
             confirm,
         )
-    inner = sorted({inner for inner, _ in placed if inner})
+    inner = sorted(set(filter(None, placed.values())))
     if deep := [pair for pair in pairwise(inner) if pair[0][0] == pair[1][0]]:
         yield doubt(
             "The top folders are read as the classes, but they hold folders of their own, such "
@@ -121,10 +115,9 @@ class _Source:
     """Groups of pictures, as one source for the cache. It pickles as their names."""
 
     path: str
-    asked: Asked = field(repr=False)
-    choice: object = None
+    choice: object
     """The options that decided which pictures these are."""
-    groups: Sequence[list[Picture]] = field(default=(), repr=False)
+    groups: Sequence[list[Picture]] = field(repr=False)
 
     def __str__(self) -> str:
         return self.path
@@ -141,9 +134,9 @@ class _Source:
 class _Undecoded(Deferred):
     """Only the pictures that a dataset keeps are decoded, and all of them to one form."""
 
-    def __init__(self, source: _Source, pictures: list[Picture]) -> None:
-        self._source, self._pictures = source, pictures
-        shape = (len(pictures), *(source.asked.size or (0, 0)))
+    def __init__(self, path: str, asked: Asked, pictures: list[Picture]) -> None:
+        self._path, self._asked, self._pictures = path, asked, pictures
+        shape = (len(pictures), *(asked.size or (0, 0)))
         super().__init__(shape, np.uint8, lambda: self.load_together([(self, None)])[0])
 
     @classmethod
@@ -152,10 +145,11 @@ class _Undecoded(Deferred):
             rows._pictures if chosen is None else [rows._pictures[n] for n in chosen]
             for rows, chosen in wanted
         ]
-        path, asked = wanted[0][0]._source.path, wanted[0][0]._source.asked
-        source = _Source(path, Asked(), (asked.name, asked.labels), groups)
+        first, _ = wanted[0]
+        asked = first._asked
+        source = _Source(first._path, (asked.name, asked.labels), groups)
         decoded = imported(source, _decode, asked.channels, asked.size)
-        wanted[0][0].doubts = decoded.doubts.get("", ())
+        first.doubts = decoded.doubts.get("", ())
         return [decoded.arrays[str(number)] for number in range(len(groups))]
 
 

@@ -19,7 +19,7 @@ from mnist_store._table.table import PATH, Splits, Table
 def write(splits: Splits, folder: Path, advance: Advance) -> None:
     from PIL import Image
 
-    paths = planned_paths(splits)
+    paths = _planned_paths(splits)
     for split, table in splits.items():
         images = (image for piece in table.images.pieces() for image in piece)
         for image, path in zip(images, paths[split], strict=True):
@@ -32,7 +32,7 @@ def write(splits: Splits, folder: Path, advance: Advance) -> None:
 
 
 def ownership(splits: Splits) -> Ours:
-    planned = {path for paths in planned_paths(splits).values() for path in paths}
+    planned = {path for paths in _planned_paths(splits).values() for path in paths}
     listed_in = cache(sidecar.listed_in)
 
     def is_ours(folder: Path, name: str) -> bool:
@@ -44,34 +44,32 @@ def ownership(splits: Splits) -> Ours:
     return is_ours
 
 
-def planned_paths(splits: Splits) -> dict[str, list[str]]:
+def _planned_paths(splits: Splits) -> dict[str, list[str]]:
     """The pictures' own names and class folders if those reopen as the same rows, else numbers."""
     labels = {split: _labels(split, table) for split, table in splits.items()}
-    own = {split: _own_places(table) for split, table in splits.items()}
+    origins = {split: _origins(table) for split, table in splits.items()}
     used = {
         (folder, label)
         for split in splits
-        for (folder, _), label in zip(own[split], labels[split], strict=False)
+        for (folder, _), label in zip(origins[split], labels[split], strict=False)
         if label is not None
     }
     numbers, _ = folders.number_classes(sorted({folder for folder, _ in used}))
-    keeps_folders = all(own.values()) and all(is_plain_name(f) and numbers[f] == n for f, n in used)
-    paths: dict[str, list[str]] = {}
+    are_faithful = all(is_plain_name(name) and numbers[name] == label for name, label in used)
+    kept = {label: name for name, label in used if are_faithful and all(origins.values())}
+    paths = {}
     for split, table in splits.items():
         digits, classes = len(str(len(table) - 1)), table.classes or {}
-        files = [name for _, name in own[split]]
+        files = [name for _, name in origins[split]]
         if not _keeps_order(files, labels[split]):
             files = [f"{row:0{digits}}.png" for row in range(len(table))]
-        paths[split] = []
-        for row, (file, label) in enumerate(zip(files, labels[split], strict=True)):
-            folder = ""
-            if label is not None:
-                folder = (
-                    own[split][row][0]
-                    if keeps_folders
-                    else folders.class_folder(label, classes.get(label))
-                )
-            paths[split].append(posixpath.join(split, folder, file))
+        present = (label for label in set(labels[split]) if label is not None)
+        named: dict[int | None, str] = {
+            label: kept.get(label) or folders.class_folder(label, classes.get(label))
+            for label in present
+        }
+        places = zip(labels[split], files, strict=True)
+        paths[split] = [posixpath.join(split, named.get(label, ""), file) for label, file in places]
     return paths
 
 
@@ -92,20 +90,16 @@ def _labels(split: str, table: Table) -> list[int | None]:
     return values
 
 
-def _own_places(table: Table) -> list[tuple[str, str]]:
-    """Each picture's folder and file, by its `path`."""
+def _origins(table: Table) -> list[tuple[str, str]]:
+    """Each picture's folder, and its file's name as a PNG, by its `path`."""
     if PATH not in table.columns or not table.columns[PATH].is_text:
         return []
-    paths = (
-        posixpath.split(path) for piece in table.columns[PATH].pieces() for path in piece.tolist()
-    )
-    return [
-        (
-            posixpath.basename(folder),
-            name if name.lower().endswith(".png") else posixpath.splitext(name)[0] + ".png",
-        )
-        for folder, name in paths
-    ]
+    origins = []
+    for piece in table.columns[PATH].pieces():
+        for folder, name in map(posixpath.split, piece.tolist()):
+            png = name if name.lower().endswith(".png") else posixpath.splitext(name)[0] + ".png"
+            origins.append((posixpath.basename(folder), png))
+    return origins
 
 
 def _keeps_order(files: list[str], labels: list[int | None]) -> bool:
