@@ -110,3 +110,9 @@ def test_chunks_that_are_blank_by_nature_stay_quiet(tmp_path, train):
     root.create_array("labels", data=np.arange(300) // 70, chunks=(20,))
     assert not (tmp_path / "a/labels/c/1").exists()
     assert mnist_store.verify(tmp_path / "a").ok
+
+
+def test_an_array_moved_out_of_our_archive_is_read_with_a_warning(archive, tmp_path, train):
+    moved = shutil.copytree(archive / "train/images", tmp_path / "apart/inner/images")
+    with pytest.warns(mnist_store.DataWarning, match="lies outside its root"):
+        assert_same(mnist_store.open(moved)["train"].images, train[0])

@@ -1,6 +1,6 @@
 """The arrays that other programs added to one of our archives: fields, or cargo to carry along."""
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 from mnist_store._archive import cargo
 from mnist_store._archive.manifest import METADATA, Manifest
@@ -15,29 +15,22 @@ from mnist_store._storage.keyed import Storage, StoredFile
 from mnist_store._storage.paths import safe_name
 from mnist_store._table.table import Splits
 
+Files: TypeAlias = dict[str, StoredFile | bytes]
 
-def added_keys(storage: Storage, root: Manifest) -> list[str]:
-    """The files and folders that others have put into an archive. A web server is not asked."""
+
+def added_nodes(storage: Storage, root: Manifest) -> list[str]:
+    """The arrays and groups that others have put into an archive. A web server is not asked."""
     if storage.is_http:
         return []
     ours = {METADATA, *root.splits, *(f"{split}/{METADATA}" for split in root.splits)}
     ours |= {f"{sharding.split}/{safe_name(sharding.column)}" for sharding in root.arrays}
-    folders = ("", *root.splits)
     keys = (
         f"{folder}/{name}".lstrip("/")
-        for folder in folders
+        for folder in ("", *root.splits)
         for name in storage.children(folder) or ()
     )
-    return [key for key in keys if key not in ours]
-
-
-def added_nodes(storage: Storage, root: Manifest) -> list[str]:
-    """Those of the added keys that are Zarr arrays or groups."""
-    return [
-        key
-        for key in added_keys(storage, root)
-        if any(storage.read_metadata([f"{key}/{marker}" for marker in MARKERS]))
-    ]
+    added = (key for key in keys if key not in ours)
+    return [key for key in added if any(storage.read_metadata([f"{key}/{m}" for m in MARKERS]))]
 
 
 def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) -> None:
@@ -56,31 +49,27 @@ def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) ->
             )
 
 
-class Carried(NamedTuple):
-    files: dict[str, StoredFile | bytes]
-    """By their new keys."""
-    unrelated: list[str]
-    """The arrays among them that only happen to be as long as a new split."""
+def carried(splits: Splits) -> tuple[Files, list[str]]:
+    """The files of what was added to the splits' archives and is no field, by their new keys.
 
-
-def carried(splits: Splits) -> Carried:
-    """What was added to the splits' archives and is no field."""
+    With them come the arrays among them that only happen to be as long as a new split.
+    """
     heirs: dict[Storage, dict[str, str]] = {}
     for split, table in splits.items():
         if isinstance(rows := stored(table.images)[0], ArchiveRows) and not rows.storage.is_http:
             heirs.setdefault(rows.storage, {})[split] = rows.sharding.split
-    taken = {*splits, *(f"{split}/{name}" for split in splits for name in splits[split].columns)}
-    hold = _Hold(splits, {key.casefold() for key in taken})
+    hold = _Hold(splits)
     for storage, old_names in heirs.items():
         if root := read_manifest(storage):
             hold.load(storage, root, old_names)
-    return Carried(hold.files, cargo.lookalikes(hold.unrelated, splits))
+    return hold.files, cargo.lookalikes(hold.unrelated, splits)
 
 
 class _Hold:
-    def __init__(self, splits: Splits, taken: set[str]) -> None:
-        self._splits, self._taken = splits, taken
-        self.files: dict[str, StoredFile | bytes] = {}
+    def __init__(self, splits: Splits) -> None:
+        columns = (f"{split}/{name}" for split in splits for name in splits[split].columns)
+        self._splits, self._taken = splits, {key.casefold() for key in (*splits, *columns)}
+        self.files: Files = {}
         self.unrelated: dict[str, int] = {}
 
     def load(self, storage: Storage, root: Manifest, old_names: dict[str, str]) -> None:
@@ -110,13 +99,13 @@ class _Hold:
         return None
 
 
-def _cargo(storage: Storage, root: Manifest) -> dict[str, dict[str, StoredFile | bytes]]:
+def _cargo(storage: Storage, root: Manifest) -> dict[str, Files]:
     """The files of each added node, without those of its fields."""
     nodes, fields = added_nodes(storage, root), Contents()
     for node in nodes:
         read_node(storage, root, node, fields)
     inside_fields = tuple(f"{path}/" for path in fields.arrays)
-    found: dict[str, dict[str, StoredFile | bytes]] = {}
+    found: dict[str, Files] = {}
     for key, size in storage.sizes().items() if nodes else ():
         for node in nodes:
             if key.startswith(f"{node}/") and not key.startswith(inside_fields):

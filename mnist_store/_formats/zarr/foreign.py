@@ -81,9 +81,8 @@ class _ForeignRows(SliceableRows):
 
         # A store of its own, so that the chunks which it misses are this array's.
         self._store = ReadOnlyStore(node.storage)
-        array = zarr.Array(
-            zarr.AsyncArray(array.metadata, zarr.storage.StorePath(self._store, node.key))
-        )
+        path = zarr.storage.StorePath(self._store, node.key)
+        array = zarr.Array(zarr.AsyncArray(array.metadata, path))
         self._gaps: set[range] = set()
         self._node = node
         self._marker = node.child(METADATA if array.metadata.zarr_format == 3 else ".zarray").key
@@ -98,7 +97,7 @@ class _ForeignRows(SliceableRows):
             slots = math.prod(shards or chunks) // math.prod(chunks)
             check_chunk_size(f"the shard index of {node}", 16 * slots)
         super().__init__(array, chunks[0])
-        self._file_shape = shards or chunks
+        self._file_shape, self.is_sharded = shards or chunks, shards is not None
         self.origin, self.zarr_place = node.storage.origin, node
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -157,9 +156,8 @@ class _ForeignRows(SliceableRows):
         return len(rows) < len(self) and bool((around[:-1] <= around[1:]).all())
 
     def _decode(self, number: int) -> Array:
-        with _explained(
-            self._node, CorruptDataError, f"cannot give row {number * self.chunk_rows:,}"
-        ):
+        problem = f"cannot give row {number * self.chunk_rows:,}"
+        with _explained(self._node, CorruptDataError, problem):
             chunk = super().load_chunk(number)
         if self._node.storage.version(self._marker) != self.opened_version:
             raise changed_error(str(self._node))
@@ -178,7 +176,7 @@ def read(node: Node, contents: Contents, prefix: str = "") -> None:
     with _explained(node, FormatError, "is not Zarr that can be read"):
         arrays = dict(_arrays(node, node.open(), prefix, contents))
     row_axes = {(_axes(array) or [""])[0] for _, array in arrays.values() if array.ndim > 1}
-    for path, (own, array) in arrays.items():
+    for path, (leaf, array) in arrays.items():
         name = path.rpartition("/")[2]
         # xarray stores the positions along an axis, such as `x` or `y`, under the axis's name.
         is_coordinate = _axes(array) == [name] and not name.startswith("label")
@@ -186,31 +184,27 @@ def read(node: Node, contents: Contents, prefix: str = "") -> None:
             continue
         if array.dtype.kind not in ("biuf" if array.ndim > 1 else "biufOSTU"):
             if names.is_plain_role(path):
-                raise FormatError(f"{own} holds {array.dtype}, not rows of numbers. Store numbers.")
+                raise FormatError(
+                    f"{leaf} holds {array.dtype}, not rows of numbers. Store numbers."
+                )
             contents.unread[path] = f"it holds {array.dtype}, not numbers or a text a row"
             continue
         if is_coordinate:
             contents.roles[path] = ROW_NUMBER
-        if MARK in array.attrs and _is_still_sharded(array):
+        rows = _ForeignRows(leaf, array)
+        if MARK in array.attrs and rows.is_sharded:
             orphaned = (
-                f"{own} comes from one of our archives but lies outside its root, so it is read "
+                f"{leaf} comes from one of our archives but lies outside its root, so it is read "
                 f"as plain Zarr, unchecked. If it is a copy, remove its {MARK!r} attribute; "
                 f"otherwise restore the archive's {METADATA}."
             )
             contents.doubt(doubt(orphaned))
-        contents.arrays[path] = conventions.decoded(_ForeignRows(own, array), array)
-
-
-def _is_still_sharded(array: Any) -> bool:
-    return any(
-        type(codec).__name__ == "ShardingCodec" for codec in getattr(array.metadata, "codecs", ())
-    )
+        contents.arrays[path] = conventions.decoded(rows, array)
 
 
 def _axes(array: Any) -> list[str]:
-    return list(
-        getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
-    )
+    in_zarr_3 = getattr(array.metadata, "dimension_names", None)
+    return list(in_zarr_3 or array.attrs.get("_ARRAY_DIMENSIONS", ()))
 
 
 def _arrays(

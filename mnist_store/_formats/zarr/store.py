@@ -43,15 +43,14 @@ class ReadOnlyStore(Store):
             return self._storage.read(Request(key, wanted.start, wanted.end))
         if (size := self._storage.size(key)) is None:
             return None
-        start = (
-            wanted.offset if isinstance(wanted, OffsetByteRequest) else max(0, size - wanted.suffix)
-        )
+        is_from_offset = isinstance(wanted, OffsetByteRequest)
+        start = wanted.offset if is_from_offset else max(0, size - wanted.suffix)
         return self._storage.read(Request(key, start, size))
 
     async def get_partial_values(
         self, prototype: Any, key_ranges: Iterable[tuple[str, Any]]
     ) -> list[Any]:
-        return await asyncio.gather(*(self.get(key, prototype, own) for key, own in key_ranges))
+        return await asyncio.gather(*(self.get(key, prototype, part) for key, part in key_ranges))
 
     async def exists(self, key: str) -> bool:
         return await asyncio.to_thread(self._storage.size, key) is not None
