@@ -11,7 +11,6 @@ from mnist_store._base.extras import need
 from mnist_store._formats import arrow_tables
 from mnist_store._formats.base import File, Format
 from mnist_store._formats.contents import Asked
-from mnist_store._formats.imported import imported
 from mnist_store._formats.names import SPLITS
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES
@@ -57,9 +56,7 @@ def _in_pieces(batches: Iterator[Any]) -> Iterator[Any]:
 
 FORMAT = Format(
     "arrow",
-    lambda file, asked: imported(
-        file.entry, _unpack, file.packed, arrow_tables.what_matters(asked)
-    ),
+    lambda file, asked: arrow_tables.claim(file, asked, _unpack),
     lambda head, entry: head.startswith(_FILE_MAGIC) or _STREAM_START.match(head) is not None,
     suffixes=(".arrow", ".feather"),
     glance=arrow_tables.glance,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from mnist_store._base.limits import MAX_RANK
 from mnist_store._base.text import listed
 from mnist_store._formats import columns, names, sidecar
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import FIELD, Asked, usual_layout
+from mnist_store._formats.contents import FIELD, Asked, Contents, usual_layout
+from mnist_store._formats.imported import imported
 from mnist_store._formats.pictures.decoding import Decoder, Encoded
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import IMAGES, LABELS, PATH
 
 MOST_BATCH_ROWS = 8192
+_PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8", b"BM", b"GIF8", b"II*", b"MM\0*", b"RIFF")
 
 
 class _Unfit(ValueError):
@@ -32,8 +34,9 @@ def glance(file: File) -> Kind:
     return Kind.SIDE if file.name.is_metadata else Kind.TABLE
 
 
-def what_matters(asked: Asked) -> Asked:
-    return asked.of_tables()._replace(shape=None, channels=asked.channels, size=asked.size)
+def claim(file: File, asked: Asked, importer: Callable[..., None]) -> Contents:
+    what_matters = asked.of_tables()._replace(shape=None, channels=asked.channels, size=asked.size)
+    return imported(file.entry, importer, file.packed, what_matters)
 
 
 def spool_table(schema: Any, batches: Iterable[Any], asked: Asked, spool: Spool) -> None:
@@ -72,10 +75,9 @@ def _finish(spool: Spool) -> None:
         if LABELS in spool and spool.row_shape(LABELS) == (1,):
             for piece in spool.take_back(LABELS):
                 spool.append(LABELS, piece[:, 0])
-    is_unlabelled = LABELS in spool.contents.classes and all(
-        (p == -1).all() for p in spool.pieces(LABELS)
-    )
-    if is_unlabelled:  # as Hugging Face marks a test set
+    has_classes = LABELS in spool.contents.classes
+    # Hugging Face gives a test set the label -1.
+    if has_classes and all((piece == -1).all() for piece in spool.pieces(LABELS)):
         spool.take_back(LABELS)
         spool.contents.classes[IMAGES] = spool.contents.classes.pop(LABELS)
 
@@ -97,36 +99,28 @@ def _unlabelled_error(where: str) -> ChoiceError:
 
 def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int], dict[int, str]]:
     """The columns of a pixel each, those of several labels, and the array of each other one."""
-    import pyarrow.types as kinds
-
     header, contents = schema.names, spool.contents
     nested = [n for n, kind in enumerate(schema.types) if _is_picture(kind) or _is_list(kind)]
-    numeric = {
-        n
-        for n, kind in enumerate(schema.types)
-        if kinds.is_integer(kind) or kinds.is_floating(kind)
-    }
+    numeric = {n for n, kind in enumerate(schema.types) if _is_number(kind)}
     class_names = _class_names(schema)
     ours = (schema.metadata or {}).get(sidecar.NAME.encode())
     described = sidecar.parse(ours, spool.source) if ours else None
     if described and asked.labels is None:
-        asked = asked._replace(
-            labels="label" if "label" in header and "label" not in described.fields else False
-        )
+        is_labelled = "label" in header and "label" not in described.fields
+        asked = asked._replace(labels="label" if is_labelled else False)
     found = columns.by_name(header, asked, spool.source, set(range(len(header))) - numeric)
     labels = found.labels
     if not labels and asked.labels is None and len(class_names) == 1:
         labels = [header.index(name) for name in class_names]
     label_columns = labels if len(labels) > 1 else []
-    if any(n not in numeric and not kinds.is_boolean(schema.types[n]) for n in label_columns):
+    if any(n not in numeric and str(schema.types[n]) != "bool" for n in label_columns):
         raise ChoiceError(
             f"{spool.source} has several label columns that are not all numbers.",
             *(advice("To choose", labels=header[n]) for n in labels[:3]),
         )
     contents.answers, keys = found.answers, dict.fromkeys([] if label_columns else labels, LABELS)
-    is_wide = len(found.pixels) >= columns.WIDE or columns.are_pixels(
-        [header[n] for n in found.pixels]
-    )
+    pixel_names = [header[n] for n in found.pixels]
+    is_wide = len(pixel_names) >= columns.WIDE or columns.are_pixels(pixel_names)
     known_fields = described.fields if described and asked.images is None else {}
     candidates = [n for n in nested if n not in keys and header[n] not in known_fields]
     image = _image_column(schema, candidates, asked, is_wide, spool)
@@ -188,6 +182,12 @@ def _class_names(schema: Any) -> dict[str, dict[int, str]]:
     }
 
 
+def _is_number(kind: Any) -> bool:
+    import pyarrow.types as kinds
+
+    return bool(kinds.is_integer(kind) or kinds.is_floating(kind))
+
+
 def _is_picture(kind: Any) -> bool:
     import pyarrow.types as kinds
 
@@ -205,37 +205,25 @@ def _add(key: str, column: Any, decoder: Decoder | None, first: int, spool: Spoo
         raise _unlabelled_error(spool.source)
     if decoder is None:
         values = _values(column)
-        _append(
-            key,
-            _as_pixels(values) if key == IMAGES and not spool.contents.is_as_written else values,
-            spool,
-        )
+        may_be_widened = key == IMAGES and not spool.contents.is_as_written
+        _append(key, _as_pixels(values) if may_be_widened else values, spool)
         return
     members = (
-        dict(zip((f.name for f in column.type), column.flatten(), strict=True))
+        dict(zip((member.name for member in column.type), column.flatten(), strict=True))
         if column.type.num_fields
         else {"bytes": column}
     )
-    if members["bytes"].null_count:
+    pictures, paths = members["bytes"], members.get(PATH) if key == IMAGES else None
+    if pictures.null_count:
         raise _Unfit("some rows have no picture of their own, and no other file is ever read")
-    if key != IMAGES and not first and not _starts_like_a_picture(members["bytes"][0].as_py()):
+    if key != IMAGES and not first and not pictures[0].as_py().startswith(_PICTURE_MAGIC):
         raise _Unfit("it holds bytes that are not pictures")
-    decoder.add(key, _encoded(members["bytes"].to_pylist(), first, spool.source))
-    has_paths = (
-        key == IMAGES
-        and PATH in members
-        and (PATH in spool or (not first and members[PATH].null_count < len(column)))
-    )
-    if has_paths and spool.contents.roles.setdefault(PATH, PATH) == PATH:
-        spool.append(PATH, _values(members[PATH]))
-
-
-def _starts_like_a_picture(data: bytes) -> bool:
-    return data.startswith((b"\x89PNG", b"\xff\xd8", b"BM", b"GIF8", b"II*", b"MM\0*", b"RIFF"))
-
-
-def _encoded(pictures: list[bytes], first: int, where: str) -> Iterator[Encoded]:
-    return (Encoded(f"{where}, row {row}", data) for row, data in enumerate(pictures, first))
+    rows = enumerate(pictures.to_pylist(), first)
+    decoder.add(key, (Encoded(f"{spool.source}, row {row}", data) for row, data in rows))
+    if paths is not None:
+        has_paths = PATH in spool or (not first and paths.null_count < len(paths))
+        if has_paths and spool.contents.roles.setdefault(PATH, PATH) == PATH:
+            spool.append(PATH, _values(paths))
 
 
 def _append(key: str, values: Array, spool: Spool) -> None:
@@ -273,11 +261,7 @@ def _values(column: Any) -> Array:
             raise _Unfit("its rows differ in shape")
         shape, column = [*shape, *lengths], column.flatten()
     kind = column.type
-    if (
-        arrow.types.is_integer(kind)
-        or arrow.types.is_floating(kind)
-        or arrow.types.is_boolean(kind)
-    ):
+    if _is_number(kind) or arrow.types.is_boolean(kind):
         return _numbers(column).reshape(shape)
     if len(shape) > 1 or arrow.types.is_nested(kind) or "binary" in str(kind):
         raise _Unfit(f"it holds {kind}, not numbers or a text a row")
@@ -304,7 +288,6 @@ def _numbers(column: Any) -> Array:
 
 def _as_pixels(values: Array) -> Array:
     """Tables store bytes as int64 without meaning to."""
-    is_bytes = (
-        values.dtype.kind in "iu" and values.size and 0 <= values.min() <= values.max() <= 255
-    )
-    return values.astype(np.uint8) if is_bytes else values
+    are_integers = values.dtype.kind in "iu" and values.size > 0
+    are_bytes = are_integers and values.min() >= 0 and values.max() <= 255
+    return values.astype(np.uint8) if are_bytes else values

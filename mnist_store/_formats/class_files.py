@@ -91,9 +91,8 @@ def _without_shared_words(titles: list[str]) -> list[str]:
     if len(set(titles)) < 2:
         return titles
     start = re.sub(r"[^_. -]*$", "", os.path.commonprefix(titles))
-    end = re.sub(
-        r"[^_. -]*$", "", os.path.commonprefix([title[len(start) :][::-1] for title in titles])
-    )
+    backwards = [title[len(start) :][::-1] for title in titles]
+    end = re.sub(r"[^_. -]*$", "", os.path.commonprefix(backwards))
     return [title[len(start) : len(title) - len(end)] or title for title in titles]
 
 

@@ -1,9 +1,9 @@
 """HDF5, and so MATLAB 7.3, through h5py. An array that lies in one piece is mapped in place."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -87,9 +87,8 @@ def _matlab_texts(root: Any, dataset: Any) -> Array | None:
         rows = [root[reference][()].ravel() for reference in dataset[()].T.ravel()]
     else:
         return None
-    return np.array(
-        [row.astype("<u2").tobytes().decode("utf-16-le").rstrip() for row in rows], TEXT
-    )
+    texts = [row.astype("<u2").tobytes().decode("utf-16-le").rstrip() for row in rows]
+    return np.array(texts, TEXT)
 
 
 def _walk(h5py: Any, group: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -127,10 +126,7 @@ def _fault(h5py: Any, dataset: Any) -> str | None:
     is_text = h5py.check_string_dtype(dataset.dtype) and (dataset.shape or ())[1:] in ((), (1,))
     if dataset.shape and not is_text and dataset.dtype.kind not in "biuf":
         return f"it holds {dataset.dtype}, not numbers or a text a row"
-    if (
-        dataset.chunks
-        and np.prod(dataset.chunks, dtype=float) * dataset.dtype.itemsize > MAX_CHUNK_BYTES
-    ):
+    if dataset.chunks and math.prod(dataset.chunks) * dataset.dtype.itemsize > MAX_CHUNK_BYTES:
         return "its chunks are larger than the limit. Rewrite it with smaller ones"
     return None
 
@@ -141,9 +137,9 @@ def _is_one_matlab_text(cell: Any) -> bool:
 
 
 def _offset(h5py: Any, dataset: Any, path: str) -> int | None:
-    if dataset.dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(
-        dataset.dtype
-    ):
+    """Where its values lie in the file, if they are in one piece and as NumPy stores them."""
+    dtype = dataset.dtype
+    if dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
         return None
     offset: int | None = dataset.id.get_offset()
     return offset if offset and offset + dataset.nbytes <= os.path.getsize(path) else None
@@ -153,14 +149,9 @@ def _variable(dataset: Any, offset: int | None, is_matlab: bool) -> Variable:
     source = dataset.asstr("utf-8", "backslashreplace") if dataset.dtype.kind in "OS" else dataset
     if not is_matlab:
         return Variable(dataset.shape, dataset.dtype, source.__getitem__, dataset.chunks, offset)
-    chunks = dataset.chunks and dataset.chunks[::-1]
-    return Variable(dataset.shape[::-1], dataset.dtype, partial(_reversed, dataset), chunks)
-
-
-def _reversed(dataset: Any, key: tuple[slice, ...]) -> Array:
-    """MATLAB stores its axes in the opposite order."""
-    values: Array = dataset[(..., *key[::-1])]
-    return values.T
+    # MATLAB stores its axes in the opposite order.
+    shape, chunks = dataset.shape[::-1], dataset.chunks and dataset.chunks[::-1]
+    return Variable(shape, dataset.dtype, lambda key: dataset[(..., *key[::-1])].T, chunks)
 
 
 FORMAT = Format(

@@ -19,6 +19,8 @@ from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._storage.entry import Entry
 
+_NO_ARRAY = "it is a MATLAB object or cell array, not numbers or texts"
+
 
 def _claim(file: File, asked: Asked) -> Contents:
     if hdf5.recognises(file.head):
@@ -39,17 +41,12 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | N
                 f"{entry} declares {declared:,} values. This version of the format is read whole, "
                 f"so the limit is {MAX_WHOLE_VALUES:,}. Save it with -v7.3."
             )
-        content = {
-            name: value
-            for name, value in io.loadmat(path, appendmat=False).items()
-            if name[:2] != "__"
-        }
+        loaded = io.loadmat(path, appendmat=False)
+        content = {name: value for name, value in loaded.items() if not name.startswith("__")}
         variables = {}
         for key, array in _arrays(content, "", 0):
             if array is None:
-                spool.contents.unread[key] = (
-                    "it is a MATLAB object or cell array, not numbers or texts"
-                )
+                spool.contents.unread[key] = _NO_ARRAY
             elif array.size > (array.dtype.kind == "T"):  # a single text is a title
                 variables[key] = Variable(array.shape, array.dtype, array.__getitem__)
     spool_rows(variables, shape, True, spool)
@@ -62,9 +59,8 @@ def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[st
         if type(array) is not np.ndarray:
             yield key, None
         elif array.dtype.names and array.size == 1 and depth < MAX_FOLDER_DEPTH:
-            yield from _arrays(
-                dict(zip(array.dtype.names, array.item(), strict=True)), f"{key}/", depth + 1
-            )
+            members = dict(zip(array.dtype.names, array.item(), strict=True))
+            yield from _arrays(members, f"{key}/", depth + 1)
         elif array.dtype.kind == "U":  # a matrix of characters, padded with spaces
             yield key, np.strings.rstrip(array.ravel()).astype(TEXT)
         elif array.dtype.kind == "O" and all(_is_text(cell) for cell in array.flat):

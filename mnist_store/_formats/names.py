@@ -19,6 +19,7 @@ _ROLES = {
     ),
     **dict.fromkeys(("label", "labels", "lbl", "lbls", "y", "target", "targets", "gnd"), "labels"),
 }
+_TELLING = {*SPLITS, *_ROLES}
 _CLASSIC = (("images", 3), ("labels", 1))
 _FILLER = re.compile(
     r"idx\d*|u?byte|short|u?int\d*|float\d*|double|gz|gzip|xz|bz2|zip|npy|npz|[ct]sv|txt|pkl|pickle"
@@ -145,9 +146,7 @@ def tokens(text: str) -> Iterable[str]:
         humps = re.split(r"(?<=[a-z0-9])(?=[A-Z])", word)
         if glued := _GLUED.fullmatch(word):
             yield from filter(None, glued.groups())
-        elif any(
-            len(hump) > 1 and (hump.lower() in SPLITS or hump.lower() in _ROLES) for hump in humps
-        ):
+        elif any(len(hump) > 1 and hump.lower() in _TELLING for hump in humps):
             yield from humps
         else:
             yield word
@@ -156,12 +155,10 @@ def tokens(text: str) -> Iterable[str]:
 @lru_cache(maxsize=1024)
 def without_split(key: str) -> str:
     """An array's name as it is in every split: `masks_train` and `train/masks` are `masks`."""
-    own = key.rpartition("/")[2]
-    return (
-        "_".join(word for word in tokens(own) if word.lower() not in SPLITS)
-        if parse(own).split
-        else own
-    )
+    name = key.rpartition("/")[2]
+    if not parse(name).split:
+        return name
+    return "_".join(word for word in tokens(name) if word.lower() not in SPLITS)
 
 
 def as_splits(values: Collection[str]) -> dict[str, str]:

@@ -33,11 +33,11 @@ def spool_rows(
 ) -> None:
     """Spool each array with its rows first."""
     shapes = {key: variable.shape for key, variable in variables.items()}
-    sizes = {key: math.prod(own.shape) * own.dtype.itemsize for key, own in variables.items()}
+    sizes = {key: math.prod(shapes[key]) * variables[key].dtype.itemsize for key in variables}
     total = sum(sizes.values())
     with progress_bar(f"Reading {spool.source}", total, total >= LONG_JOB_BYTES) as advance:
         for key, variable in variables.items():
-            axis, is_sure = row_axis(key, shapes, shape, is_matlab)
+            axis, is_sure = _row_axis(key, shapes, shape, is_matlab)
             if not is_sure and (shown := _rougher_end(variable)) is not None:
                 axis, is_sure = shown, True
             row_shape = () if _is_vector(variable.shape) else _without(variable.shape, axis)
@@ -57,9 +57,8 @@ def spool_rows(
             length = variable.shape[axis]
             step = _slab_rows(variable, axis, sizes[key] // max(1, length))
             for first in range(0, max(1, length), step):
-                slab = np.moveaxis(
-                    variable.read((*[slice(None)] * axis, slice(first, first + step))), axis, 0
-                )
+                part = (*[slice(None)] * axis, slice(first, first + step))
+                slab = np.moveaxis(variable.read(part), axis, 0)
                 spool.append(key, ArrayRows(slab.reshape(len(slab), *row_shape)).span(0, len(slab)))
                 advance(slab.nbytes)
             if names.parse(key).role == "labels" or (is_matlab and not row_shape):
@@ -94,12 +93,11 @@ def _rougher_end(variable: Variable) -> int | None:
 def _slab_rows(variable: Variable, axis: int, row_bytes: int) -> int:
     """Whole chunks, so that none is decoded twice, unless those are too large."""
     unit, row_bytes = variable.chunks[axis] if variable.chunks else 1, max(1, row_bytes)
-    return max(
-        1, min(unit * max(1, PIECE_BYTES // (unit * row_bytes)), _MOST_SLAB_BYTES // row_bytes)
-    )
+    whole_chunks = unit * max(1, PIECE_BYTES // (unit * row_bytes))
+    return max(1, min(whole_chunks, _MOST_SLAB_BYTES // row_bytes))
 
 
-def row_axis(
+def _row_axis(
     key: str, shapes: Mapping[str, Shape], image: Shape | None, is_matlab: bool
 ) -> tuple[int, bool]:
     """The end that is as long as the labels, or that leaves an image; and whether that is sure."""
@@ -111,20 +109,12 @@ def row_axis(
         fitting = [axis for axis in ends if math.prod(_without(shape, axis)) == math.prod(image)]
         if fitting:
             return min(fitting, key=lambda axis: _without(shape, axis) != image), True
-    near = {
-        other: own
-        for other, own in shapes.items()
-        if other != key and names.parse(other).split == name.split
-    }
+    others = [(names.parse(other), sizes) for other, sizes in shapes.items() if other != key]
+    near = [(other, sizes) for other, sizes in others if other.split == name.split]
     if name.role == "labels":
-        lengths = {
-            own[end]
-            for other, own in near.items()
-            if not names.parse(other).is_byproduct
-            for end in (0, -1)
-        }
+        lengths = {sizes[end] for other, sizes in near if not other.is_byproduct for end in (0, -1)}
     else:
-        lengths = {max(own) for other, own in near.items() if names.parse(other).role == "labels"}
+        lengths = {max(sizes) for other, sizes in near if other.role == "labels"}
     if len(fitting := [axis for axis in ends if shape[axis] in lengths]) == 1:
         return fitting[0], True
     first, last = (_looks_like_an_image(_without(shape, axis)) for axis in ends)

@@ -16,7 +16,6 @@ from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._formats import arrow_tables, names, sidecar
 from mnist_store._formats.base import Export, File, Format
 from mnist_store._formats.contents import Asked, Contents
-from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
 from mnist_store._storage.entry import Entry
@@ -24,14 +23,11 @@ from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import IMAGES, LABELS, Splits, Table
 
 _GROUP_BYTES = 16 * 2**20
-_COLUMNS = {IMAGES: "image", LABELS: "label"}
-
-
 _CARD, _CARD_START = "README.md", "---\n# Written by mnist-store, to name the splits.\nconfigs: "
 
 
 def _claim(file: File, asked: Asked) -> Contents:
-    contents = imported(file.entry, _unpack, file.packed, arrow_tables.what_matters(asked))
+    contents = arrow_tables.claim(file, asked, _unpack)
     # Other tools keep our record of the split when they cut a table, so a name outranks it.
     for split in set(contents.splits.values()):
         if file.name.split not in (None, split, names.parse(split).split):
@@ -94,44 +90,36 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
     if not len(table) or not all(rows.row_bytes for rows in table.columns.values()):
         raise ValueError("parquet cannot describe a split without rows, or rows without values.")
     headers = _column_names(table)
-    is_pictures = (
-        table.images.dtype == np.uint8
-        and len(table.image_shape) > 1
-        and table.image_shape[2:] in ((), (3,))
-    )
+    shape = table.image_shape
+    is_pictures = table.images.dtype == np.uint8 and len(shape) > 1 and shape[2:] in ((), (3,))
+    has_classes = _has_class_labels(table)
 
     def batch(pieces: dict[str, Array]) -> Any:
         if has_classes:
             pieces[LABELS] = pieces[LABELS].astype(np.int64)  # the only type that `ClassLabel` has
-        arrays = {
-            headers[column]: _as_arrow(piece)
-            for column, piece in pieces.items()
-            if column != IMAGES
-        }
-        return arrow.table(
-            {"image": (_as_pictures if is_pictures else _as_arrow)(pieces[IMAGES]), **arrays}
-        )
+        images = (_as_pictures if is_pictures else _as_arrow)(pieces.pop(IMAGES))
+        others = {headers[column]: _as_arrow(piece) for column, piece in pieces.items()}
+        return arrow.table({"image": images, **others})
 
     features: dict[str, Any] = {"image": {"_type": "Image"}} if is_pictures else {}
-    if has_classes := _has_class_labels(table):
+    if has_classes:
         features["label"] = {"names": list((table.classes or {}).values()), "_type": "ClassLabel"}
     fields = {headers[column]: column for column in table.fields}
     metadata = {
         "huggingface": json.dumps({"info": {"features": features}}),
         sidecar.NAME: bytes(sidecar.describe(splits, {"": split}, fields)),
     }
-    schema = batch({name: rows.span(0, 1) for name, rows in table.columns.items()}).schema
+    first_row = {name: rows.span(0, 1) for name, rows in table.columns.items()}
+    schema = batch(first_row).schema.with_metadata(metadata)
     step = min(rows.rows_in(_GROUP_BYTES) for rows in table.columns.values())
-    with parquet.ParquetWriter(
-        path, schema.with_metadata(metadata), write_page_checksum=True
-    ) as file:
+    with parquet.ParquetWriter(path, schema, write_page_checksum=True) as file:
         for pieces in zip(*(rows.pieces(step) for rows in table.columns.values()), strict=True):
             file.write_table(batch(dict(zip(table.columns, pieces, strict=True))))
             advance(sum(piece.nbytes for piece in pieces))
 
 
 def _column_names(table: Table) -> dict[str, str]:
-    headers = dict(_COLUMNS)
+    headers = {IMAGES: "image", LABELS: "label"}
     for field in table.fields:
         name = field
         while name in headers.values() or (name != field and name in table.fields):

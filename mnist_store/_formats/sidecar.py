@@ -38,9 +38,8 @@ class Sidecar:
 
     def __bytes__(self) -> bytes:
         content = {"format": _FORMAT, "classes": self.classes, "splits": self.splits}
-        return json.dumps(
-            content | ({"fields": self.fields} if self.fields else {}), indent=1
-        ).encode()
+        fields = {"fields": self.fields} if self.fields else {}
+        return json.dumps(content | fields, indent=1).encode()
 
 
 def read(entry: Entry) -> Sidecar:
