@@ -71,10 +71,10 @@ class ArchiveRows(ChunkedRows):
 
         def decode(run: Run, stored: bytes | None) -> None:
             start = run.shard * self.sharding.chunks_per_shard + run.slots.start - first
-            own, checksum = slice(start, start + len(run.slots)), run.contents.checksums.item
+            span, checksum = slice(start, start + len(run.slots)), run.contents.checksums.item
             with suppress(Damage):  # `load_chunks` will meet it again, and name the rows
                 bodies = [shard.checked(data or b"", checksum(n)) for n, data in run.chunks(stored)]
-                filled[own] = shard.decode_into(bodies, chunks[own].reshape(-1), self._codec)
+                filled[span] = shard.decode_into(bodies, chunks[span].reshape(-1), self._codec)
 
         self._fetch_runs(numbers, decode)
 
@@ -128,9 +128,9 @@ class ArchiveRows(ChunkedRows):
         ]
         parts, held = iter(self.storage.read_many(requests)), {}
         for which, size in sizes.items():
-            own = list(islice(parts, -(-size // _PART_BYTES)))
-            held[which] = [part or b"" for part in own]
-            self._index(which, None if own[0] is None else _within(held[which], self._tail(which)))
+            got = list(islice(parts, -(-size // _PART_BYTES)))
+            held[which] = [part or b"" for part in got]
+            self._index(which, None if got[0] is None else _within(held[which], self._tail(which)))
         return held
 
     def _request(self, run: Run) -> Request:

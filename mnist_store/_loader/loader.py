@@ -219,6 +219,7 @@ class Epochs:
     def _move_to(self, epoch: int, position: int) -> None:
         self._next = (epoch, position)
         self._running: Epoch | None = None
+        self._step = 0
 
     @property
     def _reached(self) -> tuple[int, int]:
@@ -297,12 +298,8 @@ def field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
 
 def _check_chunks(table: Table, block_rows: int) -> None:
     """The order cannot follow the chunks by itself, as it must be the same from every source."""
-    for rows in stored(table.images):
-        if (
-            isinstance(rows, ChunkedRows)
-            and rows.chunk_rows > 2 * block_rows
-            and not rows.fits_cache
-        ):
+    for rows in (rows for rows in stored(table.images) if isinstance(rows, ChunkedRows)):
+        if rows.chunk_rows > 2 * block_rows and not rows.fits_cache:
             warn(
                 f'shuffle="block" takes runs of {block_rows:,} rows, but the data has '
                 f"chunks of {rows.chunk_rows:,}, so each is decoded many times an epoch. Pass "

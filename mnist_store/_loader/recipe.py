@@ -116,11 +116,9 @@ class Recipe:
                 f"augment must return the batch's {len(images)} images, but returned {found}."
             )
         # Anything but the batch itself may be a buffer that the function fills again.
-        return (
-            images
-            if checked is images
-            else checked.astype(checked.dtype.newbyteorder("="), order="C")
-        )
+        if checked is images:
+            return images
+        return checked.astype(checked.dtype.newbyteorder("="), order="C")
 
     def mixed(
         self, images: Array, labels: Array | None, positions: Indices, key: int
@@ -130,11 +128,8 @@ class Recipe:
             rng = np.random.default_rng(derive(key, place, int(positions[0])))
             images, share = mixer._mix(images, self._height_axis, rng)
             if labels is not None:
-                soft = (
-                    self._one_hot(labels)
-                    if self._one_hot and number == 1
-                    else labels.astype(np.float32)
-                )
+                one_hot = self._one_hot if number == 1 else None
+                soft = one_hot(labels) if one_hot else labels.astype(np.float32)
                 labels = soft * np.float32(share) + np.roll(soft, 1, 0) * np.float32(1 - share)
             pipeline = self._pipelines[number]
             images = pipeline.run(
@@ -154,11 +149,8 @@ class Recipe:
                 raise ValueError(
                     f"{mixer} needs pictures with a height and a width. Open flat rows with shape=."
                 )
-            mixer._mix(
-                np.zeros((1, *pipeline.picture_shape), np.uint8),
-                self._height_axis,
-                np.random.default_rng(0),
-            )
+            blank = np.zeros((1, *pipeline.picture_shape), np.uint8)
+            mixer._mix(blank, self._height_axis, np.random.default_rng(0))
         if table.labels is None or math.prod(table.labels.shape[1:]) != 1:
             return None
         return OneHot(self.mixers[0][1].num_classes or class_count(table))

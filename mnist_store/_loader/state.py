@@ -32,8 +32,8 @@ def write_state(settings: Settings, epoch: int, position: int) -> dict[str, Any]
     return {"format": FORMAT, **settings._asdict(), "epoch": epoch, "position": position}
 
 
-def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settings, int, int]:
-    """The settings, epoch and position to go on with, if `state` fits a loader with `own`."""
+def read_state(state: object, current: Settings, seed_matters: bool) -> tuple[Settings, int, int]:
+    """The settings, epoch and position to go on with, if `state` fits the `current` settings."""
     if not isinstance(state, Mapping):
         raise _not_a_state(f"it is a {type(state).__name__}, not a dict")
     version = _integer(state, "format")
@@ -44,7 +44,7 @@ def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settin
         )
     seed, epoch, position = (_integer(state, name) for name in ("seed", "epoch", "position"))
     state = {**Settings._field_defaults, **state}
-    expected = own if seed_matters else own._replace(seed=seed)
+    expected = current if seed_matters else current._replace(seed=seed)
     for name, value in expected._asdict().items():
         if name not in state:
             raise _not_a_state(f"it has no {name!r}")
@@ -53,7 +53,7 @@ def read_state(state: object, own: Settings, seed_matters: bool) -> tuple[Settin
                 f"this state was saved with {name}={state[name]!r}, but the loader has "
                 f"{name}={value!r}, so its order differs. Make the loader as it was made then."
             )
-    most = position if own.shuffle == SAMPLER else own.positions
+    most = position if current.shuffle == SAMPLER else current.positions
     if version < 1 or epoch < 0 or not 0 <= position <= most:
         raise _not_a_state(f"format {version}, epoch {epoch}, position {position} cannot occur")
     return expected, epoch, position

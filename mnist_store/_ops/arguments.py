@@ -55,8 +55,8 @@ def around(
 def sides(padding: Any) -> tuple[int, int, int, int]:
     """Left, top, right and bottom, from one number, two or four."""
     given = [
-        integer("padding", own, 0)
-        for own in np.atleast_1d(0 if padding is None else padding).tolist()
+        integer("padding", side, 0)
+        for side in np.atleast_1d(0 if padding is None else padding).tolist()
     ]
     if len(given) not in (1, 2, 4):
         raise ValueError(f"padding is one number, two or four, not {padding!r}.")

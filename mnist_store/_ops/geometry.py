@@ -21,17 +21,18 @@ def affine(
     centre: Sequence[Any] | None = None,
 ) -> list[Array]:
     """The inverse of: shear along y and then x, turn, scale, and shift, all about the centre."""
-    turn, shear_x, shear_y = (np.radians(np.fmod(own, 360)) for own in (degrees, *shears))
+    turn, shear_x, shear_y = (np.radians(np.fmod(angle, 360)) for angle in (degrees, *shears))
     a, c = (function(turn - shear_y) / np.cos(shear_y) for function in (np.cos, np.sin))
     b, d = -a * np.tan(shear_x) - np.sin(turn), -c * np.tan(shear_x) + np.cos(turn)
     centre_x, centre_y = (at - 0.5 for at in centre or (size[1] / 2, size[0] / 2))
     draws = []
     with np.errstate(all="ignore"):
         for along, down, middle in ((d, -b, centre_x), (-c, a, centre_y)):
-            along, down = ((own / scale).clip(-(2**15), 2**15) for own in (along, down))
+            along, down = ((term / scale).clip(-(2**15), 2**15) for term in (along, down))
             origin = middle - along * (centre_x + shifts[0]) - down * (centre_y + shifts[1])
             draws += [
-                np.rint(own.clip(-(2**23), 2**23) * 2**SLOPE_BITS) for own in (along, down, origin)
+                np.rint(term.clip(-(2**23), 2**23) * 2**SLOPE_BITS)
+                for term in (along, down, origin)
             ]
     return draws
 

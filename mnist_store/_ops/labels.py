@@ -11,12 +11,8 @@ def widened(labels: Array) -> Array:
     """Integer labels as int64, which is what loss functions take."""
     if labels.dtype.kind not in "iu":
         return labels
-    if (
-        labels.dtype.kind == "u"
-        and labels.dtype.itemsize == 8
-        and labels.size
-        and labels.max() >= 2**63
-    ):
+    may_overflow = labels.dtype.kind == "u" and labels.dtype.itemsize == 8
+    if may_overflow and labels.max(initial=0) >= 2**63:
         raise ValueError(f"label {labels.max()} does not fit int64. Read it from `labels` instead.")
     return labels.astype(np.int64, copy=False)
 

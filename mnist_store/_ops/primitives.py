@@ -117,16 +117,11 @@ def _at(batch: Array, places: Array) -> Array:
 
 def _warp(batch: Array, step: Primitive) -> Array:
     count, channels, height, width = batch.shape
-    shifts = step.draws[:, 6:].reshape(count, 2, height, width) if step.draws.shape[1] > 6 else None
-    xs, ys = (
-        _coordinates(
-            step.draws[:, 3 * n : 3 * n + 3],
-            step.size,
-            length,
-            None if shifts is None else shifts[:, n],
-        )
-        for n, length in enumerate((width, height))
-    )
+    shifts: Any = (None, None)
+    if step.draws.shape[1] > 6:
+        shifts = step.draws[:, 6:].reshape(count, 2, height, width).swapaxes(0, 1)
+    xs = _coordinates(step.draws[:, :3], step.size, width, shifts[0])
+    ys = _coordinates(step.draws[:, 3:6], step.size, height, shifts[1])
     pitch = width + 3
     framed = np.empty((count, channels, height + 3, pitch), batch.dtype)
     framed[:] = 0 if step.mode == MASKED else step.fill[:, None, None]
@@ -177,7 +172,7 @@ def _bilinear(batch: Array, xs: Array, ys: Array) -> Array:
     a, b, c, d = (_at(batch, corner + offset).astype(wide) for offset in (0, 1, pitch, pitch + 1))
     one = 1 << WEIGHT_BITS
     right, low = (
-        ((own[:, np.newaxis] >> (PLACE_BITS - WEIGHT_BITS)) % one).astype(wide) for own in (xs, ys)
+        ((at[:, np.newaxis] >> (PLACE_BITS - WEIGHT_BITS)) % one).astype(wide) for at in (xs, ys)
     )
     upper, lower = a * one + (b - a) * right, c * one + (d - c) * right
     value = upper * one + (lower - upper) * low

@@ -96,11 +96,8 @@ class PictureForm(NamedTuple):
 def _per_channel(given: PictureForm, fill: Any) -> Array:
     """`None` is for a step that fills nothing."""
     values = np.array(fill or 0, float).reshape(-1)
-    if (
-        given.form == "floats"
-        and given.dtype == np.uint8
-        and 0 <= values.min() <= values.max() <= 1
-    ):
+    stands_for_floats = given.form == "floats" and given.dtype == np.uint8
+    if stands_for_floats and 0 <= values.min() <= values.max() <= 1:
         values = np.rint(values * 255)
     elif fill is not None and given.form in ("floats", "normalized") and given.dtype == np.uint8:
         raise ValueError(f"no byte stands for a fill of {fill!r} there.")

@@ -59,12 +59,12 @@ def joined(sources: Sequence[Rows]) -> Rows:
     wholes: dict[Rows, int] = {}
     chosen, length = [], 0
     for rows in sources:
-        whole, own = rows, np.arange(len(rows))
+        whole, numbers = rows, np.arange(len(rows))
         if isinstance(rows, Subset):
-            whole, own = rows.source, rows.resolve(own)
+            whole, numbers = rows.source, rows.resolve(numbers)
         if whole not in wholes:
             wholes[whole], length = length, length + len(whole)
-        chosen.append(own + wholes[whole])
+        chosen.append(numbers + wholes[whole])
     return Picked(Joined(list(wholes), joined_type(sources)), np.concatenate(chosen))
 
 

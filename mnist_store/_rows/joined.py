@@ -57,8 +57,8 @@ class Joined(Rows):
 
     def row(self, index: int) -> Any:
         owner = int(self.starts.searchsorted(index, "right")) - 1
-        own = index - int(self.starts[owner])
-        return self.inputs[owner].span(own, own + 1).astype(self.dtype)[0]
+        local = index - int(self.starts[owner])
+        return self.inputs[owner].span(local, local + 1).astype(self.dtype)[0]
 
     def take(self, indices: Indices) -> Array:
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
@@ -68,13 +68,13 @@ class Joined(Rows):
             as_bytes = (1, self.row_bytes, 1), (False, False), (), b"", b""
             _kernel.native.run(self.sources(), np.ascontiguousarray(indices), (rows,), *as_bytes)
             return rows
-        for source, own, places in self._shares(indices):
-            rows[places] = source.take(own)
+        for source, local, places in self._shares(indices):
+            rows[places] = source.take(local)
         return rows
 
     def stage(self, indices: Indices) -> Rows:
         shares = self._shares(indices)
-        staged = Joined([source.stage(own) for source, own, _ in shares], self.dtype)
+        staged = Joined([source.stage(local) for source, local, _ in shares], self.dtype)
         order = np.empty_like(indices)
         order[np.concatenate([places for _, _, places in shares])] = np.arange(len(indices))
         return Picked(staged, order)
@@ -82,11 +82,11 @@ class Joined(Rows):
     def warm(self, indices: Indices) -> bool:
         if self._was_warm and len(indices):  # then one part stands for all
             owner = int(self.starts.searchsorted(indices[0], "right")) - 1
-            source, own = self.inputs[owner], indices - self.starts[owner]
-            if source.warm(own[(own >= 0) & (own < len(source))]) and source.seems_warm():
+            source, local = self.inputs[owner], indices - self.starts[owner]
+            if source.warm(local[(local >= 0) & (local < len(source))]) and source.seems_warm():
                 return True
         shares = self._shares(indices)
-        is_ready = all(source.warm(own) for source, own, _ in shares)
+        is_ready = all(source.warm(local) for source, local, _ in shares)
         self._was_warm = self._are_mapped and all(source.seems_warm() for source, _, _ in shares)
         return is_ready
 
@@ -100,8 +100,8 @@ class Joined(Rows):
     def _shares(self, indices: Indices) -> list[tuple[Rows, Indices, Indices]]:
         """For each source in use: its own indices, and their places in the request."""
         owners = self.starts.searchsorted(indices, "right") - 1
-        own = indices - self.starts[owners]
-        return [(self.inputs[owner], own[places], places) for owner, places in groups(owners)]
+        local = indices - self.starts[owners]
+        return [(self.inputs[owner], local[places], places) for owner, places in groups(owners)]
 
 
 def joined_type(sources: Sequence[Rows]) -> np.dtype[Any]:

@@ -51,11 +51,8 @@ class Matcher:
             run, pipeline = self._longest(steps, batch[0], batch[1].shape[1:], batch[2])
             if pipeline is not None:
                 kind = type(made[0]) if isinstance(made, list) else torch.Tensor
-                made, done, steps = (
-                    _ran(run, pipeline, batch[1]),
-                    steps[: run.length],
-                    steps[run.length :],
-                )
+                made = _ran(run, pipeline, batch[1])
+                done, steps = steps[: run.length], steps[run.length :]
                 made = as_after(done, made, kind) if steps else made
             elif made is None:
                 made = _samples(batch[0], batch[1].span(0, len(rows)), batch[2])

@@ -29,11 +29,8 @@ class Samples(UserList[Any]):
     ) -> "Samples":
         """With `has_plain_labels`, a sample's label is a Python number, as torchvision's are."""
         samples = cls.__new__(cls)
-        samples._images, samples._labels, samples._has_plain_labels = (
-            images,
-            labels,
-            has_plain_labels,
-        )
+        samples._images, samples._labels = images, labels
+        samples._has_plain_labels = has_plain_labels
         return samples
 
     @property

@@ -35,11 +35,8 @@ class Batch:
         self.is_touched |= self._state != torch.get_rng_state().numpy().tobytes()
 
     def is_current(self, image: Any) -> bool:
-        if (
-            self.number < 0
-            or self.thread != threading.get_ident()
-            or type(image) is not Image.Image
-        ):
+        is_in_batch = self.number >= 0 and self.thread == threading.get_ident()
+        if not is_in_batch or type(image) is not Image.Image:
             return False
         pixels = self.pixels[self.number]
         form = "L" if self.axis is None else "RGB", pixels.shape[1::-1]
@@ -65,11 +62,8 @@ def _stand_in(transform: Any, batch: Batch) -> Any:
 
     def call(*arguments: Any, **options: Any) -> Any:
         batch.check_generator()
-        if (
-            options
-            or len(arguments) != 1
-            or not (batch.is_current(arguments[0]) and is_unchanged())
-        ):
+        is_one_image = not options and len(arguments) == 1
+        if not (is_one_image and batch.is_current(arguments[0]) and is_unchanged()):
             batch.is_touched = True
         if batch.is_touched:
             return transform(*arguments, **options)
@@ -77,11 +71,9 @@ def _stand_in(transform: Any, batch: Batch) -> Any:
             made = batch.matcher.run_steps(steps[:count], "picture", batch.rows, batch.axis)
             views.append(list(as_after(steps[:count], made)))
             batch.unused += len(calls)
-        image, calls[batch.number], batch.unused = (
-            views[turn][batch.number],
-            turn + 1,
-            batch.unused - 1,
-        )
+        image = views[turn][batch.number]
+        calls[batch.number] += 1
+        batch.unused -= 1
         for step in steps[count:]:
             image = step(image)
         random_key()  # so that a generator which is set back shows

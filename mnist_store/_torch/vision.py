@@ -45,6 +45,10 @@ class _Batched:
         return Matcher()
 
     @property
+    def _theirs(self) -> Any:
+        return next(k for k in type(self).__mro__ if k.__module__.startswith("torchvision."))
+
+    @property
     def _is_as_torchvision(self) -> bool:
         kind: Any = type(self)
         return bool(kind.__getitem__.__module__.startswith("torchvision."))
@@ -137,19 +141,15 @@ class _Idx(_Batched):
     _catalog_name: str
 
     @property
-    def _theirs(self) -> Any:
-        return next(k for k in type(self).__mro__ if k.__module__.startswith("torchvision."))
-
-    @property
     def _is_stock(self: Any) -> bool:
         return self.resources is self._theirs.resources
 
     @property
     def raw_folder(self: Any) -> str:
         """Where the files are. A subclass has a folder of its own name, if there is one."""
-        own = os.path.join(self.root, type(self).__name__, "raw")
-        is_own = os.path.isdir(own) or not self._is_stock
-        return own if is_own else os.path.join(self.root, self._theirs.__name__, "raw")
+        named = os.path.join(self.root, type(self).__name__, "raw")
+        is_own = os.path.isdir(named) or not self._is_stock
+        return named if is_own else os.path.join(self.root, self._theirs.__name__, "raw")
 
     def _files(self: Any, train: bool) -> list[Path]:
         names = "images-idx3-ubyte", "labels-idx1-ubyte"
@@ -310,9 +310,8 @@ class _Cifar(_Batched):
 
     @property
     def _is_stock(self) -> bool:
-        theirs = next(k for k in type(self).__mro__ if k.__module__.startswith("torchvision."))
         hooks = "url", "train_list", "test_list", "meta", "_load_meta", "_check_integrity"
-        return all(getattr(type(self), name) is getattr(theirs, name) for name in hooks)
+        return all(getattr(type(self), name) is getattr(self._theirs, name) for name in hooks)
 
     def _missing(self: Any) -> list[Path]:
         names = [name for name, _ in (*self.train_list, *self.test_list)] + [self.meta["filename"]]
@@ -321,11 +320,8 @@ class _Cifar(_Batched):
 
     def _labels(self, rows: Indices) -> Any:
         labels = [self.targets[row] for row in rows.tolist()]
-        return (
-            torch.from_numpy(np.array(labels, np.int64))
-            if {*map(type, labels)} == {int}
-            else labels
-        )
+        are_plain = {*map(type, labels)} == {int}
+        return torch.from_numpy(np.array(labels, np.int64)) if are_plain else labels
 
     def download(self: Any) -> None:
         """Fetch the files through the catalogue, and unpack them where torchvision would.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,14 @@ from mnist_store._ops import arguments
 from mnist_store._ops.arguments import Numbers
 from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._ops.steps import PictureForm, Step, Uniform, between, up_to
+from mnist_store._rows.base import Array
 
-_ERASING_TRIES = 10
+_TRIES = 10
+
+
+def _box(given: PictureForm, down: Array, across: Array, height: Any, width: Any) -> list[Any]:
+    """The draws of a box that lies wholly inside."""
+    return [up_to(down, given.height - height), up_to(across, given.width - width), height, width]
 
 
 @dataclass(frozen=True)
@@ -37,36 +44,20 @@ class RandomErasing(Step):
     inplace: bool = False
 
     def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
-        is_noise = (
-            isinstance(self.value, str) and arguments.choice("value", self.value, ("random",)) == 0
-        )
-        noise_values = is_noise * given.channels * given.height * given.width
+        if is_noise := isinstance(self.value, str):
+            arguments.choice("value", self.value, ("random",))
+        area, p = given.height * given.width, arguments.probability(self.p)
         (chance, down, across), shares, slants, noise = np.split(
-            uniform(3 + 2 * _ERASING_TRIES + noise_values),
-            [3, 3 + _ERASING_TRIES, 3 + 2 * _ERASING_TRIES],
+            uniform(3 + 2 * _TRIES + is_noise * given.channels * area),
+            [3, 3 + _TRIES, 3 + 2 * _TRIES],
         )
-        areas = (
-            given.height
-            * given.width
-            * between(shares, *arguments.interval("scale", self.scale, 0, 1))
-        )
-        ratios = np.exp(
-            between(slants, *np.log(arguments.interval("ratio", self.ratio, 1e-9, 1e9)))
-        )
+        areas = area * between(shares, *arguments.interval("scale", self.scale, 0, 1))
+        log_ratios = np.log(arguments.interval("ratio", self.ratio, 1e-9, 1e9))
+        ratios = np.exp(between(slants, *log_ratios))
         heights, widths = np.rint(np.sqrt(areas * ratios)), np.rint(np.sqrt(areas / ratios))
-        fits = (
-            (heights < given.height)
-            & (widths < given.width)
-            & (chance < arguments.probability(self.p))
-        )
+        fits = (heights < given.height) & (widths < given.width) & (chance < p)
         first = fits.argmax(axis=0), np.arange(len(chance))
-        height, width = heights[first] * fits[first], widths[first] * fits[first]
-        draws = [
-            up_to(down, given.height - height),
-            up_to(across, given.width - width),
-            height,
-            width,
-        ]
+        draws = _box(given, down, across, heights[first] * fits[first], widths[first] * fits[first])
         if is_noise:
             return given.primitive(Kind.ERASE, [*draws, up_to(noise.T, 255)])
         return given.primitive(Kind.ERASE, draws, fill=self.value)
@@ -93,10 +84,4 @@ class Cutout(Step):
                 f"{self} does not fit inside pictures of {given.size}. Make it smaller."
             )
         down, across = uniform(2)
-        draws = [
-            up_to(down, given.height - height),
-            up_to(across, given.width - width),
-            height,
-            width,
-        ]
-        return given.primitive(Kind.ERASE, draws)
+        return given.primitive(Kind.ERASE, _box(given, down, across, height, width))

@@ -124,10 +124,8 @@ class RandAugment(Step):
     def _draw(self, uniform: Uniform, given: PictureForm) -> list[Primitive]:
         strength = integer("magnitude", self.magnitude, 0)
         bins = integer("num_magnitude_bins", self.num_magnitude_bins, max(2, strength + 1))
-        draws, space = (
-            uniform(2 * integer("num_ops", self.num_ops, 0)),
-            _space(given.size, bins, False),
-        )
+        draws = uniform(2 * integer("num_ops", self.num_ops, 0))
+        space = _space(given.size, bins, False)
         turns = zip(up_to(draws[::2], len(_CHANGES) - 2), draws[1::2], strict=True)
         return [p for c, sign in turns for p in _changes(self, given, space, c, strength, sign)]
 

@@ -42,26 +42,23 @@ class RandomAffine(Step):
 
     def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
         turn, across, down, zoom, slant_x, slant_y = uniform(6)
-        reach = (
-            (0, 0)
-            if self.translate is None
-            else arguments.numbers("translate", self.translate, (2,), 0, 1)
-        )
-        shear: Any = 0 if self.shear is None else self.shear
-        shears = (shear[:2], shear[2:]) if np.size(shear) == 4 else (shear, 0)
+        translate = (0, 0) if self.translate is None else self.translate
+        most = np.multiply(arguments.numbers("translate", translate, (2,), 0, 1), given.size[::-1])
         shifts = [
-            np.rint(between(draw, -most, most))
-            for draw, most in ((across, reach[0] * given.width), (down, reach[1] * given.height))
+            np.rint(between(draw, -most[n], most[n])) for n, draw in enumerate((across, down))
+        ]
+        shear: Any = 0 if self.shear is None else self.shear
+        along_x, along_y = (shear[:2], shear[2:]) if np.size(shear) == 4 else (shear, 0)
+        shears = [
+            between(slant_x, *arguments.around("shear", along_x)),
+            between(slant_y, *arguments.around("shear", along_y)),
         ]
         draws = geometry.affine(
             given.size,
             between(turn, *arguments.around("degrees", self.degrees)),
             shifts,
             between(zoom, *arguments.interval("scale", self.scale or (1, 1), math.ulp(0))),
-            [
-                between(draw, *arguments.around("shear", own))
-                for draw, own in zip((slant_x, slant_y), shears, strict=True)
-            ],
+            shears,
             self.center,
         )
         return given.warp(draws, self.interpolation, self.fill)
