@@ -2,7 +2,8 @@
 
 from mnist_store._api.store import Store
 from mnist_store._catalog import catalog, downloads
-from mnist_store._discovery import account, shaping
+from mnist_store._discovery import shaping
+from mnist_store._discovery.account import WholeFiles
 from mnist_store._discovery.opening import Opened, open_source
 from mnist_store._formats.contents import Asked, Layout
 from mnist_store._formats.idx import reader as idx
@@ -36,9 +37,8 @@ def fetch(name: str, *, mirror: str | None = None, progress: bool = True) -> Sto
 
 def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool = True) -> Opened:
     item = catalog.item(name)
-    if item.splits and any(
-        own is not None for own in (asked.name, asked.format, asked.images, asked.labels)
-    ):
+    choices = asked.name, asked.format, asked.images, asked.labels
+    if item.splits and any(choice is not None for choice in choices):
         raise ValueError(
             f"name=, format=, images= and labels= do not apply to {CATALOG}{name}. Leave them out."
         )
@@ -47,19 +47,15 @@ def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool =
         return open_source(folder / item.downloads[0].name, asked)
 
     def entry(file: str) -> Entry:
-        is_member = "/" in file
-        return (
-            Entry(str(folder / item.downloads[0].name), file)
-            if is_member
-            else Entry(str(folder / file))
-        )
+        if "/" in file:
+            return Entry(str(folder / item.downloads[0].name), file)
+        return Entry(str(folder / file))
 
     splits = {}
     for split, files in item.splits.items():
         pictures, labels = (idx.mapped(entry(file), bool(item.downloads)) for file in files)
-        classes = dict(enumerate(item.classes, item.first_label))
-        table = with_labels(Table({IMAGES: pictures}), labels, classes)
+        table = with_labels(Table({IMAGES: pictures}), labels, item.class_names)
         table = images.transpose(table) if item.transposed else table
         table = table if item.label_column is None else label_column(table, item.label_column)
         splits[split] = shaping.resized(shaping.arranged(table, Layout(), asked, name)[0], asked)
-    return Opened(splits, account.of_whole_files(splits, "idx"))
+    return Opened(splits, WholeFiles(splits, "idx"))

@@ -12,7 +12,8 @@ from mnist_store._api.store import Store
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._catalog import catalog
-from mnist_store._discovery import account, pairing
+from mnist_store._discovery import pairing
+from mnist_store._discovery.account import WholeFiles
 from mnist_store._discovery.opening import Opened, open_source
 from mnist_store._discovery.source import entry_at
 from mnist_store._formats import idx, registry
@@ -26,6 +27,8 @@ from mnist_store._table.table import Splits
 
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 Source: TypeAlias = PathLike | Mapping[str, Dataset] | Dataset
+
+_NO_OPTIONS = Asked()
 
 
 def open(
@@ -84,23 +87,15 @@ def as_asked(
     size: Any = None,
     storage_options: StorageOptions = None,
 ) -> Asked:
-    def address(option: str, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {check_split_name(key): address(option, one) for key, one in value.items()}
-        if value is None or isinstance(value, str | os.PathLike):
-            return value and os.fspath(value)
-        return integer(option, value)
-
     if order not in (None, *ORDERS):
         raise ValueError(f"order is one of {', '.join(map(repr, ORDERS))}, not {order!r}.")
-
     if shape is not None and np.ndim(shape) != 1:
         raise TypeError(f"shape is one image's, such as (28, 28), not {shape!r}.")
     return Asked(
         name,
         format and registry.named(format).name,
-        address("images", images),
-        labels if labels is False else address("labels", labels),
+        _address("images", images),
+        labels if labels is False else _address("labels", labels),
         None if shape is None else tuple(integer("a size in shape", n, 1) for n in shape),
         order,
         None if channels is None else integer("channels", channels, 1),
@@ -109,30 +104,34 @@ def as_asked(
     )
 
 
-def opened(source: PathLike, asked: Asked) -> Opened:
-    if isinstance(source, str) and source.startswith(CATALOG):
-        return fetched(source.removeprefix(CATALOG), asked)
-    path = None if is_url(source) else absolute(source)
-    if path and asked == Asked() and (splits := classic.open_folder(path)):
-        found = Opened(splits, account.of_whole_files(splits, idx.FORMAT.name))
-    elif path and not os.path.lexists(path) and catalog.has(str(source)):
-        raise DatasetNotFoundError(
-            f"{path} does not exist. For the dataset of that name, open '{CATALOG}{source}'."
-        )
-    else:
-        found = open_source(source, asked)
-    tables = found.splits.values()
-    classes = catalog.official_classes(t.labels for t in tables if t.labels is not None)
-    if not classes or any(table.classes for table in tables):
-        return found
-    named = {key: table.with_columns({}, classes=classes) for key, table in found.splits.items()}
-    return found._replace(splits=named)
+def _address(option: str, value: Any) -> Any:
+    if value is None or isinstance(value, str | os.PathLike):
+        return value and os.fspath(value)
+    if isinstance(value, Mapping):
+        return {check_split_name(split): _address(option, one) for split, one in value.items()}
+    return integer(option, value)
 
 
 def announced(source: PathLike, asked: Asked) -> Opened:
-    found = opened(source, asked)
-    found.account.announce()
-    return found
+    """Any source, opened, with its warnings given."""
+    if isinstance(source, str) and source.startswith(CATALOG):
+        splits, account = fetched(source.removeprefix(CATALOG), asked)
+    else:
+        splits, account = _found(source, asked)
+        splits = catalog.with_official_classes(splits)
+    account.announce()
+    return Opened(splits, account)
+
+
+def _found(source: PathLike, asked: Asked) -> Opened:
+    path = None if is_url(source) else absolute(source)
+    if path and asked == _NO_OPTIONS and (splits := classic.open_folder(path)):
+        return Opened(splits, WholeFiles(splits, idx.FORMAT.name))
+    if path and not os.path.lexists(path) and catalog.find(str(source)):
+        raise DatasetNotFoundError(
+            f"{path} does not exist. For the dataset of that name, open '{CATALOG}{source}'."
+        )
+    return open_source(source, asked)
 
 
 def as_splits(source: Source, storage_options: StorageOptions = None) -> Splits:

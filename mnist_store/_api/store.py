@@ -24,24 +24,26 @@ class Store(Mapping[str, Dataset]):
         self, splits: Mapping[str, Dataset] | Splits, account: Account | None = None
     ) -> None:
         names = sorted(splits, key=lambda name: _USUAL_ORDER.get(name, len(_USUAL_ORDER)))
-        tables = as_one_store({name: _as_table(splits[name]) for name in names})
-        self._splits = {name: Dataset(table) for name, table in tables.items()}
+        self._tables = as_one_store({name: _as_table(splits[name]) for name in names})
+        self._datasets: dict[str, Dataset] = {}
         self._account = account or Account()
         self._closed = False
 
     def __getitem__(self, split: str) -> Dataset:
         if self._closed:
             raise ValueError("this store is closed. Open it again.")
-        if split not in self._splits:
+        if split not in self._tables:
             reasons = "".join(f" {note}" for note in self._account.faults)
-            raise KeyError(f"there is no split {split!r}, only {listed(self._splits)}.{reasons}")
-        return self._splits[split]
+            raise KeyError(f"there is no split {split!r}, only {listed(self._tables)}.{reasons}")
+        if split not in self._datasets:
+            self._datasets[split] = Dataset(self._tables[split])
+        return self._datasets[split]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._splits)
+        return iter(self._tables)
 
     def __len__(self) -> int:
-        return len(self._splits)
+        return len(self._tables)
 
     @property
     def sources(self) -> list[str]:
@@ -61,7 +63,7 @@ class Store(Mapping[str, Dataset]):
         >>> store
         <Store: closed>
         """
-        self._splits, self._closed = {}, True
+        self._tables, self._datasets, self._closed = {}, {}, True
 
     def __enter__(self) -> Self:
         return self
@@ -70,15 +72,13 @@ class Store(Mapping[str, Dataset]):
         self.close()
 
     def __repr__(self) -> str:
-        splits = "; ".join(
-            f"{name!r}: {table_of(split).summary()}" for name, split in self._splits.items()
-        )
+        splits = "; ".join(f"{name!r}: {table.summary()}" for name, table in self._tables.items())
         return f"<Store: {'closed' if self._closed else splits}>"
 
     def _repr_html_(self) -> str:
         from mnist_store._inspect.notebook import as_html
 
-        return "".join(as_html(name, table_of(split)) for name, split in self._splits.items())
+        return "".join(as_html(name, table) for name, table in self._tables.items())
 
 
 def _as_table(split: Dataset | Table) -> Table:

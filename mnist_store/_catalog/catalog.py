@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +11,11 @@ from mnist_store._formats.idx.reader import header_if_any
 from mnist_store._formats.names import squashed
 from mnist_store._formats.sidecar import are_telling
 from mnist_store._rows.base import Rows
+from mnist_store._table.table import Table
 
 DATA = Path(__file__).parent.parent / "_data"
 _OFFICIAL_LENGTHS = (10_000, 60_000)
+_MNIST_START = [5, 0, 4, 1, 9, 2, 1, 3]
 
 
 class Download(NamedTuple):
@@ -41,6 +42,10 @@ class Item(NamedTuple):
     transposed: bool = False
     label_column: int | None = None
 
+    @property
+    def class_names(self) -> dict[int, str]:
+        return dict(enumerate(self.classes, self.first_label))
+
 
 @cache
 def items() -> dict[str, Item]:
@@ -51,11 +56,14 @@ def items() -> dict[str, Item]:
     }
 
 
+def find(name: str) -> Item | None:
+    return next((item for key, item in items().items() if squashed(key) == squashed(name)), None)
+
+
 def item(name: str) -> Item:
-    for candidate in items().values():
-        if squashed([candidate.name]) == squashed([name]):
-            return candidate
-    raise DatasetNotFoundError(f"the catalogue has no {name!r}. It has {', '.join(items())}.")
+    if (found := find(name)) is None:
+        raise DatasetNotFoundError(f"the catalogue has no {name!r}. It has {', '.join(items())}.")
+    return found
 
 
 @cache
@@ -65,21 +73,33 @@ def official_files() -> dict[str, str]:
     return known
 
 
-def has(name: str) -> bool:
-    return any(squashed([known]) == squashed([name]) for known in items())
+def with_official_classes(splits: dict[str, Table]) -> dict[str, Table]:
+    """With class names, if there are none yet and all labels are those of one official dataset."""
+    if _starts_as_mnist(splits):
+        return splits
+    labelled = (table.labels for table in splits.values() if table.labels is not None)
+    found = map(_official_classes, labelled)
+    if not (classes := next(found, None)) or any(others != classes for others in found):
+        return splits
+    if any(table.classes for table in splits.values()):
+        return splits
+    return {name: table.with_columns({}, classes=classes) for name, table in splits.items()}
 
 
-def official_classes(labels: Iterable[Rows]) -> dict[int, str] | None:
-    """The class names, if every file of labels is official. The shortest mostly settles it."""
-    classes = None
-    for rows in sorted(labels, key=len):
-        if rows.nbytes not in _OFFICIAL_LENGTHS:
-            return None
-        if rows.array is None or not (header := header_if_any(rows)):
-            return None
-        digest = hashlib.sha256(bytes(header) + rows.array.tobytes()).hexdigest()
-        found = items().get(official_files().get(digest, "").partition(" ")[0].lower())
-        classes = None if found is None else dict(enumerate(found.classes, found.first_label))
-        if not are_telling(classes):
-            return None
-    return classes
+def _starts_as_mnist(splits: dict[str, Table]) -> bool:
+    """Its classes have no names to gain, so the commonest source is spared the hashing."""
+    labels = splits["train"].labels if "train" in splits else None
+    array = None if labels is None else labels.array
+    return array is not None and array[: len(_MNIST_START)].tolist() == _MNIST_START
+
+
+def _official_classes(labels: Rows) -> dict[int, str] | None:
+    array = labels.array
+    if array is None or array.nbytes not in _OFFICIAL_LENGTHS:
+        return None
+    if not (header := header_if_any(labels)):
+        return None
+    digest = hashlib.sha256(bytes(header) + array.tobytes()).hexdigest()
+    found = items().get(official_files().get(digest, "").partition(" ")[0].lower())
+    classes = found.class_names if found else None
+    return classes if are_telling(classes) else None

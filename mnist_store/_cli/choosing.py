@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._api.dataset import Dataset
-from mnist_store._api.open import as_asked, opened
+from mnist_store._api.open import announced, as_asked
 from mnist_store._api.store import Store, account_of
 from mnist_store._base.text import listed
 from mnist_store._formats.names import SPLITS
@@ -24,8 +24,7 @@ def open_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def pick_store(arguments: Namespace) -> Store:
-    store = Store(*opened(arguments.source, as_asked(**open_options(arguments))))
-    account_of(store).announce()
+    store = Store(*announced(arguments.source, as_asked(**open_options(arguments))))
     if arguments.transpose:
         return Store({name: split.transpose() for name, split in store.items()}, account_of(store))
     return store

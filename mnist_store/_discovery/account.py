@@ -2,14 +2,16 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
+from os.path import basename
 from typing import NamedTuple
 
 from mnist_store._base.advice import Doubt, as_doubt, doubt
 from mnist_store._base.errors import warn
 from mnist_store._discovery.offers import Offer
 from mnist_store._formats.base import File
-from mnist_store._rows.base import stored
-from mnist_store._table.table import Table
+from mnist_store._rows.base import origins
+from mnist_store._table.table import Splits
 
 _MOST_NAMED = 40
 USED, TWIN, IGNORED, UNRELATED = "used", "twin", "ignored", "unrelated"
@@ -104,16 +106,31 @@ def some_of(places: list[str], most: int = _MOST_NAMED) -> str:
     return f"{len(places):,} items in {folder.rstrip(':')} ({shown})" if folder else shown
 
 
-def of_whole_files(splits: dict[str, Table], format: str) -> Account:
-    """For tables in which each column is a file, and nothing was passed over."""
-    account = Account()
-    for split, table in splits.items():
-        for column, rows in table.columns.items():
-            file = str(stored(rows)[0].origin)
-            account.sources.append(file)
-            account.uses.append(Use(file, "", format, split, column))
-            verdict = USED, Doubt(f"{split} {column}")
-            account.lines.append(
-                Line(file, os.path.basename(file), format, *verdict, rows.shape, rows.dtype.name)
-            )
-    return account
+class WholeFiles(Account):
+    """For tables in which each column is a file, and nothing was passed over.
+
+    It is written out only when asked for, as that takes a tenth of the time of opening MNIST.
+    """
+
+    def __init__(self, splits: Splits, format: str) -> None:
+        self.ignored, self.doubts, self.faults, self._format = [], [], [], format
+        self._columns = [  # not the rows themselves, which a closed store must let go of
+            (rows.origin or origins(rows)[0], split, column, rows.shape, rows.dtype)
+            for split, table in splits.items()
+            for column, rows in table.columns.items()
+        ]
+
+    @cached_property
+    def sources(self) -> list[str]:  # type: ignore[override]
+        return [use.file for use in self.uses]
+
+    @cached_property
+    def uses(self) -> list[Use]:  # type: ignore[override]
+        return [Use(file, "", self._format, *place) for file, *place, _, _ in self._columns]
+
+    @cached_property
+    def lines(self) -> list[Line]:  # type: ignore[override]
+        return [
+            Line(file, basename(file), self._format, USED, doubt(" ".join(use)), shape, dtype.name)
+            for file, *use, shape, dtype in self._columns
+        ]

@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import io
 import re
 
@@ -7,7 +8,7 @@ import pytest
 from PIL import Image
 
 import mnist_store
-from tests.support.files import assert_same
+from tests.support.files import assert_same, digits, idx_bytes, put_classic
 
 
 def test_it_is_a_read_only_mapping(folder):
@@ -39,3 +40,20 @@ def test_a_notebook_shows_the_first_images_and_reads_no_others(folder, train):
     assert counts == [10]
     assert "300 images, 28x28 uint8" in page
     assert store._repr_html_().count("<img") == 20
+
+
+def test_class_names_are_given_only_if_all_labels_are_of_one_official_dataset(
+    tmp_path, monkeypatch
+):
+    def official(labels):
+        return hashlib.sha256(idx_bytes(labels)).hexdigest()
+
+    train, held_out = (digits(10_000, (2, 2), seed) for seed in (0, 1))
+    put_classic(tmp_path, train, held_out)
+    known = {official(train[1]): "Fashion-MNIST train labels"}
+    monkeypatch.setattr("mnist_store._catalog.catalog.official_files", lambda: known)
+    assert mnist_store.open(tmp_path)["test"].classes is None
+    known[official(held_out[1])] = "KMNIST test labels"
+    assert mnist_store.open(tmp_path)["test"].classes is None
+    known[official(held_out[1])] = "Fashion-MNIST test labels"
+    assert mnist_store.open(tmp_path)["test"].classes[9] == "Ankle boot"
