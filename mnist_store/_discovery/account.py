@@ -6,7 +6,7 @@ from functools import cached_property
 from os.path import basename
 from typing import NamedTuple
 
-from mnist_store._base.advice import Doubt, as_doubt, doubt
+from mnist_store._base.advice import Doubt, doubt
 from mnist_store._base.errors import warn
 from mnist_store._discovery.offers import Offer
 from mnist_store._formats.base import File
@@ -73,14 +73,6 @@ class Account:
             if text not in self.faults:
                 places = some_of([line.where for line in same])
                 self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
-
-
-def as_reason(where: object, error: Exception) -> Doubt:
-    """An error, for after a sentence that has named the file."""
-    text, calls = as_doubt(error)
-    if text.startswith(str(where)):
-        text = text.replace(f"{where}, line", "At line", 1).replace(str(where), "It", 1)
-    return Doubt(text, calls)
 
 
 def line_of(offer: Offer, verdict: str, reason: Doubt) -> Line:

@@ -8,6 +8,7 @@ from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery import labels, offers, twins
 from mnist_store._discovery.choose import Candidate
+from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.offers import Stock
 from mnist_store._discovery.plan import Plan, gather_splits
 from mnist_store._formats.base import File, Kind
@@ -53,7 +54,7 @@ def attempted(candidate: Candidate, asked: Asked, path: str) -> Attempt:
         if not plan.splits:
             raise _no_images_error(stock, path)
     except MnistStoreError as error:
-        attempt.error = error
+        attempt.error = without_frames(error)
     return attempt
 
 

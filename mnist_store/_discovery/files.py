@@ -11,6 +11,7 @@ from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
 from mnist_store._base.text import listed
 from mnist_store._discovery import twins
 from mnist_store._discovery.belonging import without_counts
+from mnist_store._discovery.failures import without_frames
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked
@@ -182,7 +183,7 @@ class _Scanner:
             except (MnistStoreError, PermissionError) as error:
                 if not spot.parts or self._examined > MAX_DATA_FILES:
                     raise
-                self.listing.unread.append(Unread(str(spot.entry), Name(), error))
+                self.listing.unread.append(Unread(str(spot.entry), Name(), without_frames(error)))
 
     def _is_below_a_dataset(self, spot: _Spot) -> bool:
         return not self._is_thorough and len(spot.name.place) > self._shallowest
@@ -239,7 +240,7 @@ class _Scanner:
             try:
                 self._identify(file, spot)
             except (MnistStoreError, PermissionError) as error:
-                self._note_unreadable(file, error)
+                self._note_unreadable(file, without_frames(error))
         elif file.name.role and not os.path.exists(entry.location.rpartition(".")[0]):
             problem = FormatError(f"{entry} is a download that has not finished.")
             self.listing.unread.append(Unread(str(entry), file.name, problem))

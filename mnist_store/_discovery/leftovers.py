@@ -6,17 +6,10 @@ from collections.abc import Iterator
 from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._discovery import twins
-from mnist_store._discovery.account import (
-    IGNORED,
-    TWIN,
-    UNRELATED,
-    Account,
-    Line,
-    as_reason,
-    file_line,
-)
+from mnist_store._discovery.account import IGNORED, TWIN, UNRELATED, Account, Line, file_line
 from mnist_store._discovery.attempt import Attempt
 from mnist_store._discovery.choose import Candidate
+from mnist_store._discovery.failures import as_reason
 from mnist_store._discovery.search import Likelihood, Search
 from mnist_store._discovery.source import named_files
 from mnist_store._formats import names

@@ -9,6 +9,7 @@ from mnist_store._base.advice import ChoiceError, Doubt, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery.choose import Candidate
+from mnist_store._discovery.failures import without_frames
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import FIELD, FILE_NAMES, ROW_NUMBER, Asked, Contents, Layout
@@ -143,7 +144,7 @@ def collect(stock: Stock, candidate: Candidate, asked: Asked) -> None:
         except MnistStoreError as error:
             if _is_essential(file, candidate, asked):
                 raise
-            stock.failures[file] = error
+            stock.failures[file] = without_frames(error)
             continue
         stock.offered += (_offer(file, contents, key, candidate) for key in contents.arrays)
     _check_pixel_order(stock.claims)

@@ -11,6 +11,7 @@ from mnist_store._discovery import leftovers, verdicts
 from mnist_store._discovery.account import IGNORED, Account, Line, file_line, line_of
 from mnist_store._discovery.attempt import Attempt, is_affordable
 from mnist_store._discovery.build import build
+from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.search import Search
 from mnist_store._discovery.source import Source, located
 from mnist_store._formats.base import File, Kind
@@ -44,14 +45,8 @@ class Opening:
         self._search, self._asked = Search(self.source, asked), asked
 
     def run(self) -> Opened:
-        account = Account()
         with self._refusing():
-            attempt = _planned(self._search)
-            splits = self._built(attempt, account.doubts)
-        verdicts.enter(attempt.stock, attempt.plan, self._asked, account)
-        leftovers.enter(self._search, attempt, account)
-        account.doubts = [self._adviser.checked(d, attempt.stock.claims) for d in account.doubts]
-        return Opened(splits, account)
+            return self._opened(_planned(self._search))
 
     def files(self) -> list[File]:
         """Those of the dataset that would be opened, with their spare copies."""
@@ -59,13 +54,17 @@ class Opening:
             candidate = self._search.chosen()
         return [*candidate.anchors, *(f for f in candidate.sides if f.kind is not Kind.NOTES)]
 
-    def _built(self, attempt: Attempt, doubts: list[Doubt]) -> dict[str, Table]:
-        """Had the source been replaced halfway, these would be old images with new labels."""
+    def _opened(self, attempt: Attempt) -> Opened:
+        account, stock = Account(), attempt.stock
         try:
-            return build(attempt.plan, self._asked, doubts)
-        finally:
-            if any(file.entry.version() != was for file, was in attempt.stock.versions.items()):
+            splits = build(attempt.plan, self._asked, account.doubts)
+        finally:  # a source that was replaced halfway would give old images with new labels
+            if any(file.entry.version() != was for file, was in stock.versions.items()):
                 raise changed_error(self.source.path)
+        verdicts.enter(stock, attempt.plan, self._asked, account)
+        leftovers.enter(self._search, attempt, account)
+        account.doubts = [self._adviser.checked(found, stock.claims) for found in account.doubts]
+        return Opened(splits, account)
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -79,7 +78,15 @@ class Opening:
                 files = [file for attempt in failed for file in attempt.candidate.anchors]
                 refusal = FormatError(f"{self._adviser.checked(error.doubt, files)}{_told(arrays)}")
             vars(refusal)["arrays"] = arrays
+            self._let_go(error)
             raise refusal from error.__cause__
+
+    def _let_go(self, error: Exception) -> None:
+        """A refusal's handler may replace the files, which Windows bars if they are mapped."""
+        from traceback import clear_frames
+
+        self._search.attempts.clear()
+        clear_frames(error.__traceback__)
 
     def _arrays(self) -> Iterator[Line]:
         """As far as they can be listed at little cost."""
@@ -121,7 +128,8 @@ class _Adviser:
         self._tried += 1
         try:
             return self._tried <= _MOST_TRIED and self._opens(call)
-        except (MnistStoreError, ValueError, ImportError):
+        except (MnistStoreError, ValueError, ImportError) as error:
+            without_frames(error)  # an attempt may hold it
             return False
 
     def _opens(self, call: Advice) -> bool:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import IO, NamedTuple
 
 from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._discovery.failures import without_frames
 from mnist_store._formats.base import File
 from mnist_store._storage import cache, containers
 from mnist_store._storage.entry import Entry
@@ -44,7 +45,7 @@ def difference(used: File, spare: File) -> Exception | None:
         if spare.problem is None and _are_equal(used.entry, spare.entry):
             return None
     except (MnistStoreError, PermissionError) as error:
-        return error
+        return without_frames(error)
     return spare.problem or FormatError(
         f"{spare} differs from its twin {used.entry.name}, which is read. Remove the wrong one."
     )

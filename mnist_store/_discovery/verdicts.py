@@ -12,10 +12,10 @@ from mnist_store._discovery.account import (
     Account,
     Line,
     Use,
-    as_reason,
     file_line,
     line_of,
 )
+from mnist_store._discovery.failures import as_reason
 from mnist_store._discovery.labels import may_be_labels
 from mnist_store._discovery.offers import Offer, Stock
 from mnist_store._discovery.plan import Plan
