@@ -21,7 +21,7 @@ def obtain(item: Item, mirror: str | None = None, progress: bool = True) -> Path
     """The folder with the item's files."""
     mirrors = [mirror] if mirror else list(item.mirrors)
     for download in item.downloads:
-        _obtain(item, download, folder_of(item), mirrors, progress)
+        _obtain(item, download, mirrors, progress)
     return folder_of(item)
 
 
@@ -33,8 +33,8 @@ def cached_downloads() -> Iterator[Path]:
     """The catalogue's files that are in the cache, with our own notes and leftovers beside them."""
     paths = {folder_of(item) / d.name for item in catalog.items().values() for d in item.downloads}
     for path in sorted(paths):
-        own = (path, _receipt(path), path.with_name(f".{path.name}.partial"))
-        yield from filter(Path.exists, own)
+        partial = path.with_name(f".{path.name}.partial")
+        yield from filter(Path.exists, (path, _receipt(path), partial))
 
 
 def _receipt(path: Path) -> Path:
@@ -49,35 +49,36 @@ def _is_checked(path: Path, download: Download) -> bool:
         return False
 
 
-def _obtain(
-    item: Item, download: Download, folder: Path, mirrors: list[str], progress: bool
-) -> None:
-    path = folder / download.name
+def _obtain(item: Item, download: Download, mirrors: list[str], progress: bool) -> None:
+    path = folder_of(item) / download.name
     if _is_checked(path, download):
         return
     with cache.claimed(path, download.name, is_public=True) as scratch:
         if _is_checked(path, download):
             return
         if not path.exists() or _sha256(path) != download.sha256:
-            atomic.publish(_download(item, download, scratch, path, mirrors, progress), path)
+            _download(item, download, scratch, mirrors, progress)
+            atomic.publish(scratch, path)
         _receipt(path).write_text(f"{download.sha256} {Entry(str(path)).version()}")
 
 
 def _download(
-    item: Item, download: Download, scratch: Path, path: Path, mirrors: list[str], progress: bool
-) -> Path:
+    item: Item, download: Download, scratch: Path, mirrors: list[str], progress: bool
+) -> None:
     from mnist_store._storage.connection import RequestError
 
-    failures = [f"{path} is there, but its SHA-256 is not the official one"] * path.exists()
+    path, failures = folder_of(item) / download.name, []
+    if path.exists():
+        failures.append(f"{path} is there, but its SHA-256 is not the official one")
     for mirror in list(mirrors):
         url = f"{mirror.rstrip('/')}/{download.name}"
         try:
-            if fault := _fetch(url, scratch, download, progress):
-                failures.append(f"{redacted(url)}: {fault}")
-            else:
-                return scratch
+            fault = _fetch(url, scratch, download, progress)
         except RequestError as error:
-            failures.append(f"{redacted(url)}: {error.reason}")
+            fault = error.reason
+        if fault is None:
+            return
+        failures.append(f"{redacted(url)}: {fault}")
         # The next file should not wait for the same time-out.
         mirrors.append(mirrors.pop(0))
     raise DatasetNotFoundError(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import Doubt, doubt
 from mnist_store._base.errors import warn
+from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.offers import Offer
 from mnist_store._formats.base import File
 from mnist_store._rows.base import origins
@@ -65,13 +66,11 @@ class Account:
     def pass_over(self, lines: list[Line], is_by_choice: bool = False) -> None:
         """One warning for each reason, unless the caller has asked for something else."""
         self.lines += lines
-        reasons: dict[str, list[Line]] = {}
-        for line in (line for line in lines if line.verdict == IGNORED):
-            self.ignored.append(line.where)
-            reasons.setdefault(line.reason.text, []).append(line)
-        for text, same in () if is_by_choice else reasons.items():
-            if text not in self.faults:
-                places = some_of([line.where for line in same])
+        ignored = [line for line in lines if line.verdict == IGNORED]
+        self.ignored += (line.where for line in ignored)
+        for text, same in grouped(ignored, lambda line: line.reason.text).items():
+            if not is_by_choice and text not in self.faults:
+                places = _some_of([line.where for line in same])
                 self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
 
 
@@ -86,15 +85,18 @@ def file_line(file: File, verdict: str, reason: Doubt) -> Line:
     return Line(str(file), file.address, file.format.name, verdict, reason)
 
 
-def some_of(places: list[str], most: int = _MOST_NAMED) -> str:
+def at_most(texts: list[str], most: int) -> str:
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def _some_of(places: list[str]) -> str:
     """Paths, with the folder that they share said once."""
     if len(places) == 1:
         return places[0]
     shared = os.path.commonprefix(places)
     folder = shared[: max(shared.rfind("/"), shared.rfind(os.sep), shared.rfind(":")) + 1]
-    shown = ", ".join(place.removeprefix(folder) for place in places[:most])
-    if len(places) > most:
-        shown += f" and {len(places) - most:,} more"
+    shown = at_most([place.removeprefix(folder) for place in places], _MOST_NAMED)
     return f"{len(places):,} items in {folder.rstrip(':')} ({shown})" if folder else shown
 
 

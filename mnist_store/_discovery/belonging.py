@@ -8,11 +8,13 @@ match theirs, by count or by id, which `joining` sees to.
 import re
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 from mnist_store._formats.names import Name
 
 T = TypeVar("T")
+K = TypeVar("K")
 
 _COUNT = re.compile(r"\d+(x\d+)*|small|large|full|mini|subset", re.IGNORECASE)
 
@@ -45,16 +47,18 @@ def best(items: Iterable[T], merit: Callable[[T], Any]) -> list[T]:
     return [item for value, item in rated if value == highest]
 
 
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Groups and their items keep their order."""
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
 def without_counts(names: list[Name]) -> list[Name]:
     """Counts and sizes, as in `train_100` and `test_10`, stay only where they tell names apart."""
-    bare = [
-        name._replace(words=tuple(word for word in name.words if not _COUNT.fullmatch(word)))
-        for name in names
-    ]
-    spellings: dict[Name, set[frozenset[str]]] = {}
-    for name, short in zip(names, bare, strict=True):
-        spellings.setdefault(short._replace(leads=False), set()).add(name.stem)
-    needed = {short.stem for short, stems in spellings.items() if len(stems) > 1}
-    return [
-        name if short.stem in needed else short for name, short in zip(names, bare, strict=True)
-    ]
+    words = {name: tuple(filterfalse(_COUNT.fullmatch, name.words)) for name in names}
+    bare = {name: name._replace(words=rest) for name, rest in words.items()}
+    namesakes = grouped(bare, lambda name: bare[name]._replace(leads=False))
+    needed = {short.stem for short, same in namesakes.items() if len({n.stem for n in same}) > 1}
+    return [name if bare[name].stem in needed else bare[name] for name in names]

@@ -4,7 +4,7 @@ from mnist_store._base.advice import Doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._discovery import shaping
 from mnist_store._discovery.plan import Plan, Split
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import Asked, Layout
 from mnist_store._rows.base import TEXT, Rows
 from mnist_store._rows.deferred import Deferred, chosen_rows
 from mnist_store._rows.memory import ArrayRows
@@ -25,7 +25,8 @@ def build(plan: Plan, asked: Asked, doubts: list[Doubt]) -> dict[str, Table]:
             raise
         except ValueError as error:
             raise FormatError(f"{offer.where}: {error}") from None
-        table, guesses = shaping.arranged(table, offer.layout, asked, offer.where)
+        layout = offer.contents.layouts.get(offer.key, Layout())
+        table, guesses = shaping.arranged(table, layout, asked, offer.where)
         tables[name] = shaping.resized(table, asked)
         doubts += (*guesses, *getattr(offer.rows, "doubts", ()))
     return _with_one_kind_of_label(tables)

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
-from mnist_store._discovery.belonging import Kinship, best, closeness, kinship
+from mnist_store._discovery.belonging import Kinship, best, closeness, grouped, kinship
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.names import squashed
@@ -51,9 +52,8 @@ def candidates(files: list[File]) -> list[Candidate]:
     """Where nothing may hold images, the labels are grouped instead, to say what is missing."""
     anchors = [file for file in files if is_anchor(file)]
     anchors = anchors or [f for f in files if f.kind is Kind.SIDE or f.kind.may_be_images]
-    groups: dict[tuple[tuple[str, ...], str], list[File]] = {}
-    for file in sorted(anchors, key=lambda file: (len(file.name.stem), _TIERS[file.format])):
-        groups.setdefault((file.name.place, squashed(file.name.words)), []).append(file)
+    ordered = sorted(anchors, key=lambda file: (len(file.name.stem), _TIERS[file.format]))
+    groups = grouped(ordered, lambda file: (file.name.place, squashed(file.name.words)))
     datasets: list[list[File]] = []
     for group in groups.values():
         hosts = [dataset for dataset in datasets if _is_variant(group, dataset)]
@@ -110,11 +110,11 @@ def _sides_of(
     mine = {file.name.stem for file in ours}
     related, strangers = [], []
     for side in (side for side in sides if _may_describe(side, ours[0])):
-        near = (host for host in hosts.values() if _may_describe(side, host))
-        closest = best(near, lambda host, side=side: closeness(side.name, host.name))  # type: ignore[misc]
-        if kinship(side.name, closest[0].name) is Kinship.UNRELATED:
+        near = (host.name for host in hosts.values() if _may_describe(side, host))
+        closest = best(near, partial(closeness, side.name))
+        if kinship(side.name, closest[0]) is Kinship.UNRELATED:
             strangers.append(side)
-        elif any(host.name.stem in mine for host in closest):
+        elif any(host.stem in mine for host in closest):
             related.append(side)
     has_labels = any(side.name.role == LABELS for side in related)
     return related + (strangers if is_alone and not has_labels else [])

@@ -2,7 +2,6 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from mnist_store._base.text import listed
 from mnist_store._discovery import twins
 from mnist_store._discovery.belonging import without_counts
 from mnist_store._discovery.failures import without_frames
+from mnist_store._discovery.twins import Matters
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked
@@ -56,11 +56,11 @@ def listing_of(
     root: Entry,
     asked: Asked,
     depth: int = MAX_FOLDER_DEPTH,
-    matters: Callable[[str], bool] | None = None,
+    matters: Matters | None = None,
     beside: str = "",
 ) -> Listing:
     """With `matters`, only the files whose names it accepts are looked at, and no zips or tars."""
-    scanner = _Scanner(root, depth, asked.picks_a_dataset, matters, beside)
+    scanner = _Scanner(root, asked, depth, matters, beside)
     scanner.run()
     return gathered(scanner.listing, asked)
 
@@ -92,24 +92,22 @@ def identified(entry: Entry, address: str, name: Name, asked: Asked) -> File | N
     try:
         format = registry.by_head(entry, head, packed)
     except FormatError as error:
-        described = registry.by_name(entry.name)
-        format = wanted if isinstance(error, UnknownFileError) else None
-        if (format := format or (None if described in registry.FORMATS else described)) is None:
-            raise
+        if wanted and isinstance(error, UnknownFileError):
+            format = wanted
+        elif (format := registry.by_name(entry.name)) is None or format in registry.FORMATS:
+            raise  # only what describes other files is known by its name alone
     if format is None:
         return registry.as_tree(entry, True, address, name)
-    is_open_to_doubt = wanted is not None and format is registry.GUESS and wanted.suffixes
-    return _as(
-        wanted if wanted and is_open_to_doubt else format,
-        File(entry, address, name, format, head, packed),
-    )
+    if wanted and wanted.suffixes and format is registry.GUESS:
+        format = wanted
+    return _as(format, File(entry, address, name, format, head, packed))
 
 
 def _as(format: Format, file: File) -> File:
     return replace(file, format=format, kind=format.glance(file))
 
 
-def inside_folder(outer: Name, folder: str) -> Name:
+def _inside_folder(outer: Name, folder: str) -> Name:
     """What a folder adds to the names of the files in it."""
     name = names.parse(folder)
     if name.role or name.has_rarer_split:
@@ -135,24 +133,22 @@ class _Spot(NamedTuple):
     name: Name = Name()
 
     def enter(self, entry: Entry, folder: str, is_folder: bool = True) -> "_Spot":
-        return _Spot(entry, is_folder, (*self.parts, folder), inside_folder(self.name, folder))
+        return _Spot(entry, is_folder, (*self.parts, folder), _inside_folder(self.name, folder))
+
+    def address_and_name(self, file_name: str) -> tuple[str, Name]:
+        return "/".join((*self.parts, file_name)), names.parse(file_name).inside(self.name)
 
 
 class _Scanner:
     """Unless it is thorough, the search below a dataset has a budget, and tars wait their turn."""
 
     def __init__(
-        self,
-        root: Entry,
-        depth: int,
-        is_thorough: bool,
-        matters: Callable[[str], bool] | None,
-        beside: str,
+        self, root: Entry, asked: Asked, depth: int, matters: Matters | None, beside: str
     ) -> None:
         is_folder = bool(beside) or not root.is_file()
         self.listing = Listing(root, is_guessed=is_folder and not root.can_be_listed)
         self._usual = names.usual_files(beside) if self.listing.is_guessed else []
-        self._depth, self._is_thorough, self._matters = depth, is_thorough, matters
+        self._depth, self._is_thorough, self._matters = depth, asked.picks_a_dataset, matters
         self._waiting = deque([_Spot(root, is_folder)])
         self._tars: list[_Spot] = []
         self._shallowest = depth + 1
@@ -200,7 +196,7 @@ class _Scanner:
                 continue
             if not is_folder:
                 self._examine(entry, name, spot)
-            elif tree := registry.as_tree(entry, False, *self._called(name, spot)):
+            elif tree := registry.as_tree(entry, False, *spot.address_and_name(name)):
                 self._add(tree)
             elif len(spot.parts) == self._depth:
                 self._pass_over(entry, f"{entry} is nested too deep. Open it by its path.")
@@ -221,19 +217,12 @@ class _Scanner:
                     spot = spot.enter(entry, folder)
                 self._examine(entry.inside(member), file_name, spot)
 
-    def _called(self, file_name: str, spot: _Spot) -> tuple[str, Name]:
-        return "/".join((*spot.parts, file_name)), names.parse(file_name).inside(spot.name)
-
-    def _file(self, entry: Entry, file_name: str, spot: _Spot, format: Format) -> File:
-        return File(entry, *self._called(file_name, spot), format)
-
     def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
-        lower = file_name.lower()
-        if format := registry.by_name(lower):
-            self.listing.files.append(_as(format, self._file(entry, file_name, spot, format)))
-            return
-        file = self._file(entry, file_name, spot, registry.CLASSIC)
-        if lower.endswith(_ANNOTATIONS[:-1]):
+        lower, format = file_name.lower(), registry.by_name(file_name)
+        file = File(entry, *spot.address_and_name(file_name), format or registry.CLASSIC)
+        if format:
+            self.listing.files.append(_as(format, file))
+        elif lower.endswith(_ANNOTATIONS[:-1]):
             self.listing.unread.append(Unread(str(entry), file.name, None))
         elif not lower.endswith(_UNFINISHED):
             self._count(entry, spot)

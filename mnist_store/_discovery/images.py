@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.checks import square_side
-from mnist_store._discovery.belonging import Kinship, kinship
 from mnist_store._discovery.offers import Offer
 from mnist_store._formats.names import RARER_SPLITS
 from mnist_store._table.table import IMAGES, LABELS
@@ -52,9 +51,8 @@ def _merit(offer: Offer) -> tuple[object, ...]:
 
 def _are_namesakes(first: Offer, second: Offer) -> bool:
     splits = {offer.given_split or offer.name.split or "train" for offer in (first, second)}
-    return len(splits) == 1 and (
-        first.name.stem == second.name.stem or second.is_chosen > first.is_chosen
-    )
+    is_overruled = second.is_chosen and not first.is_chosen
+    return len(splits) == 1 and (first.name.stem == second.name.stem or is_overruled)
 
 
 def _has_own_labels(offer: Offer, offers: list[Offer]) -> bool:
@@ -75,15 +73,14 @@ def _is_images(offer: Offer, found: list[Offer], offers: list[Offer]) -> bool:
         return True
     if name.is_byproduct or (found[0].is_chosen and name.role is None):
         return False
-    stems = [kinship(name, images.name) for images in found]
-    if Kinship.SHARES in stems:
+    if any(name.stem == images.name.stem for images in found):
         return True  # the same array of another split
     is_alike = any(shape[1:] == images.rows.shape[1:] for images in found)
     is_named_so = name.role == IMAGES or name.has_rarer_split
     is_new_split = all(name.split not in (None, images.name.split) for images in found)
-    return (is_named_so and (is_alike or is_new_split)) or (
-        is_alike and is_new_split and not name.words
-    )
+    if is_named_so:
+        return is_alike or is_new_split
+    return is_alike and is_new_split and not name.words
 
 
 def _check_only_guess(guess: Offer, possible: list[Offer], offers: list[Offer]) -> None:
@@ -114,9 +111,8 @@ def _split_of(images: Offer, found: list[Offer]) -> str:
     extra = [
         word for word in name.words if word.lower() not in common or word.lower() in RARER_SPLITS
     ]
-    is_taken = any(o.name.split == name.split and o.name.stem < name.stem for o in found) or any(
-        o.name.split == name.split and kinship(o.name, name) is Kinship.UNRELATED for o in found
-    )
+    others = (offer.name for offer in found if offer.name.split == name.split)
+    is_taken = any(not name.stem <= other.stem for other in others)
     if name.split and not is_taken:
         return name.split
     return "-".join(filter(None, (name.split, *extra))) or "train"

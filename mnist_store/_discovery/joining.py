@@ -12,6 +12,7 @@ import numpy as np
 from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
+from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.offers import Offer
 from mnist_store._formats.contents import FILE_NAMES, ROW_NUMBER
 from mnist_store._rows.base import Indices, Rows
@@ -65,9 +66,7 @@ def _by_value(ids: Offer, key: Offer, table: list[Offer]) -> Link:
         ours, theirs = [*map(str, ours)], [*map(str, theirs)]
     if ours == theirs:
         return Link(key, None)
-    rows: dict[Any, list[int]] = {}
-    for row, value in enumerate(theirs):
-        rows.setdefault(value, []).append(row)
+    rows = grouped(range(len(theirs)), theirs.__getitem__)
     pairs = ((image, row) for image, value in enumerate(ours) for row in rows.get(value, ()))
     places = _places(len(ours), pairs, key, table)
     is_unnamed = ROW_NUMBER in (ids.name.role, key.name.role)
@@ -118,9 +117,7 @@ def spare_rows(links: list[Link]) -> Iterator[Doubt]:
 def _by_file_name(paths: list[str], table: list[Offer]) -> tuple[Offer, Iterator[tuple[int, int]]]:
     """The column that names the files, and the pairs of image and row. Order never counts."""
     paths = [*map(_as_path, paths)]
-    by_stem: dict[str, list[int]] = {}
-    for image, path in enumerate(paths):
-        by_stem.setdefault(_stem(path), []).append(image)
+    by_stem = grouped(range(len(paths)), lambda image: _stem(paths[image]))
     vectors = (o for o in table if len(o.rows.shape) == 1 and o.name.role != LABELS)
     columns = {offer: [*map(_as_path, _values(offer.rows))] for offer in vectors}
     key = _key_column(

@@ -105,7 +105,7 @@ def _unread(search: Search, attempt: Attempt) -> Iterator[Line]:
         address = os.path.relpath(where, search.source.path).replace(os.sep, "/")
         is_beside_picture = os.path.splitext(where)[0] in stems
         if error is not None:
-            reason = doubt(str(error)) if str(error) in listing.faults else as_reason(where, error)
-            yield Line(where, address, None, IGNORED, doubt(reason.text))
+            text = str(error) if str(error) in listing.faults else as_reason(where, error).text
+            yield Line(where, address, None, IGNORED, doubt(text))
         elif wants_labels and (name.role == LABELS or name.is_annotations or is_beside_picture):
             yield Line(where, address, None, IGNORED, _UNREAD_LABELS)

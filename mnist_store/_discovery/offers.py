@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from mnist_store._base.advice import ChoiceError, Doubt, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.text import listed
+from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.choose import Candidate
 from mnist_store._discovery.failures import without_frames
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import FIELD, FILE_NAMES, ROW_NUMBER, Asked, Contents, Layout
+from mnist_store._formats.contents import FIELD, FILE_NAMES, ROW_NUMBER, Asked, Contents
 from mnist_store._formats.names import Name, squashed
 from mnist_store._rows.base import Rows
 from mnist_store._rows.composing import joined
@@ -59,29 +61,20 @@ class Offer:
     @property
     def is_id(self) -> bool:
         is_named = self.name.role in (None, FIELD) and columns.is_identifier(self.title)
-        return len(self.rows.shape) == 1 and (
-            is_named or self.name.role in (ROW_NUMBER, FILE_NAMES)
-        )
+        is_given = self.name.role in (ROW_NUMBER, FILE_NAMES)
+        return len(self.rows.shape) == 1 and (is_named or is_given)
 
     @property
     def classes(self) -> dict[int, str] | None:
         return self.contents.classes.get(self.key)
 
-    @property
-    def layout(self) -> Layout:
-        return self.contents.layouts.get(self.key, Layout())
-
-    def originals(self) -> Iterator["Offer"]:
+    def originals(self) -> list["Offer"]:
         """As the files offered it."""
-        for part in self.parts:
-            yield from part.originals()
-        if not self.parts:
-            yield self
+        return [original for part in self.parts for original in part.originals()] or [self]
 
     def with_role(self, role: str, **changes: Any) -> "Offer":
-        return replace(
-            self, name=self.name._replace(role=role), parts=self.parts or (self,), **changes
-        )
+        name = self.name._replace(role=role)
+        return replace(self, name=name, parts=self.parts or (self,), **changes)
 
 
 @dataclass
@@ -132,10 +125,9 @@ def collect(stock: Stock, candidate: Candidate, asked: Asked) -> None:
     files = candidate.files
     stock.versions = {file: file.entry.version() for file in files if file.head}
     for file in files:
-        is_side = file in candidate.sides and not (
-            file.kind.may_be_images and file.name.role != LABELS
-        )
-        images, labels = (_option_for(file, option, files) for option in asked[2:4])
+        may_be_images = file.kind.may_be_images and file.name.role != LABELS
+        is_side = file in candidate.sides and not may_be_images
+        images, labels = (_option_for(file, one, files) for one in (asked.images, asked.labels))
         try:
             if file.problem:
                 raise file.problem
@@ -158,8 +150,8 @@ def collect(stock: Stock, candidate: Candidate, asked: Asked) -> None:
 
 def _is_essential(file: File, candidate: Candidate, asked: Asked) -> bool:
     """Whether the dataset would be wrong without it, and not only lack a field."""
-    named = (address for option in asked[2:4] for _, address in addresses(option))
-    if any(array_in(file, address) is not None for address in named):
+    named = (*addresses(asked.images), *addresses(asked.labels))
+    if any(array_in(file, address) is not None for _, address in named):
         return True
     if file in candidate.anchors:
         return file.name.stem == candidate.name.stem or file.name.role == IMAGES
@@ -233,25 +225,21 @@ def _check_pixel_order(claims: dict[File, Contents]) -> None:
 
 def _with_parts_joined(stock: Stock) -> list[Offer]:
     """Numbered files of one name are one file, in the order of their numbers."""
-    series: dict[object, list[File]] = {}
-    for file in stock.claims:
-        key = (os.path.dirname(str(file)), file.name._replace(part=None), file.format)
-        series.setdefault(file if file.name.part is None else key, []).append(file)
-    by_file: dict[File, list[Offer]] = {file: [] for file in stock.claims}
-    for offer in stock.offered:
-        by_file[offer.file].append(offer)
+
+    def series_of(file: File) -> object:
+        unnumbered = os.path.dirname(str(file)), file.name._replace(part=None), file.format
+        return file if file.name.part is None else unnumbered
+
+    by_file = grouped(stock.offered, lambda offer: offer.file)
     offers: list[Offer] = []
-    for files in series.values():
+    for files in grouped(stock.claims, series_of).values():
         files.sort(key=lambda file: file.name.part or 0)
         if files[0].name.part is not None and len(stock.claims) > 1:
             stock.doubts += _missing_parts(files)
-        parts = [by_file[file] for file in files if by_file[file]]  # a shard may be empty
+        parts = [by_file[file] for file in files if file in by_file]  # a shard may be empty
         for part in parts[1:]:
             _check_follows(part, parts[0])
-        by_key: dict[str, list[Offer]] = {}
-        for offer in (offer for part in parts for offer in part):
-            by_key.setdefault(offer.key, []).append(offer)
-        offers += map(_joined, by_key.values())
+        offers += map(_joined, grouped(chain(*parts), lambda offer: offer.key).values())
     return offers
 
 

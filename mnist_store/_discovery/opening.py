@@ -8,7 +8,7 @@ from mnist_store._base.advice import Advice, ChoiceError, Doubt, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.text import dimensions
 from mnist_store._discovery import leftovers, verdicts
-from mnist_store._discovery.account import IGNORED, Account, Line, file_line, line_of
+from mnist_store._discovery.account import IGNORED, Account, Line, at_most, file_line, line_of
 from mnist_store._discovery.attempt import Attempt, is_affordable
 from mnist_store._discovery.build import build
 from mnist_store._discovery.failures import without_frames
@@ -107,9 +107,7 @@ def _planned(search: Search) -> Attempt:
 
 def _told(lines: list[Line]) -> str:
     arrays = [f"{a.address!r} ({dimensions(a.shape)} {a.dtype})" for a in lines if a.shape]
-    shown = ", ".join(arrays[:_MOST_LISTED])
-    if len(arrays) > _MOST_LISTED:
-        shown += f" and {len(arrays) - _MOST_LISTED:,} more"
+    shown = at_most(arrays, _MOST_LISTED)
     return f" It has {shown}, which images= and labels= can name." if arrays else ""
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from mnist_store._base.advice import Doubt, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._discovery import images, joining
-from mnist_store._discovery.belonging import best, closeness
+from mnist_store._discovery.belonging import best, closeness, grouped
 from mnist_store._discovery.images import Host
 from mnist_store._discovery.joining import Link
 from mnist_store._discovery.offers import Offer
@@ -30,9 +30,7 @@ class Column(NamedTuple):
     places: Indices | None = None
     """For each of the images its row, or -1. `None` if they are in the same order."""
 
-    def at(self, rows: Indices | None) -> "Column":
-        if rows is None:
-            return self
+    def at(self, rows: Indices) -> "Column":
         return Column(self.offer, rows if self.places is None else self.places[rows])
 
     def values(self) -> Array:
@@ -76,16 +74,17 @@ def gather_splits(offers: list[Offer], plan: Plan) -> list[Host]:
     for offer in (offer for offer in offers if offer not in taken):
         for host in _homes(offer, hosts):
             guests[host.images].append(offer)
-    links: dict[File, list[Link]] = {}
+    links: list[Link] = []
     for host in hosts:
-        whole = _matched(host.images, guests[host.images], links, plan)
+        whole = _matched(host.images, guests[host.images], plan)
+        links += whole.links
         for name, split in _divided(host, whole, plan):
             if plan.splits.setdefault(name, split) is not split:
                 raise FormatError(
                     f"{plan.splits[name].images.offer.where} and {host.images.where} are both the "
                     f"{name!r} split. Open one of them by its path."
                 )
-    for file, found in links.items():
+    for file, found in grouped(links, lambda link: link.key.file).items():
         plan.reasons.pop(file, None)
         if all(link.places is not None for link in found):
             plan.doubts += joining.spare_rows(found)
@@ -122,16 +121,11 @@ def _homes(guest: Offer, hosts: list[Host]) -> list[Host]:
     return best(homes, lambda h: (len(h.images.rows) == len(guest.rows), h.split == "train"))
 
 
-def _matched(
-    pictures: Offer, guests: list[Offer], links: dict[File, list[Link]], plan: Plan
-) -> Split:
+def _matched(pictures: Offer, guests: list[Offer], plan: Plan) -> Split:
     """Each guest's rows matched to the images: another table's by id, and all others by count."""
     split = Split(Column(pictures), [], [])
     ids = [offer for offer in guests if offer.file is pictures.file and offer.is_id]
-    tables: dict[File, list[Offer]] = {}
-    for offer in guests:
-        tables.setdefault(offer.file, []).append(offer)
-    for file, table in tables.items():
+    for file, table in grouped(guests, lambda offer: offer.file).items():
         is_foreign = file is not pictures.file and table[0].name.role != CLASSES
         try:
             link = joining.link(ids, table) if is_foreign else None
@@ -139,7 +133,6 @@ def _matched(
             plan.reasons[file] = doubt(str(error))
             continue
         if link is not None:
-            links.setdefault(file, []).append(link)
             split.links.append(link)
             plan.served.append(link.key)
             plan.doubts += link.doubts

@@ -13,7 +13,6 @@ from mnist_store._discovery.belonging import best
 from mnist_store._discovery.choose import Candidate
 from mnist_store._discovery.images import looks_like_pictures
 from mnist_store._discovery.source import Source, named_files
-from mnist_store._formats import names
 from mnist_store._formats.base import Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._table.table import LABELS
@@ -58,23 +57,15 @@ class Search:
         return replace(candidate, sides=(*candidate.sides, *tables))
 
     def _called(self) -> list[Candidate]:
-        """`name` is a dataset's title, or else a file's path or some words of its name."""
-        name, root, files = self.asked.name, self.source.path, self.source.listing.files
-        wanted = self.asked.format and self.asked.format.lower()
-        found = [c for c in self.candidates if wanted in (None, c.anchors[0].format.name)]
+        """Those that `format=` and `name=` leave."""
+        name, format, root = self.asked.name, self.asked.format, self.source.path
+        found = [c for c in self.candidates if format in (None, c.anchors[0].format.name)]
         if not found:
             raise self._nothing_found()
-        if name is None:
-            return found
-        exact = [file for file in files if file.address == name]
-        if not exact and (called := choose.called(name, found, root)):
+        if called := found if name is None else choose.called(name, found, root):
             return called
-        words = {word.lower() for word in names.tokens(name)}
-        exact = exact or [f for f in files if words <= {w.lower() for w in names.tokens(f.address)}]
-        if not exact:
-            titles = listed(dict.fromkeys(candidate.title(root) for candidate in found), 30)
-            raise DatasetNotFoundError(f"{root} has no dataset named {name!r}. It has {titles}.")
-        return [choose.around(exact, files)] if len(exact) == 1 else choose.candidates(exact)
+        titles = listed(dict.fromkeys(candidate.title(root) for candidate in found), 30)
+        raise DatasetNotFoundError(f"{root} has no dataset named {name!r}. It has {titles}.")
 
     def _best_of(self, found: list[Candidate]) -> Candidate:
         """The likeliest, and of those the nearest to the top. The format only breaks ties."""
@@ -119,15 +110,12 @@ class Search:
             return Likelihood.UNLIKELY if first.members else Likelihood.SURE
         if name.is_telling or self._is_labelled(candidate):
             return Likelihood.SURE
-        return (
-            self._by_images(candidate) if is_affordable(candidate.anchors) else Likelihood.UNTRIED
-        )
-
-    def _by_images(self, candidate: Candidate) -> Likelihood:
+        if not is_affordable(candidate.anchors):
+            return Likelihood.UNTRIED
         if (attempt := self.attempt(candidate)).error:
             return Likelihood.FAILING
-        if members := candidate.anchors[0].members:
-            return Likelihood.SURE if len(members) >= _MANY else Likelihood.UNLIKELY
+        if first.members:
+            return Likelihood.SURE if len(first.members) >= _MANY else Likelihood.UNLIKELY
         pictures = next(iter(attempt.plan.splits.values())).images.offer
         if pictures.name.is_telling:
             return Likelihood.SURE

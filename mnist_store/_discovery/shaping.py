@@ -11,7 +11,7 @@ from mnist_store._ops.views import Arrange
 from mnist_store._table import images
 from mnist_store._table.table import Table
 
-_COLOUR_CHANNELS = (3, 4)
+_MOST_CHANNELS = 4
 
 
 def arranged(table: Table, layout: Layout, asked: Asked, where: str) -> tuple[Table, list[Doubt]]:
@@ -55,7 +55,7 @@ def _picture_shape(table: Table, where: str) -> tuple[int, ...]:
 
 
 def _possible_orders(shape: tuple[int, ...]) -> tuple[str, ...]:
-    if len(shape) == 3 and shape[2] <= max(_COLOUR_CHANNELS):
+    if len(shape) == 3 and shape[2] <= _MOST_CHANNELS:
         return BY_ROWS, BY_PLANES, BY_COLUMNS
     return (BY_ROWS, BY_COLUMNS) if len(shape) > 1 else (BY_ROWS,)
 

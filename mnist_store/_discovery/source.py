@@ -106,22 +106,17 @@ def named_files(source: Source, option: Any, asked: Asked) -> list[File]:
     return list(dict.fromkeys(found))
 
 
-def _places(name: str, root: Entry, asked: Asked) -> list[Entry]:
-    """A file is named from the source, from beside it, or from the working folder."""
-    folders = () if is_url(name) else (root, None if root.is_far else root.parent())
-    given = entry_at(name, asked.storage_options)
-    return [*(folder.child(name) for folder in folders if folder), given]
-
-
 def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
-    root = source.listing.root
+    """A file is named from the source, from beside it, or from the working folder."""
+    root, options = source.listing.root, asked._replace(format=None)
     for name in dict.fromkeys((address, address.rpartition(":")[0])):
-        may_be_file = root.is_far or "." in name or os.sep in name
-        for entry in _places(name, root, asked) if may_be_file else ():
+        if not (root.is_far or "." in name or os.sep in name):
+            continue
+        folders = () if is_url(name) else (root, None if root.is_far else root.parent())
+        nearby = (folder.child(name) for folder in folders if folder)
+        for entry in (*nearby, entry_at(name, asked.storage_options)):
             if entry.is_file():
-                file = files.identified(
-                    entry, name, names.parse(entry.name), asked._replace(format=None)
-                )
+                file = files.identified(entry, name, names.parse(entry.name), options)
                 return [file] if file else []
     if names.is_file_name(address.partition(":")[0]):
         raise DatasetNotFoundError(

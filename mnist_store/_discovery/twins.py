@@ -4,15 +4,18 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.failures import without_frames
 from mnist_store._formats.base import File
 from mnist_store._storage import cache, containers
 from mnist_store._storage.entry import Entry
 
 _PIECE_BYTES = 2**20
+Matters = Callable[[str], bool]
+"""Whether a file of this name is worth a look."""
 
 
 class Unpacked(NamedTuple):
@@ -33,9 +36,7 @@ def spares(files: list[File]) -> list[tuple[File, File]]:
         starts_alike = spare.problem is not None or used.head[:4] == spare.head[:4]
         return cost(used) < cost(spare) and starts_alike and used.format is spare.format
 
-    namesakes: dict[object, list[File]] = {}
-    for file in sorted(files, key=cost):
-        namesakes.setdefault(file.name, []).append(file)
+    namesakes = grouped(sorted(files, key=cost), lambda file: file.name)
     found = ((file, [f for f in namesakes[file.name] if stands_for(f, file)]) for file in files)
     return [(spare, used[0]) for spare, used in found if used]
 
@@ -68,12 +69,16 @@ def _are_equal(first: Entry, second: Entry) -> bool:
     return bool(cache.remembered(f"whether {first} equals {second}", versions, compare))
 
 
-def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unpacked | None:
+def unpacked_copy(path: str, head: bytes, matters: Matters) -> Unpacked | None:
     """Any of its first few files that `matters` shows where it was unpacked."""
-    (folder, name), is_tar = os.path.split(path), containers.is_tar(head)
+    folder, name = os.path.split(path)
     roots = (folder, os.path.join(folder, name.partition(".")[0]))
-    version = Entry(path).version()
-    first = cache.remembered(f"the start of {path}", version, lambda: _start(path, is_tar, matters))
+    is_tar, version = containers.is_tar(head), Entry(path).version()
+
+    def start() -> list[str]:
+        return [name for name, _ in islice(_files(path, is_tar, matters), 1 if is_tar else 100)]
+
+    first = cache.remembered(f"the start of {path}", version, start)
     places = [(root, os.path.join(root, member)) for root in roots for member in first]
     root = next((root for root, file in places if file != path and os.path.isfile(file)), None)
     if root is None:
@@ -86,20 +91,18 @@ def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unp
     files = {member: Entry(os.path.join(root, member)) for member in wanted}
     present = {name: file.version() for name, file in files.items() if os.path.isfile(file.path)}
 
+    def is_same(member: str) -> bool:
+        with files[member].stored() as stream:
+            return _digest(stream) == wanted[member]
+
     def faults() -> list[str]:
-        return [m for m in wanted if m not in present or _file_digest(files[m].path) != wanted[m]]
+        return [member for member in wanted if member not in present or not is_same(member)]
 
     found = cache.remembered(f"what {root} lacks of {path}", f"{version}{present}", faults)
     return Unpacked(os.path.commonpath([os.path.dirname(f.path) for f in files.values()]), found)
 
 
-def _start(path: str, is_tar: bool, matters: Callable[[str], bool]) -> list[str]:
-    return [name for name, _ in islice(_files(path, is_tar, matters), 1 if is_tar else 100)]
-
-
-def _files(
-    path: str, is_tar: bool, matters: Callable[[str], bool]
-) -> Iterator[tuple[str, IO[bytes]]]:
+def _files(path: str, is_tar: bool, matters: Matters) -> Iterator[tuple[str, IO[bytes]]]:
     if is_tar:
         with containers.tar_files(path) as files:
             for name, _, stream in files:
@@ -112,13 +115,5 @@ def _files(
             yield name, stream
 
 
-def _digest(stream: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    while data := stream.read(_PIECE_BYTES):
-        digest.update(data)
-    return digest.hexdigest()[:32]
-
-
-def _file_digest(path: str) -> str:
-    with open(path, "rb") as file:
-        return _digest(file)
+def _digest(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
