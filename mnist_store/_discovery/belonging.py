@@ -7,7 +7,6 @@ match theirs, by count or by id, which `joining` sees to.
 
 import re
 from collections.abc import Callable, Iterable
-from enum import IntEnum
 from itertools import filterfalse
 from typing import Any, TypeVar
 
@@ -19,24 +18,14 @@ K = TypeVar("K")
 _COUNT = re.compile(r"\d+(x\d+)*|small|large|full|mini|subset", re.IGNORECASE)
 
 
-class Kinship(IntEnum):
-    UNRELATED = 0
-    EXTENDS = 1
-    SHORTER = 2
-    SHARES = 3
-
-
-def kinship(guest: Name, host: Name) -> Kinship:
-    if guest.stem == host.stem:
-        return Kinship.SHARES
-    if guest.stem < host.stem:
-        return Kinship.SHORTER
-    return Kinship.EXTENDS if guest.stem > host.stem else Kinship.UNRELATED
+def are_related(guest: Name, host: Name) -> bool:
+    """Whether one address shares or extends the other."""
+    return guest.stem <= host.stem or guest.stem >= host.stem
 
 
 def closeness(guest: Name, host: Name) -> tuple[bool, bool, int]:
     """Of several hosts, the closest has the longest address that the guest's contains."""
-    is_related = kinship(guest, host) is not Kinship.UNRELATED
+    is_related = are_related(guest, host)
     return host.stem <= guest.stem, is_related, -len(guest.stem ^ host.stem) * is_related
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from mnist_store._discovery.belonging import Kinship, best, closeness, grouped, kinship
+from mnist_store._discovery.belonging import are_related, best, closeness, grouped
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.names import squashed
@@ -74,7 +74,7 @@ def _is_variant(group: list[File], dataset: list[File]) -> bool:
     file, host = group[0], dataset[0]
     if file.name.place != host.name.place or file.members or host.members:
         return False
-    if kinship(file.name, host.name) is not Kinship.EXTENDS:
+    if not file.name.stem > host.name.stem:
         return False
     if file.name.has_rarer_split:
         return True
@@ -112,7 +112,7 @@ def _sides_of(
     for side in (side for side in sides if _may_describe(side, ours[0])):
         near = (host.name for host in hosts.values() if _may_describe(side, host))
         closest = best(near, partial(closeness, side.name))
-        if kinship(side.name, closest[0]) is Kinship.UNRELATED:
+        if not are_related(side.name, closest[0]):
             strangers.append(side)
         elif any(host.stem in mine for host in closest):
             related.append(side)
@@ -151,17 +151,15 @@ def around(chosen: list[File], files: list[File]) -> Candidate:
 
 def _is_field(file: File, chosen: list[File]) -> bool:
     is_unnamed = file.kind is Kind.ARRAY and not file.name.role and not file.name.has_rarer_split
-    return is_unnamed and any(
-        host.name.role and kinship(file.name, host.name) is Kinship.EXTENDS for host in chosen
-    )
+    return is_unnamed and any(host.name.role and file.name.stem > host.name.stem for host in chosen)
 
 
 def _hosts(side: File, anchors: list[File], files: list[File]) -> list[File]:
     def is_near(host: File) -> bool:
         has_split = side.name.is_metadata or side.name.split in (host.name.split, None)
-        is_related = kinship(side.name, host.name) or _come_in_pairs(side, host, files)
+        is_related = are_related(side.name, host.name) or _come_in_pairs(side, host, files)
         is_beside = side.name.place == host.name.place and side.name.part in (None, host.name.part)
-        return bool(has_split and is_related and is_beside and _may_describe(side, host))
+        return has_split and is_related and is_beside and _may_describe(side, host)
 
     def merit(host: File) -> tuple[object, ...]:
         is_beside = os.path.dirname(str(side)) == os.path.dirname(str(host))

@@ -9,7 +9,7 @@ from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
 from mnist_store._discovery import joining
-from mnist_store._discovery.belonging import Kinship, best, kinship
+from mnist_store._discovery.belonging import best
 from mnist_store._discovery.images import Host
 from mnist_store._discovery.offers import Offer
 from mnist_store._discovery.plan import Column, Plan, Split
@@ -77,7 +77,9 @@ def _pick_labels(name: str, split: Split, ranks: Counter[int], asked: Asked, pla
     def merit(offer: Offer) -> tuple[object, ...]:
         rank = len(offer.rows.shape)
         is_beside = offer.file is pictures.file
-        return offer.is_chosen, is_beside, kinship(offer.name, pictures.name), ranks[rank], -rank
+        # The images' own address is best, then a shorter one, then one that extends it.
+        kinship = offer.name.stem <= pictures.name.stem, offer.name.stem >= pictures.name.stem
+        return offer.is_chosen, is_beside, kinship, ranks[rank], -rank
 
     named = [
         c for c in split.guests if c.offer.name.role == LABELS and not _is_blank_sheet(c, plan)
@@ -85,7 +87,7 @@ def _pick_labels(name: str, split: Split, ranks: Counter[int], asked: Asked, pla
     rivals = best(named, lambda column: merit(column.offer))
     first = rivals.pop(0) if rivals else None
     for misfit in split.misfits:
-        is_due = misfit.is_chosen or kinship(misfit.name, pictures.name) is Kinship.SHARES
+        is_due = misfit.is_chosen or misfit.name.stem == pictures.name.stem
         is_better = first is None or merit(misfit)[:3] > merit(first.offer)[:3]
         if misfit.name.role == LABELS and is_due and is_better and not _is_list(misfit):
             raise count_error(pictures, misfit)
