@@ -2,14 +2,17 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
+from os.path import basename
 from typing import NamedTuple
 
-from mnist_store._base.advice import Doubt, as_doubt, doubt
+from mnist_store._base.advice import Doubt, doubt
 from mnist_store._base.errors import warn
+from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.offers import Offer
 from mnist_store._formats.base import File
-from mnist_store._rows.base import stored
-from mnist_store._table.table import Table
+from mnist_store._rows.base import origins
+from mnist_store._table.table import Splits
 
 _MOST_NAMED = 40
 USED, TWIN, IGNORED, UNRELATED = "used", "twin", "ignored", "unrelated"
@@ -63,22 +66,12 @@ class Account:
     def pass_over(self, lines: list[Line], is_by_choice: bool = False) -> None:
         """One warning for each reason, unless the caller has asked for something else."""
         self.lines += lines
-        reasons: dict[str, list[Line]] = {}
-        for line in (line for line in lines if line.verdict == IGNORED):
-            self.ignored.append(line.where)
-            reasons.setdefault(line.reason.text, []).append(line)
-        for text, same in () if is_by_choice else reasons.items():
-            if text not in self.faults:
-                places = some_of([line.where for line in same])
+        ignored = [line for line in lines if line.verdict == IGNORED]
+        self.ignored += (line.where for line in ignored)
+        for text, same in grouped(ignored, lambda line: line.reason.text).items():
+            if not is_by_choice and text not in self.faults:
+                places = _some_of([line.where for line in same])
                 self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
-
-
-def as_reason(where: object, error: Exception) -> Doubt:
-    """An error, for after a sentence that has named the file."""
-    text, calls = as_doubt(error)
-    if text.startswith(str(where)):
-        text = text.replace(f"{where}, line", "At line", 1).replace(str(where), "It", 1)
-    return Doubt(text, calls)
 
 
 def line_of(offer: Offer, verdict: str, reason: Doubt) -> Line:
@@ -92,28 +85,46 @@ def file_line(file: File, verdict: str, reason: Doubt) -> Line:
     return Line(str(file), file.address, file.format.name, verdict, reason)
 
 
-def some_of(places: list[str], most: int = _MOST_NAMED) -> str:
+def at_most(texts: list[str], most: int) -> str:
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def _some_of(places: list[str]) -> str:
     """Paths, with the folder that they share said once."""
     if len(places) == 1:
         return places[0]
     shared = os.path.commonprefix(places)
     folder = shared[: max(shared.rfind("/"), shared.rfind(os.sep), shared.rfind(":")) + 1]
-    shown = ", ".join(place.removeprefix(folder) for place in places[:most])
-    if len(places) > most:
-        shown += f" and {len(places) - most:,} more"
+    shown = at_most([place.removeprefix(folder) for place in places], _MOST_NAMED)
     return f"{len(places):,} items in {folder.rstrip(':')} ({shown})" if folder else shown
 
 
-def of_whole_files(splits: dict[str, Table], format: str) -> Account:
-    """For tables in which each column is a file, and nothing was passed over."""
-    account = Account()
-    for split, table in splits.items():
-        for column, rows in table.columns.items():
-            file = str(stored(rows)[0].origin)
-            account.sources.append(file)
-            account.uses.append(Use(file, "", format, split, column))
-            verdict = USED, Doubt(f"{split} {column}")
-            account.lines.append(
-                Line(file, os.path.basename(file), format, *verdict, rows.shape, rows.dtype.name)
-            )
-    return account
+class WholeFiles(Account):
+    """For tables in which each column is a file, and nothing was passed over.
+
+    It is written out only when asked for, as that takes a tenth of the time of opening MNIST.
+    """
+
+    def __init__(self, splits: Splits, format: str) -> None:
+        self.ignored, self.doubts, self.faults, self._format = [], [], [], format
+        self._columns = [  # not the rows themselves, which a closed store must let go of
+            (rows.origin or origins(rows)[0], split, column, rows.shape, rows.dtype)
+            for split, table in splits.items()
+            for column, rows in table.columns.items()
+        ]
+
+    @cached_property
+    def sources(self) -> list[str]:  # type: ignore[override]
+        return [use.file for use in self.uses]
+
+    @cached_property
+    def uses(self) -> list[Use]:  # type: ignore[override]
+        return [Use(file, "", self._format, *place) for file, *place, _, _ in self._columns]
+
+    @cached_property
+    def lines(self) -> list[Line]:  # type: ignore[override]
+        return [
+            Line(file, basename(file), self._format, USED, doubt(" ".join(use)), shape, dtype.name)
+            for file, *use, shape, dtype in self._columns
+        ]

@@ -6,17 +6,10 @@ from collections.abc import Iterator
 from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._discovery import twins
-from mnist_store._discovery.account import (
-    IGNORED,
-    TWIN,
-    UNRELATED,
-    Account,
-    Line,
-    as_reason,
-    file_line,
-)
+from mnist_store._discovery.account import IGNORED, TWIN, UNRELATED, Account, Line, file_line
 from mnist_store._discovery.attempt import Attempt
 from mnist_store._discovery.choose import Candidate
+from mnist_store._discovery.failures import as_reason
 from mnist_store._discovery.search import Likelihood, Search
 from mnist_store._discovery.source import named_files
 from mnist_store._formats import names
@@ -112,7 +105,7 @@ def _unread(search: Search, attempt: Attempt) -> Iterator[Line]:
         address = os.path.relpath(where, search.source.path).replace(os.sep, "/")
         is_beside_picture = os.path.splitext(where)[0] in stems
         if error is not None:
-            reason = doubt(str(error)) if str(error) in listing.faults else as_reason(where, error)
-            yield Line(where, address, None, IGNORED, doubt(reason.text))
+            text = str(error) if str(error) in listing.faults else as_reason(where, error).text
+            yield Line(where, address, None, IGNORED, doubt(text))
         elif wants_labels and (name.role == LABELS or name.is_annotations or is_beside_picture):
             yield Line(where, address, None, IGNORED, _UNREAD_LABELS)
