@@ -165,11 +165,11 @@ def _publish(splits: Splits, before: Splits, past: "Past", new: Path, message: s
     atomic.clear(new)
     try:
         with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
-            revision.write(new, past.next_record(message), advance)
+            written = revision.write_at(new, past.next_record(message), advance)
         open_source(new, Asked())  # what would not open is never published
         if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
             raise changed_error(str(folder))
-        if absorbed or not _manifest(new).holds_the_same_as(root):
+        if absorbed or not written.holds_the_same_as(root):
             past.publish(new)
     finally:
         atomic.clear(new)

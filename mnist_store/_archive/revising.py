@@ -4,7 +4,7 @@ A shard whose rows did not change is hard-linked, and such a chunk is copied as 
 layout is the one that a conversion of all rows would choose, so editing leaves no fragments.
 """
 
-import os
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -18,17 +18,19 @@ from mnist_store._archive.manifest import METADATA, Manifest, Record, inner_meta
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
-from mnist_store._archive.writer import Conversion, compressed
+from mnist_store._archive.writer import Conversion, Draft, Task, compressed
 from mnist_store._base.progress import Advance
-from mnist_store._rows.base import Rows, stored
+from mnist_store._base.threads import cores
+from mnist_store._rows.base import PIECE_BYTES, Rows, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset
 from mnist_store._storage import atomic
 from mnist_store._storage.keyed import Folder, Target
+from mnist_store._storage.paths import statuses
 from mnist_store._table.table import Splits
 
-_CHUNKS_AT_ONCE = 64
+_CHUNKS_AT_ONCE = 16
 
 
 class _Stretch(NamedTuple):
@@ -38,29 +40,41 @@ class _Stretch(NamedTuple):
     rows: range
 
 
-class Revision:
+class Revision(Conversion):
     def __init__(self, folder: Folder, root: Manifest, splits: Splits, absorbed: list[str]) -> None:
         """`absorbed` are the keys of arrays that others added, and that were opened as fields."""
-        self._folder, self._root, self._are_here = folder, root, dict[ArchiveRows, bool]()
-        self._sources = {
-            self._plan(split, column, rows): rows
+        self._folder, self._root = folder, root
+        sources = {
+            self._sharding(split, column, rows): rows
             for split, table in splits.items()
             for column, rows in table.columns.items()
         }
-        self._nodes = ["", *splits, *(sharding.key for sharding in self._sources)]
+        # Equal seals mean equal bytes, wherever the rows were opened from.
+        self._stored_here = {
+            rows
+            for rows in stored(*sources.values())
+            if isinstance(rows, ArchiveRows) and root.arrays.get(rows.sharding) == rows.seals
+        }
+        self._nodes = ["", *splits, *(sharding.key for sharding in sources)]
         self._absorbed, self._kept = absorbed, self._others_files(absorbed)
         self._check_places()
         unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
-        self._job = Conversion(splits, self._sources, unrelated=unrelated)
+        super().__init__(splits, sources, unrelated=unrelated)
 
-    def write(self, new: Path, record: Record, advance: Advance) -> None:
-        self._job.record = record
+    def write_at(self, new: Path, record: Record, advance: Advance) -> Manifest:
+        self.record = record
         standing = attributes.read(self._folder, self._nodes)
         added = attributes.inherited(self._sources) | {k: v for k, v in standing.items() if v}
         new.mkdir()
-        self._job.finish(Folder(str(new)), {}, self._write_shard, added, advance)
+        seals = {task: seal for task in self._tasks if (seal := self._link(task, new))}
+        # Beside one large shard, small ones' threads only fight for the interpreter's lock.
+        sizes = sorted(self._nbytes(task) for task in self._tasks if task not in seals)
+        threads = cores() + 1 if sum(sizes[:-1]) > PIECE_BYTES else 1
+        self._write_arrays(draft := Draft(str(new)), seals, added, advance, threads)
+        written = self._write_root(draft, seals, added)
         for key in self._kept:
             self._keep(key, new / key)
+        return written
 
     def _keep(self, key: str, path: Path) -> None:
         group = f"{key.rpartition('/')[0]}/"
@@ -102,13 +116,13 @@ class Revision:
                     )
         return unrelated
 
-    def _plan(self, split: str, column: str, rows: Rows) -> Sharding:
+    def _sharding(self, split: str, column: str, rows: Rows) -> Sharding:
         """As a conversion would, with the settings that the old array was given."""
-        read = [own.sharding for own in stored(rows) if isinstance(own, ArchiveRows)]
-        namesakes = [own for own in self._root.arrays if own.column == column]
-        namesakes.sort(key=lambda own: own.split != split)
+        read = [source.sharding for source in stored(rows) if isinstance(source, ArchiveRows)]
+        namesakes = [old for old in self._root.arrays if old.column == column]
+        namesakes.sort(key=lambda old: old.split != split)
         fresh = plan(split, column, rows, next(iter(self._root.arrays)).codec, None)
-        for old in (*(own for own in read if own in self._root.arrays), *namesakes):
+        for old in (*filter(self._root.arrays.__contains__, read), *namesakes):
             if (old.shape[1:], old.dtype) != (fresh.shape[1:], fresh.dtype):
                 continue
             if old.shape == fresh.shape or (old.shard_count > 1 and old.shard_rows < len(rows)):
@@ -119,7 +133,7 @@ class Revision:
 
     def _others_files(self, absorbed: list[str]) -> list[str]:
         ours = {METADATA, *inner_metadata(self._root.arrays)}
-        ours |= {own.shard_key(n) for own in self._root.arrays for n in range(own.shard_count)}
+        ours |= {old.shard_key(n) for old in self._root.arrays for n in range(old.shard_count)}
         keys = _entries(self._folder.location)
         return [key for key in keys if key not in ours and not cargo.is_part_of(key, absorbed)]
 
@@ -136,55 +150,58 @@ class Revision:
             ):
                 raise self._in_the_way(key.rpartition("/")[0])
 
-    def _write_shard(
-        self, target: Target, sharding: Sharding, number: int, rows: Rows, advance: Advance
-    ) -> Seal:
-        key = sharding.shard_key(number)
-        if found := self._unchanged(sharding, rows, range(len(rows))):
-            old = found.source.sharding
-            which = found.rows.start // old.shard_rows
-            seal, old_key = found.source.seals[which], old.shard_key(which)
-            is_same = (found.rows, sharding.shard_rows) == (old.rows_of(which), old.shard_rows)
-            if is_same and self._folder.size(old_key) == seal.size:
-                atomic.link(self._folder.where(old_key), Path(target.where(key)))
-                advance(rows.nbytes)
-                return seal
-        with target.create(key) as file:
-            chunks = self._chunks(sharding, rows, advance)
-            return shard.write(file, chunks, sharding.chunks_per_shard)
-
-    def _chunks(
-        self, sharding: Sharding, rows: Rows, advance: Advance
-    ) -> Iterator[Iterable[bytes]]:
-        step = sharding.chunk_rows
-        spans = [range(first, min(first + step, len(rows))) for first in range(0, len(rows), step)]
-        pairs = [(span, self._unchanged(sharding, rows, span)) for span in spans]
-        for _, group in groupby(pairs, lambda pair: id(pair[1].source) if pair[1] else None):
-            run = list(group)
-            part = subset(rows, range(run[0][0].start, run[-1][0].stop))
-            if not (found := [own for _, own in run if own]):
-                yield from compressed(sharding, part, advance)
-                continue
-            numbers = [own.rows.start // step for own in found]
-            for first in range(0, len(numbers), _CHUNKS_AT_ONCE):
-                yield found[0].source.stored_chunks(numbers[first : first + _CHUNKS_AT_ONCE])
-            advance(part.nbytes)
-
-    def _unchanged(self, sharding: Sharding, rows: Rows, span: range) -> _Stretch | None:
-        """Where these rows lie in the old archive, if they are whole chunks of the same kind."""
-        if (found := _traced(rows, span)) is None:
+    def _link(self, task: Task, new: Path) -> Seal | None:
+        """Give the new archive an old shard, if there is one with just this task's rows."""
+        sharding = task.sharding
+        if not (found := self._unchanged(sharding, sharding.rows_of(task.shard))):
             return None
-        old, (start, stop) = found.source.sharding, (found.rows.start, found.rows.stop)
-        # Equal seals mean equal bytes, wherever the rows were opened from.
-        if (is_here := self._are_here.get(found.source)) is None:
-            is_here = self._are_here[found.source] = (
-                self._root.arrays.get(old) == found.source.seals
-            )
+        old = found.source.sharding
+        which = found.rows.start // old.shard_rows
+        seal, old_key = found.source.seals[which], old.shard_key(which)
+        is_same = (found.rows, sharding.shard_rows) == (old.rows_of(which), old.shard_rows)
+        if not is_same or self._folder.size(old_key) != seal.size:
+            return None
+        atomic.link(self._folder.where(old_key), new / task.key)
+        return seal
+
+    def _write_shard(self, target: Target, task: Task, advance: Advance) -> Seal:
+        with target.create(task.key) as file:
+            return shard.write(file, self._chunks(task, advance), task.sharding.chunks_per_shard)
+
+    def _chunks(self, task: Task, advance: Advance) -> Iterator[Iterable[bytes]]:
+        sharding, rows = task.sharding, self._sources[task.sharding]
+        parts = self._parts(sharding, sharding.rows_of(task.shard))
+        for has_changed, group in groupby(parts, lambda part: part[1] is None):
+            spans, stretches = zip(*group, strict=True)
+            if has_changed:
+                changed = subset(rows, range(spans[0].start, spans[-1].stop))
+                yield from compressed(sharding, changed, advance)
+                continue
+            for source, old_rows in stretches:
+                firsts = old_rows[:: sharding.chunk_rows]
+                yield source.stored_chunks([row // sharding.chunk_rows for row in firsts])
+                advance(len(old_rows) * rows.row_bytes)
+
+    def _parts(self, sharding: Sharding, span: range) -> Iterator[tuple[range, _Stretch | None]]:
+        """Halve some chunks' rows until each part is unchanged, or is one chunk that changed."""
+        firsts = span[:: sharding.chunk_rows]
+        found = self._unchanged(sharding, span) if len(firsts) <= _CHUNKS_AT_ONCE else None
+        if found or len(firsts) == 1:
+            yield span, found
+            return
+        middle = firsts[len(firsts) // 2]
+        yield from self._parts(sharding, range(span.start, middle))
+        yield from self._parts(sharding, range(middle, span.stop))
+
+    def _unchanged(self, sharding: Sharding, span: range) -> _Stretch | None:
+        """Where these rows lie in the old archive, if they are whole chunks of the same kind."""
+        found = _traced(self._sources[sharding], span)
+        if found is None or found.source not in self._stored_here:
+            return None
+        old, start, stop = found.source.sharding, found.rows.start, found.rows.stop
         is_alike = (old.codec, old.chunk_rows) == (sharding.codec, sharding.chunk_rows)
-        is_whole = not start % old.chunk_rows and (
-            stop == old.shape[0] or not stop % old.chunk_rows
-        )
-        return found if is_here and is_alike and is_whole else None
+        ends_a_chunk = stop == old.shape[0] or not stop % old.chunk_rows
+        return found if is_alike and ends_a_chunk and not start % old.chunk_rows else None
 
 
 def _traced(rows: Rows, span: range) -> _Stretch | None:
@@ -192,9 +209,9 @@ def _traced(rows: Rows, span: range) -> _Stretch | None:
     if isinstance(rows, ArchiveRows):
         return _Stretch(rows, span)
     if isinstance(rows, Subset):
-        own = rows.chosen[span.start : span.stop]
-        if own.step == 1 if isinstance(own, range) else (np.diff(own) == 1).all():
-            return _traced(rows.source, range(own[0], own[-1] + 1))
+        chosen = rows.chosen[span.start : span.stop]
+        if chosen.step == 1 if isinstance(chosen, range) else (np.diff(chosen) == 1).all():
+            return _traced(rows.source, range(chosen[0], chosen[-1] + 1))
     if isinstance(rows, Joined):
         owner = int(rows.starts.searchsorted(span.start, "right")) - 1
         part, first = rows.inputs[owner], int(rows.starts[owner])
@@ -203,15 +220,12 @@ def _traced(rows: Rows, span: range) -> _Stretch | None:
     return None
 
 
-def _entries(root: str) -> Iterator[str]:
+def _entries(root: str) -> list[str]:
     """The keys of all files and symbolic links, and with a closing slash, of empty folders."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for folder, folders, files in os.walk(root, onerror=fail):
-        if not (folders or files):
-            yield f"{Path(folder).relative_to(root).as_posix()}/"
-        links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
-        for name in (*files, *links):
-            yield Path(folder, name).relative_to(root).as_posix()
+    found = statuses(root)
+    parents = {key.rpartition("/")[0] for key in found}
+    return [
+        key[1:] + ("/" if stat.S_ISDIR(status.st_mode) else "")
+        for key, status in found.items()
+        if key not in parents
+    ]

@@ -1,16 +1,17 @@
 """Writing an archive's files: one task for each shard, and the root last."""
 
-import operator
 import os
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mnist_store._archive import attributes, codecs, manifest, shard
+from mnist_store._archive.attributes import Attributes
 from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits, inner_metadata
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
@@ -26,7 +27,7 @@ from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._storage.credentials import Entrusted
-from mnist_store._storage.keyed import UNFINISHED, Request, StoredFile, Target
+from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
 from mnist_store._table.table import IMAGES, Splits
 
 if TYPE_CHECKING:
@@ -39,12 +40,26 @@ _TASKS_IN_FLIGHT = 1024
 _FILES_AT_ONCE = 8
 _LONGEST_NAME = 200
 
-WriteShard: TypeAlias = Callable[[Target, Sharding, int, Rows, Advance], Seal]
 
-
-class _Task(NamedTuple):
+class Task(NamedTuple):
     sharding: Sharding
     shard: int
+
+    @property
+    def key(self) -> str:
+        return self.sharding.shard_key(self.shard)
+
+
+Seals: TypeAlias = dict[Task, Seal]
+
+
+class Draft(Folder):
+    """A folder that nobody reads until it is published, which flushes all its files at once."""
+
+    def write(self, key: str, data: bytes) -> None:
+        path = Path(self.location, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
 
 
 def planned(splits: Splits, codec: str, chunk_rows: int | None) -> dict[Sharding, Rows]:
@@ -72,7 +87,7 @@ class Conversion:
         self._splits, self._sources, self._executor = splits, sources, executor
         _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
-            _Task(sharding, n) for sharding in self._sources for n in range(sharding.shard_count)
+            Task(sharding, n) for sharding in self._sources for n in range(sharding.shard_count)
         ]
         self._versions = self._source_versions()
 
@@ -99,113 +114,109 @@ class Conversion:
 
     def write(self, target: Target, advance: Advance) -> None:
         seals = self._resume(target)
-        advance(sum(self._nbytes(task) for task in seals))
         each(lambda key: target.copy_in(key, self.carried[key]), [*self.carried], _FILES_AT_ONCE)
-        self.finish(target, seals, write_shard, attributes.inherited(self._sources), advance)
+        added = attributes.inherited(self._sources)
+        # One more thread than cores keeps them busy while a file is flushed to disk.
+        self._write_arrays(target, seals, added, advance, cores() + 1)
+        self._check_and_sweep(target, seals)
+        self._write_root(target, seals, added)
 
-    def finish(
-        self,
-        target: Target,
-        seals: dict[_Task, Seal],
-        write_one: WriteShard,
-        added: attributes.Attributes,
-        advance: Advance,
+    def _write_arrays(
+        self, target: Target, seals: Seals, added: Attributes, advance: Advance, threads: int
     ) -> None:
-        """Write the shards that have no seal yet and the metadata, and last of all the root."""
+        """Write the shards that have no seal yet, add their seals, and write the metadata."""
+        advance(sum(map(self._nbytes, seals)))
         tasks = [task for task in self._tasks if task not in seals]
 
-        def run(task: _Task) -> None:
-            seals[task] = write_one(target, *task, self._rows(task), advance)
+        def run(task: Task) -> None:
+            seals[task] = self._write_shard(target, task, advance)
 
         if self._executor is not None:
             for task, seal in self._distribute(self._executor, target, tasks):
                 seals[task] = seal
                 advance(self._nbytes(task))
-        largest_first = sorted(tasks, key=self._nbytes, reverse=True)
-        shard_jobs = [partial(run, task) for task in largest_first if task not in seals]
-        metadata_jobs = [
-            partial(target.write, key, attributes.encoded(key, metadata, added))
-            for key, metadata in inner_metadata(self._sources).items()
-        ]
-        # One more thread than cores keeps them busy while a file is flushed to disk.
-        if target.is_far:  # it is written in plain view, and a missing shard would read as zeros
-            each(operator.call, shard_jobs, cores() + 1)
-            each(operator.call, metadata_jobs, _FILES_AT_ONCE)
-        else:
-            each(operator.call, shard_jobs + metadata_jobs, cores() + 1)
+        waiting = sorted((t for t in tasks if t not in seals), key=self._nbytes, reverse=True)
+        each(run, waiting, threads)
+        # Only now: an object store is written in plain view, and a missing shard reads as zeros.
+        metadata = inner_metadata(self._sources)
+        each(
+            lambda key: target.write(key, attributes.encoded(key, metadata[key], added)),
+            list(metadata),
+            _FILES_AT_ONCE if target.is_far else 1,
+        )
 
+    def _write_root(self, target: Target, seals: Seals, added: Attributes) -> Manifest:
         for rows, version in self._source_versions().items():
             if version != self._versions[rows]:
                 raise changed_error(str(rows.origin))
-        self._check_and_sweep(target, seals)
-        root = attributes.encoded(METADATA, self._manifest(seals).root(), added)
-        _check_readable(root, target.where(METADATA))
-        target.write(METADATA, root)
-
-    def _manifest(self, seals: dict[_Task, Seal]) -> Manifest:
-        return Manifest(
+        written = Manifest(
             os.urandom(16).hex(),
             {name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()},
             {
-                sharding: [seals[_Task(sharding, n)] for n in range(sharding.shard_count)]
+                sharding: [seals[Task(sharding, n)] for n in range(sharding.shard_count)]
                 for sharding in self._sources
             },
             self._unrelated,
             self.record,
         )
+        root = attributes.encoded(METADATA, written.root(), added)
+        _check_readable(root, target.where(METADATA))
+        target.write(METADATA, root)
+        return written
 
-    def _resume(self, target: Target) -> dict[_Task, Seal]:
+    def _write_shard(self, target: Target, task: Task, advance: Advance) -> Seal:
+        return write_shard(target, *task, self._rows(task), advance)
+
+    def _resume(self, target: Target) -> Seals:
         """The shards that an interrupted run of this same job finished. All else is removed."""
         sizes = target.sizes()
         if (
-            self._plan is None
-            or PLAN_KEY not in sizes
+            PLAN_KEY not in sizes
+            or not self._plan
             or target.read_metadata([PLAN_KEY]) != [self._plan]
         ):
             target.delete([key for key in sizes if key != PLAN_KEY])
-            target.write(PLAN_KEY, self._plan or b"")
+            if self._plan or target.is_far:  # there it also marks an unfinished job's files as ours
+                with target.create(PLAN_KEY) as file:  # flushed, as the next run will trust it
+                    file.write(self._plan or b"")
             return {}
         seals = {}
         for task in self._tasks:
-            key, length = (
-                task.sharding.shard_key(task.shard),
-                shard.tail_bytes(task.sharding.chunks_per_shard),
-            )
+            key, length = task.key, shard.tail_bytes(task.sharding.chunks_per_shard)
             if sizes.get(key, 0) > length:
                 tail = target.read(Request(key, sizes[key] - length, sizes[key]))
                 if tail and shard.is_tail(tail):
                     seals[task] = Seal(sizes[key], shard.digest(tail))
         return seals
 
-    def _check_and_sweep(self, target: Target, seals: dict[_Task, Seal]) -> None:
+    def _check_and_sweep(self, target: Target, seals: Seals) -> None:
         sizes = target.sizes()
         for task, seal in seals.items():
-            key = task.sharding.shard_key(task.shard)
-            if sizes.get(key) != seal.size:
+            if sizes.get(task.key) != seal.size:
                 raise OSError(
-                    f"{target.where(key)} did not arrive as it was written. Check that all "
+                    f"{target.where(task.key)} did not arrive as it was written. Check that all "
                     "workers see the same destination and nothing else writes there; run again."
                 )
         if unfinished := [key for key in sizes if key.endswith(UNFINISHED)]:
             target.delete(unfinished)
 
-    def _rows(self, task: _Task) -> Rows:
+    def _rows(self, task: Task) -> Rows:
         return subset(self._sources[task.sharding], task.sharding.rows_of(task.shard))
 
-    def _nbytes(self, task: _Task) -> int:
+    def _nbytes(self, task: Task) -> int:
         return len(task.sharding.rows_of(task.shard)) * self._sources[task.sharding].row_bytes
 
     def _distribute(
-        self, executor: "Executor", target: Target, tasks: list[_Task]
-    ) -> Iterator[tuple[_Task, Seal]]:
-        pending: deque[tuple[_Task, Rows, Future[Seal]]] = deque()
+        self, executor: "Executor", target: Target, tasks: list[Task]
+    ) -> Iterator[tuple[Task, Seal]]:
+        pending: deque[tuple[Task, Rows, Future[Seal]]] = deque()
 
-        def submit(task: _Task, rows: Rows) -> "Future[Seal]":
+        def submit(task: Task, rows: Rows) -> "Future[Seal]":
             # Dask would answer a call that it has seen before from memory, and write nothing.
             job = Entrusted((target, rows), [target.origin, *origins(rows)])
             return executor.submit(_work, os.urandom(8).hex(), job, *task)
 
-        def oldest() -> tuple[_Task, Seal]:
+        def oldest() -> tuple[Task, Seal]:
             task, rows, future = pending[0]
             # Dask raises this for a finished task whose worker dies as the result is fetched.
             if isinstance(future.exception(), ValueError):

@@ -3,33 +3,30 @@
 import os
 import shutil
 import stat
+import sys
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mnist_store._storage.paths import statuses
 
-def inherit(new: Path, old: Path) -> None:
+
+def inherit(new: Path, old: Path, content: dict[str, os.stat_result] | None = None) -> None:
     """Give all of `new` the mode, access lists and owner of what it replaces in `old`.
 
-    A file or folder that `old` lacks takes after most others of its kind there.
+    A file or folder that `old` lacks takes after most others of its kind there. `content`
+    spares a walk, if the caller has the `statuses` of `new`.
     """
-    models = dict(_entries(old))
+    models = statuses(old)
     usual = {kind: _commonest(models, kind) for kind in (stat.S_IFDIR, stat.S_IFREG)}
-    for key, status in reversed(list(_entries(new))):  # a closed folder would bar its content
+    # Children first, as a closed folder would bar them.
+    for key, status in reversed((content or statuses(new)).items()):
         kind = stat.S_IFMT(status.st_mode)
         if kind == stat.S_IFREG and status.st_nlink > 1:
             continue  # the very file that was there
         is_replacement = key in models and stat.S_IFMT(models[key].st_mode) == kind
         if kind in usual and (model := key if is_replacement else usual[kind]) is not None:
             _take_after(f"{new}{key}", status, f"{old}{model}", models[model])
-
-
-def _entries(root: Path, key: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    yield key, (status := os.lstat(f"{root}{key}"))
-    if stat.S_ISDIR(status.st_mode):
-        for name in os.listdir(f"{root}{key}"):
-            yield from _entries(root, f"{key}/{name}")
 
 
 def _commonest(entries: dict[str, os.stat_result], kind: int) -> str | None:
@@ -43,9 +40,10 @@ def _commonest(entries: dict[str, os.stat_result], kind: int) -> str | None:
 
 
 def _take_after(path: str, status: os.stat_result, model: str, wanted: os.stat_result) -> None:
-    with suppress(PermissionError):  # some disks have no modes
-        shutil.copystat(model, path)
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if status.st_mode != wanted.st_mode or _has_attributes(model):
+        with suppress(PermissionError):  # some disks have no modes
+            shutil.copystat(model, path)
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     if (status.st_uid, status.st_gid) == (wanted.st_uid, wanted.st_gid):
         return
     for owner in (wanted.st_uid, -1):  # only root can give a file away
@@ -56,6 +54,14 @@ def _take_after(path: str, status: os.stat_result, model: str, wanted: os.stat_r
         others = wanted.st_mode & stat.S_IRWXO
         with suppress(PermissionError):
             os.chmod(path, stat.S_IMODE(wanted.st_mode) & (~stat.S_IRWXG | others << 3))
+
+
+def _has_attributes(path: str) -> bool:
+    """Whether it may have more than its mode to pass on, such as an access list."""
+    try:
+        return sys.platform != "linux" or bool(os.listxattr(path))
+    except OSError:
+        return True
 
 
 def close_to_readers(folder: Path) -> None:

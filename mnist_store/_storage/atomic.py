@@ -11,6 +11,7 @@ The work happens in a hidden folder beside the destination:
 import errno
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,14 @@ from pathlib import Path
 
 from mnist_store._base.threads import each
 from mnist_store._storage import access
+from mnist_store._storage.paths import statuses
+
+REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
+    **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
+    errno.EBUSY: "Delete the datasets and arrays that were opened from it, in every program.",
+}
+_FLUSHES_AT_ONCE = 8
 
 
 def _workplace(destination: Path) -> Path:
@@ -75,7 +84,7 @@ def load_locks() -> None:
 @contextmanager
 def claimed(destination: Path) -> Iterator[Path]:
     """Wait to be the only writer of `destination`, and yield the path to build it at."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     work = _workplace(destination)
     lock = FileLock(work / "lock")
@@ -84,7 +93,10 @@ def claimed(destination: Path) -> Iterator[Path]:
         while not lock.is_locked:
             # The previous writer removes the folder as it leaves, perhaps under our feet.
             try:
-                lock.acquire()
+                with suppress(Timeout):  # most are held for a moment
+                    lock.acquire(timeout=0.1, poll_interval=0.001)
+                if not lock.is_locked:  # and a long wait should not keep a core busy
+                    lock.acquire()
             except (FileNotFoundError, FileExistsError):
                 if work.is_file() or work.is_symlink() or not os.access(work.parent, os.W_OK):
                     raise
@@ -148,18 +160,17 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
 
     With `keep`, the folder that is replaced lies there afterwards.
     """
-    paths = [] if new.is_dir() else [str(new)]
-    for folder, _, names in os.walk(new):
-        files = (os.path.join(folder, name) for name in names)
+    content = statuses(new)
+    paths = [
+        f"{new}{key}"
+        for key, status in content.items()
         # A file with another name is long since there.
-        paths += (
-            path for path in files if os.lstat(path).st_nlink == 1 and not os.path.islink(path)
-        )
-        paths.append(folder)
-    each(flush, paths, 4 if len(paths) > 8 else 1)  # a disk takes several flushes at once
+        if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1)
+    ]
+    each(flush, paths, min(_FLUSHES_AT_ONCE, 1 + len(paths) // 6))
     if destination.exists():
         _check_not_in_use(destination)
-        access.inherit(new, destination)
+        access.inherit(new, destination, content)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
     elif not (_exchange_and_keep(new, destination, keep) if keep else _exchange(new, destination)):
@@ -268,10 +279,3 @@ def remedies(destination: Path) -> Iterator[None]:
             raise
         reason = f"cannot write {destination}: {error.strerror}. {REMEDIES[error.errno]}"
         raise type(error)(error.errno, reason) from error
-
-
-REMEDIES: dict[int | None, str] = {
-    **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
-    **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
-    errno.EBUSY: "Delete the datasets and arrays that were opened from it, in every program.",
-}

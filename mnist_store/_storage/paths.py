@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -46,6 +47,16 @@ def stamp(status: os.stat_result) -> str:
     time of creation in its place.
     """
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def statuses(root: PathLike) -> dict[str, os.stat_result]:
+    """Of `root` and all that it holds, parents first, by what follows `root` in their paths."""
+    found, keys = {}, [""]
+    for key in keys:
+        found[key] = os.lstat(f"{root}{key}")
+        if stat.S_ISDIR(found[key].st_mode):
+            keys += [f"{key}/{name}" for name in os.listdir(f"{root}{key}")]
+    return found
 
 
 def is_plain_name(name: str) -> bool:
