@@ -1,8 +1,11 @@
-"""Changing an archive of 600,000 images."""
+"""Changing an archive of 600,000 images, and how that grows with its size and age."""
 
+import os
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
+from pathlib import Path
 
 import lance
 import numpy as np
@@ -14,11 +17,54 @@ from benchmarks.race import US, Result, race, scaled
 
 _AGAIN = "converting it all again"
 _LANCE = "Lance"
+_FIRST = "the first append to 600,000"
 
 
 def _as_arrow(images: np.ndarray, labels: np.ndarray, first: int) -> arrow.Table:
     pixels = arrow.FixedSizeListArray.from_arrays(images.reshape(-1), 784)
     return arrow.table({"id": first + np.arange(len(labels)), "image": pixels, "label": labels})
+
+
+def _append(path: Path, added: mnist_store.Dataset) -> mnist_store.Dataset:
+    with mnist_store.edit(path) as splits:
+        splits["train"] = mnist_store.concat([splits["train"], added])
+    return mnist_store.open(path)["train"]
+
+
+def _remove(archive: Path) -> None:
+    shutil.rmtree(archive, ignore_errors=True)
+    shutil.rmtree(f"{archive}.versions", ignore_errors=True)
+
+
+def _growth(root: Path, whole: mnist_store.Dataset, added: mnist_store.Dataset) -> Iterator[Result]:
+    """Each turn appends to fresh links to the same archive, and to its past if it has one."""
+    small, large, aged = (root / f"{name}.zarr" for name in ("small", "large", "aged"))
+    mnist_store.convert(whole, small)
+    mnist_store.convert(mnist_store.concat([whole] * 10), large)
+    shutil.copytree(small, aged, copy_function=os.link)
+    for _ in range(199):
+        _append(aged, added)
+    turn = root / "turn"
+
+    def reset(*archives: Path) -> None:
+        shutil.rmtree(turn, ignore_errors=True)
+        for folder in (path for archive in archives for path in root.glob(f"{archive.name}*")):
+            shutil.copytree(folder, turn / folder.name, copy_function=os.link)
+        os.sync()
+
+    def check(result: mnist_store.Dataset) -> None:
+        assert len(result) in (601_000, 800_000, 6_001_000)
+        assert (result[-1][0] == added[-1][0]).all()
+
+    for job, archive in (("Append 1,000 rows to 6,000,000", large), ("The 200th append", aged)):
+        contestants = {
+            US: partial(_append, turn / archive.name, added),
+            _FIRST: partial(_append, turn / small.name, added),
+        }
+        seconds = race(contestants, check, before=partial(reset, small, archive))
+        yield Result(job, "ms", scaled(seconds, 1e3), {_FIRST: (0.5, 1)})
+    for path in (small, large, aged, turn):
+        _remove(path)
 
 
 def results(data: Data) -> Iterator[Result]:
@@ -35,11 +81,6 @@ def results(data: Data) -> Iterator[Result]:
     def by_converting(dataset: mnist_store.Dataset) -> mnist_store.Dataset:
         return mnist_store.convert(dataset, again, overwrite=True)["train"]
 
-    def append() -> mnist_store.Dataset:
-        with mnist_store.edit(ours) as splits:
-            splits["train"] = mnist_store.concat([splits["train"], added])
-        return mnist_store.open(ours)["train"]
-
     def check_append(result: object) -> None:
         if isinstance(result, mnist_store.Dataset):
             length, last = len(result), result[-1][0].ravel()
@@ -49,7 +90,7 @@ def results(data: Data) -> Iterator[Result]:
         assert length == len(whole) + 1000 and (last == images[999].ravel()).all()
 
     contestants = {
-        US: append,
+        US: partial(_append, ours, added),
         _AGAIN: lambda: by_converting(mnist_store.concat([whole, added])),
         _LANCE: lambda: lance.write_dataset(added_table, theirs, mode="append"),
     }
@@ -60,9 +101,9 @@ def results(data: Data) -> Iterator[Result]:
     where = f"id IN ({', '.join(map(str, rows))})"
 
     def fixed(dataset: mnist_store.Dataset) -> mnist_store.Dataset:
-        own = np.array(dataset.labels)
-        own[rows] = next(values)
-        return dataset.with_labels(own)
+        corrected = np.array(dataset.labels)
+        corrected[rows] = next(values)
+        return dataset.with_labels(corrected)
 
     def fix() -> mnist_store.Dataset:
         with mnist_store.edit(ours) as splits:
@@ -81,4 +122,5 @@ def results(data: Data) -> Iterator[Result]:
     seconds = race(contestants, check_fix)
     yield Result("Fix 20 labels of 600,000", "ms", scaled(seconds, 1e3), {_LANCE: (0.5, 1)})
     for path in (ours, again, theirs):
-        shutil.rmtree(path)
+        _remove(path)
+    yield from _growth(data.root, whole, added)

@@ -113,9 +113,8 @@ def write(
         splits = read_once(splits)
     total = sum(rows.nbytes for rows in all_columns(splits))
 
-    with progress_bar(
-        f"Writing {os.path.basename(redacted(location))}", total, progress
-    ) as advance:
+    title = f"Writing {os.path.basename(redacted(location))}"
+    with progress_bar(title, total, progress) as advance:
         if not to.startswith("zarr"):
             _export(splits, Path(location), to, overwrite, sources, advance)
             return
@@ -128,9 +127,8 @@ def write(
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
         job = Conversion(splits, planned(splits, codec, chunk_rows), executor, *carried(given))
         if is_url(location):
-            publishing.to_remote(
-                job, Remote(location, storage_options), overwrite, sources, advance
-            )
+            remote = Remote(location, storage_options)
+            publishing.to_remote(job, remote, overwrite, sources, advance)
         else:
             publish = publishing.to_folder if to == "zarr" else publishing.to_zip
             publish(job, Path(location), overwrite, sources, advance)
@@ -155,9 +153,8 @@ def _format_for(location: str, to: str | None) -> str:
         raise ValueError(
             f"only Zarr folders are written to a URL. Write {to} to disk and upload it."
         )
-    if is_url(location) and (
-        location.lower().startswith(("http://", "https://")) or "::" in location
-    ):
+    is_read_only = location.lower().startswith(("http://", "https://")) or "::" in location
+    if is_url(location) and is_read_only:
         raise ValueError(
             f"{location} cannot be written over HTTP or through a chained URL. Write to disk or "
             "straight to an object store."
@@ -168,10 +165,8 @@ def _format_for(location: str, to: str | None) -> str:
 def _export(
     splits: Splits, path: Path, to: str, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
-    suffixes = (
-        name for name in EXPORTS if name.startswith(".") and path.name.lower().endswith(name)
-    )
-    export = EXPORTS[next(suffixes, to)]
+    name = path.name.lower()
+    export = EXPORTS[next((key for key in EXPORTS if key[0] == "." and name.endswith(key)), to)]
     if export.holds_one_split and len(splits) > 1:
         raise ValueError(
             f"one {to.replace('csv', 'CSV')} file holds one split, and the source has "

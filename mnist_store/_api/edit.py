@@ -85,6 +85,8 @@ def locked(path: PathLike) -> Iterator[tuple["Past", Path]]:
     with ExitStack() as stack:
         with atomic.remedies(folder):
             new = stack.enter_context(atomic.claimed(folder))
+        atomic.clear(new)
+        stack.callback(atomic.clear, new)
         yield past_of(folder), new
 
 
@@ -162,14 +164,10 @@ def _publish(splits: Splits, before: Splits, past: "Past", new: Path, message: s
     ]
     revision = Revision(Folder(str(folder)), root, read_once(splits), absorbed)
     total = sum(rows.nbytes for rows in all_columns(splits))
-    atomic.clear(new)
-    try:
-        with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
-            written = revision.write_at(new, past.next_record(message), advance)
-        open_source(new, Asked())  # what would not open is never published
-        if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
-            raise changed_error(str(folder))
-        if absorbed or not written.holds_the_same_as(root):
-            past.publish(new)
-    finally:
-        atomic.clear(new)
+    with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
+        written = revision.write_at(new, past.next_record(message), advance)
+    open_source(new, Asked())  # what would not open is never published
+    if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
+        raise changed_error(str(folder))
+    if absorbed or not written.holds_the_same_as(root):
+        past.publish(new)

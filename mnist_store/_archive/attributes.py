@@ -27,8 +27,8 @@ def read(storage: Storage, keys: list[str]) -> Attributes:
     ]
     found = {}
     for key, newer, older in zip(keys, documents[::2], documents[1::2], strict=True):
-        own = newer.get("attributes") or older
-        found[key] = {name: value for name, value in own.items() if name not in _OF_THE_ENCODING}
+        given = newer.get("attributes") or older
+        found[key] = {name: value for name, value in given.items() if name not in _OF_THE_ENCODING}
     return found
 
 

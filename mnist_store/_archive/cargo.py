@@ -8,7 +8,7 @@ from mnist_store._archive.manifest import METADATA, Manifest, load_json
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._rows.views import Transformed
 from mnist_store._storage.keyed import Storage
-from mnist_store._table.table import IMAGES, Splits, Table
+from mnist_store._table.table import Splits, Table
 
 _ARRAY_FILES = re.compile(r"zarr\.json|\.zarray|\.zattrs|c([./]\d+)*|\d+([./]\d+)*")
 
@@ -37,7 +37,7 @@ def _matched_splits(array: str, length: int, rows: Mapping[str, int]) -> list[st
 
 def described_splits(array: str, length: int, root: Manifest) -> list[str]:
     """The splits of an archive for whose images an added array has a row each."""
-    rows = {own.split: own.shape[0] for own in root.arrays if own.column == IMAGES}
+    rows = {sharding.split: sharding.shape[0] for sharding in root.arrays}
     return [] if array in root.unrelated else _matched_splits(array, length, rows)
 
 

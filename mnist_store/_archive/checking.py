@@ -23,18 +23,17 @@ class Fault(NamedTuple):
 def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
     arrays = [ArchiveRows(storage, sharding, seals) for sharding, seals in root.arrays.items()]
     shards = [(array, which) for array in arrays for which in range(array.sharding.shard_count)]
-    found: list[list[Fault]] = [[] for _ in shards]
+    by_shard: list[list[Fault]] = [[] for _ in shards]
 
     def check(number: int) -> None:
         array, which = shards[number]
-        found[number] = _shard_faults(array, which)
+        by_shard[number] = _shard_faults(array, which)
         advance(array.seals[which].size)
 
     each(check, range(len(shards)), _THREADS)
     in_metadata = metadata_faults(storage, root).items()
-    return [Fault(storage.where(key), None, error) for key, error in in_metadata] + [
-        fault for own in found for fault in own
-    ]
+    found = [Fault(storage.where(key), None, error) for key, error in in_metadata]
+    return found + [fault for in_shard in by_shard for fault in in_shard]
 
 
 def _shard_faults(array: ArchiveRows, which: int) -> list[Fault]:

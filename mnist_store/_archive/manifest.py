@@ -47,10 +47,8 @@ class Manifest:
     record: Record = field(default_factory=Record)
 
     def holds_the_same_as(self, other: "Manifest") -> bool:
-        return (list(self.splits.items()), self.arrays) == (
-            list(other.splits.items()),
-            other.arrays,
-        )
+        # As lists, since the order of the splits counts.
+        return [*self.splits.items()] == [*other.splits.items()] and self.arrays == other.arrays
 
     def root(self) -> dict[str, Any]:
         content: dict[str, Any] = {
@@ -135,10 +133,8 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         if with_images != set(splits) or len(counts) != len(splits):
             raise ValueError("its arrays do not pair up")
         unrelated = tuple(map(str, content.get("unrelated", ())))
-        write_id, (number, time, message, past) = (
-            content["write_id"],
-            Record(**content.get("version", {})),
-        )
+        write_id = content["write_id"]
+        number, time, message, past = Record(**content.get("version", {}))
         if not all(re.fullmatch(r"\w{1,64}", name) for name in (write_id, *past)):
             raise ValueError("it has a write_id that cannot name a folder")
         record = Record(int(number), time and float(time), str(message), tuple(past))

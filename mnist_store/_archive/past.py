@@ -12,6 +12,7 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,14 +42,15 @@ class Past:
     def __init__(self, archive: Path, present: Manifest) -> None:
         self.archive, self.present = archive, present
         self.folder = archive.with_name(archive.name + SUFFIX)
-        self._ids = [name for name in present.record.past if (self.folder / name).is_dir()]
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return [name for name in self.present.record.past if os.path.isdir(f"{self.folder}/{name}")]
 
     @classmethod
     def of(cls, archive: Path) -> "Past | None":
         """`None` if that is no archive of ours."""
-        present = (
-            read_manifest(Folder(atomic.survivor(str(archive)))) if not archive.is_file() else None
-        )
+        present = read_manifest(Folder(atomic.survivor(str(archive))))
         return cls(archive, present) if present else None
 
     @property
@@ -111,7 +113,6 @@ class Past:
         self._make_folder()
         if kept.folder == self.archive:
             place = self.folder / self.present.write_id
-            atomic.clear(new)
             atomic.link_tree(self.archive, new)
             atomic.clear(place)
             atomic.publish(new, place)
@@ -119,21 +120,19 @@ class Past:
             new.write_text(json.dumps([*dict.fromkeys([*kept.tags, tag])]))
 
     def next_record(self, message: str) -> Record:
-        listed = self.present.record.past  # the latest stay listed, in case the past is only away
-        past = (
-            *(n for n in listed[:-_LISTED] if n in self._ids),
-            *listed[-_LISTED:],
-            self.present.write_id,
-        )
+        ids = self.present.record.past  # the latest stay listed, in case the past is only away
+        older = [name for name in ids[:-_LISTED] if name in self._ids]
+        past = (*older, *ids[-_LISTED:], self.present.write_id)
         return Record(self.present.record.number + 1, time.time(), message, past)
 
     def publish(self, new: Path) -> None:
         """Make `new` the present, and the present a part of the past, in one step."""
-        place = self.place_for_present(new)
-        atomic.publish(new, self.archive, place)
-        self.tidy()
+        atomic.publish(new, self.archive, self._place_for_present(new))
+        self._ids = [*self._ids, self.present.write_id]
+        with suppress(OSError, FormatError):  # the new version stands, so this must not fail
+            self.prune(KEPT)
 
-    def place_for_present(self, new: Path) -> Path | None:
+    def _place_for_present(self, new: Path) -> Path | None:
         if self._read(self.present.write_id):
             return None
         if not _has_links(new):
@@ -145,53 +144,40 @@ class Past:
         self._make_folder()
         return self.folder / self.present.write_id
 
-    def tidy(self) -> None:
-        """After a new version, which has been applied and so must not fail."""
-        self._ids.append(self.present.write_id)
-        with suppress(OSError, FormatError):
-            self.prune(KEPT)
-
     def _make_folder(self) -> None:
         if not self.folder.is_dir():
             self.folder.mkdir()
             access.inherit(self.folder, self.archive)
 
-    def prune(self, keep: int) -> int:
-        """Remove all untagged versions but the last few. Returns how many went."""
+    def prune(self, keep: int) -> None:
+        """Remove all untagged versions but the last few."""
         untagged = [name for name in self._ids if not self._tags(name)]
         going, spent = untagged[: max(0, len(untagged) - keep)], self.folder / ".spent"
         for name in going:
             atomic.remove(spent)
             (self.folder / name).rename(spent)  # so that nobody finds half of it
         atomic.remove(spent)
-        return len(going)
 
     def restore(self, version: int | str, new: Path) -> None:
         kept = self.find(version)
-        atomic.clear(new)
-        try:
-            atomic.link_tree(kept.folder, new)
-            record = self.next_record(f"Restore version {kept.manifest.record.number}")
-            manifest = replace(kept.manifest, write_id=os.urandom(16).hex(), record=record)
-            root = json.loads((new / METADATA).read_bytes())
-            root["attributes"][MARK] = manifest.root()["attributes"][MARK]
-            Folder(str(new)).write(METADATA, json.dumps(root).encode())
-            self.publish(new)
-        finally:
-            atomic.clear(new)
+        atomic.link_tree(kept.folder, new)
+        record = self.next_record(f"Restore version {kept.manifest.record.number}")
+        manifest = replace(kept.manifest, write_id=os.urandom(16).hex(), record=record)
+        root = json.loads((new / METADATA).read_bytes())
+        root["attributes"][MARK] = manifest.root()["attributes"][MARK]
+        Folder(str(new)).write(METADATA, json.dumps(root).encode())
+        self.publish(new)
 
     def nbytes(self) -> int:
         """The room that it takes beyond the archive's own."""
 
-        def files(*folders: Path) -> dict[int, int]:
-            found = (
-                path.lstat() for folder in folders for path in folder.rglob("*") if path.is_file()
-            )
-            return {status.st_ino: status.st_size for status in found}
+        def sizes(*folders: Path) -> dict[int, int]:
+            files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+            return {status.st_ino: status.st_size for status in map(Path.lstat, files)}
 
         ours = (self.folder / name for name in (*self._ids, self.present.write_id))
-        shared, past = files(self.archive), files(*ours)
-        return sum(size for inode, size in past.items() if inode not in shared)
+        shared = sizes(self.archive)
+        return sum(size for inode, size in sizes(*ours).items() if inode not in shared)
 
 
 def _has_links(archive: Path) -> bool:

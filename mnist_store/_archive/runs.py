@@ -32,8 +32,8 @@ class Run(NamedTuple):
 
 def runs(places: Iterable[tuple[int, int]], indexes: Mapping[int, Index]) -> Iterator[Run]:
     """One for each request. `places` are each chunk's shard and slot, rising."""
-    for which, own in groupby(places, itemgetter(0)):
-        index, slots = indexes[which], [slot for _, slot in own]
+    for which, in_shard in groupby(places, itemgetter(0)):
+        index, slots = indexes[which], [slot for _, slot in in_shard]
         first, edge = slots[0], index.edges.item
         for last, slot in pairwise(slots):
             if slot != last + 1 or edge(slot) - edge(first) >= _REQUEST_BYTES:

@@ -82,7 +82,7 @@ class Sharding:
 
     def zarr_metadata(self) -> dict[str, Any]:
         row_shape = self.shape[1:]
-        axes = _AXES.get((self.column, len(row_shape)))
+        numbered_axes = [f"{safe_name(self.column)}_axis_{n + 1}" for n in range(len(row_shape))]
         sharding = {
             "chunk_shape": [self.chunk_rows, *row_shape],
             "codecs": [
@@ -105,13 +105,7 @@ class Sharding:
             },
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
             "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
-            "dimension_names": [
-                "sample",
-                *(
-                    axes
-                    or (f"{safe_name(self.column)}_axis_{n + 1}" for n in range(len(row_shape)))
-                ),
-            ],
+            "dimension_names": ["sample", *_AXES.get((self.column, len(row_shape)), numbered_axes)],
             "attributes": {MARK: "described by the root of the archive"},
         }
 

@@ -292,7 +292,7 @@ def compressed(sharding: Sharding, rows: Rows, advance: Advance) -> Iterator[Ite
     """The chunks of these rows, a few megabytes at a time."""
     is_small = sharding.dtype == "uint8" and rows.row_bytes <= 32 * 32
     compress, chunk_rows = codecs.codec(sharding.codec, is_small).compress, sharding.chunk_rows
-    threads = max(1, cores() // sharding.shard_count)  # few shards would leave cores idle
+    threads = int(os.environ.get("CT",0)) or max(1, cores() // sharding.shard_count)  # few shards would leave cores idle
     step = chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)
     pieces = rows.pieces(step)
     if rows.array is not None and sharding.shape[0] * rows.row_bytes <= SMALL_FILE_BYTES:

@@ -36,7 +36,7 @@ def _workplace(destination: Path) -> Path:
 def survivor(path: str) -> str:
     """Where a missing folder's data is, if an overwrite stopped between its two renames."""
     old = _workplace(Path(path)) / "old"
-    return str(old) if old.exists() else path
+    return str(old) if not os.path.exists(path) and old.exists() else path
 
 
 def remove(path: Path) -> None:
@@ -173,7 +173,7 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
         access.inherit(new, destination, content)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
-    elif not (_exchange_and_keep(new, destination, keep) if keep else _exchange(new, destination)):
+    elif not _swap(new, destination, keep):
         old = new.with_name("old")
         destination.rename(old)
         try:
@@ -187,8 +187,10 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
     clear(new)
 
 
-def _exchange_and_keep(new: Path, destination: Path, keep: Path) -> bool:
-    """Where no swap is possible, `keep` becomes a twin of the destination instead."""
+def _swap(new: Path, destination: Path, keep: Path | None) -> bool:
+    """Whether one step could swap them. If not, `keep` becomes a twin of the destination."""
+    if keep is None:
+        return _exchange(new, destination)
     clear(keep)
     new.rename(keep)
     if not (is_swapped := _exchange(keep, destination)):
@@ -231,7 +233,7 @@ def staged(
     check: Callable[[], None],
     *,
     resume: bool = False,
-    finish: Callable[[Path, Path], None] | None = None,
+    finish: Callable[[Path, Path], None] = publish,
 ) -> Iterator[Path]:
     """Yield a path to write at, and publish it when the block ends well.
 
@@ -248,7 +250,7 @@ def staged(
         try:
             yield new
             check()
-            (finish or publish)(new, destination)
+            finish(new, destination)
         except BaseException as error:
             if not resume or isinstance(error, ValueError):
                 clear(new)

@@ -38,9 +38,9 @@ def root() -> Path:
 
 def _copies_folder() -> Path:
     """Each user has their own, as a copy must not show others what its source would not."""
-    user = os.geteuid() if hasattr(os, "geteuid") else 0
     if scratch := _scratch.get():
         return scratch
+    user = os.geteuid() if hasattr(os, "geteuid") else 0
     folder = root() / f"unpacked-{user}"
     with _explained("anything"):
         if not folder.exists():
@@ -229,7 +229,7 @@ def redirected(folder: Path) -> Iterator[None]:
 def copies() -> list[Path]:
     """Every copy that we made, finished or not. Other things in the folder are not ours."""
     folders = [folder for folder in root().glob("unpacked*") if os.access(folder, os.W_OK)]
-    return [path for own in folders for path in own.iterdir() if _COPY_NAME.fullmatch(path.name)]
+    return [path for top in folders for path in top.iterdir() if _COPY_NAME.fullmatch(path.name)]
 
 
 def usage() -> Counter[str]:

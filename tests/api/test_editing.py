@@ -53,6 +53,20 @@ def test_appending_keeps_full_shards_and_decodes_only_the_last_chunk(archive, tr
     assert_holds(mnist_store.open(archive)["train"], *grown(train))
 
 
+@processes.needs_linux
+def test_all_that_an_edit_makes_is_flushed_before_it_is_published(archive, monkeypatch):
+    before, flushed = set(inodes(archive).values()), set()
+
+    def note(descriptor):
+        if archive.stat().st_ino == old_root:
+            flushed.add(os.fstat(descriptor).st_ino)
+
+    old_root = archive.stat().st_ino
+    monkeypatch.setattr(os, "fsync", note)
+    append(archive, Dataset.from_arrays(*NEW))
+    assert {path.stat().st_ino for path in (archive, *archive.rglob("*"))} - before <= flushed
+
+
 def test_other_readers_read_the_result(archive, train):
     with edit(archive) as splits:
         longer = concat([splits["train"], Dataset.from_arrays(*NEW)])

@@ -124,6 +124,16 @@ def test_modes_and_owners_stay_and_new_files_follow_them(archive, folder, job):
     assert found == {(True, 0o700, owner), (False, 0o600, owner)}
 
 
+@processes.needs_linux
+def test_a_folder_keeps_its_extended_attributes(archive):
+    try:
+        os.setxattr(archive / "train", "user.project", b"digits")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    cut(archive, 100)
+    assert os.getxattr(archive / "train", "user.project") == b"digits"
+
+
 def test_an_old_copy_that_cannot_be_removed_neither_fails_nor_blocks(archive, monkeypatch):
     remove = atomic.remove
 

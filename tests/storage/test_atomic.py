@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 
 import pytest
 
@@ -35,6 +36,14 @@ def test_data_caught_between_two_renames_opens_and_is_put_back(tmp_path, archive
     with pytest.raises(FileExistsError):
         mnist_store.convert(folder, archive)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["digits.zarr", "idx"]
+
+
+def test_an_old_folder_left_after_the_second_rename_is_not_the_present(tmp_path, archive):
+    shutil.copytree(archive, tmp_path / "first")
+    with mnist_store.edit(archive) as splits:
+        del splits["test"]
+    shutil.copytree(tmp_path / "first", tmp_path / ".digits.zarr.partial/old")
+    assert [version.number for version in mnist_store.history(archive)] == [1, 2]
 
 
 @needs_posix
@@ -75,7 +84,7 @@ def test_leftovers_that_cannot_be_removed_do_not_hide_why_writing_failed(tmp_pat
     def still_written_to(path):
         raise OSError(errno.ENOTEMPTY, "Directory not empty")
 
-    monkeypatch.setattr(atomic.shutil, "rmtree", still_written_to)
+    monkeypatch.setattr(atomic, "remove", still_written_to)
     with pytest.raises(ZeroDivisionError), atomic.staged(tmp_path / "a", lambda: None) as new:
         new.mkdir()
         raise ZeroDivisionError
