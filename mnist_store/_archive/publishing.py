@@ -7,7 +7,7 @@ from pathlib import Path
 from mnist_store._archive.manifest import METADATA
 from mnist_store._archive.past import SUFFIX, Past
 from mnist_store._archive.sharding import MARK
-from mnist_store._archive.writer import PLAN_KEY, Conversion, Draft
+from mnist_store._archive.writer import PLAN_KEY, Conversion
 from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import Advance
 from mnist_store._storage import atomic, destination
@@ -56,7 +56,7 @@ def to_folder(
         if new.is_file():
             new.unlink()
         new.mkdir(exist_ok=True)
-        job.write(Draft(str(new)), advance)
+        job.write(job.folder_at(new), advance)
 
 
 def to_zip(
@@ -71,7 +71,7 @@ def to_zip(
                 raise destination.foreign_error(path, key)
 
     with atomic.staged(path, check) as new, atomic.beside(new) as loose:
-        folder = Draft(str(loose))
+        folder = job.folder_at(loose)
         job.write(folder, advance)
         with zipfile.ZipFile(new, "w", strict_timestamps=False) as archive:
             for key in sorted(folder.sizes()):

@@ -4,9 +4,10 @@ import os
 import pickle
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from mnist_store._rows.composing import subset
 from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
+from mnist_store._storage import atomic
 from mnist_store._storage.credentials import Entrusted
 from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
 from mnist_store._table.table import IMAGES, Splits
@@ -54,12 +56,17 @@ Seals: TypeAlias = dict[Task, Seal]
 
 
 class Draft(Folder):
-    """A folder that nobody reads until it is published, which flushes all its files at once."""
+    """A folder that is no use until it is published, which flushes all its files at once."""
 
-    def write(self, key: str, data: bytes) -> None:
+    @contextmanager
+    def create(self, key: str) -> Iterator[BinaryIO]:
         path = Path(self.location, key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        with path.open("wb") as file:
+            yield file
+            is_large = file.tell() > PIECE_BYTES
+        if is_large:  # now, while other threads have work
+            atomic.flush(path)
 
 
 def planned(splits: Splits, codec: str, chunk_rows: int | None) -> dict[Sharding, Rows]:
@@ -94,6 +101,10 @@ class Conversion:
     @property
     def is_resumable(self) -> bool:
         return self._plan is not None
+
+    def folder_at(self, path: Path) -> Folder:
+        """A later run, or another machine, must find each shard either whole or missing."""
+        return (Folder if self.is_resumable or self._executor else Draft)(str(path))
 
     def _source_versions(self) -> dict[Rows, str | None]:
         return {rows: rows.version() for rows in dict.fromkeys(stored(*self._sources.values()))}
@@ -177,8 +188,7 @@ class Conversion:
         ):
             target.delete([key for key in sizes if key != PLAN_KEY])
             if self._plan or target.is_far:  # there it also marks an unfinished job's files as ours
-                with target.create(PLAN_KEY) as file:  # flushed, as the next run will trust it
-                    file.write(self._plan or b"")
+                target.write(PLAN_KEY, self._plan or b"")
             return {}
         seals = {}
         for task in self._tasks:
@@ -292,7 +302,8 @@ def compressed(sharding: Sharding, rows: Rows, advance: Advance) -> Iterator[Ite
     """The chunks of these rows, a few megabytes at a time."""
     is_small = sharding.dtype == "uint8" and rows.row_bytes <= 32 * 32
     compress, chunk_rows = codecs.codec(sharding.codec, is_small).compress, sharding.chunk_rows
-    threads = int(os.environ.get("CT",0)) or max(1, cores() // sharding.shard_count)  # few shards would leave cores idle
+    # Few shards would leave cores idle, at the latest when the shorter ones are done.
+    threads = max(1, min(cores(), 2 * cores() // sharding.shard_count))
     step = chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)
     pieces = rows.pieces(step)
     if rows.array is not None and sharding.shape[0] * rows.row_bytes <= SMALL_FILE_BYTES:
