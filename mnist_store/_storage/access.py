@@ -11,16 +11,14 @@ from pathlib import Path
 from mnist_store._storage.paths import statuses
 
 
-def inherit(new: Path, old: Path, content: dict[str, os.stat_result] | None = None) -> None:
+def inherit(new: Path, old: Path) -> None:
     """Give all of `new` the mode, access lists and owner of what it replaces in `old`.
 
-    A file or folder that `old` lacks takes after most others of its kind there. `content`
-    spares a walk, if the caller has the `statuses` of `new`.
+    A file or folder that `old` lacks takes after most others of its kind there.
     """
     models = statuses(old)
     usual = {kind: _commonest(models, kind) for kind in (stat.S_IFDIR, stat.S_IFREG)}
-    # Children first, as a closed folder would bar them.
-    for key, status in reversed((content or statuses(new)).items()):
+    for key, status in reversed(statuses(new).items()):  # a closed folder would bar its content
         kind = stat.S_IFMT(status.st_mode)
         if kind == stat.S_IFREG and status.st_nlink > 1:
             continue  # the very file that was there

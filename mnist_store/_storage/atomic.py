@@ -160,17 +160,17 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
 
     With `keep`, the folder that is replaced lies there afterwards.
     """
-    content = statuses(new)
     paths = [
         f"{new}{key}"
-        for key, status in content.items()
+        for key, status in statuses(new).items()
         # A file with another name is long since there.
         if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1)
     ]
+    # A disk takes several flushes at once, but a thread costs as much as a few of them.
     each(flush, paths, min(_FLUSHES_AT_ONCE, 1 + len(paths) // 6))
     if destination.exists():
         _check_not_in_use(destination)
-        access.inherit(new, destination, content)
+        access.inherit(new, destination)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
     elif not _swap(new, destination, keep):
