@@ -56,7 +56,7 @@ def to_folder(
         if new.is_file():
             new.unlink()
         new.mkdir(exist_ok=True)
-        job.write(Folder(str(new)), advance)
+        job.write(job.folder_at(new), advance)
 
 
 def to_zip(
@@ -71,7 +71,7 @@ def to_zip(
                 raise destination.foreign_error(path, key)
 
     with atomic.staged(path, check) as new, atomic.beside(new) as loose:
-        folder = Folder(str(loose))
+        folder = job.folder_at(loose)
         job.write(folder, advance)
         with zipfile.ZipFile(new, "w", strict_timestamps=False) as archive:
             for key in sorted(folder.sizes()):

@@ -11,6 +11,7 @@ The work happens in a hidden folder beside the destination:
 import errno
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,14 @@ from pathlib import Path
 
 from mnist_store._base.threads import each
 from mnist_store._storage import access
+from mnist_store._storage.paths import statuses
+
+REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
+    **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
+    errno.EBUSY: "Delete the datasets and arrays that were opened from it, in every program.",
+}
+_FLUSHES_AT_ONCE = 8
 
 
 def _workplace(destination: Path) -> Path:
@@ -27,7 +36,7 @@ def _workplace(destination: Path) -> Path:
 def survivor(path: str) -> str:
     """Where a missing folder's data is, if an overwrite stopped between its two renames."""
     old = _workplace(Path(path)) / "old"
-    return str(old) if old.exists() else path
+    return str(old) if not os.path.exists(path) and old.exists() else path
 
 
 def remove(path: Path) -> None:
@@ -75,7 +84,7 @@ def load_locks() -> None:
 @contextmanager
 def claimed(destination: Path) -> Iterator[Path]:
     """Wait to be the only writer of `destination`, and yield the path to build it at."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     work = _workplace(destination)
     lock = FileLock(work / "lock")
@@ -84,7 +93,10 @@ def claimed(destination: Path) -> Iterator[Path]:
         while not lock.is_locked:
             # The previous writer removes the folder as it leaves, perhaps under our feet.
             try:
-                lock.acquire()
+                with suppress(Timeout):  # most are held for a moment
+                    lock.acquire(timeout=0.1, poll_interval=0.001)
+                if not lock.is_locked:  # and a long wait should not keep a core busy
+                    lock.acquire()
             except (FileNotFoundError, FileExistsError):
                 if work.is_file() or work.is_symlink() or not os.access(work.parent, os.W_OK):
                     raise
@@ -148,21 +160,20 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
 
     With `keep`, the folder that is replaced lies there afterwards.
     """
-    paths = [] if new.is_dir() else [str(new)]
-    for folder, _, names in os.walk(new):
-        files = (os.path.join(folder, name) for name in names)
+    paths = [
+        f"{new}{key}"
+        for key, status in statuses(new).items()
         # A file with another name is long since there.
-        paths += (
-            path for path in files if os.lstat(path).st_nlink == 1 and not os.path.islink(path)
-        )
-        paths.append(folder)
-    each(flush, paths, 4 if len(paths) > 8 else 1)  # a disk takes several flushes at once
+        if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1)
+    ]
+    # A disk takes several flushes at once, but a thread costs as much as a few of them.
+    each(flush, paths, min(_FLUSHES_AT_ONCE, 1 + len(paths) // 6))
     if destination.exists():
         _check_not_in_use(destination)
         access.inherit(new, destination)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
-    elif not (_exchange_and_keep(new, destination, keep) if keep else _exchange(new, destination)):
+    elif not _swap(new, destination, keep):
         old = new.with_name("old")
         destination.rename(old)
         try:
@@ -176,8 +187,10 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
     clear(new)
 
 
-def _exchange_and_keep(new: Path, destination: Path, keep: Path) -> bool:
-    """Where no swap is possible, `keep` becomes a twin of the destination instead."""
+def _swap(new: Path, destination: Path, keep: Path | None) -> bool:
+    """Whether one step could swap them. If not, `keep` becomes a twin of the destination."""
+    if keep is None:
+        return _exchange(new, destination)
     clear(keep)
     new.rename(keep)
     if not (is_swapped := _exchange(keep, destination)):
@@ -220,7 +233,7 @@ def staged(
     check: Callable[[], None],
     *,
     resume: bool = False,
-    finish: Callable[[Path, Path], None] | None = None,
+    finish: Callable[[Path, Path], None] = publish,
 ) -> Iterator[Path]:
     """Yield a path to write at, and publish it when the block ends well.
 
@@ -237,7 +250,7 @@ def staged(
         try:
             yield new
             check()
-            (finish or publish)(new, destination)
+            finish(new, destination)
         except BaseException as error:
             if not resume or isinstance(error, ValueError):
                 clear(new)
@@ -268,10 +281,3 @@ def remedies(destination: Path) -> Iterator[None]:
             raise
         reason = f"cannot write {destination}: {error.strerror}. {REMEDIES[error.errno]}"
         raise type(error)(error.errno, reason) from error
-
-
-REMEDIES: dict[int | None, str] = {
-    **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),
-    **dict.fromkeys((errno.EACCES, errno.EROFS), "Choose a folder that you may write to."),
-    errno.EBUSY: "Delete the datasets and arrays that were opened from it, in every program.",
-}
