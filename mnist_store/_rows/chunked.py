@@ -189,7 +189,13 @@ class ChunkedRows(Rows):
         self._notice_pass(indices, misses if self._is_remote else 0)
         return mirror.rows.take(indices, 0)
 
-    def _take_with_copy(self, copy: "DiskCopy", indices: Indices) -> Array:
+    def span(self, start: int, stop: int) -> Array:
+        if self._copy or self._is_remote or start == stop or not (mirror := self._mirror()):
+            return super().span(start, stop)
+        self._complete(mirror, np.arange(start - start % self.chunk_rows, stop, self.chunk_rows))
+        return mirror.rows[start:stop].copy()
+
+    def _take_with_copy(self, copy: DiskCopy, indices: Indices) -> Array:
         if (has := self._copied(indices)) is None:
             mapped, places = copy.find(indices)
             return mapped.take(places)
