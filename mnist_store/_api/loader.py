@@ -8,7 +8,7 @@ import numpy as np
 
 from mnist_store._loader.loader import Epochs
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._table.table import IMAGES, LABELS, Table
+from mnist_store._table.table import IMAGES, LABELS, Table, channel_side
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -36,16 +36,14 @@ class Loader(Epochs):
         epoch = self._epoch(number, start)
         epoch = epoch if epoch.schedule.steps else self._epoch(number + 1, 0)
         plain = [recipe.without_closing() for recipe in self._recipes]
-        for images, _, rows in replace(
-            epoch, recipes=plain, with_indices=True, fields=None
-        ).batches():
+        epoch = replace(epoch, recipes=plain, with_indices=True, fields=None)
+        for images, _, rows in epoch.batches():
             views = np.stack(images if self._has_views else [images], 1)
             rows = rows.repeat(views.shape[1])[: sheet.MOST_SHOWN]
             columns = {IMAGES: ArrayRows(views.reshape(-1, *views.shape[2:])[: len(rows)])}
             if self._table.labels is not None:
                 columns[LABELS] = ArrayRows(self._table.labels.take(rows))
-            channels: Any = {None: None, 0: "first"}.get(plain[0].picture_axis, "last")
-            table = Table(dict(columns), classes=self._table.classes, channels=channels)
+            table = Table(columns, self._table.classes, channel_side(plain[0].picture_axis))
             return sheet.sheet(table, np.arange(len(rows)), None, rows)
         raise ValueError("this loader has no batches to show. Use a smaller batch_size.")
 

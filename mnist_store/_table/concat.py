@@ -28,7 +28,7 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         classes = _merged_by_number(tables)
     shared = _shared_fields(tables)
     left_out = {name for table in tables for name in (*table.fields, *table.left_out)} - shared
-    has_clashed = classes is None and bool(_clashes(tables))
+    has_clashed = classes is None and any(table.classes for table in tables)
     names = [name for name in first.columns if name in (IMAGES, LABELS) or name in shared]
     return Table(
         {name: _joined_column(name, tables) for name in names},
@@ -63,7 +63,7 @@ def _with_texts_numbered(tables: Sequence[Table]) -> Sequence[Table]:
 
 def _as_spelled(table: Table) -> Table:
     """Beside plain numbers, the text "7" is the label 7."""
-    names = table.classes or {}
+    names = table.names
     if words := [name for name in names.values() if not _INTEGER.fullmatch(name)]:
         raise ValueError(
             f"cannot join the text labels {listed(words)} and labels that are only numbers. Name "
@@ -97,7 +97,8 @@ def _shared_fields(tables: Sequence[Table]) -> set[str]:
             "the datasets have. Add or remove them with with_fields()."
         )
     for name in shared:
-        if len({_kind(table.columns[name]) for table in tables}) > 1:
+        columns = (table.columns[name] for table in tables)
+        if len({(rows.shape[1:], rows.is_text) for rows in columns}) > 1:
             raise ValueError(
                 f"cannot join the field {name!r}: its rows differ in shape, or are text in one "
                 "dataset and numbers in another. Replace or remove it with with_fields()."
@@ -105,37 +106,31 @@ def _shared_fields(tables: Sequence[Table]) -> set[str]:
     return shared
 
 
-def _kind(rows: Rows) -> tuple[object, ...]:
-    return rows.shape[1:], rows.is_text
-
-
-def _clashes(tables: Sequence[Table]) -> dict[int, set[str]]:
-    """The labels that have several names."""
-    names: dict[int, set[str]] = {}
-    for number, name in (pair for table in tables for pair in (table.classes or {}).items()):
-        names.setdefault(number, set()).add(name)
-    return {number: found for number, found in names.items() if len(found) > 1}
-
-
-def _merged_by_number(tables: Sequence[Table]) -> dict[int, str] | None:
+def _check_one_number_each(tables: Sequence[Table]) -> None:
     numbers: dict[str, set[int]] = {}
     for table in tables:
-        own: dict[str, set[int]] = {}
-        for number, name in (table.classes or {}).items():
-            own.setdefault(name, set()).add(number)
-        for name, found in own.items():
+        in_table: dict[str, set[int]] = {}
+        for number, name in table.names.items():
+            in_table.setdefault(name, set()).add(number)
+        for name, found in in_table.items():
             if numbers.setdefault(name, found).isdisjoint(found) and table.labels is not None:
                 raise ValueError(
                     f"the class {name!r} is {min(numbers[name])} in one dataset and {min(found)} "
                     "in another. Pass by_name=True to match the classes by their names."
                 )
-    for number, names in _clashes(tables).items():
+
+
+def _merged_by_number(tables: Sequence[Table]) -> dict[int, str] | None:
+    _check_one_number_each(tables)
+    pairs = sorted({pair for table in tables for pair in table.names.items()})
+    classes = dict(pairs)
+    if clashes := [number for number, name in pairs if classes[number] != name]:
+        meanings = [name for number, name in pairs if number == clashes[0]]
         warn(
-            f"Label {number} means {listed(sorted(names))} in different datasets, so concat gives "
+            f"Label {clashes[0]} means {listed(meanings)} in different datasets, so concat gives "
             "no class names. Pass by_name=True to keep the classes apart."
         )
         return None
-    classes = dict(sorted(pair for table in tables for pair in (table.classes or {}).items()))
     for table in tables:
         if classes and not table.classes and table.labels is not None:
             _check_plain_numbers(table.labels, classes)
@@ -164,5 +159,5 @@ def merged_by_name(tables: Sequence[Table]) -> dict[int, str]:
             "by_name=True needs class names in every dataset. Give them with "
             "ds.with_labels(ds.labels, classes=names)."
         )
-    names = (name for table in tables for name in (table.classes or {}).values())
-    return extended(tables[0].classes or {}, names)
+    names = (name for table in tables for name in table.names.values())
+    return extended(tables[0].names, names)

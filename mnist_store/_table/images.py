@@ -11,7 +11,7 @@ from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.composing import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset, Transformed, transformed
-from mnist_store._table.table import IMAGES, Table
+from mnist_store._table.table import IMAGES, Table, channel_side
 
 
 def apply(table: Table, step: Callable[[Array], Array], **traits: Any) -> Table:
@@ -123,13 +123,13 @@ def resize(table: Table, size: tuple[int, int]) -> Table:
     if table.images.shape[height : height + 2] == size:
         return table
     resized = _with_masks(table, height, views.ResizeMasks(size))
-    return apply(resized, views.Resize(size, height), channels=_settled(table))
+    return apply(resized, views.Resize(size, height), channels=channel_side(table.channel_axis))
 
 
 def pad(table: Table, pixels: int) -> Table:
     step = views.Pad(pixels, _picture_height_axis(table, "pad"))
     padded = _with_masks(table, step.height_axis, views.Pad(pixels, 1))
-    return apply(padded, step, channels=_settled(table))
+    return apply(padded, step, channels=channel_side(table.channel_axis))
 
 
 def to_rgb(table: Table) -> Table:
@@ -143,7 +143,7 @@ def to_rgb(table: Table) -> Table:
             f"to_rgb needs one channel or three, and this has {table.summary()}. Use map()."
         )
     step = views.ToRgb(None if axis is None else axis + 1)
-    return apply(table, step, channels=_settled(table) or "last")
+    return apply(table, step, channels=channel_side(axis) or "last")
 
 
 def mapped(table: Table, function: Callable[[Array], Any]) -> Table:
@@ -175,8 +175,3 @@ def _picture_height_axis(table: Table, verb: str) -> int:
             f"{verb} takes pictures, not volumes, and this has {table.summary()}. Use map()."
         )
     return axis
-
-
-def _settled(table: Table) -> Any:
-    """Where the channels are now, which a new height and width could make unclear."""
-    return {None: None, 0: "first"}.get(table.channel_axis, "last")

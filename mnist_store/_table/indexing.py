@@ -38,11 +38,10 @@ def row_numbers(key: Any, length: int) -> Indices:
         found = type(key).__name__
         if chosen is not None and chosen.ndim:
             found += f" of {chosen.dtype} with shape {chosen.shape}"
+        hint = " For all images or labels, use .images or .labels." if isinstance(key, str) else ""
         raise TypeError(
             "rows are chosen by a slice, a list of integers or a 1-D mask, and one row by an "
-            f"integer in []. This is of type {found}."
-            + " For all images or labels, use .images or .labels."
-            * isinstance(key, str)
+            f"integer in []. This is of type {found}.{hint}"
         )
     if chosen.dtype.kind == "b":
         if len(chosen) != length:

@@ -1,6 +1,7 @@
 """A table's labels: their names, their numbering, and views of them."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -34,7 +35,7 @@ def with_labels(table: Table, labels: Rows | None, classes: dict[int, str] | Non
     is_ours = False
     if labels is not None and labels.is_text:
         names = sorted({name for piece in labels.pieces() for name in piece.tolist()})
-        if classes is None and set(names) <= set((table.classes or {}).values()):
+        if classes is None and set(names) <= set(table.names.values()):
             classes, is_ours = table.classes, table.is_numbered_by_us
         if classes is None:
             classes, is_ours = dict(enumerate(names)), True
@@ -54,7 +55,7 @@ def _check_spellings(names: list[str]) -> None:
     for name in names:
         plain = " ".join(unicodedata.normalize("NFKC", name).split()).rstrip(".")
         spellings.setdefault(plain.casefold() if len(plain) > 2 else plain or name, []).append(name)
-    if alike := next((own for own in spellings.values() if len(own) > 1), None):
+    if alike := next((same for same in spellings.values() if len(same) > 1), None):
         warn(
             f"The labels {listed(alike)} look alike, but are numbered as different classes. If "
             "they are one, spell them alike and pass them to with_labels()."
@@ -77,11 +78,10 @@ def _numbered(texts: Rows, names: list[str], classes: dict[int, str]) -> Rows:
 
 def renumbered(table: Table, classes: dict[int, str]) -> Table:
     """With each label changed to the number that `classes` gives its name."""
-    own = table.classes or {}
-    if table.labels is None or own.items() <= classes.items():
+    if table.labels is None or table.names.items() <= classes.items():
         return table.with_columns({}, classes=classes)
     numbers = {name: number for number, name in classes.items()}
-    step = Renumber(tuple(own), tuple(numbers[name] for name in own.values()))
+    step = Renumber(tuple(table.names), tuple(numbers[name] for name in table.names.values()))
     labels = transformed(table.class_labels("matching classes by name"), step)
     return table.with_columns({LABELS: labels}, classes=classes, store_labels=(labels,))
 
@@ -97,18 +97,31 @@ def distinct(labels: Rows) -> set[Any]:
     return {label for piece in labels.pieces() for label in np.unique(piece).tolist()}
 
 
+def value_counts(pieces: Iterable[Array], most: int) -> Counter[Any]:
+    """How often each value occurs, or nothing if there are more values than `most`."""
+    counts = Counter[Any]()
+    for piece in pieces:
+        values, sizes = np.unique(piece, return_counts=True)
+        counts.update(dict(zip(values[: most + 1].tolist(), sizes.tolist(), strict=False)))
+        if len(counts) > most:
+            return Counter()
+    return counts
+
+
 def shared_classes(splits: Splits) -> dict[int, str] | None:
     """All the splits' class names, unless they disagree on one."""
-    pairs = {pair for table in splits.values() for pair in (table.classes or {}).items()}
+    pairs = {pair for table in splits.values() for pair in table.names.items()}
     return dict(sorted(pairs)) if pairs and len(dict(pairs)) == len(pairs) else None
 
 
 def as_one_store(splits: Splits) -> dict[str, Table]:
     """The splits, agreeing on the numbers of text labels and on a one-hot width."""
     ours = [table for table in splits.values() if table.is_numbered_by_us]
-    names = sorted({name for table in ours for name in (table.classes or {}).values()})
-    others = (table.classes or {} for table in splits.values() if not table.is_numbered_by_us)
-    given = next((own for own in others if ours and not set(own.values()).isdisjoint(names)), {})
+    names = sorted({name for table in ours for name in table.names.values()})
+    others = (table.names for table in splits.values() if not table.is_numbered_by_us)
+    given = next(
+        (known for known in others if ours and not set(known.values()).isdisjoint(names)), {}
+    )
     if len(ours) > 1 or given:
         splits = {
             key: renumbered(table, extended(given, names)) if table.is_numbered_by_us else table
@@ -166,8 +179,8 @@ def mapped(table: Table, function: Callable[[Array], Any]) -> Table:
     if table.labels is None:
         raise ValueError("this dataset has no labels to map.")
     # Widened as in a batch, so that arithmetic on byte labels cannot wrap.
-    own = user.mapped(transformed(table.labels, widened), function)
-    return _viewed(table, lambda rows: own.over(transformed(rows, widened)), None)
+    view = user.mapped(transformed(table.labels, widened), function)
+    return _viewed(table, lambda rows: view.over(transformed(rows, widened)), None)
 
 
 def _viewed(table: Table, view: Callable[[Rows], Rows], classes: dict[int, str] | None) -> Table:

@@ -22,7 +22,7 @@ def appended(name: str, added: Table, splits: Splits) -> Table:
     if old is not None and old.classes:
         named.insert(0, old)
     if added.classes and named and added.labels is not None:
-        if not added.classes.items() <= (named[0].classes or {}).items():
+        if not added.classes.items() <= named[0].names.items():
             added = renumbered(added, merged_by_name([*named, added]))
     elif old is not None and old.classes and added.labels is not None:
         _check_named(added.labels, old.classes)
@@ -75,7 +75,7 @@ def fitted(name: str, table: Table, before: Splits) -> Table:
         }
         classes = table.classes or (old.classes if LABELS in grown else None)
         table = table.with_columns(grown, classes=classes)
-    named = [own for own in before.values() if own.classes]
+    named = [split for split in before.values() if split.classes]
     if table.is_numbered_by_us and named:  # as the archive numbers the same names
         table = renumbered(table, merged_by_name([*named, table]))
     return table.with_columns({}, is_numbered_by_us=False)
@@ -107,12 +107,11 @@ def check_classes_agree(splits: Splits, before: Splits) -> None:
     for name, table in splits.items():
         if name in before and before[name].classes == table.classes:
             continue
-        own = table.classes or {}
-        for other, classes in ((key, t.classes or {}) for key, t in splits.items()):
-            agreed = {title for label, title in own.items() if classes.get(label) == title}
-            for title in sorted((set(own.values()) & set(classes.values())) - agreed):
+        for other, split in splits.items():
+            agreed = {title for _, title in table.names.items() & split.names.items()}
+            if moved := (set(table.names.values()) & set(split.names.values())) - agreed:
                 raise ValueError(
-                    f"the class {title!r} has one number in {name!r} and another in "
+                    f"the class {min(moved)!r} has one number in {name!r} and another in "
                     f"{other!r}. Renumber it with concat([splits[{other!r}].select([]), new], "
                     "by_name=True)."
                 )

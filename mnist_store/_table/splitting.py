@@ -1,6 +1,5 @@
 """Choosing the rows of `Dataset.split` and `Dataset.folds`."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +11,9 @@ from mnist_store._base.text import counted, listed
 from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._rows import joined
 from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._table.labels import value_counts
 from mnist_store._table.lazy import as_rows
-from mnist_store._table.table import Table
+from mnist_store._table.table import LABELS, Table
 
 _PIECE_ROWS = 2**18
 # A class with fewer rows than this on one side may be missing from the other by chance.
@@ -27,11 +27,10 @@ def split(
     count, key = _first_count(at, len(table)), _key("split", shuffle, seed)
     labels = table.class_labels("stratify") if stratify else None
     if groups is not None and 0 < count < len(table):
-        halves = _parted(
-            table, _by_group(table, groups, [count, len(table) - count], key, labels) == 0
-        )
+        sides = _by_group(table, groups, [count, len(table) - count], key, labels)
+        halves = _parted(table, sides == 0)
     elif shuffle or stratify:
-        return _parted(table, _first_mask(count, len(table), key, labels))
+        halves = _parted(table, _first_mask(count, len(table), key, labels))
     else:
         halves = table.select(range(count)), table.select(range(count, len(table)))
     if not (shuffle or stratify):
@@ -49,18 +48,13 @@ def folds(
     if groups is not None:
         sides = _by_group(table, groups, [1] * k, key, labels)
     else:
-        order, sides = (
-            np.concatenate(list(_candidates(length, key))),
-            np.empty(length, np.min_scalar_type(k)),
-        )
+        order = np.concatenate(list(_candidates(length, key)))
+        turns = np.resize(np.arange(k, dtype=np.min_scalar_type(k)), length)
+        sides = np.empty_like(turns)
         if labels is None:
-            sides[order] = np.repeat(
-                np.arange(k, dtype=sides.dtype), length // k + (np.arange(k) < length % k)
-            )
+            sides[order] = np.sort(turns, kind="stable")
         else:  # dealt out in turn, class by class
-            sides[order[np.argsort(numbered(labels)[0][order], kind="stable")]] = np.resize(
-                np.arange(k, dtype=sides.dtype), length
-            )
+            sides[order[np.argsort(numbered(labels)[0][order], kind="stable")]] = turns
     pairs = [_parted(table, sides != fold) for fold in range(k)]
     if not (shuffle or stratify):
         _check_classes("folds", *pairs[0])
@@ -94,23 +88,19 @@ def _by_group(
         raise ValueError(
             f"cannot part {counted(len(sizes), 'group')} {len(shares)} ways. Use smaller groups."
         )
-    kinds, totals = (
-        numbered(labels) if labels else (np.zeros(len(table), np.uint8), sizes.sum(keepdims=True))
-    )
+    kinds, totals = _strata(labels, len(table))
     cells, counts = np.unique(codes.astype(np.int64) * len(totals) + kinds, return_counts=True)
     edges = cells.searchsorted(np.arange(len(sizes) + 1) * len(totals))
-    due, placed = (
-        np.outer(np.divide(shares, sum(shares)), totals),
-        np.zeros((len(shares), len(totals))),
-    )
+    due = np.outer(np.divide(shares, sum(shares)), totals)
+    placed = np.zeros_like(due)
     order = (
         np.argsort(-sizes, kind="stable") if key is None else Permutation(len(sizes), key).table()
     )
     sides = np.empty(len(sizes), np.min_scalar_type(len(shares)))
     unused = set(range(len(shares)))
     for left, group in zip(range(len(order), 0, -1), order.tolist(), strict=True):
-        own = slice(edges[group], edges[group + 1])
-        classes, added = cells[own] % len(totals), counts[own]
+        of_group = slice(edges[group], edges[group + 1])
+        classes, added = cells[of_group] % len(totals), counts[of_group]
         side = int((((placed[:, classes] + added / 2) / due[:, classes]) @ added).argmin())
         sides[group] = side = min(unused) if left == len(unused) and side not in unused else side
         placed[side, classes] += added
@@ -143,7 +133,7 @@ def _candidates(length: int, key: int | None) -> Iterator[Indices]:
 
 def _first_mask(count: int, length: int, key: int | None, labels: Rows | None) -> Array:
     """Mark the first `count` candidates, taking each class in proportion if there are labels."""
-    codes, sizes = numbered(labels) if labels else (np.zeros(length, np.uint8), np.array([length]))
+    codes, sizes = _strata(labels, length)
     quotas, remainders = np.divmod(sizes * count, max(1, length))
     # The classes that rounding down cost the most make up the count.
     quotas[np.argsort(-remainders, kind="stable")[: count - quotas.sum()]] += 1
@@ -158,6 +148,11 @@ def _first_mask(count: int, length: int, key: int | None, labels: Rows | None) -
     return mask
 
 
+def _strata(labels: Rows | None, length: int) -> tuple[Array, Indices]:
+    """Without labels, all rows are of one class."""
+    return numbered(labels) if labels else (np.zeros(length, np.uint8), np.array([length]))
+
+
 def numbered(values: Rows) -> tuple[Array, Indices]:
     """Each row's place among the distinct values in sorted order, and how often each occurs."""
     distinct = np.unique(np.concatenate([np.unique(piece) for piece in values.pieces()]))
@@ -165,43 +160,33 @@ def numbered(values: Rows) -> tuple[Array, Indices]:
     sizes, first = np.zeros(len(distinct), np.int64), 0
     places = {text: n for n, text in enumerate(distinct.tolist())} if values.is_text else {}
     for piece in values.pieces():
-        own = (
-            [places[text] for text in piece.tolist()]
-            if places
-            else distinct.searchsorted(piece.ravel())
-        )
-        codes[first : first + len(piece)] = own
-        sizes += np.bincount(own, minlength=len(distinct))
+        if values.is_text:
+            found = np.array([places[text] for text in piece.tolist()])
+        else:
+            found = distinct.searchsorted(piece.ravel())
+        codes[first : first + len(piece)] = found
+        sizes += np.bincount(found, minlength=len(distinct))
         first += len(piece)
     return codes, sizes
 
 
 def _check_classes(verb: str, first: Table, second: Table) -> None:
     """Warn of a class that lies on one side only, where chance would not have left it so."""
-    counts = [_class_counts(first), _class_counts(second)]
+    if first.labels is None or first.labels.shape[1:] not in ((), (1,)):
+        return
+    counts = [
+        value_counts(side.columns[LABELS].pieces(), _MOST_CLASSES) for side in (first, second)
+    ]
     if not all(counts):
         return
     lopsided = [
         label
-        for own, other in (counts, counts[::-1])
-        for label, count in own.items()
-        if label not in other and count * min(1, other.total() / own.total()) >= _TELLING_ROWS
+        for side, other in (counts, counts[::-1])
+        for label, count in side.items()
+        if label not in other and count * min(1, other.total() / side.total()) >= _TELLING_ROWS
     ]
     if lopsided:
         warn(
             f"{verb}() leaves the classes {listed(sorted(lopsided))} wholly on one side, because "
             "the rows are ordered by class. Pass shuffle=True or stratify=True."
         )
-
-
-def _class_counts(table: Table) -> Counter[Any]:
-    """Nothing, if the labels are not classes."""
-    counts: Counter[Any] = Counter()
-    if table.labels is None or table.labels.shape[1:] not in ((), (1,)):
-        return counts
-    for piece in table.labels.pieces():
-        kinds, sizes = np.unique(piece, return_counts=True)
-        counts.update(dict(zip(kinds[: _MOST_CLASSES + 1].tolist(), sizes.tolist(), strict=False)))
-        if len(counts) > _MOST_CLASSES:
-            return Counter()
-    return counts

@@ -53,6 +53,11 @@ class Table:
         return {name: rows for name, rows in self.columns.items() if name not in (IMAGES, LABELS)}
 
     @property
+    def names(self) -> dict[int, str]:
+        """The class names, which may be none at all."""
+        return self.classes or {}
+
+    @property
     def image_shape(self) -> tuple[int, ...]:
         return self.images.shape[1:]
 
@@ -118,6 +123,11 @@ class Table:
 
 
 Splits = Mapping[str, Table]
+
+
+def channel_side(axis: int | None) -> Literal["first", "last"] | None:
+    """A channel axis as `Table.channels` holds it, so that a new shape cannot make it unclear."""
+    return None if axis is None else "first" if axis == 0 else "last"
 
 
 def all_columns(splits: Splits) -> list[Rows]:
