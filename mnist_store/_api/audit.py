@@ -37,11 +37,10 @@ def audit(
     with progress_bar("Auditing", total, progress) as advance:
         found = examine(splits, advance)
     if deep or features is not None:
-        from mnist_store._inspect.deep import PASSES, deepened
+        from mnist_store._inspect.deep import deepened
 
-        row_bytes = total // max(1, int(found.starts[-1])) // PASSES + 1
         with progress_bar("Looking deeper", total, progress) as advance:
-            found = deepened(found, splits, features, lambda rows: advance(rows * row_bytes))
+            found = deepened(found, splits, features, advance)
     for note in found.notes:
         warn(note)
     return Audit(found, splits)

@@ -20,7 +20,6 @@ from mnist_store._rows.views import read_range
 from mnist_store._table import images as image_views
 from mnist_store._table import indexing, splitting
 from mnist_store._table import labels as label_views
-from mnist_store._table.images import source_rows
 from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray, as_rows
 from mnist_store._table.table import IMAGES, Table, check_field_name
@@ -446,8 +445,8 @@ class Dataset(Indexed):
         rows = slice(sheet.USUALLY_SHOWN) if rows is None else rows
         chosen = self._chosen([rows] if indexing.is_integer(rows) else rows)
         sheet.check_count(len(chosen), len(self))
-        shown = np.asarray(chosen)
-        return sheet.sheet(self._table, shown, predictions, source_rows(self._table, shown))
+        numbers = image_views.source_rows(self._table, shown := np.asarray(chosen))
+        return sheet.sheet(self._table, shown, predictions, numbers)
 
     def fingerprint(self) -> str:
         """A SHA-256 of the values, types, class names and fields, whatever they are stored in.

@@ -7,6 +7,7 @@ import warnings
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import printable
 from mnist_store._cli.arguments import parse
+from mnist_store._cli.versions import diff
 
 
 def main() -> None:
@@ -14,18 +15,17 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
     command, arguments = parse(sys.argv[1:])
     try:
-        command(arguments)
+        status = command(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
         os._exit(141)  # without the last flush, which would fail again
     except (MnistStoreError, OSError, ValueError, IndexError, ImportError, MemoryError) as error:
-        is_ours = isinstance(error, OSError) and error.strerror and not error.filename
-        _say(
-            "Error", getattr(error, "strerror", None) if is_ours else str(error) or "out of memory"
-        )
-        sys.exit(1)
+        reason = error.strerror if isinstance(error, OSError) and not error.filename else None
+        _say("Error", reason or str(error) or "out of memory")
+        status = 2 if command is diff else 1  # diff's 1 means that there is a difference
+    sys.exit(status)
 
 
 def _say(kind: str, message: object) -> None:

@@ -20,7 +20,8 @@ from mnist_store._cli import commands, versions
 from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
 
-Command: TypeAlias = Callable[[Namespace], None]
+Command: TypeAlias = Callable[[Namespace], int | None]
+"""It may return an exit status."""
 
 
 class _Parser(ArgumentParser):
@@ -47,11 +48,8 @@ def parse(words: list[str]) -> tuple[Command, Namespace]:
         about = "Look at, convert, edit and check MNIST-style datasets.\n\ncommands:\n"
         top = _parser("", about + "\n".join(summaries), "show catalog:sample 0:4")
         top.usage = "%(prog)s [-h] [--version] COMMAND ..."
-        top.add_argument(
-            "--version",
-            action="version",
-            version=f"%(prog)s {mnist_store.__version__} ({_kernel.description()})",
-        )
+        version = f"%(prog)s {mnist_store.__version__} ({_kernel.description()})"
+        top.add_argument("--version", action="version", version=version)
         top.parse_known_args(words[:1] or ["--help"])
         top.error(f"there is no command {words[0]!r}. Choose one of {', '.join(_COMMANDS)}.")
     run, add_arguments, example = _COMMANDS[words[0]]
@@ -129,7 +127,7 @@ def _convert(parser: ArgumentParser) -> None:
 
 
 def _append(parser: ArgumentParser) -> None:
-    parser.add_argument("archive", metavar="ARCHIVE", help="a Zarr folder that convert wrote")
+    _archive(parser)
     _source(parser)
     about = "add to this split only (default: each split of SOURCE to its namesake)"
     parser.add_argument("--split", metavar="NAME", help=about)

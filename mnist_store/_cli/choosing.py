@@ -59,14 +59,11 @@ def pick_rows(table: Table, chosen: slice | list[int], label: str | None) -> Seq
 def _rows_labelled(table: Table, label: str) -> Any:
     if table.labels is None:
         raise ValueError("this split has no labels. Leave out --label.")
-    named = {name: value for value, name in (table.classes or {}).items()}
+    named = {name: value for value, name in table.names.items()}
     loosely = {name.casefold(): value for name, value in named.items()}
     is_number = re.fullmatch(r"-?\d+", label)
     value = int(label) if is_number else named.get(label, loosely.get(label.casefold()))
-    classes = Classes(table.labels, table.classes)
-    rows = np.flatnonzero(
-        [] if value is None else classes.holds(table.labels.span(0, len(table)), value)
-    )
+    rows = np.flatnonzero(Classes(table).holds(table.labels.span(0, len(table)), value))
     if not len(rows):
         raise ValueError(f"no row has the label {label!r}. `info --stats` lists the labels.")
     return rows

@@ -31,7 +31,7 @@ from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._storage import atomic, cache, room
 from mnist_store._storage.paths import is_url, redacted
 from mnist_store._table import replacing
-from mnist_store._table.table import Splits
+from mnist_store._table.table import LABELS, Splits, Table
 
 _MOST_COPIES = 20
 
@@ -40,30 +40,26 @@ def info(arguments: Namespace) -> None:
     """Describe a dataset: its splits, shapes and labels, and what was read as what."""
     try:
         store = choosing.pick_store(arguments)
-        splits = {
-            key: describing.describe(table_of(own), arguments.stats) for key, own in store.items()
-        }
+        tables = {key: table_of(split) for key, split in store.items()}
         account, notes = account_of(store), account_of(store).warnings()
     except LabelsOnlyError as error:
-        splits = {
-            key: describing.describe_labels(own, arguments.stats)
-            for key, own in error.labels.items()
-        }
+        tables = {key: Table({LABELS: labels}) for key, labels in error.labels.items()}
         account, notes = Account(), ["There are no images beside these labels."]
     except MnistStoreError as error:  # which is when the list is needed most
         if arrays := getattr(error, "arrays", None):
             found = describing.account_facts(Account(arrays))
-            print(_json(found) if arguments.json else "\n".join(describing.array_lines(found)))
+            print(as_json(found) if arguments.json else "\n".join(describing.array_lines(found)))
         raise
+    splits = {key: describing.describe(table, arguments.stats) for key, table in tables.items()}
     is_corrected = arguments.transpose or arguments.source.startswith(CATALOG)
     report = {
         "source": _shown(arguments.source),
         "splits": splits,
-        "hints": describing.hints(splits, is_corrected),
+        "hints": list(describing.hints(splits, is_corrected)),
         "notes": notes,
         **describing.account_facts(account),
     }
-    print(_json(report) if arguments.json else "\n".join(describing.as_text(report)))
+    print(as_json(report) if arguments.json else "\n".join(describing.as_text(report)))
 
 
 def show(arguments: Namespace) -> None:
@@ -85,44 +81,37 @@ def show(arguments: Namespace) -> None:
         return
     with atomic.staged(arguments.output, lambda: None) as new:
         sheet.sheet(table, rows).save(new, "PNG")
-    _say(f"Wrote {counted(len(rows), 'image')} to {arguments.output}")
+    say(f"Wrote {counted(len(rows), 'image')} to {arguments.output}")
 
 
 def browse(arguments: Namespace) -> None:
     """Look through a dataset in a web browser."""
-    is_plain = not arguments.transpose and all(
-        value is None for value in choosing.open_options(arguments).values()
-    )
-    if arguments.edit and not is_plain:
+    has_options = any(value is not None for value in choosing.open_options(arguments).values())
+    if arguments.edit and (has_options or arguments.transpose):
         raise ValueError("--edit saves into the archive as it is, so leave out the other options.")
 
     def load() -> Splits:
         return _open.as_splits(choosing.pick_store(arguments))
 
     with _browse.serve(load, arguments.source, arguments.port, arguments.edit) as viewer:
-        _say(f"Browse {_shown(arguments.source)} at {viewer.url}", "Press Ctrl-C to stop.")
+        say(f"Browse {_shown(arguments.source)} at {viewer.url}", "Press Ctrl-C to stop.")
         sys.stdout.flush()
         with suppress(KeyboardInterrupt):
             while True:
                 time.sleep(1)
 
 
-def audit(arguments: Namespace) -> None:
+def audit(arguments: Namespace) -> int:
     """Find duplicates, leaks, conflicting labels and blanks. Exits 1 on leaks or conflicts."""
     from mnist_store._cli import findings
 
-    found = _audit.audit(
-        choosing.pick_store(arguments),
-        progress=True,
-        deep=arguments.deep,
-        features=arguments.features,
-    )
+    store = choosing.pick_store(arguments)
+    found = _audit.audit(store, progress=True, deep=arguments.deep, features=arguments.features)
     if arguments.json:
-        print(_json(findings.as_json(found)))
+        print(as_json(findings.as_json(found)))
     else:
-        _say(*findings.as_text(found))
-    if not found.ok:
-        sys.exit(1)
+        say(*findings.as_text(found))
+    return 0 if found.ok else 1
 
 
 def convert(arguments: Namespace) -> None:
@@ -134,12 +123,10 @@ def convert(arguments: Namespace) -> None:
             permutation = Permutation(len(dataset), derive(arguments.shuffle, 0))
             dataset = dataset.select(permutation.table())
         splits[key] = dataset.select(arguments.rows) if arguments.rows else dataset
-    location = _convert.as_location(arguments.destination)
-    _convert.write(
-        _open.as_splits(splits), location, arguments.to, arguments.overwrite, progress=True
-    )
+    location, tables = _convert.as_location(arguments.destination), _open.as_splits(splits)
+    _convert.write(tables, location, arguments.to, arguments.overwrite, progress=True)
     counts = ", ".join(f"{key} {len(dataset):,}" for key, dataset in splits.items())
-    _say(f"Wrote {_shown(arguments.destination)} ({counts})")
+    say(f"Wrote {_shown(arguments.destination)} ({counts})")
 
 
 def append(arguments: Namespace) -> None:
@@ -148,13 +135,13 @@ def append(arguments: Namespace) -> None:
     with _edit.edit(arguments.archive, message=arguments.message) as splits:
         added = choosing.pick_additions(store, splits, arguments.split)
         for name, dataset in added.items():
-            tables = {key: table_of(own) for key, own in splits.items()}
+            tables = {key: table_of(split) for key, split in splits.items()}
             splits[name] = Dataset(replacing.appended(name, table_of(dataset), tables))
-        counts = [f"{len(own):,} to {key} (now {len(splits[key]):,})" for key, own in added.items()]
-    _say(f"Added {', '.join(counts)} in {arguments.archive}")
+        counts = [f"{len(new):,} to {key} (now {len(splits[key]):,})" for key, new in added.items()]
+    say(f"Added {', '.join(counts)} in {arguments.archive}")
 
 
-def verify(arguments: Namespace) -> None:
+def verify(arguments: Namespace) -> int:
     """Read everything and check it. Exits 1 on any problem."""
     against: Any = arguments.against and _open.open(arguments.against)
     if against and arguments.transpose:  # the same comparison, and the files are still checked
@@ -169,16 +156,14 @@ def verify(arguments: Namespace) -> None:
             {"path": path, "rows": rows and [rows.start, rows.stop], "message": message}
             for path, rows, message in report.problems
         ]
-        print(_json({"ok": report.ok, "problems": problems, "notes": report.notes}))
+        print(as_json({"ok": report.ok, "problems": problems, "notes": report.notes}))
     else:
-        _say(*report.notes, *(f"Problem: {problem.message}" for problem in report.problems))
-        passed = (
-            f"OK, and every value equals {_shown(arguments.against)}" if arguments.against else "OK"
-        )
-        passed += f", with {counted(len(warned), 'warning')} above" * bool(warned)
-        _say(passed if report.ok else f"FAILED: {counted(len(report.problems), 'problem')}")
-    if not report.ok:
-        sys.exit(1)
+        say(*report.notes, *(f"Problem: {problem.message}" for problem in report.problems))
+        passed = f"OK, and every value equals {_shown(arguments.against)}" if against else "OK"
+        if warned:
+            passed += f", with {counted(len(warned), 'warning')} above"
+        say(passed if report.ok else f"FAILED: {counted(len(report.problems), 'problem')}")
+    return 0 if report.ok else 1
 
 
 def fetch(arguments: Namespace) -> None:
@@ -190,7 +175,7 @@ def fetch(arguments: Namespace) -> None:
         return
     item = catalog.item(arguments.name.removeprefix(CATALOG))
     store = _fetch.fetch(item.name, mirror=arguments.mirror)
-    _say(
+    say(
         *(f"{key}: {table_of(split).summary()}" for key, split in store.items()),
         f"Files: {downloads.folder_of(item)}",
         f"Licence: {item.licence}",
@@ -200,7 +185,7 @@ def fetch(arguments: Namespace) -> None:
 
 def show_cache(arguments: Namespace) -> None:
     """Show or empty the cache of downloads and unpacked copies."""
-    _say(cache.root())
+    say(cache.root())
     kinds = {"downloads": list(downloads.cached_downloads()), "unpacked copies": cache.copies()}
     for title, paths in kinds.items():
         files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
@@ -211,7 +196,7 @@ def show_cache(arguments: Namespace) -> None:
     if not arguments.clear and cache.root().exists():
         used = cache.usage()
         for source, nbytes in used.most_common(_MOST_COPIES):
-            _say(f"    {byte_size(nbytes):>9}  {source}")
+            say(f"    {byte_size(nbytes):>9}  {source}")
         if rest := used.most_common()[_MOST_COPIES:]:
             print(f"    {byte_size(sum(n for _, n in rest)):>9}  {len(rest):,} more")
         print(f"  limit for copies: {byte_size(room.limit(cache.root()))} ({room.VARIABLE})")
@@ -221,11 +206,11 @@ def _shown(source: str) -> str:
     return redacted(source) if is_url(source) else source
 
 
-def _say(*lines: object) -> None:
+def say(*lines: object) -> None:
     for line in lines:
         print(printable(line))
 
 
-def _json(report: dict[str, Any]) -> str:
+def as_json(report: dict[str, Any]) -> str:
     # JSON has no NaN or infinity, so they become null.
     return json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None), indent=2)

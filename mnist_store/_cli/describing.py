@@ -12,9 +12,9 @@ from mnist_store._base.text import counted, dimensions, printable
 from mnist_store._discovery.account import TWIN, USED, Account
 from mnist_store._formats.idx.reader import header_if_any
 from mnist_store._inspect import statistics
-from mnist_store._inspect.classes import Classes
+from mnist_store._inspect.classes import Classes, title_of
 from mnist_store._rows.base import Rows, stored
-from mnist_store._table.table import ONE_LABEL, Table
+from mnist_store._table.table import IMAGES, ONE_LABEL, Table
 
 _FIRST_LABELS = 10
 _MOST_CLASSES = 1000  # that are listed as text
@@ -23,27 +23,21 @@ _BAR_WIDTH = 30
 
 
 def describe(table: Table, stats: bool) -> dict[str, Any]:
-    facts: dict[str, Any] = describe_labels(table.labels, stats, table.classes) | {
-        "rows": len(table),
-        "images": _array_facts(table.images),
-        "fields": {name: _array_facts(rows) for name, rows in table.fields.items()},
+    """For a lone file of labels, the table has no images."""
+    images, labels = table.columns.get(IMAGES), table.labels
+    first = None if labels is None else labels.span(0, min(_FIRST_LABELS, len(labels))).tolist()
+    facts: dict[str, Any] = {
+        "rows": max(map(len, table.columns.values())),
+        "images": None if images is None else _array_facts(images),
+        "labels": None if labels is None else _array_facts(labels),
+        "first_labels": first,
         "classes": table.classes,
+        "fields": {name: _array_facts(rows) for name, rows in table.fields.items()},
     }
-    if stats and table.images.nbytes:
-        facts["stats"] = _pixel_stats(table) | facts["stats"]
-    return facts
-
-
-def describe_labels(
-    labels: Rows | None, stats: bool, names: dict[int, str] | None = None
-) -> dict[str, Any]:
-    facts: dict[str, Any] = dict.fromkeys(("rows", "images", "labels", "first_labels", "classes"))
-    if labels is not None:
-        first = labels.span(0, min(_FIRST_LABELS, len(labels))).tolist()
-        facts |= {"rows": len(labels), "labels": _array_facts(labels), "first_labels": first}
     if stats:
-        facts["stats"] = _label_stats(Classes(labels, names)) if labels else {}
-    return facts | {"fields": {}}
+        facts["stats"] = _pixel_stats(table) if images and images.nbytes else {}
+        facts["stats"] |= _label_stats(Classes(table)) if labels else {}
+    return facts
 
 
 def account_facts(account: Account) -> dict[str, Any]:
@@ -66,9 +60,8 @@ def _array_facts(rows: Rows) -> dict[str, Any]:
     if header := header_if_any(source):
         facts["idx"] = {"magic": header.magic, "sizes": header.shape, "offset": header.offset}
     if sharding := getattr(source, "sharding", None):
-        facts["zarr"] = {
-            key: getattr(sharding, key) for key in ("codec", "chunk_rows", "shard_rows")
-        }
+        keys = ("codec", "chunk_rows", "shard_rows")
+        facts["zarr"] = {key: getattr(sharding, key) for key in keys}
     return facts
 
 
@@ -78,8 +71,9 @@ def _pixel_stats(table: Table) -> dict[str, Any]:
         means, stds = statistics.moments(table, advance)
     with np.errstate(all="ignore"):
         std = np.sqrt(np.mean(np.square(stds)) + np.var(means))
-    overall = {"mean": float(np.mean(means)), "std": float(std)}
-    return overall | {
+    return {
+        "mean": float(np.mean(means)),
+        "std": float(std),
         "scale": statistics.scale_of(table),
         "channel_mean": means,
         "channel_std": stds,
@@ -103,46 +97,33 @@ def _order(classes: Classes, count: int) -> str:
         if len(successors) <= count:
             successors.update(zip(values[:-1].tolist(), values[1:].tolist(), strict=True))
         last = values[-1]
-    is_cyclic = len(successors) == count == len(dict(successors)) and all(
-        a != b for a, b in successors
-    )
+    has_one_successor = len(successors) == count == len(dict(successors))
+    is_cyclic = has_one_successor and all(a != b for a, b in successors)
     return "sorted" if is_sorted else "cyclic" if is_cyclic else "mixed"
 
 
-def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> list[str]:
-    found = []
-    arrays = [
-        facts[role] for facts in splits.values() for role in ("images", "labels") if facts[role]
-    ]
-    files = [
-        os.path.basename(array["path"] or "").lower() for array in arrays if "zarr" not in array
-    ]
+def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> Iterator[str]:
+    images = [facts["images"] for facts in splits.values() if facts["images"]]
+    labels = [facts["labels"] for facts in splits.values() if facts["labels"]]
+    paths = [array["path"] or "" for array in images + labels if "zarr" not in array]
+    files = [os.path.basename(path).lower() for path in paths]
     is_emnist = any(file.startswith("emnist") or file == "gzip.zip" for file in files)
     if is_emnist and not is_corrected:
-        found.append(
-            "EMNIST is stored transposed. Set it upright with --transpose, or transpose()."
-        )
-    if any(facts["labels"] and facts["labels"]["shape"][1:] > (1,) for facts in splits.values()):
-        found.append(f"The labels have several columns. {ONE_LABEL}")
-    if any(facts["labels"] and facts["labels"]["shape"][1:] == (1,) for facts in splits.values()):
-        found.append("The labels are a column. For a vector, use label_column(0).")
-    widths = {facts["images"]["shape"][1:] for facts in splits.values() if facts["images"]}
-    found += filter(None, (_flat_hint(shape[0]) for shape in widths if len(shape) == 1))
+        yield "EMNIST is stored transposed. Set it upright with --transpose, or transpose()."
+    if any(array["shape"][1:] > (1,) for array in labels):
+        yield f"The labels have several columns. {ONE_LABEL}"
+    if any(array["shape"][1:] == (1,) for array in labels):
+        yield "The labels are a column. For a vector, use label_column(0)."
+    for width in {array["shape"][1] for array in images if len(array["shape"]) == 2}:
+        grey, colour = square_side(width), square_side(width, 3)
+        if (grey or colour) and width > 3:
+            shape = (grey, grey) if grey else (colour, colour, 3)
+            options = f"--shape {dimensions(shape)}, or shape={shape}"
+            yield f"The rows are flat. For pictures, try {options}."
     for name, facts in splits.items():
         order = facts.get("stats", {}).get("label_order", "mixed")
         if order != "mixed" and sum(map(bool, facts["stats"]["class_counts"].values())) > 1:
-            found.append(f"The {name} labels are {order}. Shuffle before you split or train.")
-    return found
-
-
-def _flat_hint(width: int) -> str | None:
-    grey, colour = square_side(width), square_side(width, 3)
-    if (grey or colour) and width > 3:
-        shape = (grey, grey) if grey else (colour, colour, 3)
-        return (
-            f"The rows are flat. For pictures, try --shape {dimensions(shape)}, or shape={shape}."
-        )
-    return None
+            yield f"The {name} labels are {order}. Shuffle before you split or train."
 
 
 def array_lines(report: dict[str, Any]) -> Iterator[str]:
@@ -199,10 +180,8 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             name = os.path.basename(array["path"])
             yield "", f"{name}: IDX magic {header['magic']}, data at offset {header['offset']}"
         if array and (zarr := array.get("zarr")):
-            yield (
-                "",
-                "Zarr, {codec}, {chunk_rows:,} rows a chunk, {shard_rows:,} a shard".format(**zarr),
-            )
+            sizes = f"{zarr['chunk_rows']:,} rows a chunk, {zarr['shard_rows']:,} a shard"
+            yield "", f"Zarr, {zarr['codec']}, {sizes}"
     for number, (name, array) in enumerate(facts["fields"].items()):
         yield "fields" * (number == 0), f"{name}: {dimensions(array['shape'])} {array['dtype']}"
     if first := facts["first_labels"]:
@@ -210,7 +189,7 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     classes = facts["classes"] or {}
     named = {label: name for label, name in classes.items() if name != str(label)}
     if classes:
-        shown = [f"{label} {named[label]}" if label in named else str(label) for label in classes]
+        shown = [title_of(label, classes) for label in classes]
         yield "classes", ", ".join(shown[:64]) + ", ..." * (len(shown) > 64)
     yield from _stats_lines(facts.get("stats", {}), named)
 

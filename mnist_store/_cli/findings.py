@@ -21,9 +21,7 @@ _TITLES = {
 
 
 def as_json(audit: Audit) -> dict[str, Any]:
-    names: tuple[str, ...] = ("ok", "duplicates", "leaks", "conflicts", "blank", "missing_classes")
-    deep = ("near_duplicates", "near_leaks", "doubtful", "outliers")
-    names += deep if findings_of(audit).is_deep else ()
+    names = ("ok", *findings_of(audit).counts(), "missing_classes")
     repeats = {split: np.flatnonzero(~kept).tolist() for split, kept in audit.distinct.items()}
     return {name: getattr(audit, name) for name in names} | {"repeats": repeats}
 
@@ -34,13 +32,14 @@ def as_text(audit: Audit) -> Iterator[str]:
     for kind, numbers in found.groups.items():
         summary = f"{counted(len(numbers), 'group')} {_TITLES[kind]}" if len(numbers) else "none"
         yield f"{kind.replace('_duplicates', ' copies').replace('_', ' '):<12}{summary}"
-        yield from (f"{'':<14}{_rows(found, found.group(n))}" for n in numbers[:_MOST_GROUPS])
+        for number in range(min(len(numbers), _MOST_GROUPS)):
+            yield f"{'':<14}{_rows(found, found.finding(kind, number))}"
         if len(numbers) > _MOST_GROUPS:
             yield f"{'':<14}and {len(numbers) - _MOST_GROUPS:,} more; --json lists all"
     yield f"{'blank':<12}{counted(len(found.blank), 'image') if len(found.blank) else 'none'}"
     if len(found.blank):
         yield f"{'':<14}{_rows(found, found.blank)}"
-    lacks = [f"{split} lacks {_some(own)}" for split, own in found.missing_classes.items()]
+    lacks = [f"{split} lacks {_some(labels)}" for split, labels in found.missing_classes.items()]
     yield f"{'classes':<12}{'; '.join(lacks) or 'no split lacks any'}"
     if found.is_deep:
         doubts = [f"{s} {r}: {old}, but looks like {new}" for s, r, old, new, _ in audit.doubtful]
@@ -62,9 +61,9 @@ def _rows(found: Findings, rows: Indices) -> str:
     """Each split's rows as a list that `select` takes."""
     parts = np.split(rows, rows.searchsorted(found.starts[1:-1]))
     return " and ".join(
-        f"{split} {_some((own[: _MOST_ROWS + 1] - start).tolist())}"
-        for split, start, own in zip(found.splits, found.starts, parts, strict=False)
-        if len(own)
+        f"{split} {_some((part[: _MOST_ROWS + 1] - start).tolist())}"
+        for split, start, part in zip(found.splits, found.starts, parts, strict=False)
+        if len(part)
     )
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from mnist_store._base.progress import Advance
 from mnist_store._base.text import listed
 from mnist_store._inspect import duplicates
-from mnist_store._inspect.classes import Classes, title_of
+from mnist_store._inspect.classes import Classes
 from mnist_store._ops.views import Reshape
-from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import transformed
 from mnist_store._table.images import unnormalized
@@ -60,30 +60,29 @@ class Findings:
     classes: list[Any] = field(default_factory=list)
     outliers: Ranked = field(default_factory=Ranked)
 
-    def counts(self) -> dict[str, int]:
+    @property
+    def singles(self) -> dict[str, Indices]:
+        """The kinds of finding that are one row each."""
         ranked = {"doubtful": self.doubtful.rows, "outliers": self.outliers.rows}
-        found = {**self.groups, "blank": self.blank, **(ranked if self.is_deep else {})}
-        return {kind: len(values) for kind, values in found.items()}
+        return {"blank": self.blank} | (ranked if self.is_deep else {})
+
+    def counts(self) -> dict[str, int]:
+        return {kind: len(values) for kind, values in (self.groups | self.singles).items()}
 
     def finding(self, kind: str, number: int) -> Indices:
         """Its rows."""
-        singles = {
-            "blank": self.blank,
-            "doubtful": self.doubtful.rows,
-            "outliers": self.outliers.rows,
-        }
-        return singles[kind][[number]] if kind in singles else self.group(self.groups[kind][number])
+        if kind in self.singles:
+            return self.singles[kind][[number]]
+        group = self.groups[kind][number]
+        return self.members[self.edges[group] : self.edges[group + 1]]
 
     def suggestion(self, number: int) -> Any:
         return self.classes[self.doubtful.others[number]]
 
     def places(self, rows: Indices) -> list[Place]:
         owners = self.starts.searchsorted(rows, "right") - 1
-        own = rows - self.starts[owners]
-        return [(self.splits[n], row) for n, row in zip(owners.tolist(), own.tolist(), strict=True)]
-
-    def group(self, number: int) -> Indices:
-        return self.members[self.edges[number] : self.edges[number + 1]]
+        pairs = zip(owners.tolist(), (rows - self.starts[owners]).tolist(), strict=True)
+        return [(self.splits[owner], row) for owner, row in pairs]
 
 
 class Audit:
@@ -123,13 +122,11 @@ class Audit:
     @cached_property
     def near_duplicates(self) -> list[list[Place]]:
         """After a deep audit: the groups of rows that are the same picture, slightly changed."""
-        self._check_deep()
         return self._groups("near_duplicates")
 
     @cached_property
     def near_leaks(self) -> list[list[Place]]:
         """Those of them that lie in more than one split."""
-        self._check_deep()
         return self._groups("near_leaks")
 
     @cached_property
@@ -163,20 +160,19 @@ class Audit:
         """
         from mnist_store._inspect import sheet
 
-        found, shown = self._findings, []
+        found, tiles = self._findings, []
         if not (count := found.counts().get(kind)):
             raise ValueError(f"there are no findings of the kind {kind!r} in {self!r}.")
+        classes = {split: Classes(table) for split, table in self._splits.items()}
         for number in range(min(count, _MOST_SHOWN if kind in found.groups else 2 * _MOST_SHOWN)):
-            for split, row in found.places(
-                telling(found, self._splits, found.finding(kind, number), 4)
-            ):
-                table = self._splits[split]
-                label = sheet.captions(table, np.array([row]))[0].partition(": ")[2]
-                last = f"group {number}" if kind in found.groups else ""
-                if kind == "doubtful":
-                    last = f"-> {title_of(found.suggestion(number), table.classes or {})}"
-                shown.append((table, row, f"{split} {row}\n{label}\n{last}"))
-        return sheet.of_several(shown)
+            for split, row in telling(found, self._splits, found.finding(kind, number), 4):
+                lines = [f"{split} {row}", *classes[split].captions(np.array([row]))]
+                if kind in found.groups:
+                    lines.append(f"group {number}")
+                elif kind == "doubtful":
+                    lines.append(f"-> {classes[split].title(found.suggestion(number))}")
+                tiles.append(sheet.Tile(self._splits[split], row, lines))
+        return sheet.drawn(tiles)
 
     def _check_deep(self) -> Findings:
         if not self._findings.is_deep:
@@ -213,23 +209,23 @@ class Audit:
         return f"<Audit: {', '.join(f'{kind} {count:,}' for kind, count in counts)}>"
 
     def _groups(self, kind: str) -> list[list[Place]]:
-        found = self._findings
-        return [found.places(found.group(number)) for number in found.groups[kind]]
+        found = self._check_deep() if kind.startswith("near") else self._findings
+        return [found.places(found.finding(kind, n)) for n in range(len(found.groups[kind]))]
 
 
 def findings_of(audit: Audit) -> Findings:
     return audit._findings
 
 
-def telling(found: Findings, splits: Splits, rows: Indices, most: int) -> Indices:
+def telling(found: Findings, splits: Splits, rows: Indices, most: int) -> list[Place]:
     """Some rows of a group: first one of each split and label, so that the odd one is seen."""
     if len(rows) <= most:
-        return rows
+        return found.places(rows)
     owners = found.starts.searchsorted(rows, "right")
     labels, _ = label_ids(list(splits.values()), found.starts, rows)
     firsts = np.unique(np.stack([owners, labels], 1), axis=0, return_index=True)[1]
     of_splits = np.unique(owners, return_index=True)[1]
-    return np.sort(rows[[*dict.fromkeys([*of_splits, *firsts, *range(most)])][:most]])
+    return found.places(np.sort(rows[[*dict.fromkeys([*of_splits, *firsts, *range(most)])][:most]]))
 
 
 def examine(splits: Splits, advance: Advance) -> Findings:
@@ -237,22 +233,27 @@ def examine(splits: Splits, advance: Advance) -> Findings:
     tables = list(splits.values())
     starts = np.cumsum([0, *map(len, tables)])
     rows, leaders, blank = _compare(splits, starts, advance)
-    order = np.argsort(leaders, kind="stable")
-    members = rows[order]
-    edges = np.append(np.flatnonzero(members == leaders[order]), len(members))
+    order, members, edges, leaks = in_groups(rows, leaders, starts)
     del leaders
-
-    first, last = (starts.searchsorted(members[at], "right") for at in (edges[:-1], edges[1:] - 1))
     labels = label_ids(tables, starts, rows)[0][order]
     highest = np.maximum.reduceat(labels, edges[:-1])
     labels[labels == _UNLABELLED] = np.iinfo(labels.dtype).max
     groups = {
         "duplicates": np.arange(len(edges) - 1),
-        "leaks": np.flatnonzero(first != last),
+        "leaks": leaks,
         "conflicts": np.flatnonzero(np.minimum.reduceat(labels, edges[:-1]) < highest),
     }
     missing, notes = _missing_classes(splits), tuple(_incomparable(splits))
     return Findings(list(splits), starts, members, edges, groups, blank, missing, notes)
+
+
+def in_groups(rows: Indices, leaders: Indices, starts: Indices) -> tuple[Indices, ...]:
+    """The order that groups rows by leader, the `members` and `edges`, and the groups that leak."""
+    order = np.argsort(leaders, kind="stable")
+    members = rows[order]
+    edges = np.append(np.flatnonzero(members == leaders[order]), len(members))
+    first, last = (starts.searchsorted(members[at], "right") for at in (edges[:-1], edges[1:] - 1))
+    return order, members, edges, np.flatnonzero(first != last)
 
 
 def _of_one_kind(splits: Splits) -> Splits:
@@ -277,10 +278,8 @@ def _times_255(batch: Array) -> Array:
 
 def _incomparable(splits: Splits) -> Iterator[str]:
     def form(table: Table) -> tuple[object, ...]:
-        first = table.images.span(0, 1)
-        return tuple(size for size in table.image_shape if size != 1), bool(
-            (first % 1 == 0).all()
-        ) if has_whole else True
+        is_whole = not has_whole or bool((table.images.span(0, 1) % 1 == 0).all())
+        return tuple(size for size in table.image_shape if size != 1), is_whole
 
     has_whole = any(table.images.dtype.kind != "f" for table in splits.values())
     forms = {form(table): name for name, table in splits.items() if table.images.nbytes}
@@ -295,16 +294,14 @@ def _incomparable(splits: Splits) -> Iterator[str]:
 def _compare(splits: Splits, starts: Indices, advance: Advance) -> list[Indices]:
     """The rows that equal another, the first that each equals, and the blank ones."""
     tables = list(splits.values())
-    results = []
+    results = [[np.empty(0, np.int64)] * 3]
     for numbers in _comparable(splits):
-        found, own_starts = _compare_alike([tables[n] for n in numbers], advance)
+        found, begins = _compare_alike([tables[n] for n in numbers], advance)
         if len(numbers) == len(tables):
             return found
-        shifts = starts[numbers] - own_starts
-        results.append([own + shifts[own_starts.searchsorted(own, "right") - 1] for own in found])
-    rows, leaders, blank = (
-        np.concatenate([np.empty(0, np.int64), *(own[n] for own in results)]) for n in range(3)
-    )
+        shifts = starts[numbers] - begins
+        results.append([rows + shifts[begins.searchsorted(rows, "right") - 1] for rows in found])
+    rows, leaders, blank = map(np.concatenate, zip(*results, strict=True))
     order = np.argsort(rows)
     return [rows[order], leaders[order], np.sort(blank)]
 
@@ -312,7 +309,8 @@ def _compare(splits: Splits, starts: Indices, advance: Advance) -> list[Indices]
 def _compare_alike(tables: list[Table], advance: Advance) -> tuple[list[Indices], Indices]:
     """The same for these tables alone, and the row at which each begins."""
     dtype = np.result_type(*(table.images.dtype for table in tables))
-    parts = [_as_type(table.images, dtype) for table in tables]
+    cast = partial(np.asarray, dtype=dtype)
+    parts = [t.images if t.images.dtype == dtype else transformed(t.images, cast) for t in tables]
     flat = Reshape((parts[0].row_bytes // dtype.itemsize,))
     whole = Joined([transformed(part, flat) for part in parts])
     hashes, starts = np.empty(len(whole), np.uint64), whole.starts[:-1]
@@ -332,12 +330,6 @@ def _comparable(splits: Splits) -> list[list[int]]:
     return list(sets.values())
 
 
-def _as_type(images: Rows, dtype: np.dtype[Any]) -> Rows:
-    return (
-        images if images.dtype == dtype else transformed(images, partial(np.asarray, dtype=dtype))
-    )
-
-
 def label_ids(tables: list[Table], starts: Indices, rows: Indices) -> tuple[Array, list[Any]]:
     """A number for each row's label, and a label for each number. Names count before labels."""
     labels: dict[int, Any] = {}
@@ -347,12 +339,13 @@ def label_ids(tables: list[Table], starts: Indices, rows: Indices) -> tuple[Arra
     for table, start, low, high in zip(tables, starts, bounds, bounds[1:], strict=False):
         if table.labels is None:
             continue
-        classes = Classes(table.labels, table.classes if by_name else None)
+        classes, names = Classes(table), table.names if by_name else {}
         step = min(_LABELS_AT_ONCE, table.labels.rows_in(8 * _LABELS_AT_ONCE))
         for places in (slice(n, min(n + step, high)) for n in range(low, high, step)):
-            own = classes.of(table.labels.gather(rows[places] - start))
-            values, inverse = np.unique(own, axis=0 if own.ndim > 1 else None, return_inverse=True)
-            keys = (tuple(v) if own.ndim > 1 else classes.names.get(v, v) for v in values.tolist())
+            found = classes.of(table.labels.gather(rows[places] - start))
+            axis = None if classes.has_one_a_row else 0
+            values, inverse = np.unique(found, axis=axis, return_inverse=True)
+            keys = (names.get(v, v) if axis is None else tuple(v) for v in values.tolist())
             numbers = [known.setdefault(key, len(known)) for key in keys]
             ids[places] = np.array(numbers)[inverse.ravel()]
             labels = dict(zip(numbers, values.tolist(), strict=True)) | labels
@@ -361,10 +354,10 @@ def label_ids(tables: list[Table], starts: Indices, rows: Indices) -> tuple[Arra
 
 def _missing_classes(splits: Splits) -> dict[str, list[Any]]:
     counts = {
-        name: Classes(table.labels, table.classes).counts()
+        name: Classes(table).counts()
         for name, table in splits.items()
         if table.labels is not None and (table.labels.dtype.kind != "f" or table.labels.shape[1:])
     }
-    classes = sorted({value for own in counts.values() for value in own if value >= 0})
-    missing = {name: [v for v in classes if not own.get(v)] for name, own in counts.items() if own}
+    classes = sorted({value for sizes in counts.values() for value in sizes if value >= 0})
+    missing = {key: [v for v in classes if not has.get(v)] for key, has in counts.items() if has}
     return {name: values for name, values in missing.items() if values}

@@ -40,10 +40,9 @@ def check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Ope
     for message in opened.account.faults:
         report._add(opening.source.path, None, message)
     _check_official_pairs(opened.account, official, report)
-    read_all(opened.splits, report, progress, is_checked=lambda rows: hasattr(rows, "seals"))
-    if any(
-        isinstance(rows, FileRows) and rows.is_copy for rows in stored(*all_columns(opened.splits))
-    ):
+    read_all(opened.splits, report, progress, skips_sealed=True)
+    sources = stored(*all_columns(opened.splits))
+    if any(isinstance(rows, FileRows) and rows.is_copy for rows in sources):
         _check_copies(opened, source, asked, report)
     return opened
 
@@ -98,12 +97,11 @@ def _recognise(
         for piece in rows.pieces():
             digest.update(np.ascontiguousarray(piece, header.dtype).reshape(-1).data)
             advance(piece.nbytes)
-    official = catalog.official_files().get(digest.hexdigest())
+    known = catalog.official_files()
+    official = known.get(digest.hexdigest())
     if official is None and file.packed:
         with file.entry.stored() as stream:
-            official = catalog.official_files().get(
-                hashlib.file_digest(stream, "sha256").hexdigest()
-            )
+            official = known.get(hashlib.file_digest(stream, "sha256").hexdigest())
     if official:
         verdict = f"is the official {official}, by its SHA-256"
     elif file.packed:

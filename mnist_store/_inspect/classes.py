@@ -12,7 +12,9 @@ from mnist_store._base.text import counted
 from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.composing import subset
+from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import transformed
+from mnist_store._table.table import Table
 
 PREDICTION = "prediction"
 # Labels with more values than this are measurements, not classes.
@@ -27,15 +29,17 @@ def title_of(value: Any, names: dict[int, str]) -> str:
 
 
 class Classes:
-    def __init__(self, labels: Rows, names: dict[int, str] | None) -> None:
-        self.labels, self.names = labels, names or {}
-        self._width = math.prod(labels.shape[1:])
+    """Without labels, rows have no values, and so no class and an empty caption."""
+
+    def __init__(self, table: Table) -> None:
+        self.labels = ArrayRows(np.empty((len(table), 0))) if table.labels is None else table.labels
+        self.names, self.width = table.names, math.prod(self.labels.shape[1:])
 
     @cached_property
     def kind(self) -> Literal["single", "one-hot", "multi-label", "columns", "values"]:
         """Of whole-numbered `columns` the first is the class, as in QMNIST. `values` have none."""
-        if self._width < 2:
-            return "single" if self._width else "values"
+        if self.width < 2:
+            return "single" if self.width else "values"
         is_one_hot = True
         for piece in self._pieces(self.labels):
             if not ((piece == 0) | (piece == 1)).all():
@@ -49,7 +53,7 @@ class Classes:
 
     def of(self, labels: Array) -> Array:
         """Each row's class, where it has one. Otherwise, all its values."""
-        flat = labels.reshape(len(labels), self._width)
+        flat = labels.reshape(len(labels), self.width)
         if not self.has_one_a_row:
             return flat
         return flat.argmax(axis=1) if self.kind == "one-hot" else flat[:, 0]
@@ -63,7 +67,7 @@ class Classes:
             if self.has_one_a_row:
                 values, sizes = np.unique(self.of(piece), return_counts=True)
             else:
-                values, sizes = np.arange(self._width), np.count_nonzero(piece, axis=0)
+                values, sizes = np.arange(self.width), np.count_nonzero(piece, axis=0)
             counts.update(dict(zip(values.tolist(), sizes.tolist(), strict=True)))
             if len(counts) > _MOST_CLASSES:
                 return {}
@@ -71,32 +75,32 @@ class Classes:
 
     def holds(self, labels: Array, value: Any) -> Array:
         """Which of these rows are in a class."""
-        own = self.of(labels)
+        values = self.of(labels)
         if self.has_one_a_row:
-            return np.asarray(own == value)
-        is_column = self.kind == "multi-label" and value in range(self._width)
-        return own[:, int(value)] != 0 if is_column else np.zeros(len(own), bool)
+            return np.asarray(values == value)
+        is_column = self.kind == "multi-label" and value in range(self.width)
+        return values[:, int(value)] != 0 if is_column else np.zeros(len(values), bool)
 
     def title(self, value: Any) -> str:
         return title_of(value, self.names)
 
     def captions(self, rows: Indices) -> list[str]:
-        own = self.of(self.labels.take(rows))
+        values = self.of(self.labels.take(rows))
         if self.has_one_a_row:
-            return [self.title(value) for value in own.tolist()]
+            return [self.title(value) for value in values.tolist()]
         if self.kind == "multi-label":
-            present = (np.flatnonzero(row).tolist() for row in own)
+            present = (np.flatnonzero(row).tolist() for row in values)
             return [", ".join(self.names.get(n, str(n)) for n in row) or "none" for row in present]
-        more = " ..." * (self._width > _MOST_IN_CAPTION)
-        return [" ".join(f"{v:g}" for v in row) + more for row in own[:, :_MOST_IN_CAPTION]]
+        more = " ..." if self.width > _MOST_IN_CAPTION else ""
+        return [" ".join(f"{v:g}" for v in row) + more for row in values[:, :_MOST_IN_CAPTION]]
 
     def predicted(self, predictions: Rows) -> Rows:
         """Classes from a model's answers: classes, their names, the best few, or scores."""
-        if not self.has_one_a_row:
+        if self.width and not self.has_one_a_row:
             raise ValueError("predictions need one class a row. Pick one with label_column().")
         if predictions.is_text:
             return transformed(predictions, self._numbered)
-        width, known = math.prod(predictions.shape[1:]), list(self.counts())
+        width, known = math.prod(predictions.shape[1:]), sorted(self.counts() or self.names)
         flat = transformed(predictions, Reshape((width,)))
         sample = flat.gather(np.linspace(0, len(flat) - 1, min(len(flat), 512)).astype(np.int64))
         are_whole = bool((sample % 1 == 0).all())
@@ -107,10 +111,9 @@ class Classes:
             low, high = known if len(known) == 2 else (0, 1)
             return transformed(flat, lambda scores: np.where(scores[:, 0] > middle, high, low))
         are_classes = are_whole and (np.diff(np.sort(sample), axis=1) > 0).all()
-        is_one_hot = width == 2 >= len(known) and (sample.sum(1) == 1).all()
-        if width == 1 or (
-            are_classes and not is_one_hot and (width < len(known) or np.isin(sample, known).all())
-        ):
+        is_one_hot = width == 2 and len(known) <= 2 and (sample.sum(1) == 1).all()
+        fit_as_classes = width < len(known) or np.isin(sample, known).all()
+        if width == 1 or (are_classes and fit_as_classes and not is_one_hot):
             return transformed(flat, lambda best: best[:, 0].astype(np.int64))
         return transformed(flat, lambda scores: scores.argmax(1))
 
@@ -128,4 +131,4 @@ class Classes:
         return np.asarray(predicted != self.of(labels))
 
     def _pieces(self, labels: Rows) -> Iterator[Array]:
-        return (piece.reshape(len(piece), self._width) for piece in labels.pieces())
+        return (piece.reshape(len(piece), self.width) for piece in labels.pieces())

@@ -1,12 +1,13 @@
 """Reading every value of some datasets, alone or beside those of others."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed, merged, row_ranges
 from mnist_store._formats.sidecar import are_telling
+from mnist_store._inspect.duplicates import differ
 from mnist_store._inspect.report import Report
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, same_values, stored
 from mnist_store._rows.chunked import ChunkedRows
@@ -15,15 +16,12 @@ from mnist_store._table.table import PATH, Splits, Table
 _MOST_DIFFERENCES = 100
 
 
-def read_all(
-    splits: Splits,
-    report: Report,
-    progress: bool,
-    is_checked: Callable[[Rows], bool] = lambda rows: False,
-) -> None:
-    """But for the arrays all of whose sources have been checked already."""
+def read_all(splits: Splits, report: Report, progress: bool, skips_sealed: bool = False) -> None:
+    """An archive's sealed arrays may be skipped, once the check of its files has read them."""
     arrays = {
-        t: rows for t, rows in _afresh(splits).items() if not all(map(is_checked, stored(rows)))
+        title: rows
+        for title, rows in _afresh(splits).items()
+        if not (skips_sealed and all(hasattr(source, "seals") for source in stored(rows)))
     }
     with progress_bar("Verifying", _nbytes(arrays), progress) as advance:
         for title, rows in arrays.items():
@@ -44,45 +42,44 @@ def _note_gaps(source: Rows, title: str, report: Report) -> None:
 
 
 def compare(splits: Splits, others: Splits, report: Report, progress: bool) -> None:
-    own, other = _afresh(splits), _afresh(others)
+    ours, theirs = _afresh(splits), _afresh(others)
     paths = {f"{split} {PATH}" for split in (*splits, *others)}
     for split in splits.keys() & others.keys():
         _compare_classes(split, splits[split], others[split], report)
-    with progress_bar("Comparing", _nbytes(own), progress) as advance:
-        for title, rows in (other | own).items():
-            path = _origin(rows, title)
+    with progress_bar("Comparing", _nbytes(ours), progress) as advance:
+        for title, rows in (theirs | ours).items():
+            path, is_on_both_sides = _origin(rows, title), title in ours and title in theirs
             if title in paths:
-                if title in own and title in other and not same_values(rows, other[title]):
-                    report.notes.append(
-                        f"The pictures' paths in {title!r} differ, which is no fault."
-                    )
-            elif title not in own or title not in other:
-                side = "the source" if title in own else "the other source"
+                if is_on_both_sides and not same_values(rows, theirs[title]):
+                    note = f"The pictures' paths in {title!r} differ, which is no fault."
+                    report.notes.append(note)
+            elif not is_on_both_sides:
+                side = "the source" if title in ours else "the other source"
                 report._add(path, None, f"only {side} has {title}.")
-            elif rows.is_text != other[title].is_text:
+            elif rows.is_text != theirs[title].is_text:
                 report._add(path, None, f"{title} is text on one side only.")
-            elif rows.shape != other[title].shape:
-                shapes = f"{rows.shape} here and {other[title].shape} there"
+            elif rows.shape != theirs[title].shape:
+                shapes = f"{rows.shape} here and {theirs[title].shape} there"
                 report._add(path, None, f"{title} have shape {shapes}.")
             else:
-                _compare_rows(rows, other[title], title, report, advance)
+                _compare_rows(rows, theirs[title], title, report, advance)
 
 
-def _compare_classes(split: str, own: Table, other: Table, report: Report) -> None:
+def _compare_classes(split: str, table: Table, other: Table, report: Report) -> None:
     """Names may be lost or respelled, but one that moves changes what the labels mean."""
-    ours, theirs = own.classes or {}, other.classes or {}
+    ours, theirs = table.names, other.names
     shared = set(ours.values()) & set(theirs.values())
     if moved := [name for n, name in ours.items() if name in shared and theirs.get(n) != name]:
         message = f"the {split} classes {listed(moved)} have other numbers in the other source."
-        report._add(_origin(own.images, split), None, message)
+        report._add(_origin(table.images, split), None, message)
     elif ours != theirs and (are_telling(ours) or are_telling(theirs)):
         report.notes.append(f"The two sources do not give the same class names for {split!r}.")
 
 
-def _compare_rows(own: Rows, other: Rows, title: str, report: Report, advance: Advance) -> None:
+def _compare_rows(ours: Rows, theirs: Rows, title: str, report: Report, advance: Advance) -> None:
     runs: list[range] = []
-    for first, (a, b) in _side_by_side([own, other], title, report):
-        differs = ((a != b) & ((a == a) | (b == b))).reshape(len(a), -1).any(axis=1)
+    for first, (a, b) in _side_by_side([ours, theirs], title, report):
+        differs = differ(a, b).reshape(len(a), -1).any(axis=1)
         for row in (np.flatnonzero(differs) + first).tolist():
             # Past the limit, the last range grows to cover all the rest.
             joins = runs and (runs[-1].stop == row or len(runs) == _MOST_DIFFERENCES)
@@ -92,7 +89,7 @@ def _compare_rows(own: Rows, other: Rows, title: str, report: Report, advance: A
         rows = f"row {run.start:,}" if len(run) == 1 else f"rows {run.start:,} to {run.stop - 1:,}"
         some = "some of " if number == _MOST_DIFFERENCES else ""
         message = f"{title} differ from the other source in {some}{rows}."
-        report._add(_origin(own, title), run, message)
+        report._add(_origin(ours, title), run, message)
 
 
 def _side_by_side(

@@ -7,20 +7,28 @@ import numpy as np
 
 from mnist_store._base.progress import Advance
 from mnist_store._inspect import doubts, near
-from mnist_store._inspect.auditing import Findings, label_ids
+from mnist_store._inspect.auditing import Findings, in_groups, label_ids
 from mnist_store._inspect.classes import PREDICTION, Classes
-from mnist_store._inspect.sketches import Thumbnails, in_pieces, sketched
+from mnist_store._inspect.sketches import AT_ONCE, Thumbnails, sketched
 from mnist_store._rows.base import Array, Indices
-from mnist_store._table.table import Splits, Table
+from mnist_store._table.indexing import in_pieces
+from mnist_store._table.table import LABELS, Splits, Table
 
-PASSES = 5
+_PASSES = 5
 """How often each row is counted as done."""
+_NO_PICTURES = "These rows are too small, or no pictures, so near copies were not looked for."
 
 
-def deepened(found: Findings, splits: Splits, features: str | None, advance: Advance) -> Findings:
+def deepened(found: Findings, splits: Splits, features: str | None, on_bytes: Advance) -> Findings:
+    """Progress adds up to about the bytes of all images, as for the exact findings."""
     images = Thumbnails(splits)
     if len(images) < 2:
-        return replace(_with_near_groups(found, np.empty((0, 2), np.int64)), is_deep=True)
+        return _with_near_groups(found, np.empty((0, 2), np.int64))
+    row_bytes = sum(table.images.nbytes for table in images.tables) // len(images) // _PASSES + 1
+
+    def advance(rows: int) -> None:
+        on_bytes(rows * row_bytes)
+
     leaders = np.repeat(found.members[found.edges[:-1]], np.diff(found.edges))
     is_searched = np.ones(len(images), bool)
     is_searched[found.members[found.members != leaders]] = False
@@ -30,11 +38,11 @@ def deepened(found: Findings, splits: Splits, features: str | None, advance: Adv
     is_linked = np.isin(leaders, links)
     links = np.concatenate([links, np.stack([found.members, leaders], 1)[is_linked]])
     tables = [
-        table if _has_classes(table) else table.with_columns({"labels": None})
+        table if _has_classes(table) else table.with_columns({LABELS: None})
         for table in images.tables
     ]
     labels, classes = label_ids(tables, images.starts, np.arange(len(images)))
-    opinions = doubts.Opinions.none(len(images))
+    opinions = doubts.Opinions(len(images))
     scores = {n: t for n, t in enumerate(tables) if t.labels is not None and _has_scores(t)}
     if any(table.labels is not None and n not in scores for n, table in enumerate(tables)):
         doubts.left_out(sketches.components, labels, opinions, advance)
@@ -43,7 +51,6 @@ def deepened(found: Findings, splits: Splits, features: str | None, advance: Adv
     ranked = doubts.doubtful(labels, opinions)
     return replace(
         _with_near_groups(found, links),
-        is_deep=True,
         doubtful=ranked,
         classes=classes,
         labels=labels[ranked.rows],
@@ -52,21 +59,17 @@ def deepened(found: Findings, splits: Splits, features: str | None, advance: Adv
     )
 
 
-_NO_PICTURES = "These rows are too small, or no pictures, so near copies were not looked for."
-
-
 def _has_classes(table: Table) -> bool:
-    if table.labels is None:
-        return False
-    classes = Classes(table.labels, table.classes)
-    return classes.has_one_a_row and all(value % 1 == 0 for value in classes.counts() or [0.5])
+    classes = Classes(table)
+    counts = classes.counts() if classes.has_one_a_row else {}
+    return bool(counts) and all(value % 1 == 0 for value in counts)
 
 
 def _has_scores(table: Table) -> bool:
     rows = table.fields.get(PREDICTION)
-    if rows is None or rows.dtype.kind != "f" or table.labels is None:
+    if rows is None or rows.dtype.kind != "f":
         return False
-    counts = Classes(table.labels, table.classes).counts()
+    counts = Classes(table).counts()
     width = max(2, int(np.prod(rows.shape[1:])))
     return bool(min(counts) >= 0 and max(counts) < width)
 
@@ -78,7 +81,7 @@ def _note_scores(
     field = table.field(PREDICTION)
     are_chances = all(0 <= piece.min() <= piece.max() <= 1 for piece in field.pieces())
     columns = np.array(classes, np.int64)
-    for rows in in_pieces(np.arange(len(table))):
+    for rows in in_pieces(np.arange(len(table)), AT_ONCE):
         scores: Array = field.gather(rows).reshape(len(rows), -1).astype(np.float32)
         if scores.shape[1] == 1:
             scores = np.hstack([1 - scores if are_chances else 0 * scores, scores])
@@ -90,16 +93,12 @@ def _note_scores(
 
 
 def _with_near_groups(found: Findings, links: Indices) -> Findings:
-    rows, leaders = near.grouped(links)
-    order = np.argsort(leaders, kind="stable")
-    members = rows[order]
-    firsts = np.flatnonzero(members == leaders[order])
-    numbers = len(found.edges) - 1 + np.arange(len(firsts))
-    owners = found.starts.searchsorted(members, "right")
-    is_leak = np.maximum.reduceat(owners, firsts) != owners[firsts]
+    _, members, edges, leaks = in_groups(*near.grouped(links), found.starts)
+    numbers = len(found.edges) - 1 + np.arange(len(edges) - 1)
     return replace(
         found,
+        is_deep=True,
         members=np.concatenate([found.members, members]),
-        edges=np.concatenate([found.edges[:-1], len(found.members) + np.append(firsts, len(rows))]),
-        groups=found.groups | {"near_duplicates": numbers, "near_leaks": numbers[is_leak]},
+        edges=np.concatenate([found.edges[:-1], len(found.members) + edges]),
+        groups=found.groups | {"near_duplicates": numbers, "near_leaks": numbers[leaks]},
     )

@@ -9,6 +9,7 @@ from mnist_store._base.text import printable
 from mnist_store._inspect import duplicates
 from mnist_store._inspect.classes import Classes
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
+from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import LABELS, Splits, Table
 
 _MOST_TOLD = 10
@@ -54,10 +55,8 @@ class Diff:
         self._changes = {name: change for name, change in changes.items() if change.is_any}
 
     def _of(self, kind: str) -> dict[str, list[Any]]:
-        found = ((split, getattr(change, kind)) for split, change in self._changes.items())
-        return _BySplit(
-            (split, np.asarray(values).tolist()) for split, values in found if len(values)
-        )
+        found = {split: getattr(change, kind) for split, change in self._changes.items()}
+        return _BySplit({split: np.asarray(at).tolist() for split, at in found.items() if len(at)})
 
     @property
     def added(self) -> dict[str, list[int]]:
@@ -92,9 +91,7 @@ class Diff:
         summary = [f"{count:,} {kind}" for kind, count in counts.items() if count]
         summary += [f"the field {name!r} differs" for name in change.fields]
         yield f"{split}: {', '.join([*summary, *change.notes])}"
-        for row, text in zip(
-            change.relabelled, relabellings(self, split, _MOST_TOLD), strict=False
-        ):
+        for row, text in _relabellings(self, split, _MOST_TOLD):
             yield f"  relabelled  {row}: {text}"
         if counts["relabelled"] > _MOST_TOLD:
             yield f"  relabelled  and {counts['relabelled'] - _MOST_TOLD:,} more"
@@ -103,37 +100,32 @@ class Diff:
             yield f"  {kind:<12}{', '.join(map(str, getattr(change, kind)[:_MOST_TOLD]))}{more}"
 
 
-def relabellings(found: Diff, split: str, most: int) -> list[str]:
-    """The old and the new label of the first relabelled rows."""
+def _relabellings(found: Diff, split: str, most: int) -> Iterator[tuple[int, str]]:
+    """The first relabelled rows, each with its old and its new label."""
     change = found._changes[split]
-    sides = (found._old.get(split), change.were), (found._new.get(split), change.relabelled)
-    captions = (
-        Classes(table.labels, table.classes).captions(rows[:most])
-        for table, rows in sides
-        if len(rows) and table is not None and table.labels is not None
-    )
-    return [f"{old} -> {new}" for old, new in zip(*captions, strict=True)]
+    if len(rows := change.relabelled[:most]):
+        olds = Classes(found._old[split]).captions(change.were[:most])
+        for row, old, new in zip(
+            rows, olds, Classes(found._new[split]).captions(rows), strict=True
+        ):
+            yield row, f"{old} -> {new}"
 
 
-def changed_rows(found: Diff, most: int) -> Iterator[tuple[Table, int, str]]:
-    """The first of each kind, with a title."""
+def changed_rows(found: Diff, most: int) -> Iterator[tuple[Table, int, list[str]]]:
+    """The first of each kind, with the lines of a caption."""
     for split, change in found._changes.items():
-        for row, text in zip(change.relabelled, relabellings(found, split, most), strict=False):
-            yield found._new[split], row, f"{split} {row}\n{text}"
-        yield from (
-            (found._new[split], row, f"{split} {row}\nadded") for row in change.added[:most]
-        )
-        yield from (
-            (found._old[split], row, f"{split} {row}\nremoved") for row in change.removed[:most]
-        )
+        for row, text in _relabellings(found, split, most):
+            yield found._new[split], row, [f"{split} {row}", text]
+        for kind, splits in ("added", found._new), ("removed", found._old):
+            for row in getattr(change, kind)[:most]:
+                yield splits[split], row, [f"{split} {row}", kind]
 
 
 def _compared(old: Table | None, new: Table | None) -> Change:
     if old is None or new is None:
         added, removed = (np.arange(0 if table is None else len(table)) for table in (new, old))
-        return Change(
-            added, removed, notes=("the split is new" if old is None else "the split is gone",)
-        )
+        note = "the split is new" if old is None else "the split is gone"
+        return Change(added, removed, notes=(note,))
     olds, news = _matched(old, new)
     differing = {
         name: _differing(old.columns[name], new.columns[name], olds, news)
@@ -145,7 +137,7 @@ def _compared(old: Table | None, new: Table | None) -> Change:
     forms = {key: (rows.dtype, rows.shape[1:]) for key, rows in old.columns.items()}
     notes = {
         "the order differs": (np.diff(olds) < 0).any(),
-        "the class names differ": (old.classes or {}) != (new.classes or {}),
+        "the class names differ": old.names != new.names,
         "only one has labels": (old.labels is None) != (new.labels is None),
         **{
             f"the {key} have another type or shape": form != (rows.dtype, rows.shape[1:])
@@ -186,10 +178,8 @@ def _matched(old: Table, new: Table) -> tuple[Indices, Indices]:
     hashes = [duplicates.digests(t.images, at, dtype) for t, at in zip(tables, rows, strict=True)]
     rounds = [hashes]
     if old.labels is not None and new.labels is not None and _has_repeats(hashes):
-        labels = (
-            duplicates.digests(t.columns[LABELS], at, np.float64)
-            for t, at in zip(tables, rows, strict=True)
-        )
+        sides = zip((old.labels, new.labels), rows, strict=True)
+        labels = (duplicates.digests(column, at, np.float64) for column, at in sides)
         rounds.insert(0, [h ^ label for h, label in zip(hashes, labels, strict=True)])
     waiting = [np.arange(len(at)) for at in rows]
     for keys in rounds:
@@ -207,13 +197,8 @@ def _has_repeats(hashes: list[Array]) -> bool:
 
 def _paired(old: Array, new: Array) -> tuple[Indices, Indices]:
     """The places of equal keys. Rows that are equal from the start or the end stay together."""
-    count = min(len(old), len(new))
-    head = int(np.append(old[:count] == new[:count], False).argmin())
-    tail = int(
-        np.append(
-            old[head:][::-1][: count - head] == new[head:][::-1][: count - head], False
-        ).argmin()
-    )
+    head = _equal_from_start(old, new)
+    tail = _equal_from_start(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     old_order, new_order = np.argsort(old, kind="stable"), np.argsort(new, kind="stable")
     olds, news = old[old_order], new[new_order]
@@ -227,15 +212,18 @@ def _paired(old: Array, new: Array) -> tuple[Indices, Indices]:
     return first, second
 
 
+def _equal_from_start(old: Array, new: Array) -> int:
+    return int(np.append(old[: len(new)] == new[: len(old)], False).argmin())
+
+
 def _differing(old: Rows, new: Rows, olds: Indices, news: Indices) -> Indices:
     """The places of the pairs whose values differ."""
     places = np.flatnonzero((olds != news) | ~_shared(old, new)[news])
     if (old.is_text, np.prod(old.shape[1:])) != (new.is_text, np.prod(new.shape[1:])):
         return places
     step, found = min(old.rows_in(PIECE_BYTES), new.rows_in(PIECE_BYTES)), [_NONE]
-    for part in (places[first : first + step] for first in range(0, len(places), step)):
-        a, b = (
-            rows.gather(at[part]).reshape(len(part), -1) for rows, at in ((old, olds), (new, news))
-        )
-        found.append(part[((a != b) & ((a == a) | (b == b))).any(1)])  # NaN equals NaN here
+    for part in in_pieces(places, step):
+        before = old.gather(olds[part]).reshape(len(part), -1)
+        after = new.gather(news[part]).reshape(len(part), -1)
+        found.append(part[duplicates.differ(before, after).any(1)])
     return np.concatenate(found)

@@ -1,36 +1,29 @@
 """Labels that a model disputes, and images that are unlike any other."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mnist_store._base.progress import Advance
 from mnist_store._inspect import neighbours
 from mnist_store._inspect.auditing import Ranked
-from mnist_store._inspect.sketches import Sketches, in_pieces
+from mnist_store._inspect.sketches import Sketches
 from mnist_store._rows.base import Array, Indices
+from mnist_store._table.indexing import in_pieces
 
 _COSINES, _FREQUENCY, _RIDGE, _AT_ONCE = 1500, 1.6, 0.02, 4096
 _MOST_CLASSES, _LEAST_OF_A_CLASS = 5000, 10
 _LEAST_MARGIN, _LEAST_STRANGENESS = 0.2, 2.0
 
 
-class Opinions(NamedTuple):
+class Opinions:
     """For each row: a model's score of its label, and its best other class with that one's."""
 
-    own: Array
-    rival: Indices
-    rival_score: Array
-
-    @classmethod
-    def none(cls, count: int) -> "Opinions":
-        return cls(
-            np.ones(count, np.float32), np.zeros(count, np.int64), np.zeros(count, np.float32)
-        )
+    def __init__(self, count: int) -> None:
+        self.score = np.ones(count, np.float32)
+        self.rival, self.rival_score = np.zeros(count, np.int64), np.zeros(count, np.float32)
 
     def note(self, rows: Indices, scores: Array, labels: Indices) -> None:
         at = np.arange(len(rows))
-        self.own[rows], scores[at, labels] = scores[at, labels], -np.inf
+        self.score[rows], scores[at, labels] = scores[at, labels], -np.inf
         self.rival[rows] = rivals = scores.argmax(1)
         self.rival_score[rows] = scores[at, rivals]
 
@@ -48,9 +41,8 @@ def left_out(components: Array, labels: Indices, opinions: Opinions, advance: Ad
         cosines = components[part] @ directions
         cosines += phases
         advance(len(part))
-        return np.cos(cosines, out=cosines), np.float32(
-            labels[part, np.newaxis] == np.arange(classes)
-        )  # type: ignore[return-value]
+        ones = (labels[part, np.newaxis] == np.arange(classes)).astype(np.float32)
+        return np.cos(cosines, out=cosines), ones
 
     products, targets = np.eye(_COSINES) * (_RIDGE * _COSINES), np.zeros((_COSINES, classes))
     for cosines, ones in map(expanded, in_pieces(rows, _AT_ONCE)):
@@ -67,12 +59,12 @@ def left_out(components: Array, labels: Indices, opinions: Opinions, advance: Ad
 def doubtful(labels: Indices, opinions: Opinions) -> Ranked:
     """No row is doubted whose class the model cannot learn, for being rare or shapeless."""
     rows = np.flatnonzero(labels >= 0)
-    classes, own = labels[rows], opinions.own[rows]
+    classes, scores = labels[rows], opinions.score[rows]
     counts = np.bincount(classes)[classes]
-    usual = np.bincount(classes, own)[classes] / counts
-    margins = opinions.rival_score[rows] - own
+    usual = np.bincount(classes, scores)[classes] / counts
+    margins = opinions.rival_score[rows] - scores
     is_learned = (counts >= _LEAST_OF_A_CLASS) & (usual > _LEAST_MARGIN / 2)
-    places = np.flatnonzero(is_learned & (margins > _LEAST_MARGIN * usual) & (own < usual / 2))
+    places = np.flatnonzero(is_learned & (margins > _LEAST_MARGIN * usual) & (scores < usual / 2))
     places = places[np.argsort(-margins[places], kind="stable")]
     return Ranked(rows[places], margins[places], opinions.rival[rows[places]])
 

@@ -61,8 +61,8 @@ class Pictures:
             if (height, width) == self.shape:
                 drawn[first : first + step] = pixels[..., : drawn.shape[3]]
                 continue
-            for place, own in enumerate(pixels, first):
-                shrunk = Image.fromarray(own).resize((width, height), Image.Resampling.BOX)
+            for place, picture in enumerate(pixels, first):
+                shrunk = Image.fromarray(picture).resize((width, height), Image.Resampling.BOX)
                 drawn[place] = np.asarray(shrunk)[..., : drawn.shape[3]]
         return drawn
 

@@ -1,7 +1,7 @@
 """Finding equal images and blank ones. A quick hash proposes, and the pixels decide."""
 
 import hashlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +9,10 @@ from mnist_store._base.progress import Advance
 from mnist_store._base.threads import each
 from mnist_store._ops.shuffling import hashed
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, stored
+from mnist_store._table.indexing import in_pieces
 
 _HASHES_AT_ONCE = 2**20
 _BLANK_PROBES = 6
-
-
-class Equals(NamedTuple):
-    """Every row that equals another, in rising order, and the first row that it equals."""
-
-    rows: Indices
-    leaders: Indices
 
 
 def scan(images: Rows, channel_axis: int | None, hashes: Array, advance: Advance) -> Indices:
@@ -42,14 +36,16 @@ def scan(images: Rows, channel_axis: int | None, hashes: Array, advance: Advance
 
 def digests(rows: Rows, chosen: Indices, dtype: Any) -> Array:
     """A hash of each chosen row that can be trusted without a second look."""
+    if not rows.row_bytes:
+        return np.zeros(len(chosen), np.uint64)
     step, found = rows.rows_in(PIECE_BYTES // 4), [np.empty(0, np.uint64)]
-    for first in range(0, len(chosen) if rows.row_bytes else 0, step):
-        words = _words(rows.gather(chosen[first : first + step]).astype(dtype, copy=False))
+    for part in in_pieces(chosen, step):
+        words = _words(rows.gather(part).astype(dtype, copy=False))
         keys = hashed(np.arange(words.shape[1], dtype=np.uint64), key=words.shape[1]) | np.uint64(1)
         mixed = words * keys  # which forgets high bits, so they are folded down for a second turn
         mixed ^= mixed >> np.uint64(32)
         found.append(np.einsum("ij,j->i", mixed, keys[::-1].copy()))
-    return np.concatenate(found) if rows.row_bytes else np.zeros(len(chosen), np.uint64)
+    return np.concatenate(found)
 
 
 def _words(images: Array) -> Array:
@@ -73,38 +69,39 @@ def _one_colour(images: Array, channel_axis: int | None) -> Indices:
     rows, count = np.arange(len(images)), pixels.shape[1]
     for probe in range(_BLANK_PROBES):  # a few pixels near the middle rule out most images
         place = (count // 2 + int(count**0.5 * (0.5 + probe)) + probe) % count
-        rows = rows[~_differ(pixels[rows, place, 0], pixels[rows, 0, 0])]
+        rows = rows[~differ(pixels[rows, place, 0], pixels[rows, 0, 0])]
     rest = pixels[rows]
-    return rows[~_differ(rest, rest[:, :1]).any(axis=(1, 2))]
+    return rows[~differ(rest, rest[:, :1]).any(axis=(1, 2))]
 
 
-def _differ(first: Array, second: Array) -> Array:
-    differ: Array = first != second
-    return differ & ~(np.isnan(first) & np.isnan(second)) if first.dtype.kind == "f" else differ
+def differ(first: Array, second: Array) -> Array:
+    """As `!=`, but NaN equals NaN."""
+    unequal: Array = first != second
+    return unequal & ~(np.isnan(first) & np.isnan(second)) if first.dtype.kind == "f" else unequal
 
 
-def equals(images: Rows, hashes: Array) -> Equals:
+def equals(images: Rows, hashes: Array) -> tuple[Indices, Indices]:
+    """Every row that equals another, in rising order, and the first row that it equals."""
     rows, leaders = _proposed(hashes)
     doubtful = _refuted(images, rows, leaders)
     while len(doubtful):  # two images had one hash, so these get a slow and better one
-        own = rows[doubtful]
-        step, salt = images.rows_in(PIECE_BYTES), len(own).to_bytes(8)
+        suspects, salt = rows[doubtful], len(doubtful).to_bytes(8)
         digests = (
             hashlib.blake2b(words, digest_size=8, salt=salt).digest()
-            for first in range(0, len(own), step)
-            for words in _words(images.gather(own[first : first + step]))
+            for part in in_pieces(suspects, images.rows_in(PIECE_BYTES))
+            for words in _words(images.gather(part))
         )
         places, firsts = _proposed(np.frombuffer(b"".join(digests), np.uint64))
-        leaders[doubtful] = own
-        leaders[doubtful[places]] = own[firsts]
-        doubtful = doubtful[_refuted(images, own, leaders[doubtful])]
+        leaders[doubtful] = suspects
+        leaders[doubtful[places]] = suspects[firsts]
+        doubtful = doubtful[_refuted(images, suspects, leaders[doubtful])]
     is_shared = np.zeros(len(images), bool)
     is_shared[leaders[leaders != rows]] = True
     is_kept = is_shared[leaders]
-    return Equals(rows, leaders) if is_kept.all() else Equals(rows[is_kept], leaders[is_kept])
+    return (rows, leaders) if is_kept.all() else (rows[is_kept], leaders[is_kept])
 
 
-def _proposed(hashes: Array) -> Equals:
+def _proposed(hashes: Array) -> tuple[Indices, Indices]:
     ordered = np.sort(hashes)
     repeats = ordered[1:] == ordered[:-1]
     count = int(repeats.sum())
@@ -114,14 +111,14 @@ def _proposed(hashes: Array) -> Equals:
     rows, leaders = np.empty((2, count + len(shared)), np.int64)
     firsts, done = np.full(len(shared), len(hashes)), 0
     for first in range(0, len(hashes) if count else 0, _HASHES_AT_ONCE):
-        own = hashes[first : first + _HASHES_AT_ONCE]
-        groups = shared.searchsorted(own).clip(max=len(shared) - 1)
-        found = np.flatnonzero(shared[groups] == own)
+        piece = hashes[first : first + _HASHES_AT_ONCE]
+        groups = shared.searchsorted(piece).clip(max=len(shared) - 1)
+        found = np.flatnonzero(shared[groups] == piece)
         np.minimum.at(firsts, groups[found], first + found)
         rows[done : done + len(found)] = first + found
         leaders[done : done + len(found)] = firsts[groups[found]]
         done += len(found)
-    return Equals(rows, leaders)
+    return rows, leaders
 
 
 def _refuted(images: Rows, rows: Indices, leaders: Indices) -> Indices:
@@ -130,6 +127,6 @@ def _refuted(images: Rows, rows: Indices, leaders: Indices) -> Indices:
     for first in range(0, len(rows), step):
         places = first + np.flatnonzero(rows[first : first + step] != leaders[first : first + step])
         if len(places):
-            own, theirs = (_words(images.gather(at[places])) for at in (rows, leaders))
-            found.append(places[(own != theirs).any(axis=1)])
+            ours, theirs = (_words(images.gather(at[places])) for at in (rows, leaders))
+            found.append(places[(ours != theirs).any(axis=1)])
     return np.concatenate(found)

@@ -12,7 +12,7 @@ def fingerprint(table: Table) -> str:
     def line(value: object) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
-    digest = hashlib.sha256(line(sorted((table.classes or {}).items())))
+    digest = hashlib.sha256(line(sorted(table.names.items())))
     for name in filter(table.columns.__contains__, (IMAGES, LABELS, *sorted(table.fields))):
         rows = table.columns[name]
         digest.update(line([name, "string" if rows.is_text else rows.dtype.name, rows.shape]))

@@ -9,8 +9,9 @@ import numpy as np
 
 from mnist_store._base.progress import Advance
 from mnist_store._inspect import neighbours
-from mnist_store._inspect.sketches import Thumbnails, in_pieces
+from mnist_store._inspect.sketches import AT_ONCE, Thumbnails
 from mnist_store._rows.base import Array, Indices
+from mnist_store._table.indexing import in_pieces
 
 _TREES, _FASTEST_WAVE, _REACH = 4, 5, 2
 _LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.003
@@ -38,8 +39,8 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
 
 def _pairs(images: Thumbnails, rows: Indices, waves: Array, advance: Advance) -> Indices:
     found, _ = neighbours.nearest(np.sqrt(abs(waves)), _TREES, advance)
-    own = np.arange(len(rows))
-    codes = np.unique(np.minimum(own, found) * len(rows) + np.maximum(own, found))
+    each = np.arange(len(rows))
+    codes = np.unique(np.minimum(each, found) * len(rows) + np.maximum(each, found))
     proposed = np.stack(np.divmod(codes, len(rows)), 1)
     turns = np.exp(2j * np.pi * (_WAVES / images.size) @ _SHIFTS.T).astype(np.complex64)
     kept = [np.empty((0, 2), np.int64)]
@@ -58,14 +59,12 @@ def _waves(images: Thumbnails, rows: Indices, rising: tuple[float, ...], advance
     """Each row's, of unit length."""
     places = np.indices(images.size).reshape(2, -1).T
     rim = np.minimum(places, np.array(images.size) - 1 - places).clip(max=4)
-    window = np.array(rising)[rim].prod(1)
-    basis = np.exp(-2j * np.pi * places @ (_WAVES / images.size).T) * window[:, np.newaxis]
-    basis -= (
-        window[:, np.newaxis] * basis.sum(0) / window.sum()
-    )  # so that brightness counts for nothing
+    window = np.array(rising)[rim].prod(1, keepdims=True)
+    basis = np.exp(-2j * np.pi * places @ (_WAVES / images.size).T) * window
+    basis -= window * basis.sum(0) / window.sum()  # so that brightness counts for nothing
     real_basis = np.ascontiguousarray(basis, np.complex64).view(np.float32)
     waves = np.empty((len(rows), len(_WAVES)), np.complex64)
-    for part in in_pieces(np.arange(len(rows))):
+    for part in in_pieces(np.arange(len(rows)), AT_ONCE):
         found = images.read(rows[part]).mean(1).reshape(len(part), -1) @ real_basis
         found /= np.linalg.norm(found, axis=1, keepdims=True).clip(1e-2)
         waves[part] = found.view(np.complex64)

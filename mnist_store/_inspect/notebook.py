@@ -16,9 +16,7 @@ _SIDE = 56
 def as_html(title: str, table: Table) -> str:
     first = table.select(range(min(_COUNT, len(table))))  # so that nothing else is read
     rows = np.arange(len(first))
-    captions = [""] * len(rows)
-    if first.labels is not None:
-        captions = Classes(first.labels, first.classes).captions(rows)
+    captions = Classes(first).captions(rows)
     figures = [
         '<figure style="display:inline-block;margin:6px;text-align:center;font-size:80%">'
         f'<img width="{_SIDE}" style="image-rendering:pixelated" src="{as_png_url(pixels)}">'

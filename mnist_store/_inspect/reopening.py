@@ -42,25 +42,19 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             reopened = dict.fromkeys(splits, *reopened.values())
         if reopened.keys() != splits.keys():
             return [f"the splits {listed(splits)} become {listed(reopened)}"]
-        found = [
-            own
-            for split in splits
-            for own in _changes(splits[split], reopened[split], export.is_untyped)
-        ]
-        return [
-            *dict.fromkeys(found),
-            *["opening it takes labels=False (--labels none)"] * bool(account.doubts),
-        ]
+        found: list[str] = []
+        for split, table in splits.items():
+            found += _changes(table, reopened[split], export.is_untyped)
+        if account.doubts:
+            found.append("opening it takes labels=False (--labels none)")
+        return list(dict.fromkeys(found))
 
 
 def _changes(table: Table, reopened: Table, is_untyped: bool) -> Iterator[str]:
     if lost := [name for name in table.columns if name not in reopened.columns and name != PATH]:
         yield f"the fields {listed(lost)} are left out"
-    if (
-        sidecar.are_telling(table.classes)
-        and table.labels is not None
-        and not (table.classes or {}).items() <= (reopened.classes or {}).items()
-    ):
+    has_names = table.labels is not None and sidecar.are_telling(table.classes)
+    if has_names and not table.names.items() <= reopened.names.items():
         yield "the class names are left out"
     for name, rows in table.columns.items():
         if name in reopened.columns and name != PATH:
@@ -73,7 +67,7 @@ def _change(rows: Rows, reopened: Rows, is_images: bool, is_untyped: bool) -> st
     if rows.shape != reopened.shape:
         return f"will have rows of shape {reopened.shape[1:]}, not {rows.shape[1:]}"
     # Integer labels and fields may narrow, as batches widen them again.
-    kinds = [own.dtype.kind.replace("u", "i").replace("b", "i") for own in (rows, reopened)]
+    kinds = [side.dtype.kind.replace("u", "i").replace("b", "i") for side in (rows, reopened)]
     if rows.dtype != reopened.dtype and (is_images or kinds[0] != kinds[1]):
         other = ("text" if reopened.is_text else reopened.dtype) if is_untyped else "another type"
         return f"will be {other}, not {'text' if rows.is_text else rows.dtype}"

@@ -9,10 +9,12 @@ from mnist_store._base.progress import Advance
 from mnist_store._inspect.drawing import Pictures
 from mnist_store._ops.views import Resize
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices
+from mnist_store._rows.joined import groups
+from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import Splits
 
-_SIDE, _CELLS, _DIRECTIONS, _COMPONENTS = 32, 7, 8, 80
-_AT_ONCE, _SAMPLE = 1024, 8000
+_SIDE, _CELLS, _COMPONENTS = 32, 7, 80
+AT_ONCE, _SAMPLE = 1024, 8000
 
 
 class Thumbnails:
@@ -30,20 +32,17 @@ class Thumbnails:
 
     def parts(self, rows: Indices) -> Iterator[tuple[int, Indices, Indices]]:
         """For each table in use: its place, the rows' places in the request, and its own rows."""
-        owners = self.starts.searchsorted(rows, "right") - 1
-        for owner in np.flatnonzero(np.bincount(owners)).tolist():
-            places = np.flatnonzero(owners == owner)
+        for owner, places in groups(self.starts.searchsorted(rows, "right") - 1):
             yield owner, places, rows[places] - self.starts[owner]
 
     def read(self, rows: Indices) -> Array:
         """Float32 of shape `(rows, channels, height, width)`, with one channel if all are grey."""
         is_grey = all(table.channel_axis is None for table in self.tables)
         found = np.empty((len(rows), 1 if is_grey else 3, *self.size), np.float32)
-        for owner, places, own in self.parts(rows):
-            planes = np.moveaxis(self._pictures[owner].read(own, _SIDE, is_grey), 3, 1)
-            found[places] = (
-                planes if planes.shape[2:] == self.size else Resize(self.size, 2)(planes)
-            )
+        for owner, places, table_rows in self.parts(rows):
+            planes = np.moveaxis(self._pictures[owner].read(table_rows, _SIDE, is_grey), 3, 1)
+            is_fitting = planes.shape[2:] == self.size
+            found[places] = planes if is_fitting else Resize(self.size, 2)(planes)
         return found / np.float32(255)
 
 
@@ -54,10 +53,6 @@ class Sketches(NamedTuple):
     """The square of what those leave out."""
 
 
-def in_pieces(rows: Indices, step: int = _AT_ONCE) -> Iterator[Indices]:
-    return (rows[first : first + step] for first in range(0, len(rows), step))
-
-
 def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketches:
     def described(rows: Indices) -> Array:
         if field is None and images.are_pictures:
@@ -65,18 +60,18 @@ def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketche
         columns = [t.images if field is None else t.field(field) for t in images.tables]
         if columns[0].is_text or len({np.prod(column.shape[1:]) for column in columns}) > 1:
             raise ValueError(f"{field or 'the images'} must be numbers, of one size in all splits.")
-        values = [columns[n].gather(own).reshape(len(own), -1) for n, _, own in images.parts(rows)]
-        flat = np.concatenate(values, dtype=np.float32)[:, : PIECE_BYTES // _AT_ONCE]
+        values = [columns[n].gather(at).reshape(len(at), -1) for n, _, at in images.parts(rows)]
+        flat = np.concatenate(values, dtype=np.float32)[:, : PIECE_BYTES // AT_ONCE]
         return np.nan_to_num(flat, copy=False, posinf=0, neginf=0)
 
     count = len(images)
     chosen = np.sort(np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False))
-    sample = np.concatenate([described(rows) for rows in in_pieces(chosen)])
+    sample = np.concatenate([described(rows) for rows in in_pieces(chosen, AT_ONCE)])
     sample -= (mean := sample.mean(0))
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
     axes, scale = axes[:, -_COMPONENTS:], np.sqrt(2 * variances.sum()) or 1
     found = Sketches(np.empty((count, axes.shape[1]), np.float32), np.empty(count, np.float32))
-    for rows in in_pieces(np.arange(count)):
+    for rows in in_pieces(np.arange(count), AT_ONCE):
         centred = (described(rows) - mean) / scale
         found.components[rows] = kept = centred @ axes
         found.residues[rows] = ((centred**2).sum(1) - (kept**2).sum(1)).clip(0)
@@ -92,10 +87,8 @@ def _edges(planes: Array) -> Array:
     rows, columns = map(_pooling, planes.shape[2:])
     pooling = np.kron(rows, columns)
     # A gradient is the sum of its parts along the nearest axis and the nearest diagonal.
-    straight, slanted = (
-        abs(across) - abs(down),
-        np.minimum(abs(across), abs(down)) * np.float32(2**0.5),
-    )
+    straight = abs(across) - abs(down)
+    slanted = np.minimum(abs(across), abs(down)) * np.float32(2**0.5)
     level, upright = straight.clip(0), (-straight).clip(0)
     right, lower = across > 0, down > 0
     strengths = [level * right, level * ~right, upright * lower, upright * ~lower]

@@ -31,8 +31,7 @@ class Stats(NamedTuple):
 
 
 def stats(table: Table) -> Stats:
-    counts = {} if table.labels is None else Classes(table.labels, table.classes).counts()
-    return Stats(len(table), counts, *moments(table, ignore))
+    return Stats(len(table), Classes(table).counts(), *moments(table, ignore))
 
 
 def scale_of(table: Table) -> int:
@@ -60,8 +59,8 @@ def moments(table: Table, advance: Advance) -> tuple[tuple[float, ...], tuple[fl
             advance(piece.nbytes)
         offsets = sums / len(table)
         means, variances = (
-            np.moveaxis(own.reshape(shape or 1), axis or 0, 0).reshape(channels, -1)
-            for own in (origin + offsets, squares / len(table) - offsets**2)
+            np.moveaxis(flat.reshape(shape or 1), axis or 0, 0).reshape(channels, -1)
+            for flat in (origin + offsets, squares / len(table) - offsets**2)
         )
         std = np.sqrt(variances.mean(axis=1) + means.var(axis=1)) / scale_of(table)
         return tuple((means.mean(axis=1) / scale_of(table)).tolist()), tuple(std.tolist())

@@ -1,5 +1,6 @@
 """From the indices that callers pass to row numbers."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,14 @@ def is_integer(key: Any) -> bool:
     return isinstance(key, int) and not isinstance(key, bool)
 
 
-def out_of_range(index: int, length: int) -> IndexError:
-    valid = f"use 0 to {length - 1}, or -{length} to -1" if length else "it is empty"
-    return IndexError(f"index {index} is out of range for {length:,} rows: {valid}.")
+def in_pieces(rows: Indices, step: int) -> Iterator[Indices]:
+    return (rows[first : first + step] for first in range(0, len(rows), step))
 
 
 def row_number(index: int, length: int) -> int:
     if not -length <= index < length:
-        raise out_of_range(index, length)
+        valid = f"use 0 to {length - 1}, or -{length} to -1" if length else "it is empty"
+        raise IndexError(f"index {index} is out of range for {length:,} rows: {valid}.")
     return index % length
 
 
@@ -50,8 +51,7 @@ def row_numbers(key: Any, length: int) -> Indices:
     if not chosen.size:
         return np.empty(0, np.int64)
     lowest, highest = int(chosen.min()), int(chosen.max())
-    if lowest < -length or highest >= length:
-        raise out_of_range(lowest if lowest < -length else highest, length)
+    row_number(lowest if lowest < -length else highest, length)  # or it raises
     if (lowest, highest) == (0, 1) and len(chosen) == length > _FEWEST_IN_MASK:
         warn("These 0s and 1s are taken as row numbers. If they are a mask, pass mask == 1.")
     numbers = chosen.astype(np.int64)

@@ -119,9 +119,7 @@ def as_one_store(splits: Splits) -> dict[str, Table]:
     ours = [table for table in splits.values() if table.is_numbered_by_us]
     names = sorted({name for table in ours for name in table.names.values()})
     others = (table.names for table in splits.values() if not table.is_numbered_by_us)
-    given = next(
-        (known for known in others if ours and not set(known.values()).isdisjoint(names)), {}
-    )
+    given = next((known for known in others if not set(known.values()).isdisjoint(names)), {})
     if len(ours) > 1 or given:
         splits = {
             key: renumbered(table, extended(given, names)) if table.is_numbered_by_us else table

@@ -107,18 +107,16 @@ class LazyArray(NDArrayOperatorsMixin):
 def as_rows(name: str, values: Any, *, text: bool = False) -> Rows:
     """What a user passed as an array. One of our lazy arrays stays lazy, and so does theirs."""
     rows = values._rows if isinstance(values, LazyArray) else _wrapped(values)
-    is_text = text and rows is not None and rows.is_text and len(rows.shape) == 1
-    if rows is None or not (is_text or (rows.shape and rows.dtype.kind in "biuf")):
-        found = (
-            "other objects, such as missing values"
-            if rows is None
-            else f"{rows.dtype} with shape {rows.shape}"
-        )
-        raise TypeError(
-            f"{name} must be an array of numbers{', or a list of texts,' * text} with one row for "
-            f"each example, not {found}."
-        )
-    return rows
+    if rows is None:
+        found = "other objects, such as missing values"
+    else:
+        are_numbers = rows.shape and rows.dtype.kind in "biuf"
+        are_texts = rows.is_text and len(rows.shape) == 1
+        if are_numbers or (text and are_texts):
+            return rows
+        found = f"{rows.dtype} with shape {rows.shape}"
+    wanted = "an array of numbers, or a list of texts," if text else "an array of numbers"
+    raise TypeError(f"{name} must be {wanted} with one row for each example, not {found}.")
 
 
 def _wrapped(values: Any) -> Rows | None:

@@ -1,12 +1,15 @@
-"""The addresses that the page may ask for. Those that change something take only its own POSTs."""
+"""The server and its addresses. Those that change something take only the page's own POSTs."""
 
 import re
 import secrets
+import socket
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import resources
 from typing import Any, TypeAlias
 
+import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -15,6 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route, Router
 from starlette.types import Receive, Scope, Send
 
+from mnist_store._base.checks import integer
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import printable
 from mnist_store._viewer.session import Session
@@ -22,6 +26,8 @@ from mnist_store._viewer.shelf import Filter, Shelf
 
 Query: TypeAlias = Mapping[str, str]
 
+_LOOPBACK = "127.0.0.1"
+_HIGHEST_PORT = 65535
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:",
@@ -29,9 +35,49 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # the next viewer on this port shows other data
 }
+_ADVICE = "This address lacks the page's secret. Use the whole address that browse gave."
+_REFUSAL = Response(_ADVICE, 403, _HEADERS, "text/plain")
 
 
-def application(title: str, session: Session, token: str) -> Starlette:
+def start(title: str, session: Session, port: int | None) -> tuple[str, Callable[[], None]]:
+    """Serve on a thread. Returns the page's address, and what stops it."""
+    token = secrets.token_hex(16)
+    options: Any = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
+    app = _application(title, session, token)
+    server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=1, **options))
+    # Listening before the thread starts means that the address works as soon as it is returned.
+    listener = _listen(0 if port is None else integer("port", port, 0))
+    url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
+    thread = threading.Thread(target=server.run, args=([listener],), name="viewer", daemon=True)
+    thread.start()
+
+    def stop() -> None:
+        session.stop()
+        while thread.is_alive() and not server.started:  # or it would skip closing what it opened
+            thread.join(0.01)
+        server.should_exit = True
+        thread.join()
+        listener.close()
+
+    return url, stop
+
+
+def _listen(port: int) -> socket.socket:
+    if port > _HIGHEST_PORT:
+        raise ValueError(f"there is no port {port}. The highest is {_HIGHEST_PORT}.")
+    try:
+        listener = socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"port {port} is in use, or closed to you. Choose another, or leave it out to get a "
+            "free one.",
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _application(title: str, session: Session, token: str) -> Starlette:
     """Everything lies under `/TOKEN/`, because every user of the machine can reach the port."""
 
     def shelf(query: Query) -> Shelf:
@@ -49,8 +95,8 @@ def application(title: str, session: Session, token: str) -> Starlette:
         "source": lambda _: {
             "title": printable(title),
             "splits": [
-                {"name": name, "title": printable(name), **own.facts()}
-                for name, own in session.shelves.items()
+                {"name": name, "title": printable(name), **shelf.facts()}
+                for name, shelf in session.shelves.items()
             ],
         },
         "state": lambda _: session.state(),
@@ -78,7 +124,7 @@ def application(title: str, session: Session, token: str) -> Starlette:
         headers = _HEADERS | {"Content-Disposition": 'attachment; filename="marks.csv"'}
         return Response(session.marks.as_csv(), 200, headers, "text/csv")
 
-    routes = [Route(f"/api/{name}", partial(_answer, own)) for name, own in answers.items()]
+    routes = [Route(f"/api/{name}", partial(_answer, ask)) for name, ask in answers.items()]
     routes += (
         Route(f"/api/{name}", partial(_change, session, change), methods=["POST"])
         for name, change in changes.items()
@@ -87,25 +133,18 @@ def application(title: str, session: Session, token: str) -> Starlette:
     for file in (resources.files(__package__) / "page").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             path = "/" + file.name.removesuffix("index.html")
-            routes.append(Route(path, partial(_file, file.read_bytes(), kind)))
+            routes.append(
+                Route(path, Response(file.read_bytes(), 200, _HEADERS, kind), methods=["GET"])
+            )
     # A site that points its own name at this machine must not be able to read the data.
-    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
     guarded = partial(_with_token, token, Router(routes))
-    return Starlette(routes=[Mount("/{token}", guarded), Route("/", _refusal)], middleware=[hosts])
+    return Starlette(routes=[Mount("/{token}", guarded), Route("/", _REFUSAL)], middleware=[hosts])
 
 
 async def _with_token(token: str, page: Router, scope: Scope, receive: Receive, send: Send) -> None:
     is_right = secrets.compare_digest(scope["path_params"]["token"].encode(), token.encode())
-    await (page if is_right else _refusal())(scope, receive, send)
-
-
-def _refusal(_: Request | None = None) -> Response:
-    advice = "This address lacks the page's secret. Use the whole address that browse gave."
-    return Response(advice, 403, _HEADERS, "text/plain")
-
-
-def _file(content: bytes, kind: str, _: Request) -> Response:
-    return Response(content, headers=_HEADERS, media_type=kind)
+    await (page if is_right else _REFUSAL)(scope, receive, send)
 
 
 def _change(session: Session, change: Callable[[Query], None], request: Request) -> Response:
@@ -118,7 +157,7 @@ def _change(session: Session, change: Callable[[Query], None], request: Request)
             change(query)
             return session.state()
 
-    return _answer(answer, request) if "X-Opening" in request.headers else _refusal()
+    return _answer(answer, request) if "X-Opening" in request.headers else _REFUSAL
 
 
 def _answer(answer: Callable[[Query], Any], request: Request) -> Response:

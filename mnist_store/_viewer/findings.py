@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.text import printable, row_ranges
+from mnist_store._base.text import printable
 from mnist_store._inspect.auditing import Findings, examine, telling
 from mnist_store._inspect.classes import title_of
-from mnist_store._inspect.deep import PASSES, deepened
+from mnist_store._inspect.deep import deepened
 from mnist_store._table.labels import shared_classes
-from mnist_store._viewer.salvage import lost_rows, salvaged
+from mnist_store._viewer.salvage import lost_rows, salvaged, unreadable
 from mnist_store._viewer.shelf import TILE_SIDE, Shelf
 
 _GROUPS_A_PAGE = 24
 _MOST_OF_A_GROUP = 8
+_DEEP_COST = 9  # the time of the deep part, as a multiple of the plain part's
 
 
 class BackgroundAudit:
@@ -23,6 +24,7 @@ class BackgroundAudit:
         self._shelves, self._is_deep, self._lock = shelves, is_deep, threading.Lock()
         self._splits = {name: salvaged(shelf.table) for name, shelf in shelves.items()}
         self._total = sum(shelf.table.images.nbytes for shelf in shelves.values())
+        self._total *= 1 + _DEEP_COST if is_deep else 1
         self._done, self._is_stopped = 0, False
         self._outcome: Findings | Exception | None = None
         self._thread: threading.Thread | None = None
@@ -40,7 +42,7 @@ class BackgroundAudit:
                 self._thread, self._outcome, self._done = None, None, 0  # so it can be tried again
                 raise found
         if found is None:
-            return {"progress": min(1, self._done / max(1, self._total * (1 + 9 * self._is_deep)))}
+            return {"progress": min(1, self._done / max(1, self._total))}
         counts = found.counts()
         missing = (
             f"{split} has no row of class {', '.join(self._titles(labels[:40]))}"
@@ -61,7 +63,7 @@ class BackgroundAudit:
             suggestion = {"value": repr(label), "title": printable(self._titles([label])[0])}
         if kind == "outliers":  # beside the nearest image that there is
             rows = np.append(rows, found.outliers.others[number])
-        members = found.places(telling(found, self._splits, rows, _MOST_OF_A_GROUP))
+        members = telling(found, self._splits, rows, _MOST_OF_A_GROUP)
         return {
             "size": len(rows),
             "suggestion": suggestion,
@@ -72,22 +74,18 @@ class BackgroundAudit:
         }
 
     def _titles(self, labels: list[Any]) -> list[str]:
-        names = shared_classes({name: own.table for name, own in self._shelves.items()}) or {}
+        names = shared_classes(self._splits) or {}
         return [title_of(label, names) for label in labels]
 
     def _run(self) -> None:
         try:
             found = examine(self._splits, self._advance)
             if self._is_deep:
-                share = 9 * self._total // max(1, int(found.starts[-1]) * PASSES)
-                found = deepened(
-                    found, self._splits, None, lambda rows: self._advance(rows * share)
-                )
-            lost = {name: lost_rows(table) for name, table in self._splits.items()}
+                found = deepened(found, self._splits, None, lambda n: self._advance(n * _DEEP_COST))
             notes = (
-                f"In {name}, {row_ranges(rows)} cannot be read, so findings about them mean nothing"
-                for name, rows in lost.items()
-                if rows
+                f"In {name}, {unreadable(rows)}, so findings about them mean nothing"
+                for name, table in self._splits.items()
+                if (rows := lost_rows(table))
             )
             self._outcome = replace(found, notes=(*found.notes, *notes))
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class Marks:
     """A mark is `DROP` or a label. They are kept here, so they outlive a reload of the page."""
 
     def __init__(self, splits: Splits) -> None:
-        self._splits, self._labels = splits, dict[str, list[Any]]()
+        self._classes = {name: Classes(table) for name, table in splits.items()}
         self._steps: list[tuple[str, int, Any]] = []
 
     def current(self) -> dict[tuple[str, int], Any]:
@@ -28,33 +29,27 @@ class Marks:
 
     def set(self, split: str, row: int, mark: str) -> None:
         """An empty mark, or the label that the row has, takes its mark off."""
-        table, value = self._splits[split], mark or None
-        row = range(len(table))[row]
+        classes, value = self._classes[split], mark or None
+        row = range(len(classes.labels))[row]
         if mark not in ("", DROP):
-            classes = self._classes(split)
-            known = {repr(label): label for name in self._splits for label in self._known(name)}
-            if classes is None or classes.kind not in ("single", "one-hot") or mark not in known:
+            label = self._labels.get(mark)
+            has_column = classes.kind == "one-hot" and label in range(classes.width)
+            if label is None or not (classes.kind == "single" or has_column):
                 raise ValueError(f"{mark} is not a class that these rows can be given.")
-            is_as_it_was = classes.of(classes.labels.span(row, row + 1))[0] == known[mark]
-            value = None if is_as_it_was else known[mark]
+            is_as_it_was = classes.of(classes.labels.span(row, row + 1))[0] == label
+            value = None if is_as_it_was else label
         self._steps.append((split, row, value))
 
     def undo(self) -> None:
         del self._steps[-1:]
 
-    def _classes(self, split: str) -> Classes | None:
-        table = self._splits[split]
-        return None if table.labels is None else Classes(table.labels, table.classes)
-
-    def _known(self, split: str) -> list[Any]:
-        if split not in self._labels:
-            classes = self._classes(split)
-            self._labels[split] = list(classes.counts()) if classes else []
-        return self._labels[split]
+    @cached_property
+    def _labels(self) -> dict[str, Any]:
+        """Those of all splits, by how the page spells them."""
+        return {repr(label): label for split in self._classes.values() for label in split.counts()}
 
     def title(self, split: str, mark: Any) -> str:
-        classes = self._classes(split)
-        return classes.title(mark) if classes and mark != DROP else DROP
+        return DROP if mark == DROP else self._classes[split].title(mark)
 
     def splits(self) -> list[str]:
         return list(dict.fromkeys(split for split, _ in self.current()))
@@ -68,10 +63,9 @@ class Marks:
         changes = {row: mark for row, mark in marks.items() if mark != DROP}
         if changes and table.labels is not None:
             labels = np.array(table.labels.gather(np.arange(len(table))))
+            columns = np.arange(self._classes[split].width)
             for row, label in changes.items():
-                labels[row] = (
-                    np.arange(labels[row].size) == label if labels[row].size > 1 else label
-                )
+                labels[row] = columns == label if len(columns) > 1 else label
             table = table.with_columns({LABELS: ArrayRows(labels)})
         dropped = [row for row, mark in marks.items() if mark == DROP]
         return table.select(np.delete(np.arange(len(table)), dropped)) if dropped else table
@@ -83,7 +77,7 @@ class Marks:
         writer = csv.writer(file := io.StringIO())
         writer.writerow(["split", "row", "action", "label", "class"])
         for (split, row), mark in sorted(self.current().items()):
-            name = as_text((self._splits[split].classes or {}).get(mark, ""))
+            name = as_text(self._classes[split].names.get(mark, ""))
             action = [DROP, ""] if mark == DROP else ["relabel", mark]
             writer.writerow([as_text(split), row, *action, name])
         return file.getvalue()

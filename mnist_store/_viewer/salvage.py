@@ -3,6 +3,7 @@
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError
+from mnist_store._base.text import row_ranges
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import Table
@@ -23,9 +24,8 @@ class Salvaged(Rows):
                 return np.concatenate([self.take(half) for half in np.array_split(indices, 2)])
         self.lost.add(row := int(indices[0]))
         most = 256 if self.row_bytes > 16 else 1
-        return (
-            np.random.default_rng(row).integers(most, size=(1, *self.shape[1:])).astype(self.dtype)
-        )
+        noise = np.random.default_rng(row).integers(most, size=(1, *self.shape[1:]))
+        return noise.astype(self.dtype)
 
     def stage(self, indices: Indices) -> Rows:
         return ArrayRows(self.take(indices))
@@ -35,12 +35,12 @@ def salvaged(table: Table) -> Table:
     return table.with_columns({name: Salvaged(rows) for name, rows in table.columns.items()})
 
 
-def lost_rows(table: Table) -> list[range]:
+def lost_rows(table: Table) -> set[int]:
     """Of a salvaged table, as far as it has been read."""
-    lost = (rows.lost.copy() for rows in table.columns.values() if isinstance(rows, Salvaged))
-    return as_ranges(set().union(*lost))
+    return set().union(
+        *(rows.lost for rows in table.columns.values() if isinstance(rows, Salvaged))
+    )
 
 
-def as_ranges(rows: set[int]) -> list[range]:
-    starts, lasts = (sorted(row for row in rows if row + step not in rows) for step in (-1, 1))
-    return [range(start, last + 1) for start, last in zip(starts, lasts, strict=True)]
+def unreadable(rows: set[int]) -> str:
+    return f"{row_ranges(range(row, row + 1) for row in sorted(rows))} cannot be read"

@@ -1,8 +1,6 @@
 """One split as the page asks about it: its classes, filtered rows, sheets and single rows."""
 
 import bisect
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -11,18 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError
-from mnist_store._base.text import printable, row_ranges
+from mnist_store._base.text import printable
 from mnist_store._inspect.classes import PREDICTION, Classes
 from mnist_store._inspect.drawing import Pictures, as_png_url
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
+from mnist_store._table.labels import value_counts
 from mnist_store._table.table import Table
-from mnist_store._viewer.salvage import as_ranges
+from mnist_store._viewer.salvage import unreadable
 
 TILE_SIDE = 128
 _LARGE_SIDE = 1024
 _MOST_IN_SHEET = 256
 _MOST_VALUES, _MOST_CHOICES = 16, 200
-_RANGE = re.compile(r"(.*?)\.\.(.*)")
 _LONGEST_TEXT = 2000
 
 
@@ -39,10 +37,9 @@ class Filter(NamedTuple):
 
 class Shelf:
     def __init__(self, table: Table) -> None:
-        self.table, self.pictures = table, Pictures(table)
-        self._classes = None if table.labels is None else Classes(table.labels, table.classes)
+        self.table, self.pictures, self._classes = table, Pictures(table), Classes(table)
         self._sheet_rows = min(_MOST_IN_SHEET, table.images.rows_in(PIECE_BYTES))
-        self._has_predictions = self._classes is not None and PREDICTION in table.fields
+        self._has_predictions = table.labels is not None and PREDICTION in table.fields
         self._damaged: set[int] = set()
         self.matching = lru_cache(maxsize=2)(self._matching)
         self.classes = lru_cache(maxsize=2)(self._class_counts)
@@ -67,10 +64,8 @@ class Shelf:
 
     def _class_counts(self, wanted: Filter) -> list[dict[str, Any]]:
         """Every class of the split, with its rows that pass the filter."""
-        if self._classes is None:
-            return []
         counts = self._classes.counts()
-        if any(wanted := wanted._replace(sort="")):
+        if counts and any(wanted := wanted._replace(sort="")):
             counts = dict.fromkeys(counts, 0) | self._classes.counts(self.matching(wanted))
         return [
             {"value": repr(value), "title": printable(self._classes.title(value)), "count": count}
@@ -79,35 +74,26 @@ class Shelf:
 
     @cached_property
     def _predicted(self) -> Rows:
-        assert self._classes is not None
         return self._classes.predicted(self.table.field(PREDICTION))
 
     def choices(self, field: str) -> list[str]:
         """A field's commonest values, unless it has so many that a list is no help."""
-        counts = Counter[Any]()
-        for piece in self.table.field(field).pieces(2**16):
-            values, sizes = np.unique(piece, return_counts=True)
-            counts.update(dict(zip(values.tolist(), sizes.tolist(), strict=True)))
-            if len(counts) > 50 * _MOST_CHOICES:
-                return []
+        counts = value_counts(self.table.field(field).pieces(2**16), 50 * _MOST_CHOICES)
         return [str(value) for value, _ in counts.most_common(_MOST_CHOICES)]
 
     def position(self, wanted: Filter, row: int) -> int:
         """Where a row is among those that match, or else where it would be."""
         rows = self.matching(wanted)
-        return (
-            int(np.argmax(np.equal(rows, row)))
-            if wanted.sort and len(rows)
-            else bisect.bisect_left(rows, row)
-        )
+        if wanted.sort and len(rows):
+            return int(np.argmax(np.equal(rows, row)))
+        return bisect.bisect_left(rows, row)
 
     def _matching(self, wanted: Filter) -> range | Indices:
         rows = self._filtered(wanted)
         if not wanted.sort:
             return rows
-        values = (
-            self.table.field(wanted.sort[1:]).gather(chosen := as_indices(rows)).reshape(len(rows))
-        )
+        chosen = as_indices(rows)
+        values = self.table.field(wanted.sort[1:]).gather(chosen).reshape(len(rows))
         order = np.argsort(values, kind="stable")
         if wanted.sort.startswith("-"):  # what is not a number stays last
             count = int((values == values).sum())
@@ -122,34 +108,29 @@ class Shelf:
         for columns, test in tests:
             step = min(rows.rows_in(PIECE_BYTES) for rows in columns)
             pieces = zip(*(rows.pieces(step) for rows in columns), strict=True)
-            for first, own in zip(range(0, count, step), pieces, strict=True):
-                is_match[first : first + step] &= test(*own)
+            for first, arguments in zip(range(0, count, step), pieces, strict=True):
+                is_match[first : first + step] &= test(*arguments)
         return np.flatnonzero(is_match)
 
     def _tests(self, wanted: Filter) -> Iterator[tuple[list[Rows], Callable[..., Array]]]:
         if wanted.field and wanted.value:
             rows = self.table.field(wanted.field)
-            names = (self.table.classes or {}) if wanted.field == PREDICTION else {}
-            spelled = {name: str(label) for label, name in names.items()}
-            value: Any = wanted.value
-            low = high = value
-            if not rows.is_text:
-                ends = (
-                    found.groups()
-                    if (found := _RANGE.fullmatch(value))
-                    else [spelled.get(value, value)] * 2
-                )
-                low, high = (
-                    _number(end.strip() or far, wanted.field)
-                    for end, far in zip(ends, ("-inf", "inf"), strict=True)
-                )
+            low, high = [wanted.value] * 2 if rows.is_text else self._bounds(wanted)
             yield [rows], lambda piece: ((piece >= low) & (piece <= high)).reshape(len(piece))
-        if (classes := self._classes) is None:
-            return
-        if wanted.label:
+        classes = self._classes
+        if wanted.label and classes.width:
             yield [classes.labels], partial(classes.holds, value=_number(wanted.label, "the label"))
         if wanted.mistakes and self._has_predictions:
             yield [classes.labels, self._predicted], classes.mistakes
+
+    def _bounds(self, wanted: Filter) -> tuple[float, float]:
+        """From a range such as `2..5` or `2..`, one number, or a predicted class's name."""
+        labels = {name: label for label, name in self.table.names.items()}
+        low, dots, high = (part.strip() for part in wanted.value.partition(".."))
+        if wanted.field == PREDICTION and wanted.value in labels:
+            return labels[wanted.value], labels[wanted.value]
+        high = high if dots else low
+        return _number(low or "-inf", wanted.field), _number(high or "inf", wanted.field)
 
     def sheet(self, wanted: Filter, number: int) -> dict[str, Any]:
         """Neighbours among the matching rows, as one picture with each below the last."""
@@ -174,15 +155,11 @@ class Shelf:
             "picture": as_png_url(pixels.reshape(-1, *pixels.shape[2:])),
             "captions": captions,
             "mistakes": mistakes,
-            "problem": problem
-            and printable(
-                f"So far, {row_ranges(as_ranges(self._damaged.copy()))} cannot be read. {problem}"
-            ),
+            "problem": problem and printable(f"So far, {unreadable(self._damaged)}. {problem}"),
         }
 
     def _captions(self, rows: Indices) -> tuple[list[Any], list[bool]]:
-        if (classes := self._classes) is None:
-            return [""] * len(rows), [False] * len(rows)
+        classes = self._classes
         captions, are_wrong = classes.captions(rows), [False] * len(rows)
         if self._has_predictions and classes.has_one_a_row:
             with suppress(ValueError):  # the filter says what is wrong with such a field
@@ -212,7 +189,7 @@ class Shelf:
         }
 
     def _facts(self, rows: Indices) -> Iterator[tuple[str, str]]:
-        if classes := self._classes:
+        if (classes := self._classes).width:
             yield "label", classes.captions(rows)[0]
             if classes.kind == "columns":
                 yield "all labels", _as_text(classes.labels.take(rows)[0])
@@ -224,7 +201,7 @@ class Shelf:
     def _value(self, field: str, rows: Indices) -> str:
         value = self.table.field(field).take(rows)[0]
         is_class = field == PREDICTION and isinstance(value, np.integer)
-        return self._classes.title(int(value)) if is_class and self._classes else _as_text(value)
+        return self._classes.title(int(value)) if is_class else _as_text(value)
 
     def pixel(self, row: int, y: int, x: int) -> str:
         return _as_text(self.pictures.values(range(len(self.table))[row])[y, x])

@@ -128,3 +128,9 @@ def test_mistakes_get_one_message_on_stderr(folder, line, exit_code, message):
 def test_one_hot_labels_count_as_their_class(tmp_path):
     mnist_store.convert(mnist_store.fetch("sample")["train"].one_hot(), tmp_path / "a.npz")
     assert command("show", tmp_path / "a.npz", "0", "--label", "1").stdout.startswith("#3:")
+
+
+def test_diff_exits_2_on_any_error_because_1_means_a_difference(tmp_path, folder):
+    assert "does not exist" in command("diff", tmp_path / "nothing", folder, exit_code=2).stderr
+    sheet = put(tmp_path / "file", b"no folder") / "sheet.png"
+    assert "Error" in command("diff", "catalog:sample", folder, "-o", sheet, exit_code=2).stderr

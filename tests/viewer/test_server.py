@@ -80,3 +80,12 @@ def test_only_the_page_itself_can_mark_and_only_with_edit_can_it_save(viewer):
     headers = {"X-Opening": requests.get(f"{viewer.url}api/state").json()["opening"]}
     assert requests.post(mark, headers=headers).json()["marks"] == [["train", 0, "drop"]]
     assert "only reads" in requests.post(f"{viewer.url}api/save", headers=headers).json()["problem"]
+
+
+def test_a_one_hot_row_cannot_be_given_a_class_that_has_no_column():
+    pair = mnist_store.Dataset.from_arrays([[0], [1]], [[1, 0], [0, 1]], classes=["a", "b", "c"])
+    with mnist_store.browse(pair) as viewer:
+        mark = f"{viewer.url}api/mark?split=train&row=0&mark="
+        headers = {"X-Opening": requests.get(f"{viewer.url}api/state").json()["opening"]}
+        assert "not a class" in requests.post(f"{mark}2", headers=headers).json()["problem"]
+        assert requests.post(f"{mark}1", headers=headers).json()["marks"] == [["train", 0, "1 b"]]
