@@ -193,14 +193,15 @@ class Audit:
     def distinct(self) -> dict[str, Array]:
         """By split, a mask for `select` that keeps one row of each group.
 
-        It is the first in the last split that has one, so a leak leaves `train`, not `test`.
+        It stays in `test` before `validation`, and in any other split before `train`. Among other
+        splits, the last one keeps it.
         """
-        found = self._findings
-        last_splits = found.starts.searchsorted(found.members[found.edges[1:] - 1], "right") - 1
-        floors = np.repeat(found.starts[last_splits], np.diff(found.edges))
-        candidates = np.where(found.members >= floors, found.members, found.starts[-1])
-        is_kept = np.ones(found.starts[-1], bool)
-        chosen = np.repeat(np.minimum.reduceat(candidates, found.edges[:-1]), np.diff(found.edges))
+        found, total = self._findings, self._findings.starts[-1]
+        claims = [{"train": 0, "validation": 2, "test": 3}.get(name, 1) for name in found.splits]
+        ranks = np.argsort(np.argsort(claims, kind="stable")[::-1])
+        owners = found.starts.searchsorted(found.members, "right") - 1
+        best = np.minimum.reduceat(ranks[owners] * total + found.members, found.edges[:-1])
+        is_kept, chosen = np.ones(total, bool), np.repeat(best % total, np.diff(found.edges))
         is_kept[found.members[found.members != chosen]] = False
         return dict(zip(found.splits, np.split(is_kept, found.starts[1:-1]), strict=True))
 

@@ -17,7 +17,8 @@ def plain_rows(indices: Sequence[int], length: int) -> Indices | None:
         rows = np.frombuffer(array("Q", indices), np.uint64)
     except (OverflowError, TypeError):
         return None
-    return rows.view(np.int64) if len(rows) and rows[rows.argmax()] < length else None
+    are_numbers = len(rows) and not isinstance(indices[0], bool)  # which would be a mask
+    return rows.view(np.int64) if are_numbers and rows[rows.argmax()] < length else None
 
 
 class WholeBatches:

@@ -255,3 +255,12 @@ def test_a_column_of_whole_images_cannot_be_the_label(tmp_path):
     pd.DataFrame({"label": LABELS, "pixels": cells}).to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(FormatError, match="column 2 holds an image in each cell"):
         mnist_store.open(tmp_path / "a.csv", labels=-1)
+
+
+def test_oblong_pictures_without_a_header_are_not_advised_to_be_squares(tmp_path, train):
+    images, labels = train[0][:50, 4:24], train[1][:50]
+    np.savetxt(path := tmp_path / "a.csv", np.c_[labels, images.reshape(50, -1)], "%d", ",")
+    with pytest.raises(mnist_store.FormatError, match=r"shape=\(height, width\)") as refusal:
+        mnist_store.open(path)
+    assert "23" not in str(refusal.value).replace(str(path), "")
+    assert (mnist_store.open(path, labels=0, shape=(20, 28))["train"][:].images == images).all()

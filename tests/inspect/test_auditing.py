@@ -1,3 +1,4 @@
+import itertools
 import json
 from collections import defaultdict
 
@@ -100,3 +101,13 @@ def test_the_command(planted, folder):
     assert "train [100] and test [3]" in processes.command("audit", planted, exit_code=1).stdout
     report = json.loads(processes.command("audit", planted, "--json", exit_code=1).stdout)
     assert report["repeats"] == {"train": [9, 30, 100, 250], "test": []}
+
+
+@pytest.mark.parametrize(
+    "order", [*itertools.permutations(["train", "extra", "validation", "test"])]
+)
+def test_a_leak_stays_in_the_test_set_whatever_the_order_of_the_splits(dataset, order):
+    rows = {"train": [0, 1, 2, 3], "extra": [0, 1, 2], "validation": [0, 1], "test": [0, 0]}
+    masks = audit({name: dataset.select(rows[name]) for name in order}).distinct
+    kept = {name: np.flatnonzero(mask).tolist() for name, mask in masks.items()}
+    assert kept == {"train": [3], "extra": [2], "validation": [1], "test": [0]}

@@ -221,3 +221,17 @@ def test_lightning_resumes_from_any_checkpoint_to_the_same_rows(tmp_path, saved_
     resumed = {int(path.stem[5:]): fit(ckpt_path=path) for path in tmp_path.glob("*.ckpt")}
     assert len(resumed) >= 3
     assert resumed == {step: unbroken[step:] for step in resumed}
+
+
+@pytest.mark.parametrize("indices", [[299, 0], [-1, 0], np.array([299, 0]), torch.tensor([299, 0])])
+def test_a_batch_sampler_may_give_rows_in_any_form(dataset, train, indices):
+    images, _ = gathered(DataLoader(TorchDataset(dataset), batch_sampler=[indices]))
+    assert_same(images, train[0][[299, 0]])
+
+
+def test_a_batch_sampler_may_give_a_mask_but_no_row_out_of_range(dataset, train):
+    mask = (np.arange(300) % 100 == 7).tolist()
+    images, _ = gathered(DataLoader(TorchDataset(dataset), batch_sampler=[mask]))
+    assert_same(images, train[0][7::100])
+    with pytest.raises(IndexError, match="300"):
+        gathered(DataLoader(TorchDataset(dataset), batch_sampler=[[0, 300]]))

@@ -293,10 +293,16 @@ def _unclear_error(places: list[int], asked: Asked, where: str) -> ChoiceError:
     image = f"an image of shape {asked.shape}" if asked.shape else "a square image"
     side = square_side(len(places) - 1, 3)
     shape = asked.shape or ((side, side, 3) if side else (math.isqrt(len(places)),) * 2)
+    # With more columns to spare than a row of pixels, the pictures are hardly squares.
+    fits = asked.shape or len(places) - math.prod(shape) <= shape[0]
     return ChoiceError(
         f"{where} has {len(places):,} unnamed columns, which is not {image} with or without a "
-        "label, so it is unclear which are pixels.",
-        *(Advice(when, {**label, "shape": shape}) for when, label in (LABEL_FIRST, LABEL_LAST)),
+        "label, so it is unclear which are pixels."
+        + ("" if fits else " For pictures of another shape, pass shape=(height, width)."),
+        *(
+            Advice(when, label | {"shape": shape} if fits else label)
+            for when, label in (LABEL_FIRST, LABEL_LAST)
+        ),
     )
 
 
