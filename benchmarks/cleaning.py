@@ -49,11 +49,11 @@ def results(data: Data) -> Iterator[Result]:
     yield from wrong_labels(images, labels)
 
 
-def copies(train: np.ndarray, test: np.ndarray, race: bool = True) -> Iterator[Result]:
+def copies(train: np.ndarray, test: np.ndarray) -> Iterator[Result]:
     changes = np.repeat(list(COPIES), _PLANTED)
     planted = [COPIES[name](image) for name, image in zip(changes, test, strict=False)]
     splits = {"train": np.concatenate([train, planted]), "test": test}
-    finders = {US: _by_audit} | ({_CLEANVISION: _by_cleanvision, _HASH: _by_hash} if race else {})
+    finders = {US: _by_audit, _CLEANVISION: _by_cleanvision, _HASH: _by_hash}
     is_found, seconds = {}, {}
     for finder, find in finders.items():
         leaks, seconds[finder] = find(splits)
@@ -124,7 +124,7 @@ def _by_hash(splits: dict[str, np.ndarray]) -> tuple[Leaks, float]:
     return leaks, time.perf_counter() - start
 
 
-def wrong_labels(images: np.ndarray, labels: np.ndarray, race: bool = True) -> Iterator[Result]:
+def wrong_labels(images: np.ndarray, labels: np.ndarray) -> Iterator[Result]:
     rng, noisy, count = np.random.default_rng(0), labels.copy(), len(labels) // 50
     wrong = rng.choice(len(labels), count, replace=False)
     noisy[wrong] = (noisy[wrong] + rng.integers(1, 10, count)) % 10
@@ -146,7 +146,7 @@ def wrong_labels(images: np.ndarray, labels: np.ndarray, race: bool = True) -> I
         return list(np.argsort(get_label_quality_scores(noisy, chances)))
 
     shares, seconds = {}, {}
-    for name, rank in {US: ours, **({_CLEANLAB: by_cleanlab} if race else {})}.items():
+    for name, rank in {US: ours, _CLEANLAB: by_cleanlab}.items():
         start = time.perf_counter()
         shares[name] = 100 * np.isin(rank()[:count], wrong).sum() / count
         seconds[name] = time.perf_counter() - start

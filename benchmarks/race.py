@@ -1,6 +1,7 @@
 """Contestants in turns, the same values from each, and the median."""
 
 import gc
+import math
 import statistics
 import time
 from collections import deque
@@ -27,8 +28,10 @@ class Result(NamedTuple):
 
     def ratio(self, peer: str) -> float:
         """Above 1, we win."""
-        ratio = self.figures[peer] / self.figures[US]
-        return 1 / ratio if self.unit.endswith(("/s", "%")) else ratio
+        ours, theirs = self.figures[US], self.figures[peer]
+        if self.unit.endswith(("/s", "%")):
+            return ours / theirs if theirs else math.inf
+        return theirs / ours
 
 
 def race(

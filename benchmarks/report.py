@@ -1,5 +1,6 @@
 """The table and the chart."""
 
+import math
 import os
 import platform
 import re
@@ -53,8 +54,12 @@ def _merged(results: dict[str, list[Result]]) -> Iterator[Result]:
     for result in results["MNIST"]:
         yield result
         if other := others.get(result.job):
-            changes = [other.ratio(peer) / result.ratio(peer) for peer in _peers(result)]
-            if result.unit == "%" or not 0.8 < changes[0] < 1.25:
+            best = _peers(result)[0]
+            if result.unit == "%":
+                differs = abs(other.figures[US] - result.figures[US]) > 0.5
+            else:
+                differs = not 0.8 < other.ratio(best) / result.ratio(best) < 1.25
+            if differs:
                 yield other._replace(job=f"{other.job}, on Fashion-MNIST")
 
 
@@ -72,8 +77,6 @@ def _table(results: list[Result]) -> Iterator[str]:
 
 def rows(result: Result) -> Iterator[str]:
     start = f"{result.job} | {_number(result.figures[US])} {result.unit}"
-    if not _peers(result):
-        yield f"| {start} | | | | | |"
     for peer in _peers(result):
         ratio, figure = result.ratio(peer), f"{_number(result.figures[peer])} {result.unit}"
         floor, aim = (
@@ -81,6 +84,7 @@ def rows(result: Result) -> Iterator[str]:
             for goal in result.targets.get(peer, (None, None))
         )
         shown = f"{_number(ratio)}x" if ratio >= 1 else f"**{_number(ratio)}x**"
+        shown = shown if math.isfinite(ratio) else ""
         yield f"| {start} | {peer} | {figure} | {shown} | {floor} | {aim} |"
         start = " | "
 
@@ -88,7 +92,7 @@ def rows(result: Result) -> Iterator[str]:
 def chart(results: list[Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    raced = [result for result in results if _peers(result) and result.unit != "%"]
+    raced = [result for result in results if result.unit != "%"]
     figure = Figure((10, 0.2 * len(raced) + 1), layout="constrained")
     axes = figure.subplots()
     for place, result in enumerate(raced):
