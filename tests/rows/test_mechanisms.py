@@ -202,11 +202,11 @@ def test_memory_for_each_row_stays_small(job, bytes_a_row):
 
 @processes.needs_linux
 def test_a_data_loader_hints_the_cold_rows_that_the_compiled_path_reads(large, watch, monkeypatch):
+    rows, hints = list(range(0, 16_384, 200)), watch(os, "posix_fadvise")
     pytest.importorskip("torch")
     from mnist_store.torch import TorchDataset
 
     monkeypatch.setattr(BulkReader, "_is_cold", lambda self, indices: True)
     dataset = TorchDataset(mnist_store.open_pair(large).normalize())
-    rows, hints = list(range(0, 16_384, 200)), watch(os, "posix_fadvise")
     dataset.__getitems__(rows)
     assert [hint[1:3] for hint in hints] == [(16 + 784 * row, 784) for row in rows]
