@@ -123,6 +123,14 @@ def _check_payload(header: _Header, payload: int, name: str) -> None:
         )
 
 
+def from_bytes(data: bytes, name: str) -> np.ndarray[Any, Any]:
+    """As `np.load`, which allocates whatever a header claims and ignores bytes after the array."""
+    header = _read_header(stream := io.BytesIO(data), name)
+    if not header.dtype.hasobject:
+        _check_payload(header, len(data) - stream.tell(), name)
+    return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))
+
+
 def _map(entry: Entry) -> MappedRows:
     path = entry.location
     with open(entry.path, "rb") as file:

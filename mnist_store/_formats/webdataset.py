@@ -3,7 +3,6 @@
 A key is a path up to the first dot of its last part. The tar is streamed, and never copied.
 """
 
-import io
 import json
 import re
 from collections import defaultdict
@@ -11,11 +10,9 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import Any
 
-import numpy as np
-
 from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.limits import MAX_CHUNK_BYTES
-from mnist_store._formats import names
+from mnist_store._formats import names, npy
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.imported import imported
@@ -57,7 +54,7 @@ def _members(entry: Entry) -> Iterator[tuple[str, str, bytes]]:
                 yield parts[1], parts[2].lower(), stream.read()
 
 
-def _decoded(extension: str, data: bytes) -> dict[str, Any]:
+def _decoded(extension: str, data: bytes, where: str) -> dict[str, Any]:
     """The values in one file. What is left as bytes makes no array."""
     kind = extension.rpartition(".")[2]
     if kind == "json":
@@ -65,7 +62,7 @@ def _decoded(extension: str, data: bytes) -> dict[str, Any]:
         return content if isinstance(content, dict) else {extension: content}
     title = "label" if extension == "cls" else extension.removesuffix(f".{kind}")
     if kind == "npy":
-        return {title: np.load(io.BytesIO(data), allow_pickle=False)}
+        return {title: npy.from_bytes(data, where)}
     if kind in _INTEGERS:
         return {title: int(data)}
     return {title: data.decode() if kind in ("txt", "text") else data}
@@ -88,7 +85,7 @@ def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
                     title = extension.rpartition(".")[0] or IMAGES
                     waiting.setdefault(title, []).append(Encoded(f"{entry}: {key}", data))
                 else:
-                    record |= _decoded(extension, data)
+                    record |= _decoded(extension, data, f"{entry}: {key}.{extension}")
             if count % _PICTURES_AT_ONCE == 0:
                 decode_waiting()
             yield record
