@@ -11,7 +11,7 @@ from PIL import Image
 
 import mnist_store
 from benchmarks.data import Data
-from benchmarks.race import US, Result
+from benchmarks.race import US, Result, race
 
 _PLANTED = 200
 _CLEANLAB = "cleanlab on logistic regression"
@@ -145,10 +145,12 @@ def wrong_labels(images: np.ndarray, labels: np.ndarray) -> Iterator[Result]:
         chances = cross_val_predict(model, features, noisy, cv=5, method="predict_proba")
         return list(np.argsort(get_label_quality_scores(noisy, chances)))
 
-    shares, seconds = {}, {}
-    for name, rank in {US: ours, _CLEANLAB: by_cleanlab}.items():
-        start = time.perf_counter()
-        shares[name] = 100 * np.isin(rank()[:count], wrong).sum() / count
-        seconds[name] = time.perf_counter() - start
-    yield Result("Planted wrong labels in the top 2%", "%", shares, {})
+    rankers, shares = {US: ours, _CLEANLAB: by_cleanlab}, []
+    seconds = race(
+        rankers,
+        lambda ranked: shares.append(100 * np.isin(ranked[:count], wrong).sum() / count),
+        seconds_each=10,
+    )
+    found = dict(zip(rankers, shares, strict=True))
+    yield Result("Planted wrong labels in the top 2%", "%", found, {})
     yield Result("Finding wrong labels", "s", seconds, {_CLEANLAB: (1, None)})

@@ -92,6 +92,7 @@ def _script(images: Any, labels: Any, kind: Any, transform: Any, size: int, work
 def _rates(job: str, contestants: dict[str, Any]) -> Result:
     """The libraries' policies differ in detail, so the check is of form and rough brightness."""
     counts, means = {}, []
+    torch.manual_seed(0)  # or Kornia's few draws, one a batch, could fail the check by chance
 
     def check(started: tuple[str, Iterator[Any]]) -> None:
         batches = [np.asarray(x[0] if isinstance(x, list | tuple) else x) for x, _ in started[1]]
@@ -100,9 +101,7 @@ def _rates(job: str, contestants: dict[str, Any]) -> Result:
         assert batches[0].dtype == np.float32 and abs(means[-1] - means[0]) < 0.35, (job, means)
 
     named = {name: lambda name=name, run=run: (name, run()) for name, run in contestants.items()}
-    seconds = race(
-        named, check, finish=lambda started: sum(1 for _ in started[1]), seconds_each=0.7
-    )
+    seconds = race(named, check, finish=lambda started: sum(1 for _ in started[1]), seconds_each=2)
     return Result(job, "images/s", {name: counts[name] / seconds[name] for name in seconds}, {})
 
 

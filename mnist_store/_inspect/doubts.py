@@ -10,6 +10,7 @@ from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
 
 _COSINES, _FREQUENCY, _RIDGE, _AT_ONCE = 1500, 1.6, 0.02, 4096
+_STRIP = 256
 _MOST_CLASSES, _LEAST_OF_A_CLASS = 5000, 10
 _LEAST_MARGIN, _LEAST_STRANGENESS = 0.2, 2.0
 
@@ -49,11 +50,18 @@ def left_out(components: Array, labels: Indices, opinions: Opinions, advance: Ad
         products += cosines.T @ cosines
         targets += cosines.T @ ones
     inverse = np.linalg.inv(products)
-    weights, narrow = (inverse @ targets).astype(np.float32), inverse.astype(np.float32)
+    weights = (inverse @ targets).astype(np.float32)
+    root = np.linalg.cholesky(inverse).astype(np.float32)
     for part in in_pieces(rows, _AT_ONCE):
         cosines, ones = expanded(part)
-        leverage = np.einsum("ij,ij->i", cosines @ narrow, cosines).clip(0, 0.99)[:, np.newaxis]
+        leverage = _squared_lengths(cosines, root).clip(0, 0.99)[:, np.newaxis]
         opinions.note(part, (cosines @ weights - leverage * ones) / (1 - leverage), labels[part])
+
+
+def _squared_lengths(vectors: Array, lower: Array) -> Array:
+    """Of `vectors @ lower`. In strips, most of the zeros above the diagonal are never multiplied."""
+    strips = (vectors[:, n:] @ lower[n:, n : n + _STRIP] for n in range(0, len(lower), _STRIP))
+    return np.asarray(sum(np.einsum("ij,ij->i", strip, strip) for strip in strips))
 
 
 def doubtful(labels: Indices, opinions: Opinions) -> Ranked:

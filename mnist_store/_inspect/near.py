@@ -9,7 +9,7 @@ import numpy as np
 
 from mnist_store._base.progress import Advance
 from mnist_store._inspect import neighbours
-from mnist_store._inspect.sketches import AT_ONCE, Thumbnails
+from mnist_store._inspect.sketches import AT_ONCE, IN_CACHE, Thumbnails
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
 
@@ -47,7 +47,7 @@ def _pairs(images: Thumbnails, rows: Indices, waves: Array, advance: Advance) ->
     for part in in_pieces(proposed, 2**15):
         likeness = ((waves[part[:, 0]].conj() * waves[part[:, 1]]) @ turns).real
         likely = np.flatnonzero(likeness.max(1) > _LEAST_LIKENESS)
-        for places in in_pieces(likely, 512):
+        for places in in_pieces(likely, IN_CACHE):
             first, second = (images.read(rows[part[places, side]]).mean(1) for side in (0, 1))
             unexplained = _unexplained(first, second, _SHIFTS[likeness[places].argmax(1)])
             kept.append(rows[part[places[unexplained < _MOST_UNEXPLAINED]]])

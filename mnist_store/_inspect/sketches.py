@@ -15,6 +15,8 @@ from mnist_store._table.table import Splits
 
 _SIDE, _CELLS, _COMPONENTS = 32, 7, 80
 AT_ONCE, _SAMPLE = 1024, 8000
+IN_CACHE = 128
+"""Rows at once where there are many temporaries. With more, each piece faults in new memory."""
 
 
 class Thumbnails:
@@ -56,7 +58,8 @@ class Sketches(NamedTuple):
 def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketches:
     def described(rows: Indices) -> Array:
         if field is None and images.are_pictures:
-            return _edges(images.read(rows))
+            planes, grid = images.read(rows), np.kron(*map(_pooling, images.size))
+            return np.concatenate([_edges(part, grid) for part in in_pieces(planes, IN_CACHE)])
         columns = [t.images if field is None else t.field(field) for t in images.tables]
         if columns[0].is_text or len({np.prod(column.shape[1:]) for column in columns}) > 1:
             raise ValueError(f"{field or 'the images'} must be numbers, of one size in all splits.")
@@ -79,13 +82,11 @@ def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketche
     return found
 
 
-def _edges(planes: Array) -> Array:
+def _edges(planes: Array, pooling: Array) -> Array:
     """How strong the edges of each direction are in each cell of a grid, and the cell's colour."""
     framed = np.pad(planes.mean(1), ((0, 0), (1, 1), (1, 1)), "edge")
     down = framed[:, 2:, 1:-1] - framed[:, :-2, 1:-1]
     across = framed[:, 1:-1, 2:] - framed[:, 1:-1, :-2]
-    rows, columns = map(_pooling, planes.shape[2:])
-    pooling = np.kron(rows, columns)
     # A gradient is the sum of its parts along the nearest axis and the nearest diagonal.
     straight = abs(across) - abs(down)
     slanted = np.minimum(abs(across), abs(down)) * np.float32(2**0.5)
