@@ -59,7 +59,7 @@ def left_out(components: Array, labels: Indices, opinions: Opinions, advance: Ad
 
 
 def _squared_lengths(vectors: Array, lower: Array) -> Array:
-    """Of `vectors @ lower`. In strips, most of the zeros above the diagonal are never multiplied."""
+    """Of `vectors @ lower`. Strips skip most of the zeros above the diagonal."""
     strips = (vectors[:, n:] @ lower[n:, n : n + _STRIP] for n in range(0, len(lower), _STRIP))
     return np.asarray(sum(np.einsum("ij,ij->i", strip, strip) for strip in strips))
 
