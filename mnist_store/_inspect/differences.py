@@ -168,27 +168,33 @@ def _shared(old: Any, new: Any) -> Array:
 
 
 def _matched(old: Table, new: Table) -> tuple[Indices, Indices]:
-    """Pairs of equal images, by the new row. Among copies, those with equal labels pair first."""
+    """Pairs of equal images, by the new row. If rows moved, copies pair by their labels first."""
     if np.prod(old.image_shape) != np.prod(new.image_shape):
         return _NONE, _NONE
     same = np.flatnonzero(_shared(old.images, new.images))
-    pairs, tables = [(same, same)], (old, new)
+    partners, tables = np.full(len(new), -1, np.int64), (old, new)
+    partners[same] = same
     rows = [_rest(len(table), same) for table in tables]
     dtype = np.result_type(old.images.dtype, new.images.dtype)
     hashes = [duplicates.digests(t.images, at, dtype) for t, at in zip(tables, rows, strict=True)]
-    rounds = [hashes]
-    if old.labels is not None and new.labels is not None and _has_repeats(hashes):
-        sides = zip((old.labels, new.labels), rows, strict=True)
-        labels = (duplicates.digests(column, at, np.float64) for column, at in sides)
-        rounds.insert(0, [h ^ label for h, label in zip(hashes, labels, strict=True)])
-    waiting = [np.arange(len(at)) for at in rows]
-    for keys in rounds:
-        found = _paired(keys[0][waiting[0]], keys[1][waiting[1]])
-        pairs.append((rows[0][waiting[0][found[0]]], rows[1][waiting[1][found[1]]]))
-        waiting = [at[_rest(len(at), taken)] for at, taken in zip(waiting, found, strict=True)]
-    olds, news = map(np.concatenate, zip(*pairs, strict=True))
-    order = np.argsort(news, kind="stable")
-    return olds[order], news[order]
+
+    def pair(old_keys: Array, new_keys: Array) -> None:
+        """Those that find no partner stay in `rows` and `hashes`."""
+        found = _paired(old_keys, new_keys)
+        partners[rows[1][found[1]]] = rows[0][found[0]]
+        for side, taken in enumerate(found):
+            left = _rest(len(rows[side]), taken)
+            rows[side], hashes[side] = rows[side][left], hashes[side][left]
+
+    has_moved = not np.array_equal(hashes[0], hashes[1][: len(hashes[0])])
+    if has_moved and old.labels is not None and new.labels is not None and _has_repeats(hashes):
+        pair(
+            hashes[0] ^ duplicates.digests(old.labels, rows[0], np.float64),
+            hashes[1] ^ duplicates.digests(new.labels, rows[1], np.float64),
+        )
+    pair(*hashes)
+    news = np.flatnonzero(partners >= 0)
+    return partners[news], news
 
 
 def _has_repeats(hashes: list[Array]) -> bool:

@@ -160,6 +160,14 @@ def test_one_dropped_row_is_one_finding_even_among_copies():
     assert "order differs" in str(diff(old, old.select(slice(None, None, -1))))
 
 
+@pytest.mark.parametrize("appended", [0, 1])
+def test_diff_names_the_copy_that_was_relabelled(appended):
+    old = Dataset.from_arrays(X[[0, 0, 1]], np.uint8([3, 5, 0]))
+    new = Dataset.from_arrays(X[[0, 0, 1, 2]], np.uint8([5, 5, 1, 1])).select(slice(3 + appended))
+    found = diff(old, new)
+    assert found.relabelled == {"train": [0, 2]} and "order" not in str(found)
+
+
 def test_the_commands_tell_a_story_and_diff_reads_no_shared_shard(archive, tmp_path, monkeypatch):
     relabel(archive, 7, 42, "Fix \x1b[31m one")
     said = command("diff", f"{archive}@1", archive, "-o", tmp_path / "a.png", exit_code=1).stdout
