@@ -19,7 +19,7 @@ from mnist_store._storage.entry import Entry
 from mnist_store._table.table import IMAGES, LABELS
 
 _START = re.compile(rb"(#[^\n]*\n|[-+.\deE]*\s*?\n)*+[-+.\deE]+([ \t]+\d+:[-+.\deE]+(?=\s))")
-_LINE = re.compile(r"\s*+[^\s:]++(?:\s++\d++:[^\s:]++)*+\s*", re.ASCII)
+_LINE = re.compile(r"\s*+[-+.\deE]++(?:\s++\d++:[-+.\deE]++)*+\s*", re.ASCII)
 
 
 def _claim(file: File, asked: Asked) -> Contents:

@@ -65,6 +65,13 @@ def test_labels_speak_for_arrays_that_are_named_like_them(tmp_path):
     assert_holds(mnist_store.open(tmp_path)["eval"], X[:9], Y[:9])
 
 
+@pytest.mark.parametrize("line", ["\x1c 1:2", "3 1:\xa0", "3\u20034 1:2"])
+def test_libsvm_names_a_line_with_a_strange_space(tmp_path, line):
+    put(tmp_path / "a.libsvm", f"1 1:1 4:2\n{line}\n5\n".encode())
+    with pytest.raises(FormatError, match="line 2: a label and then"):
+        mnist_store.open(tmp_path / "a.libsvm")
+
+
 def test_libsvm_pads_the_pixels_that_are_always_zero_and_says_so(tmp_path):
     lines = [
         f"{y} " + " ".join(f"{n + 1}:{row[n]}" for n in np.flatnonzero(row))
