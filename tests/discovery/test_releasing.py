@@ -10,9 +10,9 @@ import mnist_store
 from mnist_store import DataWarning, FormatError
 from tests.support.files import put
 from tests.support.layouts import X, Y
+from tests.support.processes import needs_linux
 
-MAPS = Path("/proc/self/maps")
-pytestmark = pytest.mark.skipif(not MAPS.exists(), reason="needs the list of mapped files")
+pytestmark = needs_linux
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def without_collection():
 
 
 def is_mapped(folder):
-    return str(folder) in MAPS.read_text()
+    return str(folder) in Path("/proc/self/maps").read_text()
 
 
 def another_dataset_that_fails(folder):
