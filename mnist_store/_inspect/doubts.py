@@ -11,6 +11,8 @@ from mnist_store._table.indexing import in_pieces
 
 _COSINES, _FREQUENCY, _RIDGE, _AT_ONCE = 1500, 1.6, 0.02, 4096
 _STRIP = 256
+_LEAST_RIDGE_A_ROW = 5e-4
+"""Above what float32 sums of equal rows lose, so that their products stay positive definite."""
 _MOST_CLASSES, _LEAST_OF_A_CLASS = 5000, 10
 _LEAST_MARGIN, _LEAST_STRANGENESS = 0.2, 2.0
 
@@ -45,7 +47,8 @@ def left_out(components: Array, labels: Indices, opinions: Opinions, advance: Ad
         ones = (labels[part, np.newaxis] == np.arange(classes)).astype(np.float32)
         return np.cos(cosines, out=cosines), ones
 
-    products, targets = np.eye(_COSINES) * (_RIDGE * _COSINES), np.zeros((_COSINES, classes))
+    ridge = max(_RIDGE * _COSINES, _LEAST_RIDGE_A_ROW * len(rows))
+    products, targets = np.eye(_COSINES) * ridge, np.zeros((_COSINES, classes))
     for cosines, ones in map(expanded, in_pieces(rows, _AT_ONCE)):
         products += cosines.T @ cosines
         targets += cosines.T @ ones

@@ -79,3 +79,13 @@ def test_floats_are_compared_with_the_bytes_that_they_were_made_from():
 def test_the_verdict_says_what_was_looked_for():
     assert "no exact leaks or conflicts. --deep" in command("audit", "catalog:sample").stdout
     assert "exact or near" in command("audit", "catalog:sample", "--deep").stdout
+
+
+def test_rounding_in_the_sums_of_many_equal_rows_does_not_break_the_model(monkeypatch):
+    monkeypatch.setattr("mnist_store._inspect.doubts._RIDGE", 1e-6)  # as if there were millions
+    images = np.random.default_rng(0).integers(0, 256, (2, 8, 8), np.uint8)
+    labels = np.arange(4096) % 2
+    copies = images[labels]
+    labels[7] = 0
+    found = audit(Dataset.from_arrays(copies, labels), deep=True)
+    assert [row for _, row, *_ in found.doubtful] == [7]
