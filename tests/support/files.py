@@ -1,8 +1,10 @@
 """Test data, and IDX files built straight from the format's description."""
 
 import gzip
+import io
 import os
 import struct
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,20 @@ def idx_header(code, shape):
 def idx_bytes(array):
     big_endian = array.astype(array.dtype.newbyteorder(">"))
     return idx_header(TYPE_CODES[array.dtype.str[1:]], array.shape) + big_endian.tobytes()
+
+
+def npy_bytes(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def tar_bytes(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()
 
 
 def put(path, content):

@@ -8,7 +8,6 @@ import json
 import os
 import pickle
 import sys
-import tarfile
 import tempfile
 import warnings
 import zipfile
@@ -32,7 +31,7 @@ from mnist_store._formats.csv import reader as csv_reader
 from mnist_store._formats.idx import reader as idx
 from mnist_store._formats.spool import Spool, read_spool
 from mnist_store._storage.entry import Entry
-from tests.support.files import digits, idx_bytes
+from tests.support.files import digits, idx_bytes, npy_bytes, tar_bytes
 
 
 def _importing(importer, *options):
@@ -85,17 +84,12 @@ def _pt_seed():
 
 def _webdataset(data):
     """As the members of a sound tar."""
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
-        for name, content in zip(("a.npy", "a.cls", "a.json"), data.split(b"|"), strict=False):
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    _importing(webdataset._unpack, Asked())(file.getvalue())
+    members = zip(("a.npy", "a.cls", "a.json"), data.split(b"|"), strict=False)
+    _importing(webdataset._unpack, Asked())(tar_bytes(members))
 
 
 def _webdataset_seed():
-    np.save(file := io.BytesIO(), np.float32([[0, 1], [2, 3]]))
-    return file.getvalue() + b'|7|{"writer": 3, "note": "a"}'
+    return npy_bytes(np.float32([[0, 1], [2, 3]])) + b'|7|{"writer": 3, "note": "a"}'
 
 
 def _loader():
