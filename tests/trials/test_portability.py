@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 from tests.support.files import REPOSITORY
 
@@ -13,6 +16,7 @@ MAIN_JOBS = [
 ]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="every test runs without them here")
 def test_the_main_jobs_without_madvise_fadvise_or_fork():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.trials.bare_platform", *MAIN_JOBS]
     result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
