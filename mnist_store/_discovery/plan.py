@@ -65,6 +65,11 @@ class Plan:
     def is_unlabelled(self) -> bool:
         return all(split.labels is None for split in self.splits.values())
 
+    def describers(self) -> set[File]:
+        """The files that say something of the images."""
+        guests = (column.offer for split in self.splits.values() for column in split.guests)
+        return {part.file for offer in (*guests, *self.served) for part in offer.originals()}
+
 
 def gather_splits(offers: list[Offer], plan: Plan) -> list[Host]:
     """Find each split's images and all that belongs to them."""

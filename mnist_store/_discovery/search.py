@@ -13,7 +13,7 @@ from mnist_store._discovery.belonging import best
 from mnist_store._discovery.choose import Candidate
 from mnist_store._discovery.images import looks_like_pictures
 from mnist_store._discovery.source import Source, named_files
-from mnist_store._formats.base import Kind
+from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._table.table import LABELS
 
@@ -53,8 +53,18 @@ class Search:
             candidate = choose.around(named, source.listing.files)
         else:
             candidate = self._best_of(self._called())
-        tables = (f for f in named_files(source, asked.labels, asked) if f not in candidate.files)
-        return replace(candidate, sides=(*candidate.sides, *tables))
+        tables = [f for f in named_files(source, asked.labels, asked) if f not in candidate.files]
+        candidate = replace(candidate, sides=(*candidate.sides, *tables))
+        if source.file and not asked.images and self._is_stranger(source.file, candidate):
+            return Candidate((source.file,), tuple(tables))
+        return candidate
+
+    def _is_stranger(self, file: File, candidate: Candidate) -> bool:
+        """Whether a table was taken to describe the images beside it, and does not."""
+        if file.kind is not Kind.NOTES or file in candidate.anchors:
+            return False
+        attempt = self.attempt(candidate)
+        return attempt.error is None and file not in attempt.plan.describers()
 
     def _called(self) -> list[Candidate]:
         """Those that `format=` and `name=` leave."""

@@ -185,6 +185,19 @@ def test_a_file_takes_no_partner_from_a_folder_beside_its_own(tmp_path):
     assert_holds(mnist_store.open(tmp_path / "cat_images/x.npy")["train"], X, None)
 
 
+@pytest.mark.parametrize("labels", [[3, 1, 4], ["b", "a", "b"]])
+def test_a_narrow_table_by_its_path_is_not_swapped_for_its_neighbour(tmp_path, labels):
+    np.save(tmp_path / "x_train.npy", X)
+    put(path := tmp_path / "train_tiny.csv", "".join(f"{n},9,8,7,0\n" for n in labels).encode())
+    assert mnist_store.open(path)["train"][:].images.tolist() == [[[9, 8], [7, 0]]] * 3
+
+
+def test_labels_without_a_header_by_their_path_find_their_images(tmp_path):
+    np.save(tmp_path / "x_train.npy", X)
+    np.savetxt(tmp_path / "y_train.csv", Y, "%d")
+    assert_holds(mnist_store.open(tmp_path / "y_train.csv")["train"], X, Y)
+
+
 def test_a_twin_that_differs_is_named(folder, train):
     put(folder / "train-images-idx3-ubyte.gz", np.concatenate([train[0][:-1], train[0][:1]]))
     with pytest.warns(DataWarning, match="differs from its twin"):
