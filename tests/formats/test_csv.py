@@ -204,6 +204,27 @@ def test_text_labels_are_numbered_in_sorted_order(tmp_path, header, at):
     assert dataset.classes == dict(enumerate("ABCDEFGHIJ"))
 
 
+GAPS = ["NA", "<NA>", "-nan", "null", "#N/A", "#DIV/0!", "#NAME?", "#WERT!", "#####", "Err:502"]
+
+
+@pytest.mark.parametrize("gap", GAPS)
+def test_a_gap_is_refused_in_labels_and_is_nan_in_a_field(tmp_path, gap):
+    cells = [gap if row in (7, 9) else label for row, label in enumerate(LABELS)]
+    with pytest.raises(FormatError, match=r"line 9, column 1 .* is not a number"):
+        opened(tmp_path, table().assign(label=cells).to_csv(index=False))
+    weights = opened(tmp_path, table().assign(weight=cells).to_csv(index=False)).fields["weight"]
+    expected = np.where(np.isin(range(80), (7, 9)), np.nan, LABELS)
+    np.testing.assert_array_equal(weights[:], expected)
+
+
+def test_a_lone_sign_among_numbered_labels_must_be_meant(tmp_path):
+    cells = ["-" if row in (7, 9) else label for row, label in enumerate(LABELS)]
+    with pytest.warns(DataWarning, match=r"line 9, column 1 .* numbered anew.* labels=0"):
+        opened(tmp_path, table().assign(label=cells).to_csv(index=False))
+    meant = mnist_store.open(tmp_path, labels=0)["train"]
+    assert [meant.classes[label] for label in meant.labels.tolist()] == list(map(str, cells))
+
+
 def test_a_column_that_may_be_the_label_is_named(tmp_path):
     with pytest.warns(DataWarning, match="labels='animal'"):
         assert opened(tmp_path, table(label="animal").to_csv(index=False)).labels is None

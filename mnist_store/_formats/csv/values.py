@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mnist_store._base.advice import doubt
+from mnist_store._base.advice import advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line, is_number
@@ -19,7 +19,11 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """What a spreadsheet would run. It is written after an apostrophe, which reading takes off."""
 _INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
 _CODE = re.compile(r"0\d+|\d{19,}", re.ASCII)
-_MISSING = re.compile(r"|\?|n/?a|#n/a|nan|null|-?inf", re.IGNORECASE)
+_MISSING = re.compile(
+    r"|\?|#?n/?a|<na>|null|[-+]?(nan|inf(inity)?)"
+    r"|#\S+[!?]|#{3,}|err:\d+",  # a spreadsheet's failed formula, such as #DIV/0!
+    re.IGNORECASE,
+)
 _MOST_WORDS = 4096
 
 
@@ -64,11 +68,8 @@ class ValueColumn:
     def pieces(self) -> Iterator[Array]:
         """The values, as texts or in the narrowest type that holds them."""
         are_gaps = all(map(_MISSING.fullmatch, self._words))
-        is_chosen = "labels" in self._layout.columns.answers
-        are_single = max(self._words.values(), default=0) == 1
-        are_strays = are_single and self._numbers > 2 * len(self._words)
-        if self._word_error and self._numbers and (are_gaps or (are_strays and not is_chosen)):
-            raise self._word_error
+        if self._word_error and self._numbers:
+            self._check_words_among_numbers(self._word_error, are_gaps)
         is_text = not (are_gaps and self._numbers) or self._has_codes
         if self._clash and not is_text:
             merged = (
@@ -85,6 +86,19 @@ class ValueColumn:
             else:
                 yield np.array([_as_float(text) for text in texts])
 
+    def _check_words_among_numbers(self, error: FormatError, are_gaps: bool) -> None:
+        """One word makes all labels names, which are numbered anew, so it must be meant."""
+        is_chosen = "labels" in self._layout.columns.answers
+        are_strays = max(self._words.values()) == 1 and self._numbers > 2 * len(self._words)
+        if are_gaps or (are_strays and not is_chosen):
+            raise error
+        first, *others = self._words
+        if not (others or first[0].isalpha() or is_chosen):  # such as - for a gap
+            renumbered = f"{error} As it stands, all labels are read as names, and numbered anew."
+            self._spool.contents.doubt(
+                doubt(renumbered, advice("If it is a class", labels=self._place))
+            )
+
     def _narrowed(self, integers: list[int]) -> Array:
         if max(map(abs, integers)) >= 2**63:
             raise FormatError(f"{self._spool.source} has labels beyond int64. Renumber them.")
@@ -96,5 +110,5 @@ def unescaped(text: str) -> str:
 
 
 def _as_float(text: str) -> float:
-    has_value = is_number(text) or text.lower().endswith("inf")
+    has_value = is_number(text) or text.lower().endswith(("inf", "infinity"))
     return float(text.replace(",", ".")) if has_value else np.nan
