@@ -105,7 +105,8 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     class_names = _class_names(schema)
     ours = (schema.metadata or {}).get(sidecar.NAME.encode())
     described = sidecar.parse(ours, spool.source) if ours else None
-    if described and asked.labels is None:
+    unasked = [LABELS] if asked.labels is None else []
+    if described and unasked:
         is_labelled = "label" in header and "label" not in described.fields
         asked = asked._replace(labels="label" if is_labelled else False)
     found = columns.by_name(header, asked, spool.source, set(range(len(header))) - numeric)
@@ -118,7 +119,8 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
             f"{spool.source} has several label columns that are not all numbers.",
             *(advice("To choose", labels=header[n]) for n in labels[:3]),
         )
-    contents.answers, keys = found.answers, dict.fromkeys([] if label_columns else labels, LABELS)
+    contents.answers = [option for option in found.answers if option not in unasked]
+    keys = dict.fromkeys([] if label_columns else labels, LABELS)
     pixel_names = [header[n] for n in found.pixels]
     is_wide = len(pixel_names) >= columns.WIDE or columns.are_pixels(pixel_names)
     known_fields = described.fields if described and asked.images is None else {}

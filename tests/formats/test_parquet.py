@@ -163,3 +163,13 @@ def test_tables_must_agree_on_the_order_of_unnumbered_pixels(tmp_path, kind, ste
     save(table[["label", *table.columns[-2::-1]]], stems[1])
     with pytest.raises(FormatError, match=r"same columns of pixels .* another order"):
         mnist_store.open(tmp_path)
+
+
+def test_other_labels_beside_our_own_file_are_told_of(tmp_path):
+    images, labels = digits(40)
+    convert(Dataset.from_arrays(images, labels), tmp_path / "train.parquet")
+    pd.DataFrame({"label": [1, 2] * 20}).to_csv(tmp_path / "train_labels.csv", index=False)
+    with pytest.warns(DataWarning, match="train_labels.csv:label differs"):
+        assert_holds(mnist_store.open(tmp_path)["train"], images, labels)
+    chosen = mnist_store.open(tmp_path, labels="train_labels.csv")["train"]
+    assert chosen.labels.tolist() == [1, 2] * 20
