@@ -105,7 +105,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     class_names = _class_names(schema)
     ours = (schema.metadata or {}).get(sidecar.NAME.encode())
     described = sidecar.parse(ours, spool.source) if ours else None
-    unasked = [LABELS] if asked.labels is None else []
+    unasked = [LABELS] if asked.labels is None else []  # our description is no caller's choice
     if described and unasked:
         is_labelled = "label" in header and "label" not in described.fields
         asked = asked._replace(labels="label" if is_labelled else False)
