@@ -105,8 +105,8 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     class_names = _class_names(schema)
     ours = (schema.metadata or {}).get(sidecar.NAME.encode())
     described = sidecar.parse(ours, spool.source) if ours else None
-    unasked = [LABELS] if asked.labels is None else []  # our description is no caller's choice
-    if described and unasked:
+    is_asked = asked.labels is not None  # by the caller, and not by our description
+    if described and not is_asked:
         is_labelled = "label" in header and "label" not in described.fields
         asked = asked._replace(labels="label" if is_labelled else False)
     found = columns.by_name(header, asked, spool.source, set(range(len(header))) - numeric)
@@ -119,7 +119,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
             f"{spool.source} has several label columns that are not all numbers.",
             *(advice("To choose", labels=header[n]) for n in labels[:3]),
         )
-    contents.answers = [option for option in found.answers if option not in unasked]
+    contents.answers = [option for option in found.answers if is_asked or option != LABELS]
     keys = dict.fromkeys([] if label_columns else labels, LABELS)
     pixel_names = [header[n] for n in found.pixels]
     is_wide = len(pixel_names) >= columns.WIDE or columns.are_pixels(pixel_names)
