@@ -1,37 +1,84 @@
 """The functions that users give to `Dataset.map`."""
 
+import os
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mnist_store._base.errors import warn
-from mnist_store._rows.base import Array, Rows, owned
+from mnist_store._rows.base import Array, Rows, owned, spread_sample
 from mnist_store._rows.views import Transformed
 
+_SAMPLE_ROWS = 5
+# A function's sample is pickled with it, so a large one is not kept.
+_MOST_KEPT_BYTES = 2**20
 
-@dataclass(frozen=True, eq=False)
+# One lock for all functions, because two of them may write into the same buffer.
+_lock = threading.RLock()
+_checkpoint = object()
+"""Replaced whenever a program is likely to have changed the variables that its functions read."""
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def recheck_functions() -> None:
+    """Have each function show, when it is next used, that it still gives its first result."""
+    global _checkpoint
+    _checkpoint = object()
+
+
+def _call(function: Callable[[Array], Any], batch: Array) -> Array:
+    """The function may write into its input, and may reuse its output."""
+    with _lock:
+        result = np.asarray(function(owned(batch)))
+        return result.astype(result.dtype.newbyteorder("="))
+
+
 class UserFunction:
-    """It is held to the shape and type of its first result."""
+    """It is held to the shape, the type and the values of its result for a sample of rows."""
 
-    function: Callable[[Array], Any]
-    row_shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    def __init__(self, function: Callable[[Array], Any], sample: Array, result: Array) -> None:
+        self.function, self.row_shape, self.dtype = function, result.shape[1:], result.dtype
+        is_small = sample.nbytes + result.nbytes <= _MOST_KEPT_BYTES
+        self._example = (sample, result) if is_small and len(sample) else None
+        self._checked_at: object = None
 
     def __call__(self, batch: Array) -> Array:
         if not len(batch):
             return np.empty((0, *self.row_shape), self.dtype)
-        # The function may write into its input, and may reuse its output.
-        result = np.asarray(self.function(owned(batch)))
+        if self._checked_at is not _checkpoint:
+            self._check_unchanged()
+        return self.apply(batch)
+
+    def apply(self, batch: Array) -> Array:
+        result = _call(self.function, batch)
         expected = (len(batch), *self.row_shape)
-        if result.shape != expected or result.dtype.newbyteorder("=") != self.dtype:
+        if result.shape != expected or result.dtype != self.dtype:
             raise ValueError(
                 f"the function given to map() returned {result.dtype} {result.shape} where "
                 f"{self.dtype} {expected} was due. It gets a batch of any length, and must return "
                 "one row for each, always of the same shape and type."
             )
-        return result.astype(self.dtype)
+        return result
+
+    def _check_unchanged(self) -> None:
+        if self._example is not None:
+            sample, first_result = self._example
+            if not _are_close(self.apply(sample.copy()), first_result):
+                raise ValueError(
+                    "the function given to map() no longer gives the values that it gave at first. "
+                    "It runs when rows are read, so it probably sees a variable that has changed "
+                    "since. Give it a value of its own, as in lambda x, order=order: x[:, order]."
+                )
+        self._checked_at = _checkpoint
 
 
 def functions_in(*columns: Rows) -> list[Callable[[Array], Any]]:
@@ -41,28 +88,36 @@ def functions_in(*columns: Rows) -> list[Callable[[Array], Any]]:
 
 
 def mapped(source: Rows, function: Callable[[Array], Any]) -> Transformed:
-    given = source.span(0, min(2, len(source)))
-    first = np.array(function(given.copy()))
-    if first.shape[:1] != (len(given),) or first.dtype.kind not in "biuf":
+    recheck_functions()
+    sample = spread_sample(source, _SAMPLE_ROWS)
+    result = _call(function, sample.copy())
+    if result.shape[:1] != (len(sample),) or result.dtype.kind not in "biuf":
         raise ValueError(
-            f"the function given to map() turned {len(given)} rows into {first.dtype} "
-            f"{first.shape}. It gets a batch, and must return numbers, one row for each."
+            f"the function given to map() turned {len(sample)} rows into {result.dtype} "
+            f"{result.shape}. It gets a batch, and must return numbers, one row for each."
         )
-    checked = UserFunction(function, first.shape[1:], first.dtype.newbyteorder("="))
-    if len(given) == 2 and _mixes_rows(checked, given, first):
-        warn(
-            "The function given to map() gives a row other values when the rest of its batch "
+    checked = UserFunction(function, sample, result)
+    if len(sample) > 1 and _mixes_rows(checked, sample, result):
+        raise ValueError(
+            "the function given to map() gives a row other values when the rest of its batch "
             "changes. It gets a whole batch, so axis 0 counts the rows: flip with x[:, ::-1], not "
-            "np.flipud. Random changes belong in batches(augment=)."
+            "np.flipud, and work out a minimum or a mean beforehand. Random changes belong in "
+            "batches(augment=)."
         )
     return Transformed(source, checked, checked.row_shape, checked.dtype)
 
 
-def _mixes_rows(function: UserFunction, pair: Array, result: Array) -> bool:
-    """Whether a row of the result changes when the other row is replaced."""
+def _mixes_rows(function: UserFunction, sample: Array, result: Array) -> bool:
+    """Whether a row of the result changes when the other rows are replaced by copies of it."""
+    count = len(sample)
     with np.errstate(all="ignore"):
-        again = np.stack([function(pair[[row, row]])[row] for row in (0, 1)])
-        if result.dtype.kind != "f":
-            return not np.array_equal(again, result)
-        rounding = 1e-3 * np.abs(result[np.isfinite(result)]).max(initial=0)
-        return not np.allclose(again, result, 0, rounding, equal_nan=True)
+        alone = [function.apply(sample[[row] * count])[row] for row in range(count)]
+    return not _are_close(np.stack(alone), result)
+
+
+def _are_close(found: Array, expected: Array) -> bool:
+    if expected.dtype.kind != "f":
+        return np.array_equal(found, expected)
+    rounding = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    with np.errstate(all="ignore"):
+        return np.allclose(found, expected, 0, rounding, equal_nan=True)

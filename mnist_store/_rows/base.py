@@ -166,6 +166,22 @@ def owned(array: Array) -> Array:
     return array if flags.writeable and flags.c_contiguous else array.copy()
 
 
+def separate_rows(batch: Array) -> Iterator[Any]:
+    """Each row in memory of its own. A view that is kept would keep the whole batch."""
+    return iter(batch) if batch.ndim == 1 else (row.copy() for row in batch)
+
+
+def spread_sample(rows: Rows, count: int) -> Array:
+    """A copy of a few rows: the first two, and others up to the last, as data is often sorted."""
+    count = max(2, min(count, rows.rows_in(PIECE_BYTES)))
+    if len(rows) <= count:
+        return np.array(rows.span(0, len(rows)))
+    chosen = np.linspace(0, len(rows) - 1, count).astype(np.int64)
+    if count > 2:
+        chosen[1] = 1
+    return np.array(rows.take(chosen))
+
+
 def same_values(first: Rows, second: Rows) -> bool:
     if (first.shape, first.is_text) != (second.shape, second.is_text):
         return False

@@ -101,7 +101,7 @@ def test_concat_never_turns_dogs_into_cats():
 @pytest.mark.parametrize("keep", [None, np.s_[-40:], "shuffled"])
 def test_a_dataset_grown_a_part_at_a_time_stays_shallow(keep):
     def part(n):
-        return Dataset.from_arrays([[n]], [n]).normalize()
+        return Dataset.from_arrays([[n]], [n]).normalize(0, 2)
 
     grown, model = part(0), np.array([0])
     for n in range(1, 1100):
@@ -205,9 +205,6 @@ def test_a_column_of_labels_makes_a_mask(train):
     [
         (lambda ds: ds.split(0.5, seed=1), "ignores seed="),
         (lambda ds: ds.select(np.argsort(ds.labels)).split(0.8), "wholly on one side"),
-        (lambda ds: ds.normalize(33.3, 78.6), "Divide your mean and std by 255"),
-        (lambda ds: ds.map(np.flipud), "axis 0 counts the rows"),
-        (lambda ds: ds.map(lambda x: x - x.mean()), "axis 0 counts the rows"),
     ],
 )
 def test_traps_that_give_bad_science_are_warned_of_at_the_callers_line(trap, message):

@@ -46,6 +46,7 @@ def test_it_cannot_be_written(dataset):
 def test_from_arrays_keeps_it_lazy(train):
     seen = []
     watched = Dataset.from_arrays(*train).map(lambda batch: seen.append(len(batch)) or batch)
+    watched[0]
     seen.clear()
     assert_same(Dataset.from_arrays(watched.images, train[1])[7][0], train[0][7])
     assert seen == [1]

@@ -33,6 +33,7 @@ def test_a_notebook_shows_the_first_images_and_reads_no_others(folder, train):
     counts = []
     store = mnist_store.open(folder)
     watched = store["train"].map(lambda batch: counts.append(len(batch)) or batch)
+    watched[0]
     counts.clear()
     page = watched._repr_html_()
     pictures = [io.BytesIO(base64.b64decode(text)) for text in re.findall('base64,(.*?)"', page)]
