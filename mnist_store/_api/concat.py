@@ -18,8 +18,8 @@ def concat(datasets: Iterable[Dataset], *, by_name: bool = False) -> Dataset:
             lacks are numbered after them.
 
     Raises:
-        ValueError: The datasets do not fit together, one class name has two numbers, or no type
-            holds all values.
+        ValueError: The datasets do not fit together, one class name has two numbers, one label
+            has two names, or no type holds all values.
 
     >>> store = mnist_store.fetch("sample")
     >>> len(mnist_store.concat([store["train"], store["test"]]))

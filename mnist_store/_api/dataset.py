@@ -1,6 +1,7 @@
 """Dataset: the public face of a table. The work is done in the layers below."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,14 +16,16 @@ from mnist_store._loader.batch import Batch
 from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS
 from mnist_store._ops.labels import widened
 from mnist_store._ops.steps import Augment
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import Array, Rows, separate_rows
+from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.views import read_range
 from mnist_store._table import images as image_views
 from mnist_store._table import indexing, splitting
 from mnist_store._table import labels as label_views
 from mnist_store._table.labels import ClassNames, class_names
-from mnist_store._table.lazy import LazyArray, as_rows
+from mnist_store._table.lazy import LazyArray
 from mnist_store._table.table import IMAGES, Table, check_field_name
+from mnist_store._table.user_arrays import as_immutable_rows
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -54,7 +57,10 @@ class Dataset(Indexed):
         classes: ClassNames = None,
         fields: Mapping[str, Any] | None = None,
     ) -> "Dataset":
-        """A dataset over arrays that you have. Nothing is copied, and lazy arrays stay lazy.
+        """A dataset over arrays that you have. Lazy and mapped arrays stay where they are.
+
+        An array in memory is copied, so that you can go on changing yours. One of over 256 MiB is
+        not copied, but made read-only. `with_labels` and `with_fields` do the same.
 
         Args:
             images: Numbers, one image a row: a NumPy, Zarr, Dask or h5py array, or one of ours.
@@ -69,7 +75,7 @@ class Dataset(Indexed):
         >>> pets.labels.tolist(), pets.classes
         ([1, 0, 1], {0: 'cat', 1: 'dog'})
         """
-        bare = cls(Table({IMAGES: as_rows("images", images)}))
+        bare = cls(Table({IMAGES: as_immutable_rows("images", images)}))
         return bare.with_labels(labels, classes=classes).with_fields(**fields or {})
 
     @classmethod
@@ -112,10 +118,11 @@ class Dataset(Indexed):
         )
 
     def __iter__(self) -> Iterator[tuple[Array, Any]]:
-        for images, labels in self.batches(min(256, self._table.images.rows_in(2**20))):
-            if labels is None or labels.ndim == 1:
-                labels = [None] * len(images) if labels is None else labels.tolist()
-            yield from zip(images, labels, strict=True)
+        images, labels = self._table.images, self._table.labels
+        expect_pass([images] if labels is None else [images, labels], len(self), False)
+        each_image = (image for piece in images.pieces() for image in separate_rows(piece))
+        each_label = repeat(None, len(self)) if labels is None else label_views.each(labels)
+        yield from zip(each_image, each_label, strict=True)
 
     def __repr__(self) -> str:
         return f"<Dataset: {self._table.summary()}>"
@@ -288,7 +295,7 @@ class Dataset(Indexed):
         >>> train.with_labels(train.labels % 2, classes=["even", "odd"])[0][1]
         1
         """
-        rows = None if labels is None else as_rows("labels", labels, text=True)
+        rows = None if labels is None else as_immutable_rows("labels", labels, text=True)
         return Dataset(label_views.with_labels(self._table, rows, class_names(classes)))
 
     def with_fields(self, /, **arrays: Any) -> "Dataset":
@@ -302,20 +309,24 @@ class Dataset(Indexed):
         >>> int(train.select([999]).fields["writer"][0])
         99
         """
-        changes = {
-            check_field_name(name): None if values is None else as_rows(name, values, text=True)
-            for name, values in arrays.items()
-        }
+        changes: dict[str, Rows | None] = {}
+        for name, values in arrays.items():
+            check_field_name(name)
+            changes[name] = None if values is None else as_immutable_rows(name, values, text=True)
         return Dataset(self._table.with_columns(changes))
 
     def normalize(
         self, mean: float | Sequence[float] = 0.0, std: float | Sequence[float] = 1.0
     ) -> "Dataset":
-        """`(x / 255 - mean) / std` in float32. Float images are not divided by 255 again.
+        """`(x / 255 - mean) / std` in float32. Floats and booleans are not divided by 255.
 
         Args:
             mean: One number, or one for each channel, on the scale from 0 to 1.
             std: The same, and not zero.
+
+        Raises:
+            ValueError: They are plainly for pixels on another scale, as the defaults are for 16-bit
+                pictures, or a mean of 33 is for bytes.
 
         >>> float(mnist_store.fetch("sample")["train"].normalize(0.5, 0.5)[0][0].min())
         -1.0
@@ -323,7 +334,7 @@ class Dataset(Indexed):
         return Dataset(image_views.normalize(self._table, mean, std))
 
     def to_uint8(self) -> "Dataset":
-        """Floats from 0 to 1 as rounded bytes. Other values are refused when they are read.
+        """Floats from 0 to 1, or booleans, as rounded bytes. Other floats are refused when read.
 
         >>> mnist_store.Dataset.from_arrays([[0.0, 0.5, 1.0]]).to_uint8()[0][0].tolist()
         [0, 128, 255]
@@ -413,9 +424,15 @@ class Dataset(Indexed):
     ) -> "Dataset":
         """Apply your own functions, which must be deterministic and treat each row on its own.
 
+        They run when rows are read, in the thread that reads, and never two calls at once.
+
         Args:
             images: Gets a batch of images of any length, and returns one row for each.
             labels: The same for labels. The class names are dropped.
+
+        Raises:
+            ValueError: A function is seen to mix rows. Reading raises it too, if a function is seen
+                to have changed, as a lambda does that uses a loop's variable.
 
         >>> train = mnist_store.fetch("sample")["train"]
         >>> train.map(lambda x: x[:, ::2, ::2], lambda y: y > 4)

@@ -27,6 +27,7 @@ from mnist_store._rows.composing import subset
 from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
+from mnist_store._rows.user_memmap import MemmapRows
 from mnist_store._storage import atomic
 from mnist_store._storage.credentials import Entrusted
 from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
@@ -41,6 +42,7 @@ _RESUMABLE_SHARDS = 8
 _TASKS_IN_FLIGHT = 1024
 _FILES_AT_ONCE = 8
 _LONGEST_NAME = 200
+_USERS_ARRAYS = ArrayRows, MemmapRows, SliceableRows
 
 
 class Task(NamedTuple):
@@ -147,7 +149,8 @@ class Conversion:
                 seals[task] = seal
                 advance(self._nbytes(task))
         waiting = sorted((t for t in tasks if t not in seals), key=self._nbytes, reverse=True)
-        each(run, waiting, threads)
+        # A user's function is called in the user's own thread.
+        each(run, waiting, 1 if functions_in(*self._sources.values()) else threads)
         # Only now: an object store is written in plain view, and a missing shard reads as zeros.
         metadata = inner_metadata(self._sources)
         each(
@@ -238,7 +241,7 @@ class Conversion:
         try:
             for task in tasks:
                 rows, most = self._rows(task), _TASKS_IN_FLIGHT
-                if any(type(node) in (ArrayRows, SliceableRows) for node in rows.walk()):
+                if any(type(node) in _USERS_ARRAYS for node in rows.walk()):
                     # Workers cannot reach a user's arrays, so each gets its own rows and no more.
                     rows, most = _detached(rows), 4 * cores()
                 while len(pending) >= most:
@@ -304,6 +307,8 @@ def compressed(sharding: Sharding, rows: Rows, advance: Advance) -> Iterator[Ite
     compress, chunk_rows = codecs.codec(sharding.codec, is_small).compress, sharding.chunk_rows
     # Few shards would leave cores idle, at the latest when the shorter ones are done.
     threads = max(1, min(cores(), 2 * cores() // sharding.shard_count))
+    if functions_in(rows):  # then no other shard is being written
+        threads = cores()
     step = chunk_rows * max(1, rows.rows_in(PIECE_BYTES) // chunk_rows)
     pieces = rows.pieces(step)
     if rows.array is not None and sharding.shape[0] * rows.row_bytes <= SMALL_FILE_BYTES:

@@ -13,8 +13,8 @@ from mnist_store._base.text import counted, printable
 from mnist_store._inspect.classes import Classes
 from mnist_store._inspect.drawing import Pictures
 from mnist_store._rows.base import Indices
-from mnist_store._table.lazy import as_rows
 from mnist_store._table.table import Table
+from mnist_store._table.user_arrays import as_rows
 
 MOST_SHOWN = 2500
 USUALLY_SHOWN = 40

@@ -7,6 +7,7 @@ import numpy as np
 
 from mnist_store._base.progress import Advance, ignore
 from mnist_store._inspect.classes import Classes
+from mnist_store._ops.views import divisor
 from mnist_store._table.table import Table
 
 # As float64, a piece of this many values stays in the processor's cache.
@@ -35,7 +36,7 @@ def stats(table: Table) -> Stats:
 
 
 def scale_of(table: Table) -> int:
-    return 1 if table.images.dtype.kind == "f" else 255
+    return divisor(table.images.dtype)
 
 
 def moments(table: Table, advance: Advance) -> tuple[tuple[float, ...], tuple[float, ...]]:

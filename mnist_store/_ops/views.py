@@ -12,6 +12,11 @@ from mnist_store._rows.base import Array
 _TOP = np.array(255, np.float32)
 
 
+def divisor(dtype: np.dtype[Any]) -> int:
+    """What `Normalize` first divides by."""
+    return 255 if dtype.kind in "iu" else 1
+
+
 @dataclass(frozen=True)
 class Closing:
     """A view that augmentation comes before, if nothing else follows it."""
@@ -32,7 +37,7 @@ class Normalize(Closing):
         """It takes a single image too."""
         # One allocation, then in place: a second temporary makes the allocator fault pages again.
         result = batch.astype(np.float32, order="C")
-        if batch.dtype.kind != "f":
+        if batch.dtype.kind in "iu":
             result /= _TOP
         mean, std = self._arrays
         if mean is not None:
@@ -168,11 +173,10 @@ def _resampled(batch: Array, axis: int, length: int, dtype: type[np.floating]) -
 
 
 def to_uint8(batch: Array) -> Array:
-    is_float = batch.dtype.kind == "f"
-    top = 1 if is_float else 255
+    top = 255 if batch.dtype.kind in "iu" else 1
     if batch.size and not 0 <= batch.min() <= batch.max() <= top:
         raise ValueError(
             f"to_uint8() takes {batch.dtype} values from 0 to {top}, but these run from "
             f"{batch.min()} to {batch.max()}. Rescale them first, with map()."
         )
-    return (np.rint(batch * np.float32(255)) if is_float else batch).astype(np.uint8)
+    return (np.rint(batch * np.float32(255)) if top == 1 else batch).astype(np.uint8)

@@ -9,7 +9,7 @@ from mnist_store._ops.labels import Renumber
 from mnist_store._rows.base import Rows
 from mnist_store._rows.composing import joined
 from mnist_store._rows.views import transformed
-from mnist_store._table.labels import distinct, extended, renumbered
+from mnist_store._table.labels import distinct, extended, renumbered, shared_classes
 from mnist_store._table.table import IMAGES, LABELS, PATH, Table
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
@@ -28,7 +28,6 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         classes = _merged_by_number(tables)
     shared = _shared_fields(tables)
     left_out = {name for table in tables for name in (*table.fields, *table.left_out)} - shared
-    has_clashed = classes is None and any(table.classes for table in tables)
     names = [name for name in first.columns if name in (IMAGES, LABELS) or name in shared]
     return Table(
         {name: _joined_column(name, tables) for name in names},
@@ -37,7 +36,6 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         tuple(dict.fromkeys(rows for table in tables for rows in table.store_labels)),
         all(table.is_numbered_by_us for table in tables) and not by_name,
         frozenset(left_out),
-        has_clashed or any(table.has_lost_classes for table in tables),
     )
 
 
@@ -113,7 +111,7 @@ def _check_one_number_each(tables: Sequence[Table]) -> None:
         for number, name in table.names.items():
             in_table.setdefault(name, set()).add(number)
         for name, found in in_table.items():
-            if numbers.setdefault(name, found).isdisjoint(found) and table.labels is not None:
+            if numbers.setdefault(name, found).isdisjoint(found):
                 raise ValueError(
                     f"the class {name!r} is {min(numbers[name])} in one dataset and {min(found)} "
                     "in another. Pass by_name=True to match the classes by their names."
@@ -121,16 +119,18 @@ def _check_one_number_each(tables: Sequence[Table]) -> None:
 
 
 def _merged_by_number(tables: Sequence[Table]) -> dict[int, str] | None:
+    if tables[0].labels is None:
+        return shared_classes({str(n): table for n, table in enumerate(tables)})
     _check_one_number_each(tables)
     pairs = sorted({pair for table in tables for pair in table.names.items()})
     classes = dict(pairs)
     if clashes := [number for number, name in pairs if classes[number] != name]:
         meanings = [name for number, name in pairs if number == clashes[0]]
-        warn(
-            f"Label {clashes[0]} means {listed(meanings)} in different datasets, so concat gives "
-            "no class names. Pass by_name=True to keep the classes apart."
+        raise ValueError(
+            f"label {clashes[0]} means {listed(meanings)} in different datasets. If those are "
+            "different classes, use concat([a, b], by_name=True). If they are one class, use "
+            "concat([a, b.with_labels(b.labels, classes=a.classes)])."
         )
-        return None
     for table in tables:
         if classes and not table.classes and table.labels is not None:
             _check_plain_numbers(table.labels, classes)

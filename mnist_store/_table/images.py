@@ -1,17 +1,19 @@
 """Views of a table's images."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mnist_store._base.errors import warn
 from mnist_store._ops import user, views
-from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.base import Array, Indices, Rows, spread_sample
 from mnist_store._rows.composing import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset, Transformed, transformed
 from mnist_store._table.table import IMAGES, Table, channel_side
+
+_SAMPLE_ROWS = 8
 
 
 def apply(table: Table, step: Callable[[Array], Array], **traits: Any) -> Table:
@@ -31,13 +33,7 @@ def normalize(table: Table, mean: Any, std: Any) -> Table:
     )
     if not all(step.std):
         raise ValueError("std must not be zero.")
-    if table.images.dtype == np.uint8 and max(step.mean) > 1:
-        warn(
-            f"normalize() divides by 255 before it subtracts the mean, so a mean of {mean} lies "
-            "above every pixel. Divide your mean and std by 255."
-        )
-    if table.images.dtype.kind == "f" and max(*step.mean, *step.std) <= 1:
-        _check_scale(table.images)
+    _check_scale(table.images, step)
     return apply(table, step, channels=channels)
 
 
@@ -63,12 +59,38 @@ def source_rows(table: Table, chosen: Indices) -> Indices:
     return chosen
 
 
-def _check_scale(floats: Rows) -> None:
-    first = floats.span(0, min(1, len(floats)))
-    if first.max(initial=0) > 127 and first.max() <= 255 and first.min() >= 0:
-        warn(
-            "normalize() does not divide floats by 255, and these seem to run from 0 to 255. "
-            "Multiply your mean and std by 255, as in normalize(0, 255)."
+def _check_scale(images: Rows, step: views.Normalize) -> None:
+    """Refuse a mean and a deviation that were meant for pixels on another scale."""
+    divisor = views.divisor(images.dtype)
+    mean, std = max(step.mean), max(map(abs, step.std))
+    if images.dtype in (np.uint8, np.bool_):
+        highest, spread = 1.0, 0.0
+    else:
+        sample = spread_sample(images, _SAMPLE_ROWS).astype(np.float64)
+        sample = sample[np.isfinite(sample)] / divisor
+        if not sample.any():
+            return
+        highest, spread = float(np.abs(sample).max()), float(sample.std())
+
+    # Floats above 1 may be standardized, but those hardly reach 32.
+    is_high = highest > (1 if divisor == 255 else 32)
+    is_measured = std != 1 and spread < 2 * std
+    if is_high and max(mean, std) <= 1 and not is_measured:
+        top = highest * divisor
+        white = next((2**bits - 1 for bits in (8, 12, 16) if top < 2**bits), math.ceil(top))
+        factor = f"{white} / 255" if divisor == 255 else str(white)
+        raise ValueError(
+            f"these {images.dtype} pixels reach {top:g}, and normalize() would leave that at "
+            f"{highest:g}, not near 1. If white is {white}, multiply your mean and std by "
+            f"{factor}, as in normalize(0, {factor}). Or pass the mean and std of stats()."
+        )
+    # A few rows may be darker than the rest, but bytes have a known top.
+    limit = max(1, highest) * (1 if images.dtype in (np.uint8, np.bool_) else 8)
+    if mean > limit or std > 8 * max(1, highest):
+        raise ValueError(
+            f"a mean of {mean:g} and a std of {std:g} are too large for {images.dtype} pixels that "
+            f"normalize() takes to run up to {max(1, highest):g}. If they are on the scale from 0 "
+            "to 255, divide them by 255. Or pass the mean and std of stats()."
         )
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.errors import warn
 from mnist_store._rows.base import Indices
 
-_FEWEST_IN_MASK = 16
+# Among fewer rows, a random choice could be all 0s and 1s by chance.
+_FEWEST_IN_MASK = 10
 
 
 def is_integer(key: Any) -> bool:
@@ -52,7 +52,10 @@ def row_numbers(key: Any, length: int) -> Indices:
         return np.empty(0, np.int64)
     lowest, highest = int(chosen.min()), int(chosen.max())
     row_number(lowest if lowest < -length else highest, length)  # or it raises
-    if (lowest, highest) == (0, 1) and len(chosen) == length > _FEWEST_IN_MASK:
-        warn("These 0s and 1s are taken as row numbers. If they are a mask, pass mask == 1.")
+    if lowest >= 0 and highest <= 1 and len(chosen) == length >= _FEWEST_IN_MASK:
+        raise ValueError(
+            f"these {length:,} numbers are all 0 or 1, so they look like a mask. For a mask, pass "
+            "mask == 1. To repeat the first two rows, choose from select([0, 1])."
+        )
     numbers = chosen.astype(np.int64)
     return numbers % length if lowest < 0 else numbers

@@ -13,7 +13,7 @@ from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
 from mnist_store._ops import user
 from mnist_store._ops.labels import Column, OneHot, Renumber, narrowest, widened
-from mnist_store._rows.base import Array, Rows, stored
+from mnist_store._rows.base import Array, Rows, separate_rows, stored
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import transformed
 from mnist_store._table.table import LABELS, Splits, Table
@@ -91,6 +91,12 @@ def extended(classes: dict[int, str], names: Iterable[str]) -> dict[int, str]:
     known = set(classes.values())
     new = (name for name in dict.fromkeys(names) if name not in known)
     return classes | dict(enumerate(new, max(classes, default=-1) + 1))
+
+
+def each(labels: Rows) -> Iterator[Any]:
+    """The labels one by one, as `dataset[i]` gives them."""
+    for piece in labels.pieces():
+        yield from piece.tolist() if piece.ndim == 1 else separate_rows(widened(piece))
 
 
 def distinct(labels: Rows) -> set[Any]:

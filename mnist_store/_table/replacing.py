@@ -58,13 +58,8 @@ def _check_fields(split: str, lost: Set[str]) -> None:
 
 
 def fitted(name: str, table: Table, before: Splits) -> Table:
-    """`concat` may lose something with a warning, but an archive is often the only copy."""
+    """`concat` may lose a field with a warning, but an archive is often the only copy."""
     old = before.get(name)
-    if table.has_lost_classes:
-        raise ValueError(
-            f"the rows joined for {name!r} have different class names for one label. Join them "
-            "with concat(..., by_name=True)."
-        )
     has_paths = old is not None and PATH in old.columns
     _check_fields(name, table.left_out if has_paths else table.left_out - {PATH})
     if old is not None:

@@ -34,8 +34,6 @@ class Table:
     """Whether the labels were text, so that their numbers mean nothing of themselves."""
     left_out: frozenset[str] = frozenset()
     """The fields that a join lost."""
-    has_lost_classes: bool = False
-    """Whether a join lost the class names to a clash."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -96,8 +94,6 @@ class Table:
                 )
         merged = {IMAGES: None, LABELS: None, **self.columns, **changes}
         columns = {name: rows for name, rows in merged.items() if rows is not None}
-        if LABELS in changes and traits.get("classes") is not None:
-            traits["has_lost_classes"] = False
         return replace(self, columns=columns, left_out=self.left_out - changes.keys(), **traits)
 
     def only(self, names: Iterable[str]) -> "Table":

@@ -152,8 +152,17 @@ def test_concat_widens_labels_and_keeps_names_that_agree():
     b = Dataset.from_arrays(images, np.int32([300]), classes={300: "b"})
     assert_same(concat([a, b]).labels, np.int32([1, 300]))
     assert concat([a, b]).classes == {1: "a", 300: "b"}
-    with pytest.warns(mnist_store.DataWarning, match="Label 1 means 'a', 'z'"):
-        assert concat([a, Dataset.from_arrays(images, [1], classes={1: "z"})]).classes is None
+
+
+def test_concat_refuses_a_label_with_two_names_and_both_remedies_work():
+    images = np.zeros((2, 2))
+    a = Dataset.from_arrays(images, [0, 1], classes=["zero", "one"])
+    b = Dataset.from_arrays(images, [0, 1], classes=["shirt", "bag"])
+    with pytest.raises(ValueError, match=r"label 0 means 'shirt', 'zero'.*by_name.*with_labels"):
+        concat([a, b])
+    assert concat([a, b], by_name=True).labels.tolist() == [0, 1, 2, 3]
+    same = concat([a, b.with_labels(b.labels, classes=a.classes)])
+    assert (same.labels.tolist(), same.classes) == ([0, 1, 0, 1], {0: "zero", 1: "one"})
 
 
 @pytest.mark.parametrize(
@@ -186,10 +195,36 @@ def test_a_label_function_meets_only_the_subsets_labels(folder, train):
     assert swapped.labels.tolist() == (1 - train[1][train[1] < 2]).tolist()
 
 
-def test_a_mask_of_numbers_and_floats_up_to_255_are_warned_of(train):
-    dataset = Dataset.from_arrays(train[0].astype(np.float32), train[1])
-    with pytest.warns(mnist_store.DataWarning, match="pass mask == 1"):
-        dataset.select((train[1] == 3).astype(np.uint8))
-    with pytest.warns(mnist_store.DataWarning, match="does not divide floats"):
-        dataset.normalize(0.1307, 0.3081)
-    assert_same(dataset.normalize(0, 255).images, train[0] / np.float32(255))
+@pytest.mark.parametrize("label", [3, 77])
+def test_a_mask_of_numbers_is_refused(train, label):
+    dataset = Dataset.from_arrays(*train)
+    with pytest.raises(ValueError, match="pass mask == 1"):
+        dataset.select((train[1] == label).astype(np.uint8))
+    assert len(dataset.select([0, 1]).select((train[1] == label).astype(int))) == 300
+
+
+@pytest.mark.parametrize(
+    ("convert", "refused", "remedy"),
+    [
+        (lambda x: x.astype("f4"), (0.1307, 0.3081), (0, 255)),
+        (lambda x: np.concatenate([x[:2] * 0, x[2:]]).astype("f8"), (), (0, 255)),
+        (lambda x: x.astype("u2") * 257, (), (0, 65535 / 255)),
+        (lambda x: x.astype("u2") * 257, (0.5, 0.5), (0, 65535 / 255)),
+        (lambda x: x.astype("i8"), (33, 78), ()),
+        (lambda x: x, (33, 78), ()),
+        (lambda x: x, (0, 255), ()),
+        (lambda x: x / 255, (33, 78), ()),
+        (lambda x: x > 127, (33, 78), ()),
+    ],
+)
+def test_normalize_refuses_another_scale_and_else_makes_white_one(train, convert, refused, remedy):
+    dataset = Dataset.from_arrays(convert(train[0]))
+    with pytest.raises(ValueError, match="mean and std"):
+        dataset.normalize(*refused)
+    assert dataset.normalize(*remedy).images.max() == pytest.approx(1)
+    stats = dataset.stats()
+    assert dataset.normalize(stats.mean, stats.std).images.std() == pytest.approx(1, abs=1e-3)
+
+
+def test_white_booleans_are_white_bytes():
+    assert Dataset.from_arrays([[True, False]]).to_uint8()[0][0].tolist() == [255, 0]

@@ -19,8 +19,8 @@ from mnist_store._rows.base import Array, Rows, origins
 from mnist_store._storage import atomic
 from mnist_store._storage.destination import check_destination, create
 from mnist_store._storage.paths import PathLike, absolute
-from mnist_store._table.lazy import as_rows
 from mnist_store._table.table import Splits
+from mnist_store._table.user_arrays import as_rows
 
 _MOST_ROWS = 2**32 - 1
 _TYPE_WORDS = {
