@@ -6,6 +6,9 @@ for images, labels in store["train"].normalize().batches(256, shuffle=True): ...
 mnist_store.convert(store, "mnist.zarr")
 """
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from mnist_store._api.audit import audit
 from mnist_store._api.browse import Viewer, browse
 from mnist_store._api.concat import concat
@@ -84,3 +87,15 @@ for _public in (
     Batch,
 ):
     _public.__module__ = __name__
+
+if _TYPE_CHECKING:
+    from mnist_store import augment as augment
+    from mnist_store import compat as compat
+    from mnist_store import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """The submodules are imported when they are first used."""
+        if name not in ("augment", "compat", "torch"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _import_module(f"{__name__}.{name}")

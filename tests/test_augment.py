@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mnist_store import Dataset, DataWarning, augment
+from tests.support import processes
 from tests.support.files import assert_same, sample
 
 X, Y = (array[:120] for array in sample())
@@ -222,3 +223,21 @@ def test_masks_that_would_not_move_with_their_images_are_warned_of():
 def test_mixing_takes_one_label_a_row_in_any_shape():
     loader = Dataset.from_arrays(X, Y.reshape(-1, 1, 1, 1)).batches(8, augment=augment.MixUp())
     assert next(iter(loader)).labels.shape == (8, 10)
+
+
+def test_every_perspective_gives_a_picture():
+    white = Dataset.from_arrays(np.full((3000, 4, 4), 255, np.uint8))
+    images, _ = next(iter(white.batches(3000, seed=0, augment=augment.RandomPerspective(1, 1))))
+    assert images.shape == (3000, 4, 4)
+    assert 0 < images.mean() < 255
+
+
+def test_a_users_step_may_live_in_a_module_whose_name_begins_with_torch():
+    flip = type("Flip", (), {"__call__": lambda _, x, rng: x[:, ::-1], "__module__": "torch_utils"})
+    batch = next(iter(Dataset.from_arrays([[1, 2]]).batches(1, augment=flip())))
+    assert batch.images.tolist() == [[2, 1]]
+
+
+def test_the_submodules_are_attributes_of_the_package():
+    code = "print(mnist_store.augment.Cutout.__name__, mnist_store.compat.__name__)"
+    assert processes.run(code) == "Cutout mnist_store.compat"

@@ -69,7 +69,7 @@ class Recipe:
         if self.masks and any(moves[1:]):
             raise ValueError(f"{self.masks[0]!r} cannot follow steps after a mixer. Put that last.")
         if any(moves) and LABELS not in self.masks:
-            _check_not_masks(table)
+            _check_not_masks(table, size)
         self._one_hot = self._check_mixers(table, axis)
 
     def images(
@@ -171,7 +171,7 @@ def _matched(items: list[Any], pictures: Rows, axis: int | None) -> tuple[list[A
     is_bytes, found = pictures.dtype == np.uint8, []
     run = start = Run("picture" if is_bytes else "stored")
     for item in (step for given in items for step in flattened(given)):
-        if not type(item).__module__.startswith("torch"):
+        if type(item).__module__.partition(".")[0] not in ("torch", "torchvision"):
             found.append(item)
             continue
         try:
@@ -192,12 +192,23 @@ def _matched(items: list[Any], pictures: Rows, axis: int | None) -> tuple[list[A
     return found, [] if run.form == start.form else closing_views(run, axis)
 
 
-def _check_not_masks(table: Table) -> None:
-    if table.labels is not None and sum(size > 1 for size in table.labels.shape[1:]) > 1:
-        warn(
-            f"The labels have rows of shape {table.labels.shape[1:]}, as masks do, but not the "
-            "pictures' height and width first. So augment= moves only the images' pixels."
+def _check_not_masks(table: Table, size: tuple[int, ...]) -> None:
+    """Labels that are masks in all but their layout would be left behind by their pictures."""
+    shape = () if table.labels is None else table.labels.shape[1:]
+    if sum(length > 1 for length in shape) < 2:
+        return
+    height, width = size
+    sides = (shape[:2], shape[-2:])
+    if any(rows * width == columns * height and 16 * rows >= height for rows, columns in sides):
+        raise ValueError(
+            f"the labels have rows of shape {shape}, as masks do, but do not begin with the "
+            f"pictures' {height}x{width}, so augment= cannot move them along. Give them that "
+            "layout with map(labels=...). If they are no masks, flatten them."
         )
+    warn(
+        f"The labels have rows of shape {shape}, which are not masks of these pictures. So "
+        "augment= moves only the images' pixels."
+    )
 
 
 def _is_function(item: object) -> bool:

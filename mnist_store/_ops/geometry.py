@@ -45,9 +45,16 @@ def perspective(size: tuple[int, int], corners: Array) -> list[Any]:
     for axis in range(2):
         system[:, :, axis, 3 * axis : 3 * axis + 2], system[:, :, axis, 3 * axis + 2] = corners, 1
         system[:, :, axis, 6:] = -old[:, [axis]] * corners
-    nudge = 1e-9 * np.eye(8)  # for corners that fall on one line
+    matrices = system.reshape(-1, 8, 8)
     known = np.broadcast_to(old.reshape(8, 1), (len(corners), 8, 1))
-    solved = np.linalg.solve(system.reshape(-1, 8, 8) + nudge, known).astype(np.float32)
+    # No perspective puts three corners on one line. Such a picture stays as it is.
+    edges = np.roll(corners, -1, 1) - corners
+    following = np.roll(edges, -1, 1)
+    turns = edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+    is_solvable = turns.all(1) & (np.linalg.slogdet(matrices).sign != 0)
+    identity = np.array([1, 0, 0, 0, 1, 0, 0, 0], np.float32)
+    solved = np.tile(identity.reshape(8, 1), (len(corners), 1, 1))
+    solved[is_solvable] = np.linalg.solve(matrices[is_solvable], known[is_solvable])
     ys, xs = np.indices(size, np.float32).reshape(2, 1, -1) + np.float32(0.5)
     a, b, c, d, e, f, g, h = solved.swapaxes(0, 1)
     with np.errstate(all="ignore"):

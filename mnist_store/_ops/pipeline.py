@@ -25,6 +25,10 @@ _LEAST_BYTES_A_THREAD = 2**22
 _LEAST_SPREAD_BYTES = _LEAST_BYTES_A_THREAD // 8
 _GROUP_BYTES_A_THREAD = 4 * 2**20
 _LONE_GROUP_BYTES = 2**21
+_PLAIN_VALUES = 2**18
+
+# One pool for all pipelines, so that idle ones hold nothing.
+_memory = Recycler()
 
 
 def peeled(images: Rows, channel_axis: int | None) -> tuple[Rows, int | None, list[Any]]:
@@ -90,7 +94,6 @@ class Pipeline:
                 np.resize(np.array(values, np.float32), self._made.channels)
                 for values in (view.mean, view.std)
             ]
-        self._memory = Recycler()
         # Without steps the work waits for memory. On some CPUs a second core only adds traffic.
         self._is_spread = Quickest([True] if steps else [True, False])
 
@@ -150,7 +153,7 @@ class Pipeline:
     ) -> list[Array]:
         """Threads end before any batch is handed out, so none competes with a model."""
         made = [
-            self._memory.array((stop - start, *self.row_shape), self.dtype)
+            _memory.array((stop - start, *self.row_shape), self.dtype)
             for start, stop in pairwise(edges)
         ]
         steps = tuple([primitive.cut(first, len(indices)).compiled() for primitive in primitives])
@@ -170,6 +173,17 @@ class Pipeline:
         return made
 
     def run_plain(self, batch: Array, primitives: Sequence[Primitive], first: int = 0) -> Array:
+        """In NumPy, and in pieces, because a step's temporaries are many times its pictures."""
+        step = max(1, _PLAIN_VALUES // max(1, math.prod(self._shape), math.prod(self.row_shape)))
+        if not primitives or len(batch) <= step:
+            return self._plain_piece(batch, primitives, first)
+        result = np.empty((len(batch), *self.row_shape), self.dtype)
+        for start in range(0, len(batch), step):
+            piece = batch[start : start + step]
+            result[start : start + step] = self._plain_piece(piece, primitives, first + start)
+        return result
+
+    def _plain_piece(self, batch: Array, primitives: Sequence[Primitive], first: int) -> Array:
         if primitives and len(batch):
             planes = ChannelsFirst(self._axis)(batch)
             for primitive in primitives:

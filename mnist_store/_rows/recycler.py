@@ -5,6 +5,8 @@ The allocator would hand large blocks back to the kernel, and then fault their p
 
 import math
 import weakref
+from collections import OrderedDict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,27 +22,33 @@ _MOST_BYTES = 2**27
 class Recycler:
     def __init__(self) -> None:
         self._returned: list[weakref.ref[Array]] = []
-        self._lent: dict[int, tuple[weakref.ref[Array], memoryview]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Recycler, ()
+        self._lent = OrderedDict[int, tuple[weakref.ref[Array], memoryview]]()
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         count = math.prod(shape)
         nbytes = count * dtype.itemsize
-        held = len(self._lent) - len(self._returned)
-        if nbytes < _LEAST_BYTES or held * nbytes > _MOST_BYTES:
+        if not _LEAST_BYTES <= nbytes <= _MOST_BYTES:
             return np.empty(shape, dtype)
-        try:
-            _, block = self._lent.pop(id(self._returned.pop()))
-        except IndexError:
-            block = memoryview(b"")
-        if len(block) < nbytes:
-            spacious = np.empty(nbytes + _ALIGNMENT, np.uint8)
-            block = spacious[-spacious.ctypes.data % _ALIGNMENT :].data
+        block = self._returned_block(nbytes) or self._new_block(nbytes)
         # NumPy makes every later view refer to this one, as the memory is not its own.
         whole = np.frombuffer(block, dtype, count)
         # The callback must not be Python code, in which a Ctrl-C would be raised and then ignored.
         watch = weakref.ref(whole, self._returned.append)
         self._lent[id(watch)] = watch, block
         return whole.reshape(shape)
+
+    def _returned_block(self, nbytes: int) -> memoryview | None:
+        """One that does not fit is freed. A far larger one would be wasted on a kept batch."""
+        try:
+            _, block = self._lent.pop(id(self._returned.pop()))
+        except LookupError:
+            return None
+        return block if nbytes <= len(block) <= 2 * nbytes + _ALIGNMENT else None
+
+    def _new_block(self, nbytes: int) -> memoryview:
+        # Forget the oldest blocks. They are freed now, or when their holders let go.
+        with suppress(KeyError):
+            while len(self._lent) * nbytes > _MOST_BYTES:
+                self._lent.popitem(last=False)
+        spacious = np.empty(nbytes + _ALIGNMENT, np.uint8)
+        return spacious[-spacious.ctypes.data % _ALIGNMENT :].data
