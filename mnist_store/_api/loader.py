@@ -71,7 +71,7 @@ class Loader(Epochs):
                     raise IndexError(index)
                 is_plain = not loader._settings.shuffle
                 if self._given in (0, len(self)) or (is_plain and index != self._given):
-                    start = loader._schedule(self._number, 0).edge(index) if is_plain else 0
+                    start = loader._schedule(len(loader._table), 0).edge(index) if is_plain else 0
                     self._batches = loader._epoch(self._number, start).batches()
                     self._given = index if is_plain else 0
                 self._given += 1

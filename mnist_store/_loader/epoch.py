@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
 from mnist_store._ops.labels import widened
 from mnist_store._ops.shuffling import derive
+from mnist_store._ops.user import functions_in
 from mnist_store._rows.base import Array, Indices, Rows, origins, owned, stored
 from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.composing import subset
@@ -28,6 +29,8 @@ _MOST_STAGE_ROWS = 2**16
 _STEPS_AT_ONCE = 4096
 # Two stages are held while reading ahead. Above this size that would cost too much memory.
 _AHEAD_BYTES = 128 * 2**20
+# Fields do not count towards the size of a window. What exceeds this is read for each batch.
+_MOST_FIELD_BYTES = 96 * 2**20
 # Rows up to this size, as labels are, cost less to take once a stage than once a batch.
 _SMALL_ROW_BYTES = 16
 
@@ -153,18 +156,34 @@ class Epoch:
 
     def _stage(self, plan: _Plan) -> _Stage:
         (positions, indices), columns = plan, dict(self.table.columns)
+        too_wide = self._fields_too_wide(len(indices))
 
         def stage(name: str) -> None:
             rows = columns[name]
             is_near = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
-            columns[name] = subset(rows, indices) if is_near else rows.stage(indices)
+            is_read_later = is_near or name in too_wide
+            columns[name] = subset(rows, indices) if is_read_later else rows.stage(indices)
 
         each(stage, list(columns), len(columns) if self._is_remote else 1)  # to wait only once
         for name, rows in self.table.columns.items():
-            if name != IMAGES and rows.widest_row_bytes <= _SMALL_ROW_BYTES:
+            is_small = name != IMAGES and rows.widest_row_bytes <= _SMALL_ROW_BYTES
+            if is_small and not functions_in(rows):  # this may not be the user's thread
                 values = columns[name].span(0, len(indices))
                 columns[name] = ArrayRows(widened(values) if name == LABELS else values)
         return _Stage(positions, indices, columns)
+
+    def _fields_too_wide(self, count: int) -> set[str]:
+        """Those for which a stage of so many rows has no room, once the narrower ones are in."""
+        widths = {name: rows.widest_row_bytes for name, rows in self.table.fields.items()}
+        names = sorted(widths, key=widths.__getitem__)
+        totals = accumulate(widths[name] * count for name in names)
+        fitting = sum(total <= _MOST_FIELD_BYTES for total in totals)
+        return set(names[fitting:])
+
+    def _field(self, rows: Rows, start: int, stop: int) -> Array:
+        if self.order.is_scattered or rows.is_at_hand():
+            return owned(rows.span(start, stop))
+        return owned(rows.gather(np.arange(start, stop)))  # which leaves no pages mapped
 
     def _batches(self, steps: range, stage: _Stage, edges: list[int]) -> Iterator[Any]:
         key, columns = derive(self.seed, self.number, "augment"), stage.columns
@@ -187,7 +206,7 @@ class Epoch:
             if self.with_indices:
                 indices = stage.indices[start:stop].copy()
             if self.fields is not None:
-                fields = {name: owned(columns[name].span(start, stop)) for name in self.fields}
+                fields = {name: self._field(columns[name], start, stop) for name in self.fields}
             if not is_plain:
                 positions = stage.positions[start:stop]
                 labels = self._moved(LABELS, labels, positions, views)
@@ -204,8 +223,12 @@ class Epoch:
         is_mask = any(name in recipe.masks for recipe in self.recipes)
         return moved if self.has_views and is_mask else moved[0]
 
+    def key_of(self, step: int) -> int:
+        """For the draws of a user's function. A resumed epoch has the same for the same batch."""
+        return derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
+
     def _finished(self, views: list[Array], step: int) -> Any:
-        key = derive(self.seed, self.number, self.schedule.edge(step), self.schedule.rank)
+        key = self.key_of(step)
         finished = tuple(
             recipe.finished(images, derive(key, n) if n else key)
             for n, (recipe, images) in enumerate(zip(self.recipes, views, strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
-from mnist_store._loader import order
+from mnist_store._loader import order, ranks
 from mnist_store._loader.epoch import Epoch
 from mnist_store._loader.recipe import recipes
 from mnist_store._loader.schedule import Schedule
@@ -20,6 +20,7 @@ from mnist_store._loader.weights import digest, running_totals
 from mnist_store._ops.augment.policies import Views
 from mnist_store._ops.shuffling import derive
 from mnist_store._ops.steps import Augment
+from mnist_store._ops.user import recheck_functions
 from mnist_store._rows.base import stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._rows.views import Transformed
@@ -38,6 +39,9 @@ FIRST_RANK, ONE_PROCESS = _Default(0), _Default(1)
 
 class Epochs:
     """All that a `Loader` does, but for what needs the layers above."""
+
+    _positions: int | None
+    """How many rows the sampler gave for the current or last epoch, if it has been asked."""
 
     def __init__(
         self,
@@ -63,8 +67,9 @@ class Epochs:
             raise ValueError(
                 "sampler is a function from the epoch to its rows. Leave out shuffle=."
             )
-        self._sampler, self._sampled = sampler, dict[int, order.Sampled]()
+        self._sampler = sampler
         self._fields = None if fields is None else field_names(table, fields)
+        self._source = table
         self._given, self._has_views = table.only(self._fields or ()), isinstance(augment, Views)
         self._recipes = recipes(self._given, augment)
         self._table = self._given.with_columns({IMAGES: self._recipes[0].pictures})
@@ -82,13 +87,15 @@ class Epochs:
         if shuffle and seed is None and self._world_size > 1:
             raise ValueError("ranks must shuffle alike: pass the same seed= to every one.")
 
+        blocks = {"block_rows": block_rows, "window_blocks": window_blocks}
+        self._unchosen = [name for name, value in blocks.items() if value is None]
         if shuffle == "block":
             row_size = max(
                 math.prod(rows.shape[1:]) for rows in stored(*table.only(()).columns.values())
             )
             if block_rows is None:
-                block_rows = order.rows_per_block(row_size)
-                _check_chunks(table, block_rows)
+                block_rows = order.rows_per_block_of(len(table), row_size)
+                _check_chunks(table, order.rows_per_block(row_size))
             block_rows = integer("block_rows", block_rows, 1)
             if window_blocks is None:
                 window_blocks = order.blocks_per_window(row_size, block_rows)
@@ -109,7 +116,9 @@ class Epochs:
             draws = len(table) if epoch_size is None else integer("epoch_size", epoch_size, 1)
             self._settings = self._settings._replace(weights=digest(self._totals), epoch_size=draws)
         self._move_to(integer("epoch", epoch, 0), 0)
-        len(self)  # says now if the ranks cannot be evened out
+        self._has_shared_seed = self._follows_peek = False
+        if not sampler:
+            len(self)  # says now if the ranks cannot be evened out
 
     @property
     def seed(self) -> int:
@@ -117,7 +126,12 @@ class Epochs:
         return self._settings.seed
 
     def __len__(self) -> int:
-        return self._schedule(self._reached[0], 0).steps
+        """A sampler is not asked ahead for this: between epochs, it is the last one's length."""
+        if not self._sampler:
+            return self._schedule(self._settings.positions, 0).steps
+        if self._positions is None:
+            self._positions = self._positions_in(self._order(self._reached[0]))
+        return self._schedule(self._positions, 0).steps
 
     def __iter__(self) -> Iterator[Any]:
         epoch = self._begin()
@@ -198,7 +212,11 @@ class Epochs:
         """
         is_random = self._settings.shuffle or any(recipe.is_random for recipe in self._recipes)
         seed_matters = bool(is_random) and not self._takes_any_seed
-        self._settings, epoch, position = read_state(state, self._settings, seed_matters)
+        adopted = [] if seed_matters else ["seed"]
+        if self._settings.shuffle == "block":
+            adopted += self._unchosen
+        self._settings, epoch, position = read_state(state, self._settings, adopted)
+        self._has_shared_seed = True
         if state.get("images", self._mark) != self._mark:
             warn(
                 "This state was saved on other images, or on another version of them, so the rest "
@@ -206,20 +224,34 @@ class Epochs:
             )
         self._move_to(epoch, position)
 
-    def _join(self, rank: int, world_size: int) -> bool:
+    def _join(self, group: ranks.Group, name: str) -> None:
         """Become one of a group of processes, unless the caller has said otherwise."""
-        joins = self._takes_any_rank and (self._takes_any_world or world_size == self._world_size)
-        if joins:
-            self._rank, self._world_size, self._takes_any_seed = rank, world_size, True
-        return joins
+        if not (self._takes_any_rank and (self._takes_any_world or group.size == self._world_size)):
+            return
+        self._rank, self._world_size = group.rank, group.size
+        if not self._has_shared_seed:
+            seed = group.shared_seed(name, self.seed, prefer_first_rank=not self._takes_any_seed)
+            self._settings, self._has_shared_seed = self._settings._replace(seed=seed), True
+        self._takes_any_seed = True
 
-    def _reseed(self, seed: int) -> None:
-        self._settings = self._settings._replace(seed=seed)
+    def _sharing_group(self) -> ranks.Group | None:
+        """The processes with which this loader shares its shuffled epochs, if they can be asked."""
+        if self._world_size == 1 or not self._settings.shuffle:
+            return None
+        group = ranks.current_group()
+        is_ours = group is not None and (group.rank, group.size) == (self._rank, self._world_size)
+        return group if is_ours else None
+
+    @property
+    def _kind(self) -> str:
+        """The same text on every rank."""
+        return f"{self._settings._replace(seed=0)[:]}x{self._batch_size}"
 
     def _move_to(self, epoch: int, position: int) -> None:
         self._next = (epoch, position)
         self._running: Epoch | None = None
         self._step = 0
+        self._positions = None
 
     @property
     def _reached(self) -> tuple[int, int]:
@@ -228,16 +260,10 @@ class Epochs:
             return self._next
         return epoch.number, epoch.schedule.edge(self._step) if self._step else epoch.schedule.start
 
-    def _sample(self, epoch: int) -> order.Sampled:
-        """The sampler is asked once an epoch."""
-        if epoch not in self._sampled and self._sampler:
-            rows = self._sampler(epoch)
-            given = np.asarray(rows if hasattr(rows, "__array__") else list(rows))
-            self._sampled = {epoch: order.Sampled(row_numbers(given, len(self._table)).copy())}
-        return self._sampled[epoch]
+    def _positions_in(self, chosen: order.Order) -> int:
+        return len(chosen.chosen) if isinstance(chosen, order.Sampled) else self._settings.positions
 
-    def _schedule(self, epoch: int, start: int) -> Schedule:
-        positions = len(self._sample(epoch).chosen) if self._sampler else self._settings.positions
+    def _schedule(self, positions: int, start: int) -> Schedule:
         return Schedule(
             positions,
             min(start, positions),
@@ -252,7 +278,9 @@ class Epochs:
         length, shuffle, seed, block_rows, window_blocks, *_ = self._settings
         key = derive(seed, epoch)
         if self._sampler:
-            return self._sample(epoch)
+            rows = self._sampler(epoch)
+            given = np.asarray(rows if hasattr(rows, "__array__") else list(rows))
+            return order.Sampled(row_numbers(given, len(self._table)))
         if self._totals is not None:
             return order.WeightedDraws(self._totals, key)
         if block_rows and window_blocks:
@@ -261,17 +289,24 @@ class Epochs:
 
     def _begin(self) -> Epoch:
         number, start = self._next
+        peeked = self._running if self._step <= 1 else None
+        if peeked and not self._follows_peek and self._sharing_group():
+            # One rank often looks at a batch alone, and must not get ahead of the others by it.
+            number, start = peeked.number, peeked.schedule.start
+        self._follows_peek = peeked is not None
+        recheck_functions()
         self._running, self._step = self._epoch(number, start), 0
-        self._next = (number + 1, 0)
+        self._next, self._positions = (number + 1, 0), self._running.schedule.length
         return self._running
 
     def _epoch(self, number: int, start: int) -> Epoch:
+        chosen = self._order(number)
         return Epoch(
             self._table,
             self._recipes,
             self._has_views,
-            self._order(number),
-            self._schedule(number, start),
+            chosen,
+            self._schedule(self._positions_in(chosen), start),
             self.seed,
             number,
             self._with_indices,
@@ -280,12 +315,18 @@ class Epochs:
 
     def _counted(self, epoch: Epoch, batches: Iterable[T]) -> Iterator[T]:
         """Note the position of each batch as it is handed out, unless a later pass has begun."""
+        group = self._sharing_group()
+        place = f"epoch {epoch.number} of seed {epoch.seed}, from position {epoch.schedule.start}"
         for step, batch in enumerate(batches, 1):
+            if step == 2 and group:
+                group.check_in_step(f"start/{self._kind}", place)
             if self._running is epoch:
                 self._step = step
             yield batch
+        if group:
+            group.check_in_step(f"end/{self._kind}", place)
         if self._running is epoch:
-            self._move_to(epoch.number + 1, 0)
+            self._running, self._step = None, 0
 
 
 def field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:

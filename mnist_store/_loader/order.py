@@ -149,6 +149,11 @@ def rows_per_block(row_size: int) -> int:
     return 1 << min(1024, max(1, 2**16 // max(1, row_size))).bit_length() - 1
 
 
+def rows_per_block_of(length: int, row_size: int) -> int:
+    """Shorter runs where there would be under 256, as each rank's lanes then hold too few."""
+    return min(rows_per_block(row_size), 1 << max(1, length // 256).bit_length() - 1)
+
+
 def blocks_per_window(row_size: int, block_rows: int) -> int:
     """1,024, or fewer if that many would hold over 2**26 elements."""
     return min(1024, max(LANES, 2**26 // max(1, row_size * block_rows)))

@@ -1,15 +1,17 @@
 """A `Loader`'s batches as tensors."""
 
+import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch import distributed
 from torch.utils import data
 
+from mnist_store._api.dataset import Dataset
 from mnist_store._api.loader import Loader
 from mnist_store._base.checks import integer
+from mnist_store._loader import ranks
 from mnist_store._loader.epoch import Epoch
 from mnist_store._ops.shuffling import derive
 from mnist_store._torch import workers
@@ -19,7 +21,7 @@ class TorchLoader:
     """A `Loader`'s batches as tensors, in the loader's order with any number of workers.
 
     Under `torch.distributed`, a loader that shuffles gives each rank its share of the rows, in the
-    order of rank 0's seed, so every rank must begin it. `batches(world_size=1)` opts out.
+    order of rank 0's seed. `batches(world_size=1)` opts out.
 
     Args:
         loader: What `Dataset.batches` returned.
@@ -40,35 +42,40 @@ class TorchLoader:
             raise TypeError(f"TorchLoader takes a loader, such as ds.batches(256), not {loader!r}.")
         self._loader, self._pin_memory = loader, pin_memory
         self._num_workers = integer("num_workers", num_workers, 0)
-        self._has_shared_seed = False
+        self._name = f"{loader._kind}/{loader._takes_any_world}/{loader._world_size}"
+        self._name += f"/{ranks.next_number(self._name)}"
+        self._join_group()
 
     def __len__(self) -> int:
         self._join_group()
         return len(self._loader)
 
-    def _join_group(self) -> bool:
-        """Asked at each use, because trainers start the group after the loader is made."""
-        if not (distributed.is_available() and distributed.is_initialized()):
-            return False
-        world_size = distributed.get_world_size()
-        return world_size > 1 and self._loader._join(distributed.get_rank(), world_size)
+    @property
+    def dataset(self) -> Dataset:
+        """The dataset that the batches are of: all of it, on every rank."""
+        return Dataset(self._loader._source)
+
+    @property
+    def batch_size(self) -> int:
+        """The rows in a batch, for each rank."""
+        return self._loader._batch_size
+
+    def _join_group(self) -> None:
+        if (group := ranks.current_group()) is not None:
+            self._loader._join(group, self._name)
 
     def __iter__(self) -> Iterator[Any]:
-        if self._join_group() and not self._has_shared_seed:
-            self._loader._reseed(_from_first_rank(self._loader.seed))
-            self._has_shared_seed = True
+        self._join_group()
         epoch = self._loader._begin()
         batches: Any = _TensorBatches(epoch)
         if self._num_workers or self._pin_memory:
-            rank = epoch.schedule.rank
-            parts = (epoch.seed, epoch.number, rank) if rank else (epoch.seed, epoch.number)
             batches = data.DataLoader(
                 batches,
                 batch_size=None,
                 num_workers=self._num_workers,
                 pin_memory=self._pin_memory,
                 # Otherwise it draws from the global generator, and a resumed run would drift.
-                generator=torch.Generator().manual_seed(derive(*parts)),
+                generator=torch.Generator().manual_seed(epoch.key_of(0)),
             )
         # Workers run ahead, so the position is counted here, where batches are delivered.
         yield from self._loader._counted(epoch, batches)
@@ -117,16 +124,6 @@ class TorchLoader:
         self._loader.load_state_dict(state)
 
 
-def _from_first_rank(seed: int) -> int:
-    """Over Gloo, which needs no GPU to have been chosen yet."""
-    seeds, has_gloo = [seed], "gloo" in distributed.get_backend()
-    group: Any = None if has_gloo else distributed.new_group(backend="gloo")
-    distributed.broadcast_object_list(seeds, 0, group, torch.device("cpu"))
-    if group is not None:
-        distributed.destroy_process_group(group)
-    return seeds[0]
-
-
 class _TensorBatches(data.IterableDataset[Any]):
     """Workers take the steps in turn, which is the order in which `DataLoader` collects them."""
 
@@ -134,13 +131,26 @@ class _TensorBatches(data.IterableDataset[Any]):
         self._epoch = epoch
 
     def __iter__(self) -> Iterator[Any]:
-        worker = data.get_worker_info()
-        for batch in self._epoch.batches(*((worker.id, worker.num_workers) if worker else ())):
+        epoch, worker = self._epoch, data.get_worker_info()
+        first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        has_function = any(recipe.function for recipe in epoch.recipes)
+        batches = epoch.batches(first, stride)
+        for step in range(first, epoch.schedule.steps, stride):
+            if worker and has_function:
+                _seed_generators(epoch.key_of(step))
+            batch = next(batches)
             yield batch._make(map(_as_tensors, batch))
 
     def __getstate__(self) -> dict[str, Any]:
         workers.check_functions(self._epoch.table, *(r.function for r in self._epoch.recipes))
         return vars(self)
+
+
+def _seed_generators(key: int) -> None:
+    """For each batch, so that a function which draws from a worker's globals can be resumed."""
+    torch.default_generator.manual_seed(derive(key, "torch"))
+    random.seed(derive(key, "random"))
+    np.random.seed(derive(key, "numpy") % 2**32)
 
 
 def _as_tensors(member: Any) -> Any:

@@ -40,7 +40,9 @@ def test_every_row_comes_once_for_any_block_settings():
     ],
 )
 def test_golden_orders(length, shuffle, first_rows):
-    loader = blank(length).batches(5, shuffle=shuffle, seed=7, epoch=2, with_indices=True)
+    loader = blank(length).batches(5, shuffle=shuffle, seed=7, with_indices=True)
+    blocks = {"block_rows": 64, "window_blocks": 1024} if shuffle == "block" else {}
+    loader.load_state_dict(loader.state_dict() | blocks | {"epoch": 2})
     assert next(iter(loader)).indices.tolist() == first_rows
 
 
@@ -76,3 +78,14 @@ def test_block_batches_of_sorted_data_are_mixed_as_well_as_a_full_shuffle():
 
     full = distance_from_the_mix(np.random.default_rng(0).permutation(1_200_000))
     assert distance_from_the_mix(epoch_order(1_200_000, shuffle="block", seed=0)) < 1.15 * full
+
+
+@pytest.mark.parametrize(("length", "side"), [(1797, 8), (9298, 16), (20_000, 28)])
+@pytest.mark.parametrize("ranks", [2, 4, 8])
+def test_each_rank_meets_every_class_of_small_sorted_data(length, side, ranks):
+    dataset = Dataset.from_arrays(
+        np.zeros((length, side, side), "u1"), np.arange(length) * 10 // length
+    )
+    for rank in range(ranks):
+        loader = dataset.batches(length, shuffle="block", seed=0, rank=rank, world_size=ranks)
+        assert len(set(next(iter(loader)).labels)) == 10

@@ -51,7 +51,7 @@ def test_a_sampler_gives_each_epochs_rows_to_ranks_and_after_a_resume():
     assert rows(resumed) == list(range(9, 23, 2))
     assert rows(DIGITS.batches(4, rank=1, world_size=2, **options)) == list(range(2, 20, 4))
     with pytest.raises(IndexError):
-        DIGITS.batches(4, sampler=lambda epoch: [100])
+        list(DIGITS.batches(4, sampler=lambda epoch: [100]))
 
 
 def test_show_draws_the_next_batch_and_does_not_move():
@@ -93,3 +93,20 @@ def train_validate_and_predict():
     assert not np.array_equal(seen[-1], seen[-5])
     found = model.predict(ready.batches(32).to_keras(), verbose=0)
     np.testing.assert_allclose(found, model.predict(ready.images[:], verbose=0), atol=1e-4)
+
+
+def test_len_does_not_ask_a_sampler_for_the_next_epoch():
+    losses, asked = np.arange(30.0), []
+
+    def hardest(epoch):
+        asked.append(epoch)
+        return np.argsort(-losses)[: 4 + epoch]
+
+    dataset = Dataset.from_arrays(np.zeros((30, 1)), np.arange(30))
+    loader = dataset.batches(2, sampler=hardest)
+    losses *= -1
+    assert [row for batch in loader for row in batch.labels] == [0, 1, 2, 3]
+    assert len(loader) == 2
+    losses *= -1
+    assert [row for batch in loader for row in batch.labels] == [29, 28, 27, 26, 25]
+    assert (len(loader), asked) == (3, [0, 1])
