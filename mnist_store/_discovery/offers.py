@@ -269,6 +269,11 @@ def _check_follows(offers: list[Offer], firsts: list[Offer]) -> None:
             f"{offers[0].file} cannot follow {firsts[0].file}: their columns, shapes or class "
             "names differ. For pictures, give all one form with size= and channels=."
         )
+    if offers[0].contents.whites != firsts[0].contents.whites:
+        raise FormatError(
+            f"{offers[0].file} cannot follow {firsts[0].file}: their pictures differ in bit depth. "
+            "Save all with one depth, or open each file by its path."
+        )
 
 
 def _joined(parts: list[Offer]) -> Offer:

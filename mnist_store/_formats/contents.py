@@ -83,6 +83,8 @@ class Contents:
     classes: dict[str, dict[int, str]] = field(default_factory=dict)
     """What an array's numbers are called. Those of images stand for their split."""
     layouts: dict[str, Layout] = field(default_factory=dict)
+    whites: dict[str, int] = field(default_factory=dict)
+    """For arrays of decoded pictures: the value of white, such as 255."""
     planar: list[str] = field(default_factory=list)
     """The images that have their channels first, and are to keep them there."""
     headed: list[str] = field(default_factory=list)

@@ -13,7 +13,7 @@ from mnist_store._rows.mapped import FileRows
 from mnist_store._storage import cache
 
 # Raise this when an importer starts to read the same file differently.
-_IMPORTERS_VERSION = 7
+_IMPORTERS_VERSION = 8
 _TRIES = 3
 
 

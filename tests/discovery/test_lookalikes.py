@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from PIL import Image
 
 import mnist_store
 from mnist_store import Dataset, DataWarning, FormatError
@@ -75,12 +74,6 @@ def test_a_split_column_that_cannot_divide_the_pictures_is_a_field(tmp_path, fol
     pictures(tmp_path, [f"{folder}/1.png", f"{folder}/2.png"])
     table(tmp_path / "labels.csv", file=["1.png", "2.png"], label=[3, 4], split=["train", second])
     assert mnist_store.open(tmp_path)["train"].fields["split"].tolist() == ["train", second]
-
-
-def test_pictures_that_lose_bits_are_named(tmp_path):
-    Image.fromarray(X[0].astype(np.uint16) * 16).save(tmp_path / "deep.png")
-    with pytest.warns(DataWarning, match="loses detail in 1 picture, such as .*deep.png"):
-        mnist_store.open(tmp_path)
 
 
 def test_an_archive_that_is_only_partly_unpacked_is_no_twin(tmp_path, folder):

@@ -1,14 +1,15 @@
 import io
 import shutil
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile, ImageOps
 
 import mnist_store
 from mnist_store import FormatError
-from mnist_store._formats.pictures import plain_png
+from mnist_store._formats.pictures import plain_png, strict
 from tests.support.files import assert_holds, assert_same, digits, put
 
 GREY = digits(6, (4, 6))[0]
@@ -49,17 +50,54 @@ def test_one_colour_picture_makes_all_colour(tmp_path):
     assert np.abs(grey - COLOUR[0] @ [0.299, 0.587, 0.114]).max() < 0.51
 
 
-def test_exif_rotation_is_respected(tmp_path):
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_is_respected(tmp_path, orientation, suffix):
     exif = Image.Exif()
-    exif[0x0112] = 6  # to be shown turned a quarter clockwise
-    save(tmp_path, ["a/1.png"], exif=exif)
-    assert_same(mnist_store.open(tmp_path)["train"][0][0], np.rot90(GREY[0], -1))
+    exif[0x0112] = orientation
+    save(tmp_path, [f"a/1.{suffix}"], COLOUR, exif=exif)
+    stored = io.BytesIO((tmp_path / f"a/1.{suffix}").read_bytes())
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(stored)))
+    assert upright.shape[0] == (6 if orientation > 4 else 4)
+    assert_same(mnist_store.open(tmp_path)["train"][0][0], upright)
 
 
-def test_deep_pixels_are_scaled_and_transparent_ones_are_white(tmp_path):
-    clear = np.zeros((4, 6, 2), np.uint8)
-    save(tmp_path, ["a/1.png", "a/2.png"], [GREY[0].astype(np.uint16) * 257, clear])
-    assert_same(mnist_store.open(tmp_path)["train"].images, np.uint8([GREY[0], 255 + 0 * GREY[0]]))
+def test_odd_exif_does_not_block_a_picture(tmp_path):
+    turned, resolution_as_text = (274, 3, 1, 6), (282, 2, 3, b"72")
+    tags = struct.pack("<IH HHII HHI4s I", 8, 2, *turned, *resolution_as_text, 0)
+    save(tmp_path, ["a/1.png"], exif=b"Exif\0\0II*\0" + tags)
+    save(tmp_path, ["a/2.png"], [GREY[1].T], exif=b"Exif\0\0no tags here")
+    expected = np.stack([np.rot90(GREY[0], -1), GREY[1].T])
+    assert_same(mnist_store.open(tmp_path)["train"].images, expected)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "tif", "pgm", "webp"])
+def test_a_cut_picture_is_refused_though_pillow_is_told_to_fill_it(tmp_path, monkeypatch, suffix):
+    path = save(tmp_path, [f"a/1.{suffix}"], digits(1, (64, 64))[0]) / f"a/1.{suffix}"
+    put(path, path.read_bytes()[:-500])
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    with pytest.raises(FormatError, match=rf"1\.{suffix} cannot be read"):
+        mnist_store.open(tmp_path)
+    assert ImageFile.LOAD_TRUNCATED_IMAGES is True
+
+
+def test_other_threads_keep_pillows_switch_while_we_decode(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    with strict.refusing_damage(), ThreadPoolExecutor(1) as pool:
+        assert not ImageFile.LOAD_TRUNCATED_IMAGES
+        assert pool.submit(bool, ImageFile.LOAD_TRUNCATED_IMAGES).result()
+
+
+def test_transparent_pixels_are_white(tmp_path):
+    save(tmp_path, ["a/1.png"], [np.zeros((4, 6, 2), np.uint8)])
+    assert_same(mnist_store.open(tmp_path)["train"].images, np.full((1, 4, 6), 255, np.uint8))
+
+
+def test_folders_named_for_roles_are_classes_only_if_confirmed(tmp_path):
+    save(tmp_path, ["images/1.png", "masks/1.png"])
+    with pytest.raises(FormatError, match=r"'images' does not sound like one.*labels='folder'"):
+        mnist_store.open(tmp_path)
+    assert_holds(mnist_store.open(tmp_path, labels="folder")["train"], GREY[:2], np.uint8([0, 1]))
 
 
 def test_another_size_is_named_unless_all_are_resized(tmp_path):
@@ -112,33 +150,6 @@ def test_white_ink_goes_on_black_and_frames_are_not_dropped(tmp_path):
     save(tmp_path, ["a/2.tif"], save_all=True, append_images=[Image.fromarray(GREY[1])])
     with pytest.raises(FormatError, match="several frames"):
         mnist_store.open(tmp_path)
-
-
-def grey_tiff(bits, photometric, payload):
-    """Four rows of six pixels, from the TIFF 6.0 specification's baseline fields."""
-    fields = {
-        256: 6,
-        257: 4,
-        258: bits,
-        259: 1,
-        262: photometric,
-        273: 110,
-        278: 4,
-        279: len(payload),
-    }
-    entries = b"".join(struct.pack("<HHIH2x", tag, 3, 1, value) for tag, value in fields.items())
-    return struct.pack("<2sHIH", b"II", 42, 8, len(fields)) + entries + bytes(4) + payload
-
-
-def test_deep_grey_follows_its_bits_its_polarity_and_its_transparency(tmp_path):
-    wide = GREY[0].astype("<u2") * 257
-    twelve = np.unpackbits((wide & 0xFFF0).astype(">u2").view("u1")).reshape(24, 16)[:, :12]
-    put(tmp_path / "a/1.tif", grey_tiff(12, 1, np.packbits(twelve).tobytes()))
-    put(tmp_path / "a/2.tif", grey_tiff(16, 0, (~wide).tobytes()))
-    save(tmp_path, ["a/3.png"], [wide], transparency=0)
-    expected = np.uint8([GREY[0], GREY[0], np.where(GREY[0], GREY[0], 255)])
-    with pytest.warns(mnist_store.DataWarning, match="loses detail in 1 picture"):
-        assert_same(mnist_store.open(tmp_path)["train"].images, expected)
 
 
 @pytest.mark.parametrize("shape", [(9, 7), (9, 7, 3)])

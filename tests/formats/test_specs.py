@@ -1,8 +1,6 @@
 """Corners of each format's own specification."""
 
 import pickle
-import struct
-import zlib
 
 import h5py
 import numpy as np
@@ -46,16 +44,6 @@ def test_xarray_scales_and_offsets(tmp_path):
     data = xarray.Dataset({"images": (("n", "h", "w"), values), "labels": ("n", Y)})
     data.to_zarr(tmp_path / "a.zarr", encoding={"images": packing})
     assert np.array_equal(mnist_store.open(tmp_path / "a.zarr")["train"].images, values)
-
-
-def test_sixteen_bits_of_colour_are_scaled_as_grey_ones_are(tmp_path):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + zlib.crc32(kind + data).to_bytes(4)
-
-    header, row = struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), struct.pack(">x3H", 0, 257, 65535)
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(row)) + chunk(b"IEND", b"")
-    put(tmp_path / "0/a.png", b"\x89PNG\r\n\x1a\n" + chunks)
-    assert mnist_store.open(tmp_path)["train"].images.tolist() == [[[[0, 1, 255]]]]
 
 
 def test_a_total_under_a_table_of_labels_is_no_class(tmp_path):

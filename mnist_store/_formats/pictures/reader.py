@@ -54,7 +54,7 @@ def claim(whole: File, asked: Asked) -> Contents:
         contents.roles[prefix + PATH] = FILE_NAMES
         contents.members[prefix + IMAGES] = [str(picture.entry) for picture in order]
         if found != {None}:
-            rows = _labels(order, titles, numbers)
+            rows = _labels(order, titles, numbers, is_confirmed=asked.labels == _BY_FOLDER)
             contents.add(prefix + _BY_FOLDER, rows, split, _BY_FOLDER)
             contents.roles[prefix + _BY_FOLDER] = LABELS if are_classes else FALLBACK
             contents.classes[prefix + _BY_FOLDER] = described.classes or classes
@@ -68,10 +68,20 @@ def claim(whole: File, asked: Asked) -> Contents:
     return contents
 
 
-def _labels(pictures: list[Picture], titles: dict[Picture, str], numbers: dict[str, int]) -> Rows:
+def _labels(
+    pictures: list[Picture], titles: dict[Picture, str], numbers: dict[str, int], is_confirmed: bool
+) -> Rows:
     dtype = narrowest(0, max(numbers.values()))
 
     def load() -> Rows:
+        roles = [name for name in numbers if names.is_plain_role(name) and len(name) > 2]
+        if roles and not is_confirmed:
+            raise ChoiceError(
+                f"The folders {listed(numbers)} around {pictures[0].entry} would be the classes, "
+                f"but {roles[0]!r} does not sound like one. If it holds the data, open it by its "
+                "path.",
+                advice("If they are classes", labels=_BY_FOLDER),
+            )
         for loose in (picture for picture in pictures if picture not in titles):
             raise ChoiceError(
                 f"{loose.entry} lies beside the class folders, so it has no class. Move it into "
@@ -86,12 +96,6 @@ def _labels(pictures: list[Picture], titles: dict[Picture, str], numbers: dict[s
 def _doubts(numbers: dict[str, int], placed: Placed) -> Iterator[Doubt]:
     """About reading the folders as classes."""
     confirm = advice("To confirm that", labels=_BY_FOLDER)
-    if named := [name for name in numbers if names.is_plain_role(name) and len(name) > 2]:
-        yield doubt(
-            f"The folders {listed(numbers)} are read as classes, but {named[0]!r} does not sound "
-            "like one. If it holds the data, open it by its path.",
-            confirm,
-        )
     words = [name for name in numbers if not name.isdecimal()]
     moved = [name for name in numbers if name.isdecimal() and name != str(numbers[name])]
     if moved and 0 < 2 * len(words) < len(numbers):
