@@ -1,37 +1,26 @@
 """Arrow's own files and streams, such as Hugging Face's `save_to_disk` writes."""
 
-import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from mnist_store._base.errors import explained
+from mnist_store._base.errors import CorruptDataError, explained
 from mnist_store._base.extras import need
-from mnist_store._formats import arrow_tables
+from mnist_store._formats import arrow_tables, saved_datasets
 from mnist_store._formats.base import File, Format
 from mnist_store._formats.contents import Asked
-from mnist_store._formats.names import SPLITS
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES
 from mnist_store._storage.entry import Entry
 
 _FILE_MAGIC = b"ARROW1"
 _STREAM_START = re.compile(rb"\xff{4}.{4}[\x04-\x18]\0\0\0", re.DOTALL)
+_CONTINUATION = b"\xff" * 4
 
 
 def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
-    """In a saved `DatasetDict`, each folder is a split, whatever it is called."""
-
-    def named(file: File) -> File:
-        folder = os.path.dirname(str(file))
-        if not os.path.exists(os.path.join(os.path.dirname(folder), "dataset_dict.json")):
-            return file
-        split = os.path.basename(folder)
-        name = file.name._replace(words=(), split=SPLITS.get(split, split), place=())
-        return replace(file, name=name) if file.address.count("/") == 1 else file
-
-    return [named(file) if file.format is FORMAT else file for file in files]
+    described = saved_datasets.described([file for file in files if file.format is FORMAT])
+    return [described.get(file, file) for file in files]
 
 
 def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
@@ -42,8 +31,30 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
             batches = map(table.get_batch, range(table.num_record_batches))
         else:
             file.seek(0)
-            batches = table = arrow.ipc.open_stream(file)
+            table = arrow.ipc.open_stream(file)
+            batches = _whole_stream(table, file, entry)
         arrow_tables.spool_table(table.schema, _in_pieces(batches), asked, spool)
+
+
+def _whole_stream(reader: Any, file: Any, entry: Entry) -> Iterator[Any]:
+    """pyarrow stops quietly at the file's end, at zeros, and at the first of several streams."""
+    end = file.tell()
+    for batch in reader:
+        end = file.tell()
+        yield batch
+    # Before Arrow 0.15, neither messages nor the end mark began with the continuation bytes.
+    mark = _CONTINUATION + bytes(4) if file.read_at(4, 0) == _CONTINUATION else bytes(4)
+    rest = file.read_at(min(PIECE_BYTES, file.size() - end), end)
+    if not rest.startswith(mark):
+        raise CorruptDataError(
+            f"{entry} lacks the mark that ends an Arrow stream, so rows are probably missing. "
+            "Fetch it again, or write it again and close the writer."
+        )
+    if rest[len(mark) :].strip(b"\0"):
+        raise CorruptDataError(
+            f"{entry} goes on after the end of its Arrow stream. If it holds several streams, "
+            "save each in a file of its own."
+        )
 
 
 def _in_pieces(batches: Iterator[Any]) -> Iterator[Any]:
