@@ -9,7 +9,7 @@ from mnist_store._formats.base import Format, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.csv import lines
 from mnist_store._formats.imported import imported
-from mnist_store._formats.records import spool_records
+from mnist_store._formats.records import name_labels, spool_records
 from mnist_store._formats.spool import Spool
 from mnist_store._storage.entry import Entry
 
@@ -26,7 +26,8 @@ def _records(entry: Entry) -> Iterator[dict[str, Any]]:
 
 
 def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
-    spool_records(_records(entry), asked, spool)
+    spool_records(_records(entry), spool)
+    name_labels(asked, spool)
 
 
 FORMAT = Format(

@@ -128,6 +128,9 @@ class Spool:
                 dtype = narrowest(piece.min(initial=0), piece.max(initial=0))
                 self.append(name, piece.astype(dtype))
 
+    def rename(self, name: str, new_name: str) -> None:
+        self._declared[new_name] = self._declared.pop(name)
+
     def __contains__(self, name: str) -> bool:
         return name in self._declared
 
