@@ -89,8 +89,7 @@ def pieces(array: PickledArray | Array) -> Iterator[Array]:
 
 def _values(array: PickledArray) -> Array:
     if isinstance(array.values, Blob):
-        array.values.file.flush()
-        flat: Array = np.memmap(array.values.file, array.dtype, "r")
+        flat = array.values.mapped
     else:
         flat = np.frombuffer(bytes(array.values), array.dtype)
     order: Any = "F" if array.fortran else "C"
@@ -197,7 +196,7 @@ def _as_array(value: Any) -> Array | None:
         return np.array([text.decode(errors="backslashreplace") for text in texts], TEXT)
     size, rows = 0, []
     for item in value:
-        if isinstance(item, PickledArray) and item.is_rows:
+        if isinstance(item, PickledArray) and item.dtype.kind != "O":
             item = _values(item)
         elif isinstance(item, list | tuple) and all(isinstance(n, int | float) for n in item):
             item = np.array(item)

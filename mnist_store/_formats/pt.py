@@ -5,23 +5,27 @@ the file is a zip of `data.pkl` and `data/KEY`. Before, it was five pickles (a m
 version, the machine, the data, the keys) and then each storage, behind its int64 length.
 """
 
+import copy
 import math
 import pickletools
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from mnist_store._base.errors import CorruptDataError, FormatError, explained
-from mnist_store._base.limits import check_shape
+from mnist_store._base.limits import MAX_PICKLE_STEPS, check_shape
 from mnist_store._formats import pickled
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.imported import imported
-from mnist_store._formats.spool import Spool
-from mnist_store._formats.unpickler import Named, PickledArray, Unpickler
+from mnist_store._formats.spool import COPY_BYTES, Spool
+from mnist_store._formats.unpickler import Blob, Named, PickledArray, Unpickler
+from mnist_store._storage import cache, containers, streams
 from mnist_store._storage.containers import ZIP_MAGIC
-from mnist_store._storage.entry import Entry
+from mnist_store._storage.entry import HEAD_BYTES, Entry
 
 _OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _TYPES = {
@@ -34,7 +38,22 @@ _TYPES = {
     "Half": "f2",
     "Float": "f4",
     "Double": "f8",
+    "BFloat16": "f4",
+    "Untyped": "u1",
 }
+"""By storage. NumPy has no bfloat16, which is the upper half of a float32."""
+_UNTYPED = {"uint16": "<u2", "uint32": "<u4", "uint64": "<u8"}
+"""The newer types, which a tensor names itself."""
+_ADMITTED = (
+    Unpickler.admitted.pattern,
+    rf"torch\.(storage\.)?({'|'.join(_TYPES)})Storage",
+    r"torch\._utils\._rebuild_(tensor(_v[23])?|parameter(_with_state)?)",
+    r"torch\._tensor\._rebuild_from_type_v2",
+    r"torch\.(Tensor|Size|device|bool|u?int(8|16|32|64)|b?float(16|32|64))",
+    r"torch\.utils\.data\.dataset\.TensorDataset",
+    r"collections\.OrderedDict",
+)
+_MOST_OWN_FILES = 32
 _PICKLE = re.compile(r"[^/]*/data\.pkl")
 _MODEL = re.compile(rb"state_dict|optimizer|torch\.nn\.|[.\0](weight|bias)(_\w+)?[q\x94]")
 
@@ -43,18 +62,19 @@ _MODEL = re.compile(rb"state_dict|optimizer|torch\.nn\.|[.\0](weight|bias)(_\w+)
 class _Storage:
     dtype: np.dtype[Any]
     count: int
+    is_bfloat16: bool
     views: list[PickledArray] = field(default_factory=list)
 
 
 class _TorchUnpickler(Unpickler):
-    admitted = re.compile(
-        rf"{Unpickler.admitted.pattern}|torch\.({'|'.join(_TYPES)})Storage|collections\.OrderedDict"
-        r"|torch\._utils\._rebuild_tensor(_v2)?|torch\.utils\.data\.dataset\.TensorDataset"
-    )
+    admitted = re.compile("|".join(_ADMITTED))
+    most_steps = 8 * MAX_PICKLE_STEPS  # a list of (image, label) takes up to 70 for each
 
     def __init__(self, stream: BinaryIO, name: str, spool: Spool) -> None:
         super().__init__(stream, name, spool)
         self.storages: dict[str, _Storage] = {}
+        self._own_files = 0
+        self._shared: Blob | None = None
 
     def _step(self, opcode: pickletools.OpcodeInfo) -> None:
         if opcode.name == "BINPERSID":
@@ -68,16 +88,26 @@ class _TorchUnpickler(Unpickler):
         match reference:
             case (_, Named(kind), str(key), _, int(count), *rest) if count >= 0 and not any(rest):
                 dtype = np.dtype(_TYPES[kind.removesuffix("Storage")]).newbyteorder("<")
-                return self.storages.setdefault(key, _Storage(dtype, count))
+                return self.storages.setdefault(
+                    key, _Storage(dtype, count, kind == "BFloat16Storage")
+                )
         raise ValueError("a storage is not described as PyTorch does")
 
     def _call(self, function: Any, arguments: Any) -> Any:
         match function, arguments:
             case Named("OrderedDict" | "TensorDataset"), () | ([],):
                 return {}
+            case Named("Size" | "device"), _:
+                return None
+            case Named("_rebuild_parameter" | "_rebuild_parameter_with_state"), (tensor, *_):
+                return tensor
+            case Named("_rebuild_from_type_v2"), (rebuild, Named("Tensor"), inner, _):
+                if rebuild != function:
+                    return self._call(rebuild, inner)
             case Named(name), (_Storage() as storage, int(first), tuple(shape), tuple(steps), *_):
                 if name.startswith("_rebuild_tensor"):
-                    return self._tensor(storage, first, shape, steps)
+                    dtype = self._dtype(storage, *arguments[6:])
+                    return self._tensor(storage, dtype, first, shape, steps)
         return super()._call(function, arguments)
 
     def _build(self, target: Any, state: Any) -> None:
@@ -87,26 +117,82 @@ class _TorchUnpickler(Unpickler):
             case _:
                 super()._build(target, state)
 
-    def _tensor(self, storage: _Storage, first: int, shape: Any, steps: Any) -> PickledArray:
+    def _dtype(self, storage: _Storage, *details: Any) -> np.dtype[Any]:
+        """`details` may be a type, and flags that change what the values mean."""
+        match details:
+            case ():
+                return storage.dtype
+            case (Named(name),) if name in _UNTYPED:
+                return np.dtype(_UNTYPED[name])
+        raise self._refusal("holds a tensor that is negated lazily, or of an unusual type")
+
+    def _tensor(
+        self, storage: _Storage, dtype: np.dtype[Any], first: int, shape: Any, steps: Any
+    ) -> PickledArray:
         if not all(type(n) is int and n >= 0 for n in (first, *shape, *steps)):
             raise ValueError("a tensor's sizes and strides must be counts")
-        size = storage.dtype.itemsize
+        size = dtype.itemsize
+        count = storage.count * storage.dtype.itemsize // size
         check_shape(self._name, shape or (1,), size)
         last = first + sum((n - 1) * step for n, step in zip(shape, steps, strict=True))
-        if all(shape) and last >= storage.count:
+        if all(shape) and last >= count:
             raise ValueError("a tensor reaches beyond its storage")
-        self._spool.check_room(math.prod(shape) * size)
-        tensor = PickledArray(shape, storage.dtype)
-        is_whole = math.prod(shape) == storage.count and not first
-        if not (is_whole and steps == tuple(math.prod(shape[n + 1 :]) for n in range(len(shape)))):
-            tensor.offset, tensor.strides = first * size, tuple(step * size for step in steps)
+        if (nbytes := math.prod(shape) * size) > COPY_BYTES:
+            self._spool.check_room(nbytes)
+        strides = tuple(step * size for step in steps)
+        tensor = PickledArray(shape, dtype, strides=strides, offset=first * size)
         storage.views.append(tensor)
         return tensor
 
     def fill(self, storage: _Storage, stream: BinaryIO) -> None:
-        values: Any = self.keep(stream, storage.count * storage.dtype.itemsize)
+        """A few large storages get a file each, where a whole tensor stays. Others share one."""
+        nbytes = storage.count * storage.dtype.itemsize
+        if not nbytes:
+            return
+        if nbytes > COPY_BYTES:
+            self._spool.check_room(nbytes)
+        if nbytes > COPY_BYTES and self._own_files < _MOST_OWN_FILES:
+            self._own_files += 1
+            blob = Blob(self._spool.new_file(), 0)
+        else:
+            blob = self._shared = self._shared or Blob(self._spool.new_file(), 0)
+        stored = nbytes // 2 if storage.is_bfloat16 else nbytes
+        for done in range(0, stored, COPY_BYTES):
+            data = self._read(min(COPY_BYTES, stored - done), stream)
+            if storage.is_bfloat16:
+                data = (np.frombuffer(data, "<u2").astype(np.uint32) << 16).astype("<u4").tobytes()
+            blob.file.write(data)
         for tensor in storage.views:
-            tensor.values = values
+            tensor.values = blob
+            tensor.offset += blob.nbytes
+            if blob is not self._shared and _is_whole(tensor, nbytes):
+                tensor.strides = None
+        blob.nbytes += nbytes
+        cache.check_size(self._name, blob.nbytes)
+
+
+def _is_whole(tensor: PickledArray, nbytes: int) -> bool:
+    """Whether it is all of its storage, in C's order."""
+    shape, size = tensor.shape, tensor.dtype.itemsize
+    strides = tuple(math.prod(shape[n + 1 :]) * size for n in range(len(shape)))
+    return math.prod(shape) * size == nbytes and not tensor.offset and tensor.strides == strides
+
+
+@contextmanager
+def _records(inner: Entry) -> Iterator[Callable[[str], BinaryIO]]:
+    """Opens the files beside `data.pkl`. PyTorch can be told to leave all checksums at 0."""
+    folder = str(inner.member).removesuffix("data.pkl")
+    with containers.open_zip(inner.path) as archive:
+        has_checksums = archive.getinfo(f"{folder}data.pkl").CRC != 0
+
+        def open_record(name: str) -> BinaryIO:
+            with containers.explained_zip(inner.location):
+                info = copy.copy(archive.getinfo(folder + name))
+                if not has_checksums:
+                    del info.CRC  # without which `zipfile` checks none
+                return streams.guarded(archive.open(info), f"{inner.location}/{info.filename}")
+
+        yield open_record
 
 
 def _pickle_in(entry: Entry, head: bytes) -> Entry | None:
@@ -121,8 +207,14 @@ def _recognises(head: bytes, entry: Entry) -> bool:
 
 
 def _glance(file: File) -> Kind:
-    inner = _pickle_in(file.entry, file.head)
-    return Kind.NOTHING if _MODEL.search(inner.head()[0] if inner else file.head) else Kind.BUNDLE
+    head = file.head
+    if inner := _pickle_in(file.entry, head):
+        if any(info.CRC for info in file.entry.zip_index()):
+            head, _ = inner.head()  # which of a remote file fetches only that much
+        else:
+            with _records(inner) as open_record, open_record("data.pkl") as stream:
+                head = stream.read(HEAD_BYTES)
+    return Kind.NOTHING if _MODEL.search(head) else Kind.BUNDLE
 
 
 def _unpack(entry: Entry, spool: Spool) -> None:
@@ -134,17 +226,18 @@ def _unpack(entry: Entry, spool: Spool) -> None:
 
 
 def _load_zip(inner: Entry, spool: Spool) -> Any:
-    folder = str(inner.member).removesuffix("data.pkl")
-    order = inner.inside(f"{folder}byteorder")
-    if order.member in inner.members() and order.text() != "little":
-        raise _big_endian_error(inner.path)
-    with inner.stored() as stream:
-        unpickler = _TorchUnpickler(stream, inner.path, spool)
-        content = unpickler.load()
-    for key, storage in unpickler.storages.items():
-        with inner.inside(f"{folder}data/{key}").stored() as stream:
-            unpickler.fill(storage, stream)
-            stream.read(1)  # at the end, the zip's checksum is checked
+    with _records(inner) as open_record:
+        if str(inner.member).replace("/data.pkl", "/byteorder") in inner.members():
+            with open_record("byteorder") as stream:
+                if stream.read(16) != b"little":
+                    raise _big_endian_error(inner.path)
+        with open_record("data.pkl") as stream:
+            unpickler = _TorchUnpickler(stream, inner.path, spool)
+            content = unpickler.load()
+        for key, storage in unpickler.storages.items():
+            with open_record(f"data/{key}") as stream:
+                unpickler.fill(storage, stream)
+                stream.read(1)  # at the end, the zip's checksum is checked
     return content
 
 

@@ -11,6 +11,7 @@ import pickletools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError
 from mnist_store._base.limits import MAX_PICKLE_LINE_BYTES, MAX_PICKLE_STEPS, check_shape
 from mnist_store._formats.spool import COPY_BYTES, Spool
+from mnist_store._rows.base import Array
 
 _IN_MEMORY_BYTES = 2**16
 _IN_MEMORY_TOTAL = 2**26
@@ -38,9 +40,16 @@ _ADMITTED = re.compile(
 )
 
 
-class Blob(NamedTuple):
+@dataclass
+class Blob:
     file: BinaryIO
     nbytes: int
+
+    @cached_property
+    def mapped(self) -> Array:
+        """Once for all the arrays in it, as each mapping holds a file descriptor."""
+        self.file.flush()
+        return np.memmap(self.file, np.uint8, "r")
 
 
 class Named(NamedTuple):
@@ -78,6 +87,7 @@ class PickledArray:
 
 class Unpickler:
     admitted = _ADMITTED
+    most_steps = MAX_PICKLE_STEPS
 
     def __init__(self, stream: BinaryIO, name: str, spool: Spool) -> None:
         self._stream, self._name, self._spool = stream, name, spool
@@ -85,7 +95,7 @@ class Unpickler:
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
         self._blobs = self._held = 0
-        self._steps = iter(range(MAX_PICKLE_STEPS))
+        self._steps = iter(range(self.most_steps))
 
     def load(self) -> Any:
         """The next pickle of the stream. The limits are for all of them together."""
@@ -194,15 +204,15 @@ class Unpickler:
 
     def _string(self, opcode: str) -> str | bytes | Blob:
         length = int.from_bytes(self._read(_LENGTH_BYTES[opcode]), "little")
-        return self.keep(self._stream, length, "UNICODE" in opcode)
+        return self._keep(length, "UNICODE" in opcode)
 
-    def keep(self, stream: BinaryIO, length: int, is_text: bool = False) -> str | bytes | Blob:
-        """The next bytes of a stream: a few in memory, and many in a file."""
+    def _keep(self, length: int, is_text: bool) -> str | bytes | Blob:
+        """The next bytes of the stream: a few in memory, and many in a file."""
         if length <= _IN_MEMORY_BYTES:
             self._held += length
             if self._held > _IN_MEMORY_TOTAL:
                 raise self._refusal("holds too many separate objects")
-            data = self._read(length, stream)
+            data = self._read(length)
             return data.decode() if is_text else data
 
         self._blobs += 1
@@ -212,7 +222,7 @@ class Unpickler:
         # Under protocol 2, Python 3 spells bytes as text with one character for each.
         file, decoder = self._spool.new_file(), codecs.getincrementaldecoder("utf-8")()
         for done in range(0, length, COPY_BYTES):
-            data = self._read(min(COPY_BYTES, length - done), stream)
+            data = self._read(min(COPY_BYTES, length - done))
             file.write(decoder.decode(data).encode("latin1") if is_text else data)
         return Blob(file, file.tell())
 
@@ -255,8 +265,8 @@ class Unpickler:
                     raise TypeError("a shape must be integers")
                 target.shape, target.dtype = shape, kind.resolve()
                 target.values, target.fortran = values, bool(fortran)
-                if target.is_rows:
-                    check_shape(self._name, shape, target.dtype.itemsize)
+                if target.dtype != _OBJECT:
+                    check_shape(self._name, shape or (1,), target.dtype.itemsize)
                     nbytes = (values if isinstance(values, Blob) else memoryview(values)).nbytes
                     if nbytes != math.prod(shape) * target.dtype.itemsize:
                         raise ValueError(f"{nbytes} bytes do not fill the shape {shape}")
