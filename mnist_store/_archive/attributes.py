@@ -51,5 +51,7 @@ def inherited(sources: dict[Sharding, Rows]) -> Attributes:
 
 def encoded(key: str, document: dict[str, Any], added: Attributes) -> bytes:
     """The metadata file at `key`, with the users' attributes beside ours."""
-    attributes = added.get(key.removesuffix(METADATA).rstrip("/"), {}) | document["attributes"]
+    theirs = added.get(key.removesuffix(METADATA).rstrip("/"), {})
+    # JSON has no NaN or Infinity. They become texts, as they do in Zarr's fill values.
+    attributes = json.loads(json.dumps(theirs), parse_constant=str) | document["attributes"]
     return json.dumps(document | {"attributes": attributes}, separators=(",", ":")).encode()

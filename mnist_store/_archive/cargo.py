@@ -24,8 +24,10 @@ def array_lengths(storage: Storage, keys: Iterable[str]) -> dict[str, int]:
     documents = [key for key in keys if key.endswith((f"/{METADATA}", "/.zarray"))]
     lengths = {}
     for key, data in zip(documents, storage.read_metadata(documents), strict=True):
-        if shape := load_json(data or b"{}", storage.where(key)).get("shape"):
-            lengths[key.rpartition("/")[0]] = shape[0]
+        metadata = load_json(data or b"{}", storage.where(key))
+        if shape := metadata.get("shape"):
+            sizes = dict(zip(metadata.get("dimension_names") or (), shape, strict=False))
+            lengths[key.rpartition("/")[0]] = sizes.get("sample", shape[0])
     return lengths
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from mnist_store._archive import codecs, shard
+from mnist_store._archive import codecs, extensions, shard
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import DTYPES, MARK, MOST_CHUNKS_PER_SHARD, Sharding
 from mnist_store._base.errors import CorruptDataError, FormatError
@@ -105,6 +105,11 @@ def load_json(data: bytes, where: str) -> dict[str, Any]:
     return document
 
 
+def check_extensions(metadata: dict[str, Any], where: str) -> None:
+    if reason := extensions.objection(metadata):
+        raise damaged_error(where, reason)
+
+
 def parse(root: dict[str, Any], where: str) -> Manifest | None:
     """The manifest in a node's metadata, or `None` if this is not the root of an archive."""
     attributes = root.get("attributes")
@@ -119,6 +124,7 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
     content = dict(content)
     if content.pop("checksum", None) != _checksum(content) or not GROUP.items() <= root.items():
         raise damaged_error(where, "it fails its checksum")
+    check_extensions(root, where)
     try:
         splits = {
             check_split_name(split["name"]): Traits(

@@ -1,8 +1,10 @@
 """Putting an archive in its place: a folder, a zip, or an object store."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from mnist_store._archive.manifest import METADATA
 from mnist_store._archive.past import SUFFIX, Past
@@ -12,7 +14,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import Advance
 from mnist_store._storage import atomic, destination
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.keyed import Folder, Storage
+from mnist_store._storage.keyed import Folder, Storage, Zipped
 from mnist_store._storage.remote import Remote
 
 _OUR_KEYS = re.compile(rf"{re.escape(PLAN_KEY)}|([^/]+/){{0,2}}zarr\.json|[^/]+/[^/]+/c(/\d+)+")
@@ -25,10 +27,24 @@ def _is_ours(job: Conversion, key: str) -> bool:
 def _is_marked(job: Conversion, storage: Storage, keys: Iterable[str]) -> bool:
     """Whether we wrote these files. Someone else's Zarr can have the very same keys."""
     keys = [key for key in keys if key not in job.carried]
-    documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)][:256])
-    unmarked = [document or b"" for document in documents if MARK.encode() not in (document or b"")]
-    has_foreign_array = any(b'"fill_value"' in document for document in unmarked)
-    return not has_foreign_array and (PLAN_KEY in keys or len(unmarked) < len(documents))
+    documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)])
+    nodes = [_describe(document) for document in documents if document]
+    if any(node.is_array and not node.has_mark for node in nodes):
+        return False
+    return PLAN_KEY in keys or any(node.has_mark for node in nodes)
+
+
+class _Node(NamedTuple):
+    is_array: bool
+    has_mark: bool
+
+
+def _describe(document: bytes) -> _Node:
+    try:
+        metadata = json.loads(document)
+        return _Node(metadata["node_type"] == "array", MARK in metadata.get("attributes", {}))
+    except (KeyError, RecursionError, TypeError, ValueError):  # a damaged archive may be replaced
+        return _Node(b'"fill_value"' in document, f'"{MARK}"'.encode() in document)
 
 
 def to_folder(
@@ -37,7 +53,8 @@ def to_folder(
     def check() -> None:
         if path.parent.name.endswith(SUFFIX) and path.exists():
             raise FileExistsError(f"{path} is a past version, which is never replaced.")
-        documents = [found.relative_to(path).as_posix() for found in path.glob(f"*/*/{METADATA}")]
+        found = (*path.glob(f"*/{METADATA}"), *path.glob(f"*/*/{METADATA}"))
+        documents = [file.relative_to(path).as_posix() for file in found]
         marked = _is_marked(job, Folder(str(path)), [METADATA, *documents])
         destination.check_destination(
             path, overwrite, sources, lambda _, key: marked and _is_ours(job, key)
@@ -66,8 +83,13 @@ def to_zip(
 
     def check() -> None:
         destination.check_destination(path, overwrite, sources)
-        for key in Entry(str(path)).members() if zipfile.is_zipfile(path) else ():
-            if not _is_ours(job, key):
+        if not zipfile.is_zipfile(path):
+            return
+        entry = Entry(str(path))
+        keys = entry.members()
+        marked = _is_marked(job, Zipped(entry, ""), keys)
+        for key in keys:
+            if not (marked and _is_ours(job, key)):
                 raise destination.foreign_error(path, key)
 
     with atomic.staged(path, check) as new, atomic.beside(new) as loose:

@@ -4,13 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from mnist_store._archive import codecs, manifest, shard
+from mnist_store._archive import codecs, extensions, manifest, shard
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.runs import WAVE_BYTES, Run, runs, waves
 from mnist_store._archive.shard import Damage, Index, Seal
@@ -28,11 +28,32 @@ _Use: TypeAlias = Callable[[int, int, Index, bytes | None], None]
 """Takes a chunk's shard, slot, index and bytes."""
 
 
+class _LazyManifest:
+    """Shared by an archive's arrays, so that unpickling all of them reads the manifest once."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LazyManifest, (self.storage,)
+
+    @cached_property
+    def value(self) -> Manifest | None:
+        return read_manifest(self.storage)
+
+
 class ArchiveRows(ChunkedRows):
-    def __init__(self, storage: Storage, sharding: Sharding, seals: list[Seal]) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        sharding: Sharding,
+        seals: list[Seal],
+        shared: _LazyManifest | None = None,
+    ) -> None:
         super().__init__(sharding.shape, as_read(sharding.stored_dtype), sharding.chunk_rows)
         self.storage, self.sharding, self.seals = storage, sharding, seals
         self.origin, self.zarr_place = storage.origin, (storage, sharding.key)
+        self._manifest = shared or _LazyManifest(storage)
         self._codec = codecs.codec(sharding.codec)
         self._chunk_bytes, self._stored_dtype = sharding.chunk_bytes, sharding.stored_dtype
 
@@ -41,7 +62,7 @@ class ArchiveRows(ChunkedRows):
         self._indexes: dict[int, Index] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.storage, self.sharding, _fingerprint(self.seals))
+        return _restore, (self._manifest, self.sharding, _fingerprint(self.seals))
 
     def version(self) -> str:
         return _fingerprint(self.seals)
@@ -211,6 +232,7 @@ def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataEr
             if data is None:
                 raise manifest.damaged_error(storage.where(key), "it is missing")
             found = manifest.load_json(data, storage.where(key))
+            manifest.check_extensions(found, storage.where(key))
             if _essentials(found) != _essentials(expected[key]):
                 raise manifest.damaged_error(storage.where(key), "it disagrees with the root")
         except CorruptDataError as error:
@@ -221,15 +243,20 @@ def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataEr
 def _essentials(metadata: dict[str, Any]) -> str:
     """Users may add attributes, and zarr-python then also adds or drops what is a default."""
     optional = ("attributes", "consolidated_metadata")
-    kept = {key: value for key, value in metadata.items() if key not in optional and value != []}
+    kept = {
+        key: value
+        for key, value in metadata.items()
+        if key not in optional and value != [] and not extensions.is_skippable(value)
+    }
     return json.dumps(kept, sort_keys=True).replace('"configuration": {"endian": "little"}, ', "")
 
 
 def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:
     for fault in metadata_faults(storage, root).values():
         raise fault
+    shared = _LazyManifest(storage)
     return {
-        sharding.key: ArchiveRows(storage, sharding, seals)
+        sharding.key: ArchiveRows(storage, sharding, seals, shared)
         for sharding, seals in root.arrays.items()
     }
 
@@ -238,8 +265,8 @@ def _fingerprint(seals: list[Seal]) -> str:
     return shard.digest("".join(seal.digest for seal in seals).encode())
 
 
-def _restore(storage: Storage, sharding: Sharding, fingerprint: str) -> ArchiveRows:
-    root = read_manifest(storage)
+def _restore(shared: _LazyManifest, sharding: Sharding, fingerprint: str) -> ArchiveRows:
+    storage, root = shared.storage, shared.value
     if root is None or _fingerprint(root.arrays.get(sharding, [])) != fingerprint:
         raise changed_error(storage.location)
-    return ArchiveRows(storage, sharding, root.arrays[sharding])
+    return ArchiveRows(storage, sharding, root.arrays[sharding], shared)

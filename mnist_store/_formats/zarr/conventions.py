@@ -34,16 +34,26 @@ def decoded(rows: Rows, array: Any) -> Rows:
     attributes, dtype = array.attrs, rows.dtype
     if dtype.kind not in "iuf":
         return rows
-    is_packed = not {"scale_factor", "add_offset"}.isdisjoint(attributes)
-    fill = array.fill_value if is_packed and array.metadata.zarr_format == 2 else None
-    markers = [attributes.get("_FillValue", fill), attributes.get("missing_value")]
-    missing = tuple(value for marker in markers for value in _numbers(marker) if value == value)
+    missing = missing_values(array)
     if dtype.kind in "iu" and (unsigned := str(attributes.get("_Unsigned")).lower()) != "none":
         dtype = np.dtype(f"{'u' if unsigned == 'true' else 'i'}{dtype.itemsize}")
-    if not (is_packed or missing or dtype != rows.dtype):
+    if not (_is_packed(array) or missing or dtype != rows.dtype):
         return rows
     scale, offset = attributes.get("scale_factor", 1), attributes.get("add_offset", 0)
     return transformed(rows, _Decode(float(scale), float(offset), missing, dtype))
+
+
+def missing_values(array: Any) -> tuple[float, ...]:
+    """The stored numbers that stand for no value."""
+    if array.dtype.kind not in "iuf":
+        return ()
+    fill = array.fill_value if _is_packed(array) and array.metadata.zarr_format == 2 else None
+    markers = [array.attrs.get("_FillValue", fill), array.attrs.get("missing_value")]
+    return tuple(value for marker in markers for value in _numbers(marker) if value == value)
+
+
+def _is_packed(array: Any) -> bool:
+    return not {"scale_factor", "add_offset"}.isdisjoint(array.attrs)
 
 
 def _numbers(marker: Any) -> list[float]:

@@ -13,6 +13,7 @@ from mnist_store._formats.base import File, Finding
 from mnist_store._formats.contents import Contents
 from mnist_store._formats.zarr import added, foreign
 from mnist_store._formats.zarr.markers import root_in
+from mnist_store._formats.zarr.nodes import Node
 from mnist_store._storage.keyed import storage_of
 from mnist_store._table.table import IMAGES
 
@@ -30,10 +31,9 @@ def tree_of(file: File) -> Tree:
 
 def contents_of(tree: Tree) -> Contents:
     storage, root, inner = tree
-    contents = Contents(is_as_written=root is not None)
     if root is None:
-        foreign.read(foreign.Node(storage), contents)
-        return contents
+        return foreign.read(Node(storage))
+    contents = Contents(is_as_written=True)
     only_split = inner.partition("/")[0]
     for key, rows in read_arrays(storage, root).items():
         if only_split in ("", rows.sharding.split):

@@ -1,7 +1,7 @@
 """Our storage as a zarr-python store, which gives others' Zarr retries and secret-free errors."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from zarr.abc.store import OffsetByteRequest, RangeByteRequest, Store
@@ -9,18 +9,13 @@ from zarr.abc.store import OffsetByteRequest, RangeByteRequest, Store
 from mnist_store._base.limits import MAX_CHUNK_BYTES
 from mnist_store._storage.keyed import Request, Storage
 
-_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata")
-
 
 class ReadOnlyStore(Store):
-    supports_writes = supports_deletes = False
-    supports_listing = True
+    supports_writes = supports_deletes = supports_listing = False
 
     def __init__(self, storage: Storage) -> None:
         super().__init__(read_only=True)
         self._storage = storage
-        self.absent: list[str] = []
-        """The chunks that were asked for and are not there, for the reader to take away."""
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -30,13 +25,9 @@ class ReadOnlyStore(Store):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         data = await asyncio.to_thread(self._read, key, byte_range)
-        if data is None and not key.endswith(_DOCUMENTS):
-            self.absent.append(key)
         return None if data is None else prototype.buffer.from_bytes(data)
 
     def _read(self, key: str, wanted: Any) -> bytes | None:
-        if key.endswith(_DOCUMENTS):
-            return self._storage.read_metadata([key])[0]
         if wanted is None:
             return self._storage.read_whole(key, 4 * MAX_CHUNK_BYTES)
         if isinstance(wanted, RangeByteRequest):
@@ -55,12 +46,8 @@ class ReadOnlyStore(Store):
     async def exists(self, key: str) -> bool:
         return await asyncio.to_thread(self._storage.size, key) is not None
 
-    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
-        for name in await asyncio.to_thread(self._storage.children, prefix.rstrip("/")) or ():
-            yield name
-
     def _unused(self, *arguments: Any) -> Any:
-        raise NotImplementedError("reading arrays needs no more than `get` and `list_dir`")
+        raise NotImplementedError("reading arrays needs no more than `get`")
 
-    set = delete = list_prefix = _unused  # type: ignore[assignment]
+    set = delete = list_dir = list_prefix = _unused  # type: ignore[assignment]
     list = _unused
