@@ -11,10 +11,11 @@ from mnist_store._archive.past import SUFFIX, Past
 from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
 from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.progress import Advance
 from mnist_store._storage import atomic, destination
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.keyed import Folder, Storage, Zipped
+from mnist_store._storage.keyed import Folder, Request, Storage, Zipped
 from mnist_store._storage.remote import Remote
 
 _OUR_KEYS = re.compile(rf"{re.escape(PLAN_KEY)}|([^/]+/){{0,2}}zarr\.json|[^/]+/[^/]+/c(/\d+)+")
@@ -27,7 +28,11 @@ def _is_ours(job: Conversion, key: str) -> bool:
 def _is_marked(job: Conversion, storage: Storage, keys: Iterable[str]) -> bool:
     """Whether we wrote these files. Someone else's Zarr can have the very same keys."""
     keys = [key for key in keys if key not in job.carried]
-    documents = storage.read_metadata([key for key in keys if key.endswith(METADATA)])
+    files = [key for key in keys if key.endswith(METADATA)]
+    if isinstance(storage, Zipped):  # without the zip's checksums, which damage would fail
+        documents = storage.read_many([Request(key, 0, MAX_METADATA_BYTES) for key in files])
+    else:
+        documents = storage.read_metadata(files)
     nodes = [_describe(document) for document in documents if document]
     if any(node.is_array and not node.has_mark for node in nodes):
         return False

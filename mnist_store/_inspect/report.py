@@ -58,6 +58,6 @@ class Report:
         except unless:
             raise
         except MnistStoreError as error:
-            self._add(path, rows, str(error))
+            self._add(path, getattr(error, "rows", rows), str(error))
         except OSError as error:
             self._add(path, rows, str(unreadable_error(path, error)))

@@ -1,12 +1,14 @@
 import json
 import pickle
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import mnist_store
 from mnist_store import CorruptDataError, Dataset, FormatError
+from mnist_store._archive import manifest
 from tests.support.files import assert_holds, assert_same, digits
 
 
@@ -67,3 +69,14 @@ def test_handles_from_before_an_overwrite_give_old_rows_or_raise(archive, train)
 def test_an_archive_that_was_zipped_with_compression_says_what_to_do(archive):
     with pytest.raises(FormatError, match="Unzip it"):
         mnist_store.open(shutil.make_archive(archive, "zip", archive))
+
+
+def test_unpickling_reads_the_manifest_once_for_all_fields(tmp_path, train, monkeypatch):
+    fields = {f"f{number}": train[1] for number in range(5)}
+    source = mnist_store.Dataset.from_arrays(*train, fields=fields)
+    dataset = mnist_store.convert(source, tmp_path / "a.zarr")["train"]
+    monkeypatch.setattr(manifest, "parse", parse := Mock(wraps=manifest.parse))
+    for count in (1, 2):
+        dataset = pickle.loads(pickle.dumps(dataset))
+        assert parse.call_count == count
+    assert dataset.fields["f4"][:].tolist() == train[1].tolist()

@@ -43,17 +43,18 @@ def test_chunks_of_several_sizes_open(tmp_path, train):
         assert_same(mnist_store.open(path)["train"][:].images, train[0])
 
 
-def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_an_error(tmp_path, train):
+def test_a_missing_or_damaged_chunk_is_an_error_and_the_others_stay_readable(tmp_path, train):
     path = write(tmp_path / "a.zarr", {"x": train[0]}, chunks=(100, 28, 28), fill_value=9)
     (path / "x/c/0/0/0").unlink()
     (path / "x/c/1/0/0").write_bytes(b"junk")
     dataset = mnist_store.open(path)["train"]
-    with pytest.warns(mnist_store.DataWarning, match="rows 0 to 99, which therefore read as 9"):
-        assert (dataset[0][0] == 9).all()
+    with pytest.raises(CorruptDataError, match=r"no chunk for rows 0 to 99.*all 9.*from_arrays"):
+        dataset[0]
     with pytest.raises(CorruptDataError, match="cannot give row 100"):
         dataset[150]
-    with pytest.warns(mnist_store.DataWarning):
-        assert len(mnist_store.verify(path).problems) == 2
+    assert_same(dataset[200:].images, train[0][200:])
+    assert not mnist_store.verify(path).ok
+    assert (mnist_store.Dataset.from_arrays(zarr.open_array(path / "x"))[0][0] == 9).all()
 
 
 def test_unfamiliar_names_pair_up_where_there_is_one_way(tmp_path, train):
@@ -97,10 +98,9 @@ def test_a_lost_chunk_is_named_by_its_rows(tmp_path, train, zarr_format, lost):
         root.create_array(name, data=values, chunks=(60, *values.shape[1:]))
     key = root[lost].metadata.encode_chunk_key((2, 0, 0)[: root[lost].ndim])
     (tmp_path / "a" / lost / key).unlink()
-    with pytest.warns(mnist_store.DataWarning, match=f"{lost} has no chunk for rows 120 to 179"):
+    with pytest.raises(CorruptDataError, match=f"{lost} has no chunk for rows 120 to 179"):
         mnist_store.open(tmp_path / "a")["train"][:]
-    with pytest.warns(mnist_store.DataWarning):
-        assert [p.rows for p in mnist_store.verify(tmp_path / "a").problems] == [range(120, 180)]
+    assert [p.rows for p in mnist_store.verify(tmp_path / "a").problems] == [range(120, 180)]
 
 
 def test_chunks_that_are_blank_by_nature_stay_quiet(tmp_path, train):

@@ -47,9 +47,9 @@ def row_axes(arrays: Mapping[str, Any]) -> dict[str, int]:
 
 def _axis_by_words(array: Any) -> int:
     words = [name.lower().removesuffix("s") for name in dimension_names(array)]
-    if len(words) > 3 and words[-1] == "sample" and array.shape[-1] <= _MOST_CHANNELS:
-        if not set(words[:-1]) <= set(_OF_PICTURES):
-            words[-1] = "channel"
+    ends_in_channels = len(words) > 3 and array.shape[-1] <= _MOST_CHANNELS
+    if ends_in_channels and words[-1] == "sample" and not set(words[:-1]) <= set(_OF_PICTURES):
+        words[-1] = "channel"
     for axis, word in enumerate(words):
         if word in _OF_ROWS:
             return axis

@@ -16,10 +16,12 @@ from mnist_store._formats.zarr import conventions
 from mnist_store._formats.zarr.arrays import RowMajor
 from mnist_store._rows.base import Array
 
-# Fewer rows than this are blank side by side by chance.
+# Fewer pictures than this may well all be blank in the same part.
 _TELLING_ROWS = 16
 # A row with fewer values, such as a bounding box, is no picture and may well be blank.
 _SMALLEST_PICTURE = 64
+# Equal labels lie side by side by chance if one shuffled dataset in 10,000 has such a run.
+_LEAST_CHANCE = 1e-4
 
 
 class Gap(NamedTuple):
@@ -47,7 +49,7 @@ class GapFinder:
             return []
         is_fill = self._is_fill(values)
         if self._is_labels or values.ndim == 1:
-            if not _whole_rows(is_fill).any() or not self._is_missing(rows, is_fill).any():
+            if not (self._may_lack_chunk(is_fill) and self._is_missing(rows, is_fill).any()):
                 return []
             gaps = self._gaps_in_column
             return [gap for gap in gaps if gap.rows[0] <= rows[-1] and rows[0] <= gap.rows[-1]]
@@ -64,6 +66,12 @@ class GapFinder:
             gaps.append(Gap(rows[run.start : run.stop], self._can_mislead and bool(is_telling)))
         return gaps
 
+    def _may_lack_chunk(self, is_fill: Array) -> bool:
+        """Spares most labels a second read. The last chunk can be of any length."""
+        is_blank = _whole_rows(is_fill)
+        shortest = min(self._array.chunks[0], _TELLING_ROWS)
+        return bool(is_blank[-1]) or any(len(run) >= shortest for run in _runs(is_blank))
+
     def _is_fill(self, values: Array) -> Array:
         fill = self._array.fill_value
         return np.asarray(values != values if fill != fill else values == fill)
@@ -79,7 +87,7 @@ class GapFinder:
 
     @cached_property
     def _large_tiles(self) -> list[tuple[Any, ...]]:
-        """The parts of a row that are seldom blank: its chunks, or if those are small, all of it."""
+        """The parts of a row that are seldom blank: all of it, and its chunks if large."""
         row_shape, tile_shape = self._array.shape[1:], self._array.chunks[1:]
         if 4 * math.prod(map(min, tile_shape, row_shape)) < math.prod(row_shape):
             return [(...,)]
@@ -102,17 +110,37 @@ class GapFinder:
         is_fill = self._is_fill(values)
         is_missing = _whole_rows(self._is_missing(everything, is_fill))
         is_blank = _whole_rows(is_fill)
-        stored = values[~is_missing]
-        changes = np.count_nonzero(~_whole_rows(stored[1:] == stored[:-1])) if len(stored) > 1 else 0
-        comes_in_runs = 4 * changes < len(stored)
+        blanks = int(is_blank.sum())
+        is_grouped = _comes_in_runs(values[~is_missing])
         gaps = []
         for run in _runs(is_missing):
-            neighbours = [row for row in (run.start - 1, run.stop) if row in everything]
-            is_usual_run = comes_in_runs and (run.start == 0 or is_blank[neighbours].any())
-            is_unused_field = not neighbours and not self._is_labels
-            if len(run) >= _TELLING_ROWS and not (is_usual_run or is_unused_field):
+            if run == everything and not self._is_labels:  # a field that is not in use
+                continue
+            share = (blanks - len(run) + 1) / (len(values) - len(run) + 2)
+            is_by_chance = len(values) * share ** len(run) >= _LEAST_CHANCE
+            if not (is_by_chance or (is_grouped and _fits_the_order(run, values, is_blank))):
                 gaps.append(Gap(run, self._can_mislead))
         return gaps
+
+
+def _comes_in_runs(values: Array) -> bool:
+    """Whether equal values mostly lie side by side, as labels do that are sorted by class."""
+    changes = np.count_nonzero(~_whole_rows(values[1:] == values[:-1]))
+    return bool(4 * changes < len(values))
+
+
+def _fits_the_order(run: range, values: Array, is_blank: Array) -> bool:
+    """Whether a run of the fill value continues a stored one, or is the whole first class."""
+    neighbours = [row for row in (run.start - 1, run.stop) if 0 <= row < len(values)]
+    if is_blank[neighbours].any():
+        return True
+    if not neighbours or values.ndim > 1 or values.dtype.kind not in "biuf":
+        return False
+    next_class, last_class = float(values[run.start]) + 1, values.max()
+    if run.stop == len(values):  # where the order falls
+        return bool(values[0] == last_class and values[run.start - 1] == next_class)
+    starts_the_order = run.start == 0 or values[run.start - 1] == last_class
+    return bool(starts_the_order and values[run.stop] == next_class)
 
 
 def _area(tile: tuple[slice, ...], shape: tuple[int, ...]) -> int:

@@ -12,16 +12,21 @@ from mnist_store._base.errors import (
     changed_error,
     warn,
 )
-from mnist_store._base.text import row_ranges
+from mnist_store._base.text import merged, row_ranges
 from mnist_store._formats.zarr import nodes
 from mnist_store._formats.zarr.arrays import RowMajor
-from mnist_store._formats.zarr.missing import GapFinder
+from mnist_store._formats.zarr.missing import Gap, GapFinder
 from mnist_store._formats.zarr.nodes import Metadata, Node
 from mnist_store._rows.base import Array
 from mnist_store._rows.chunked import Deliver
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._storage.connection import RequestError
+
+
+class MissingChunksError(CorruptDataError):
+    rows: range
+    """From the first lost row to the last, for the report of `verify`."""
 
 
 @contextmanager
@@ -73,15 +78,35 @@ class ForeignRows(SliceableRows):
         return sorted(self._gaps, key=lambda rows: rows.start)
 
     def load_chunk(self, number: int) -> Array:
-        chunk = self._decode(number)
-        self._tell_of_gaps()
-        return chunk
+        loaded: dict[int, Array] = {}
+        self.load_chunks([number], loaded.__setitem__)
+        return loaded[number]
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
-        try:
-            self.on_threads(lambda number: deliver(number, self._decode(number)), numbers)
-        finally:
-            self._tell_of_gaps()
+        lost: set[range] = set()
+
+        def load(number: int) -> None:
+            chunk, gaps = self._decode(number)
+            if missing := [gap.rows for gap in gaps if gap.is_lost]:
+                lost.update(missing)
+            else:
+                self._gaps.update([gap.rows for gap in gaps])
+                deliver(number, chunk)
+
+        self.on_threads(load, numbers)
+        if lost:
+            raise self._lost_error(merged(lost))
+        self._tell_of_gaps()
+
+    def _lost_error(self, lost: list[range]) -> CorruptDataError:
+        error = MissingChunksError(
+            f"{self._node} has no chunk for {row_ranges(lost)}. It was probably not written or "
+            "copied to the end: restore it. If those rows are meant to be all "
+            f"{self._array.fill_value}, open the array with zarr-python and pass it to "
+            "Dataset.from_arrays(), or write it with config={'write_empty_chunks': True}."
+        )
+        error.rows = range(lost[0].start, lost[-1].stop)
+        return error
 
     def _tell_of_gaps(self) -> None:
         if new := self._gaps - self._told:
@@ -92,7 +117,7 @@ class ForeignRows(SliceableRows):
                 "right. If they are lost, restore them."
             )
 
-    def _decode(self, number: int) -> Array:
+    def _decode(self, number: int) -> tuple[Array, list[Gap]]:
         rows = range(len(self))[number * self.chunk_rows : (number + 1) * self.chunk_rows]
         with _explained(self._node, CorruptDataError, f"cannot give row {rows.start:,}"):
             values = self._array[rows.start : rows.stop]
@@ -100,15 +125,7 @@ class ForeignRows(SliceableRows):
             chunk = ArrayRows(values).span(0, len(rows))
         if self._node.storage.version(self._marker) != self.opened_version:
             raise changed_error(str(self._node))
-        if lost := [gap.rows for gap in gaps if gap.is_lost]:
-            raise CorruptDataError(
-                f"{self._node} has no chunk for {row_ranges(lost)}. It was probably not written "
-                "or copied to the end: restore it. If those rows are meant to be all "
-                f"{self._array.fill_value}, open the array with zarr-python and pass it to "
-                "Dataset.from_arrays(), or write it with config={'write_empty_chunks': True}."
-            )
-        self._gaps.update([gap.rows for gap in gaps])
-        return chunk
+        return chunk, gaps
 
 
 def _restore(node: Node, axis: int, version: str, shape: tuple[int, ...]) -> ForeignRows:
