@@ -193,14 +193,15 @@ class Audit:
     def distinct(self) -> dict[str, Array]:
         """By split, a mask for `select` that keeps one row of each group.
 
-        It stays in `test` before `validation`, and in any other split before `train`. Among other
-        splits, the last one keeps it.
+        A row with a label stays before one without. Then it stays in `test` before `validation`,
+        and in any other split before `train`. Among other splits, the last one keeps it.
         """
         found, total = self._findings, self._findings.starts[-1]
         claims = [{"train": 0, "validation": 2, "test": 3}.get(name, 1) for name in found.splits]
-        ranks = np.argsort(np.argsort(claims, kind="stable")[::-1])
+        split_ranks = np.argsort(np.argsort(claims, kind="stable")[::-1])
         owners = found.starts.searchsorted(found.members, "right") - 1
-        best = np.minimum.reduceat(ranks[owners] * total + found.members, found.edges[:-1])
+        ranks = split_ranks[owners] + len(claims) * _are_unlabelled(found, self._splits)
+        best = np.minimum.reduceat(ranks * total + found.members, found.edges[:-1])
         is_kept, chosen = np.ones(total, bool), np.repeat(best % total, np.diff(found.edges))
         is_kept[found.members[found.members != chosen]] = False
         return dict(zip(found.splits, np.split(is_kept, found.starts[1:-1]), strict=True))
@@ -212,6 +213,14 @@ class Audit:
     def _groups(self, kind: str) -> list[list[Place]]:
         found = self._check_deep() if kind.startswith("near") else self._findings
         return [found.places(found.finding(kind, n)) for n in range(len(found.groups[kind]))]
+
+
+def _are_unlabelled(found: Findings, splits: Splits) -> Array:
+    """For each member of a group: whether its split has no labels, or its label is -1."""
+    rows, places = np.unique(found.members, return_inverse=True)
+    ids, labels = label_ids(list(splits.values()), found.starts, rows)
+    missing = [number for number, label in enumerate(labels) if label == -1]
+    return np.isin(ids, [_UNLABELLED, *missing])[places]
 
 
 def findings_of(audit: Audit) -> Findings:

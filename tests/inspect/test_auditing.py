@@ -111,3 +111,12 @@ def test_a_leak_stays_in_the_test_set_whatever_the_order_of_the_splits(dataset, 
     masks = audit({name: dataset.select(rows[name]) for name in order}).distinct
     kept = {name: np.flatnonzero(mask).tolist() for name, mask in masks.items()}
     assert kept == {"train": [3], "extra": [2], "validation": [1], "test": [0]}
+
+
+@pytest.mark.parametrize("name", ["inbox", "test"])
+@pytest.mark.parametrize("labels", [None, [-1, -1, -1]])
+def test_a_labelled_copy_stays_before_an_unlabelled_one(dataset, name, labels):
+    other = mnist_store.Dataset.from_arrays(dataset.images[1:4], labels)
+    masks = audit({"train": dataset.select([0, 1, 2]), name: other}).distinct
+    assert masks["train"].tolist() == [True, True, True]
+    assert masks[name].tolist() == [False, False, True]
