@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mnist_store._archive import codecs, extensions, shard
 from mnist_store._archive.shard import Seal
@@ -24,7 +24,7 @@ class Traits(NamedTuple):
     """What a split knows beyond its rows."""
 
     classes: dict[int, str] | None
-    channels_first: bool
+    channels: Literal["first", "last"] | None
 
 
 class Record(NamedTuple):
@@ -58,7 +58,8 @@ class Manifest:
                 {
                     "name": name,
                     "classes": traits.classes and list(traits.classes.items()),
-                    "channels_first": traits.channels_first,
+                    "channels_first": traits.channels == "first",
+                    **({"channels_last": True} if traits.channels == "last" else {}),
                 }
                 for name, traits in self.splits.items()
             ],
@@ -77,6 +78,12 @@ def inner_metadata(arrays: Collection[Sharding]) -> dict[str, dict[str, Any]]:
         **{f"{sharding.split}/{METADATA}": {**GROUP, "attributes": {}} for sharding in arrays},
         **{f"{sharding.key}/{METADATA}": sharding.zarr_metadata() for sharding in arrays},
     }
+
+
+def _channel_side(split: dict[str, Any]) -> Literal["first", "last"] | None:
+    if split["channels_first"]:
+        return "first"
+    return "last" if split.get("channels_last") else None
 
 
 def _array_entry(sharding: Sharding, seals: list[Seal]) -> dict[str, Any]:
@@ -129,7 +136,7 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         splits = {
             check_split_name(split["name"]): Traits(
                 split["classes"] and {int(label): str(name) for label, name in split["classes"]},
-                channels_first=bool(split["channels_first"]),
+                _channel_side(split),
             )
             for split in content["splits"]
         }

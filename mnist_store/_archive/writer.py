@@ -165,7 +165,7 @@ class Conversion:
                 raise changed_error(str(rows.origin))
         written = Manifest(
             os.urandom(16).hex(),
-            {name: Traits(t.classes, t.channels == "first") for name, t in self._splits.items()},
+            {name: Traits(t.classes, t.channels) for name, t in self._splits.items()},
             {
                 sharding: [seals[Task(sharding, n)] for n in range(sharding.shard_count)]
                 for sharding in self._sources

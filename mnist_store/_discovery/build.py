@@ -16,8 +16,8 @@ def build(plan: Plan, asked: Asked, doubts: list[Doubt]) -> dict[str, Table]:
     pictures, tables = _images(plan), {}
     for name, split in plan.splits.items():
         offer = split.images.offer
-        is_planar = offer.key in offer.contents.planar
-        table = Table({IMAGES: pictures[name]}, channels="first" if is_planar else None)
+        channels = offer.contents.channels.get(offer.key, offer.file.channels)
+        table = Table({IMAGES: pictures[name]}, channels=channels)
         try:
             fields = {key: chosen_rows(o.rows, places) for key, (o, places) in split.fields.items()}
             table = _labelled(table.with_columns(fields), split)

@@ -145,6 +145,8 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
         contents.titles |= {key: described.fields.get(key, key) for key in fields}
         contents.splits = dict.fromkeys([*contents.roles, PATH], described.splits[""])
         contents.is_as_written = True
+        if side := described.channels.get(described.splits[""]):
+            contents.channels[IMAGES] = side
         if described.classes:
             contents.classes[IMAGES] = described.classes
     return pixels, label_columns, keys

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mnist_store._base.progress import Advance
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Asked, ChannelSide, Contents
 from mnist_store._formats.names import Name
 from mnist_store._storage.destination import Ours
 from mnist_store._storage.entry import Entry
@@ -52,6 +52,8 @@ class File:
     members: tuple["File", ...] = ()
     classes: dict[int, str] | None = None
     """What a description beside it calls its labels."""
+    channels: ChannelSide | None = None
+    """Where that description says its images have their channels."""
     found: Any = None
     """What its format learned while recognising it, and need not learn again."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mnist_store._base.advice import Doubt, restored
 from mnist_store._base.checks import square_side
@@ -23,6 +23,7 @@ FALLBACK = "fallback"
 
 BY_ROWS, BY_COLUMNS, BY_PLANES = ORDERS = ("rows", "columns", "planes")
 
+ChannelSide: TypeAlias = Literal["first", "last"]
 Address: TypeAlias = str | int | Mapping[str, str | int] | None
 
 
@@ -85,8 +86,8 @@ class Contents:
     layouts: dict[str, Layout] = field(default_factory=dict)
     whites: dict[str, int] = field(default_factory=dict)
     """For arrays of decoded pictures: the value of white, such as 255."""
-    planar: list[str] = field(default_factory=list)
-    """The images that have their channels first, and are to keep them there."""
+    channels: dict[str, ChannelSide] = field(default_factory=dict)
+    """Where the file says that an array of images has its channels."""
     headed: list[str] = field(default_factory=list)
     """The arrays whose first row could as well be a header."""
     members: dict[str, list[str]] = field(default_factory=dict)

@@ -155,11 +155,13 @@ def _unpack(entry: Entry, spool: Spool) -> None:
 def _apply(described: sidecar.Sidecar, contents: Contents) -> None:
     contents.splits, contents.titles = described.splits, described.fields
     contents.is_as_written = True
-    for key in described.splits:
+    for key, split in described.splits.items():
         role = FIELD if key in described.fields else IMAGES if key.startswith("x") else LABELS
         contents.roles[key] = role
         if role == IMAGES and described.classes:
             contents.classes[key] = described.classes
+        if role == IMAGES and split in described.channels:
+            contents.channels[key] = described.channels[split]
 
 
 def write_npz(splits: Splits, path: Path, advance: Advance) -> None:

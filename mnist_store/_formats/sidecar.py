@@ -10,7 +10,7 @@ from pathlib import Path
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Asked, ChannelSide, Contents
 from mnist_store._storage.destination import Ours
 from mnist_store._storage.entry import Entry
 from mnist_store._table.labels import shared_classes
@@ -18,6 +18,7 @@ from mnist_store._table.table import Splits
 
 NAME = "mnist-store.json"
 _FORMAT = 1
+_SIDES: dict[str, ChannelSide] = {"first": "first", "last": "last"}
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,20 @@ class Sidecar:
     """The split of each file, folder or array, by its name."""
     fields: dict[str, str] = field(default_factory=dict)
     """The field that an array is, by the array's name."""
+    channels: dict[str, ChannelSide] = field(default_factory=dict)
+    """By split, where its images have their channels, if their shape would mislead."""
 
     @property
     def is_needed(self) -> bool:
         """Whether it says more than the files' own names do."""
         is_usual = {"train", "validation", "test"}.issuperset(self.splits.values())
-        return are_telling(self.classes) or bool(self.fields) or not is_usual
+        return are_telling(self.classes) or bool(self.fields or self.channels) or not is_usual
 
     def __bytes__(self) -> bytes:
         content = {"format": _FORMAT, "classes": self.classes, "splits": self.splits}
-        fields = {"fields": self.fields} if self.fields else {}
-        return json.dumps(content | fields, indent=1).encode()
+        optional = {"fields": self.fields, "channels": self.channels}
+        given = {key: value for key, value in optional.items() if value}
+        return json.dumps(content | given, indent=1).encode()
 
 
 def read(entry: Entry) -> Sidecar:
@@ -53,7 +57,8 @@ def parse(text: str | bytes, where: str) -> Sidecar:
         if not is_newer:
             classes = {int(label): str(name) for label, name in (content["classes"] or {}).items()}
             splits, fields = content["splits"], content.get("fields", {})
-            return Sidecar(classes or None, _as_texts(splits), _as_texts(fields))
+            channels = {split: _SIDES[side] for split, side in content.get("channels", {}).items()}
+            return Sidecar(classes or None, _as_texts(splits), _as_texts(fields), channels)
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(
             f"{where} is damaged ({error!r}). Remove it to open the data without its names."
@@ -68,7 +73,12 @@ def _as_texts(mapping: dict[str, object]) -> dict[str, str]:
 def describe(
     splits: Splits, files: dict[str, str], fields: dict[str, str] | None = None
 ) -> Sidecar:
-    return Sidecar(shared_classes(splits), files, fields or {})
+    channels = {
+        split: table.channels
+        for split, table in splits.items()
+        if table.channels and table.channel_axis != replace(table, channels=None).channel_axis
+    }
+    return Sidecar(shared_classes(splits), files, fields or {}, channels)
 
 
 def are_telling(classes: dict[int, str] | None) -> bool:
@@ -100,7 +110,8 @@ def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
         if split := sidecar.splits.get(file_name):
             role = names.parse(file_name.removeprefix(split)).role
             name = names.Name((), split, role, place=name.place)
-        return replace(file, name=name, classes=sidecar.classes)
+        channels = sidecar.channels.get(split) if split else None
+        return replace(file, name=name, classes=sidecar.classes, channels=channels)
 
     return [described(file) for file in files if file.format is not FORMAT] if sidecars else files
 

@@ -45,8 +45,11 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
         found: list[str] = []
         for split, table in splits.items():
             found += _changes(table, reopened[split], export.is_untyped)
-        if account.doubts:
-            found.append("opening it takes labels=False (--labels none)")
+        for doubt in account.doubts:
+            if any(call.options == {"labels": False} for call in doubt.advice):
+                found.append("opening it takes labels=False (--labels none)")
+            else:
+                found.append("opening it gives a warning")
         return list(dict.fromkeys(found))
 
 
@@ -56,6 +59,8 @@ def _changes(table: Table, reopened: Table, is_untyped: bool) -> Iterator[str]:
     has_names = table.labels is not None and sidecar.are_telling(table.classes)
     if has_names and not table.names.items() <= reopened.names.items():
         yield "the class names are left out"
+    if table.image_shape == reopened.image_shape and table.channel_axis != reopened.channel_axis:
+        yield f"it is not recorded that the channels come {table.channels}"
     for name, rows in table.columns.items():
         if name in reopened.columns and name != PATH:
             title = f"the field {name!r}" if name in table.fields else f"the {name}"

@@ -82,3 +82,27 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, to, images, labels, mess
     with pytest.raises(ValueError, match=message):
         convert(Dataset.from_arrays(images, labels), tmp_path / "out", to=to)
     assert tree(tmp_path) == {}
+
+
+def with_unusual_channels(side):
+    """Channels that the shape alone does not show, and the shape of a transposed image."""
+    if side == "first":
+        return Dataset.from_arrays(*digits(6, (5, 9, 2))).channels_first(), (2, 9, 5)
+    return Dataset.from_arrays(*digits(6, (5, 9, 20))).normalize([0] * 20, 1), (9, 5, 20)
+
+
+@pytest.mark.parametrize("side", ["first", "last"])
+@pytest.mark.parametrize(
+    "name", ["a.zarr", "a.zip", "a.idx", "a.idx.gz", "a.npz", "a.parquet", "parquet", "csv"]
+)
+def test_the_channel_axis_is_kept(tmp_path, name, side):
+    dataset, transposed = with_unusual_channels(side)
+    convert({"test": dataset}, tmp_path / name, to=None if "." in name else name)
+    reopened = mnist_store.open(tmp_path / name)["test"]
+    assert reopened.transpose().images.shape[1:] == transposed
+    assert len(reopened.stats().mean) == (2 if side == "first" else 20)
+
+
+def test_a_single_csv_file_says_that_it_loses_the_channel_axis(tmp_path):
+    with pytest.warns(mnist_store.DataWarning, match="not recorded that the channels come first"):
+        convert(with_unusual_channels("first")[0], tmp_path / "a.csv")

@@ -41,8 +41,8 @@ def contents_of(tree: Tree) -> Contents:
     for split, traits in root.splits.items():
         if traits.classes:
             contents.classes[f"{split}/{IMAGES}"] = traits.classes
-        if traits.channels_first:
-            contents.planar.append(f"{split}/{IMAGES}")
+        if traits.channels:
+            contents.channels[f"{split}/{IMAGES}"] = traits.channels
     for key in added.added_nodes(storage, root):
         if only_split in ("", key.partition("/")[0]):
             added.read_node(storage, root, key, contents)
