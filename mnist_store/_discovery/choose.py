@@ -21,6 +21,8 @@ class Candidate:
     anchors: tuple[File, ...]
     """Those that may hold its images. The first gives it its name."""
     sides: tuple[File, ...] = ()
+    is_named: bool = False
+    """Whether the caller named these files, and so wants no others of their series."""
 
     @property
     def name(self) -> names.Name:
@@ -31,8 +33,9 @@ class Candidate:
         return [*self.anchors, *self.sides]
 
     def without(self, files: set[File]) -> "Candidate":
-        groups = self.anchors, self.sides
-        return Candidate(*(tuple(f for f in group if f not in files) for group in groups))
+        anchors = tuple(file for file in self.anchors if file not in files)
+        sides = tuple(file for file in self.sides if file not in files)
+        return Candidate(anchors, sides, self.is_named)
 
     @property
     def tier(self) -> int:
@@ -136,7 +139,7 @@ def around(chosen: list[File], files: list[File]) -> Candidate:
         images = [file for file in files if is_anchor(file) and file not in chosen]
         hosts = [h for h in _hosts(chosen[0], images, files) if h.name.part == chosen[0].name.part]
         if hosts:
-            return Candidate(tuple(hosts[:1]), tuple(chosen))
+            return Candidate(tuple(hosts[:1]), tuple(chosen), is_named=True)
     anchors = [file for file in files if is_anchor(file) and not _is_field(file, chosen)]
     rivals = [*chosen, *(file for file in anchors if file not in chosen)]
     sides = [
@@ -146,7 +149,7 @@ def around(chosen: list[File], files: list[File]) -> Candidate:
         and file.kind is not Kind.NOTHING
         and not set(_hosts(file, rivals, files)).isdisjoint(chosen)
     ]
-    return Candidate(tuple(chosen), tuple(sides))
+    return Candidate(tuple(chosen), tuple(sides), is_named=True)
 
 
 def _is_field(file: File, chosen: list[File]) -> bool:

@@ -19,6 +19,7 @@ from mnist_store._rows.base import Indices, Rows
 from mnist_store._table.table import LABELS
 
 _FILE_WORD = re.compile(r"(?i)image|img|file|pic|photo|path")
+_NUMBERED = re.compile(r"(?P<before>\D*)(?P<number>\d{1,18})(?P<after>\D*)")
 _SUFFIX = re.compile(r"\.[A-Za-z]{3,4}$")
 
 
@@ -33,6 +34,20 @@ class Link(NamedTuple):
 
 class UnmatchedError(FormatError):
     """A table says nothing of these images."""
+
+
+class DifferentIdsError(UnmatchedError):
+    """A table has a row for each image, but under other ids."""
+
+
+class _NumberedIds(NamedTuple):
+    affixes: tuple[str, str]
+    """What all of them have before and after their number."""
+    numbers: list[int]
+
+    @property
+    def is_bare(self) -> bool:
+        return not any(self.affixes)
 
 
 def link(ids: list[Offer], table: list[Offer]) -> Link | None:
@@ -61,28 +76,70 @@ def _values(rows: Rows) -> list[Any]:
 
 
 def _by_value(ids: Offer, key: Offer, table: list[Offer]) -> Link:
-    ours, theirs = _values(ids.rows), _values(key.rows)
-    if ids.rows.is_text != key.rows.is_text:
-        ours, theirs = [*map(str, ours)], [*map(str, theirs)]
+    ours, theirs = _comparable(_values(ids.rows), _values(key.rows))
     if ours == theirs:
         return Link(key, None)
     rows = grouped(range(len(theirs)), theirs.__getitem__)
     pairs = ((image, row) for image, value in enumerate(ours) for row in rows.get(value, ()))
     places = _places(len(ours), pairs, key, table)
-    is_unnamed = ROW_NUMBER in (ids.name.role, key.name.role)
-    counters = [counts_up(ids.rows), counts_up(key.rows)]
-    is_whole, is_as_long = (places >= 0).all(), len(ours) == len(theirs)
-    if not is_whole and (is_unnamed or (all(counters) and is_as_long) or (places < 0).all()):
+    unnamed = [offer for offer in (ids, key) if offer.name.role == ROW_NUMBER]
+    if (places >= 0).all():
+        by_index = doubt(
+            f"The rows of {key.file} are matched to those of {ids.file} by their unnamed index, "
+            "not by position."
+        )
+        return Link(key, places, (by_index,) if unnamed else ())
+    is_as_long = len(ours) == len(theirs)
+    is_shifted = is_as_long and _fill_a_range(ours) and _fill_a_range(theirs)
+    if (places >= 0).any() and not (unnamed or is_shifted):
+        return Link(key, places)
+    if not is_as_long or any(counts_up(offer.rows) for offer in unnamed):
+        return Link(key, None)  # only the counts can match
+    are_row_numbers = is_shifted and all(
+        values[0] in (0, 1) and values == sorted(values) for values in (ours, theirs)
+    )
+    # An unnamed index beside a real id says nothing against the order.
+    if are_row_numbers or len(unnamed) == 1:
         by_position = doubt(
-            f"{ids.where} and {key.where} hold different ids, so their rows are paired by "
+            f"{ids.where} and {key.where} number their rows differently, so those are paired by "
             "position. Check that they are in the same order."
         )
-        return Link(key, None, () if is_unnamed and any(counters) else (by_position,))
-    by_index = doubt(
-        f"The rows of {key.file} are matched to those of {ids.file} by their unnamed index, not "
-        "by position."
+        return Link(key, None, (by_position,))
+    raise DifferentIdsError(
+        f"{ids.where} and {key.where} hold different ids: {listed(_values(ids.rows)[:3])} and "
+        f"{listed(_values(key.rows)[:3])} come first. Give both the same ids, or if their rows are "
+        "in the same order, remove one of those columns."
     )
-    return Link(key, places, (by_index,) if is_unnamed else ())
+
+
+def _comparable(ours: list[Any], theirs: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Ids as numbers if one file has `7` where the other has `007` or `img_7.png`."""
+    first, second = _numbered(ours), _numbered(theirs)
+    if first and second and (first.affixes == second.affixes or first.is_bare or second.is_bare):
+        return first.numbers, second.numbers
+    return [*map(str, ours)], [*map(str, theirs)]
+
+
+def _numbered(ids: list[Any]) -> _NumberedIds | None:
+    """`None` unless the ids differ in a whole number only."""
+    affixes, numbers = set(), []
+    for value in ids:
+        is_whole_float = isinstance(value, float) and value.is_integer()
+        match = _NUMBERED.fullmatch(str(int(value) if is_whole_float else value))
+        if match is None:
+            return None
+        affixes.add((match["before"], match["after"]))
+        numbers.append(int(match["number"]))
+    if len(affixes) != 1 or len(set(numbers)) != len(set(ids)):
+        return None
+    return _NumberedIds(affixes.pop(), numbers)
+
+
+def _fill_a_range(ids: list[Any]) -> bool:
+    """Whether they are consecutive numbers, in any order."""
+    if not ids or not isinstance(ids[0], int):
+        return False
+    return bool(max(ids) - min(ids) + 1 == len(set(ids)) == len(ids))
 
 
 def _places(

@@ -156,7 +156,10 @@ def _guessed_labels(split: Split) -> Column | None:
         is_nameless = not offer.is_said and offer.name.stem == pictures.name.stem
         is_whole = offer.rows.dtype.kind != "f" and offer.rows.shape[1:] in ((), (1,))
         is_for_files = places is not None and bool(pictures.contents.members)
-        if is_nameless or (is_whole and (pictures.name.role is None or is_for_files)):
+        is_likely = is_nameless or (is_whole and (pictures.name.role is None or is_for_files))
+        # One odd cell makes numbers text, which as labels would be numbered anew.
+        has_odd_cells = offer.rows.is_text and offer.key in offer.contents.doubts
+        if is_likely and not has_odd_cells:
             return vectors[0]
     return next((column for column in split.guests if column.offer.name.role == FALLBACK), None)
 

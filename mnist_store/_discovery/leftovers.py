@@ -66,6 +66,8 @@ def _enter_spares(attempt: Attempt, account: Account) -> None:
             account.lines.append(file_line(spare, UNRELATED, why))
         elif (difference := twins.difference(used, spare)) is None:
             account.lines.append(file_line(spare, TWIN, doubt(used.address)))
+        elif isinstance(difference, ChoiceError):
+            raise FormatError(str(difference))
         else:
             account.fault(f"Passed over {spare}. {as_reason(spare, difference)}")
             account.pass_over([file_line(spare, IGNORED, doubt(account.faults[-1]))])

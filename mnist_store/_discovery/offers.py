@@ -1,12 +1,13 @@
 """Asking a dataset's files what they hold, and applying the addresses that the caller gave."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from mnist_store._base.advice import ChoiceError, Doubt, doubt
+from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery.belonging import grouped
@@ -22,6 +23,7 @@ from mnist_store._rows.deferred import Deferred, chosen_rows
 from mnist_store._table.table import IMAGES, LABELS
 
 _MOST_PARTS = 10**6
+_SPARK_PART = re.compile(r"[-.]c\d{3}\.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +142,7 @@ def collect(stock: Stock, candidate: Candidate, asked: Asked) -> None:
             continue
         stock.offered += (_offer(file, contents, key, candidate) for key in contents.arrays)
     _check_pixel_order(stock.claims)
-    stock.offers = _with_parts_joined(stock)
+    stock.offers = _with_parts_joined(stock, candidate, asked)
     for role, option in ((IMAGES, asked.images), (LABELS, asked.labels)):
         for split, address in addresses(option):
             stock.offers = _with_option(stock.offers, role, split, address, files)
@@ -223,7 +225,7 @@ def _check_pixel_order(claims: dict[File, Contents]) -> None:
             )
 
 
-def _with_parts_joined(stock: Stock) -> list[Offer]:
+def _with_parts_joined(stock: Stock, candidate: Candidate, asked: Asked) -> list[Offer]:
     """Numbered files of one name are one file, in the order of their numbers."""
 
     def series_of(file: File) -> object:
@@ -234,8 +236,9 @@ def _with_parts_joined(stock: Stock) -> list[Offer]:
     offers: list[Offer] = []
     for files in grouped(stock.claims, series_of).values():
         files.sort(key=lambda file: file.name.part or 0)
-        if files[0].name.part is not None and len(stock.claims) > 1:
-            stock.doubts += _missing_parts(files)
+        if files[0].name.part is not None and (files[1:] or not candidate.is_named):
+            is_needed = not candidate.is_named and _is_essential(files[0], candidate, asked)
+            _check_parts(files, stock, is_needed)
         parts = [by_file[file] for file in files if file in by_file]  # a shard may be empty
         for part in parts[1:]:
             _check_follows(part, parts[0])
@@ -243,7 +246,8 @@ def _with_parts_joined(stock: Stock) -> list[Offer]:
     return offers
 
 
-def _missing_parts(files: list[File]) -> list[Doubt]:
+def _check_parts(files: list[File], stock: Stock, is_needed: bool) -> None:
+    """Refuses a series that surely lacks a part, and warns of numbers that may only skip."""
     first, numbers = files[0], [file.name.part or 0 for file in files]
     if len(set(numbers)) < len(numbers):
         found = listed(file.entry.name for file in files)
@@ -253,9 +257,17 @@ def _missing_parts(files: list[File]) -> list[Doubt]:
     stop = start + first.name.parts if first.name.parts else numbers[-1] + 1
     missing = sorted(set(range(start, min(stop, _MOST_PARTS))) - set(numbers))
     if not missing or not (first.name.parts or files[1:]):
-        return []
-    lacking = listed(missing[:100])
-    return [doubt(f"The numbered files beside {first} lack the parts {lacking}. Fetch those too.")]
+        return
+    text = f"The numbered files beside {first} lack the parts {listed(missing[:100])}."
+    # Years or steps leave wide gaps, and Spark writes no file for an empty partition.
+    may_skip = len(missing) > len(numbers) or _SPARK_PART.search(first.entry.name)
+    if is_needed and (first.name.parts or not may_skip):
+        raise ChoiceError(
+            f"{text} Fetch those too. To use only some, open each by its path, and join them with "
+            "concat().",
+            advice("For the first alone", images=first.address),
+        )
+    stock.doubts.append(doubt(f"{text} If there are any, fetch those too."))
 
 
 def _check_follows(offers: list[Offer], firsts: list[Offer]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnist_store._base.advice import Doubt, doubt
+from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._discovery import images, joining
 from mnist_store._discovery.belonging import best, closeness, grouped
@@ -135,6 +135,9 @@ def _matched(pictures: Offer, guests: list[Offer], plan: Plan) -> Split:
         try:
             link = joining.link(ids, table) if is_foreign else None
         except joining.UnmatchedError as error:
+            labelling = {offer.file for offer in guests if offer.name.role == LABELS}
+            if isinstance(error, joining.DifferentIdsError) and labelling == {file}:
+                raise ChoiceError(str(error), advice("To go without", labels=False)) from None
             plan.reasons[file] = doubt(str(error))
             continue
         if link is not None:

@@ -56,7 +56,7 @@ class Search:
         tables = [f for f in named_files(source, asked.labels, asked) if f not in candidate.files]
         candidate = replace(candidate, sides=(*candidate.sides, *tables))
         if source.file and not asked.images and self._is_stranger(source.file, candidate):
-            return Candidate((source.file,), tuple(tables))
+            return Candidate((source.file,), tuple(tables), is_named=True)
         return candidate
 
     def _is_stranger(self, file: File, candidate: Candidate) -> bool:

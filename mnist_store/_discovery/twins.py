@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
-from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._base.advice import ChoiceError
+from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.failures import without_frames
 from mnist_store._formats.base import File
@@ -42,13 +43,15 @@ def spares(files: list[File]) -> list[tuple[File, File]]:
 
 
 def difference(used: File, spare: File) -> Exception | None:
+    """A `ChoiceError` if both are whole and differ, or else why the spare cannot be read."""
     try:
         if spare.problem is None and _are_equal(used.entry, spare.entry):
             return None
     except (MnistStoreError, PermissionError) as error:
         return without_frames(error)
-    return spare.problem or FormatError(
-        f"{spare} differs from its twin {used.entry.name}, which is read. Remove the wrong one."
+    return spare.problem or ChoiceError(
+        f"{spare} differs from its twin {used.entry.name}, and either could be the data. Remove "
+        "the wrong one, or move it to another folder."
     )
 
 

@@ -5,6 +5,7 @@ A value may stand in either kind of quote, with backslash escapes, and `%` start
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from mnist_store._storage.entry import Entry
 _START = re.compile(rb"(?i)(\xef\xbb\xbf)?(\s|%[^\n]*\n)*+@relation\s")
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}]|[^\s,{}%]+""")
 _PLAIN_ROW = re.compile(r"[^'\"%{\t ]*\s*")
+_NUMERIC = ("numeric", "integer", "real")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -30,6 +32,8 @@ class _Attribute(NamedTuple):
     is_nominal: bool
     omitted: str
     """The value of a cell that a sparse row leaves out."""
+    words: frozenset[str] | None
+    """What its cells may hold besides numbers. `None` for any text."""
 
 
 def _recognises(head: bytes, entry: Entry) -> bool:
@@ -51,7 +55,8 @@ def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
             asked = asked._replace(labels=header[-1])
         sample = [lines.cells(line.text, ",") for line in top[: reader.SAMPLE_LINES]]
         layout = layouts.assign(",", top[0].number, header, sample, asked, str(entry))
-        reader.spool_blocks(chain([top], blocks), layout, spool)
+        declared = {place: attribute.words for place, attribute in enumerate(attributes)}
+        reader.spool_blocks(chain([top], blocks), replace(layout, declared=declared), spool)
 
 
 def _tokens(text: str) -> list[str]:
@@ -71,10 +76,12 @@ def _attributes(found: Iterator[Line], where: str) -> list[_Attribute]:
         match keyword.lower(), rest:
             case "@data", _:
                 break
-            case "@attribute", [name, "{", first, *_]:
-                attributes.append(_Attribute(_unquoted(name), True, first))
-            case "@attribute", [name, _, *_]:
-                attributes.append(_Attribute(_unquoted(name), False, "0"))
+            case "@attribute", [name, "{", first, *others]:
+                values = frozenset(_unquoted(value).strip() for value in (first, *others))
+                attributes.append(_Attribute(_unquoted(name), True, first, values))
+            case "@attribute", [name, kind, *_]:
+                words = frozenset[str]() if kind.lower() in _NUMERIC else None
+                attributes.append(_Attribute(_unquoted(name), False, "0", words))
             case other, _ if other != "@relation":
                 raise FormatError(
                     f"{where}, line {line.number}: an @attribute or @data is due. Mend it."

@@ -13,6 +13,7 @@ from mnist_store._base.advice import doubt
 from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
+from mnist_store._base.text import listed
 from mnist_store._formats.base import Format
 from mnist_store._formats.contents import SPLIT
 from mnist_store._formats.imported import imported
@@ -67,15 +68,19 @@ def _spool_fuel_splits(root: Any, spool: Spool) -> None:
     source = table["source"][0]
     splits = np.full(len(root[source]), "", TEXT)
     for row in table[table["source"] == source]:
-        listed = row["indices"] if "indices" in known else None
-        rows = root[listed][:] if listed else slice(row["start"], row["stop"])
-        splits[rows] = np.where(splits[rows] == "", row["split"].decode(), "?")
-    if {"", "?"} & set(splits.tolist()):
-        overlap = f"{spool.source} names splits that overlap or leave gaps, so all rows are one."
+        indices = row["indices"] if "indices" in known else None
+        rows = root[indices][:] if indices else slice(row["start"], row["stop"])
+        name = row["split"].decode()
+        splits[rows] = np.where(splits[rows] == "", name, splits[rows] + f"-{name}")
+    splits[splits == ""] = "unassigned"
+    if made_up := set(splits.tolist()) - {name.decode() for name in table["split"]}:
+        overlap = (
+            f"{spool.source} names splits that overlap or leave gaps. Those rows are set apart as "
+            f"{listed(sorted(made_up))}; join them to the others with concat()."
+        )
         spool.contents.doubt(doubt(overlap))
-    else:
-        spool.append("split", splits)
-        spool.contents.roles["split"] = SPLIT
+    spool.append("split", splits)
+    spool.contents.roles["split"] = SPLIT
 
 
 def _matlab_texts(root: Any, dataset: Any) -> Array | None:

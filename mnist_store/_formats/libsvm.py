@@ -8,6 +8,7 @@ import numpy as np
 from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_COLUMNS
+from mnist_store._formats import pixels
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked, Contents, usual_layout
 from mnist_store._formats.csv import lines
@@ -20,6 +21,7 @@ from mnist_store._table.table import IMAGES, LABELS
 
 _START = re.compile(rb"(#[^\n]*\n|[-+.\deE]*\s*?\n)*+[-+.\deE]+([ \t]+\d+:[-+.\deE]+(?=\s))")
 _LINE = re.compile(r"\s*+[-+.\deE]++(?:\s++\d++:[-+.\deE]++)*+\s*", re.ASCII)
+_MOST_HIDDEN_ROWS = 4
 
 
 def _claim(file: File, asked: Asked) -> Contents:
@@ -46,7 +48,9 @@ def _unpack(
         if lowest < first_index:
             raise ChoiceError(f"{entry} has an index 0.", advice("To count from there", images=0))
         lowest, spool.contents.answers = first_index, [IMAGES]
-    width = _width(int(highest - lowest + 1), shape, spool)
+    pairs.seek(0)
+    first_block = [np.load(pairs) for _ in range(3 if blocks else 0)]
+    width = _width(int(highest - lowest + 1), shape, first_block, spool)
     if first_index is None and lowest and highest < width:
         guess = (
             f"{entry} uses neither the first nor the last pixel, so it does not show where its "
@@ -96,16 +100,29 @@ def _parse(block: list[Line], where: str) -> tuple[Array, Array, Array, Array]:
     return numbers[starts], counts, indices.astype(np.int32), values
 
 
-def _width(used: int, shape: tuple[int, ...] | None, spool: Spool) -> int:
+def _width(used: int, shape: tuple[int, ...] | None, first_block: list[Array], spool: Spool) -> int:
     """Pixels at the end that are always zero leave no trace, as MNIST's last four do."""
     if shape is not None and used <= math.prod(shape):
         return math.prod(shape)
     side = math.isqrt(max(1, used) - 1) + 1
     if used in (side * side, 3 * math.isqrt(used // 3) ** 2):
         return max(1, used)
+    side = _smoothest_side(side, *first_block)
     guess = f"{spool.source} uses {used:,} pixels, and is read as {side}x{side}."
     spool.contents.doubt(doubt(guess, advice("To confirm that", shape=(side, side))))
     return side * side
+
+
+def _smoothest_side(least: int, counts: Array, indices: Array, values: Array) -> int:
+    """Blank rows at the bottom hide a picture's size, and too small a side would shear it."""
+    counts = counts[: min(pixels.SAMPLE_ROWS, max(1, PIECE_BYTES // least**2))]
+    sides, end = range(least, least + _MOST_HIDDEN_ROWS + 1), counts.sum()
+    sample = np.zeros((len(counts), sides[-1] ** 2), np.float32)
+    sample[np.repeat(np.arange(len(counts)), counts), indices[:end]] = values[:end]
+    # The sum of the differences between each pixel and the one below it.
+    costs = {side: np.abs(sample[:, side:] - sample[:, :-side]).sum(dtype=float) for side in sides}
+    best = min(sides, key=costs.__getitem__)
+    return best if costs[best] < 0.95 * costs[least] else least
 
 
 FORMAT = Format(

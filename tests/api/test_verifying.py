@@ -42,7 +42,6 @@ def test_it_goes_on_past_the_first_bad_file(tmp_path, train, held_out):
     assert problems == {}
 
 
-@pytest.mark.filterwarnings("ignore:.*differs from its twin")
 def test_pairing_twins_and_cached_copies_are_checked(folder, train):
     packed = put(folder / "train-labels-idx1-ubyte.gz", train[1][::-1])
     assert "differs from its twin" in verify(folder).problems[0].message

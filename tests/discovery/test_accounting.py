@@ -16,7 +16,7 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import mnist_store
-from mnist_store import DataWarning, FormatError, MnistStoreError
+from mnist_store import FormatError, MnistStoreError
 from mnist_store._api.store import account_of
 from tests.support.files import assert_holds, assert_same, digits, put, put_classic
 from tests.support.layouts import X, Y, pictures, table
@@ -198,10 +198,10 @@ def test_labels_without_a_header_by_their_path_find_their_images(tmp_path):
     assert_holds(mnist_store.open(tmp_path / "y_train.csv")["train"], X, Y)
 
 
-def test_a_twin_that_differs_is_named(folder, train):
+def test_a_twin_that_differs_is_refused(folder, train):
     put(folder / "train-images-idx3-ubyte.gz", np.concatenate([train[0][:-1], train[0][:1]]))
-    with pytest.warns(DataWarning, match="differs from its twin"):
-        assert_holds(mnist_store.open(folder)["train"], *train)
+    with pytest.raises(FormatError, match=r"differs from its twin.*Remove the wrong one"):
+        mnist_store.open(folder)
 
 
 def test_info_shows_what_was_read_as_what(folder, train):

@@ -88,10 +88,53 @@ def test_libsvm_pads_the_pixels_that_are_always_zero_and_says_so(tmp_path):
         mnist_store.open(put(tmp_path / "cut", b"1 1:2 4:1\n2 3:"))
 
 
+def test_libsvm_whose_last_rows_of_pixels_are_blank_is_not_sheared(tmp_path):
+    images = X.copy()
+    images[:, 24:] = 0
+    lines = [
+        f"{y} " + " ".join(f"{n + 1}:{row[n]}" for n in np.flatnonzero(row))
+        for row, y in zip(images.reshape(60, -1), Y, strict=True)
+    ]
+    path = put(tmp_path / "a.libsvm", "\n".join(lines).encode())
+    with pytest.warns(DataWarning, match="read as 28x28"):
+        assert_holds(mnist_store.open(path, images=1)["train"], images, Y)
+
+
+def test_arff_cells_are_held_to_their_declared_types(tmp_path):
+    def opened(last_row):
+        head = ["@relation d", *(f"@attribute pixel{n} numeric" for n in range(4))]
+        head += ["@attribute age real", "@attribute room string", "@attribute class {1,2,x}"]
+        rows = [f"0,1,2,3,{cells}" for cells in (*["30,7,1", "?,8,2"] * 3, last_row)]
+        text = "\n".join([*head, "@data", *rows])
+        return mnist_store.open(put(tmp_path / f"{len(last_row)}.arff", text.encode()))["train"]
+
+    dataset = opened("31,9b,x")
+    assert dataset.classes == {0: "1", 1: "2", 2: "x"}
+    assert (dataset.fields["age"][6], dataset.fields["room"][6]) == (31, "9b")
+    with pytest.raises(FormatError, match=r"line 16, column 5 .* 'old' is not what the header"):
+        opened("old,9b,x")
+    with pytest.raises(FormatError, match=r"line 16, column 7 .* 'y' is not what the header"):
+        opened("31,9,y")
+
+
+def test_fuel_splits_that_overlap_or_leave_gaps_stay_apart(tmp_path):
+    kinds = [("split", "S5"), ("source", "S8"), ("start", "i8"), ("stop", "i8")]
+    rows = [(b"train", b"features", 0, 40), (b"valid", b"features", 30, 40)]
+    rows.append((b"test", b"features", 45, 60))
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        file["features"], file["targets"], file.attrs["split"] = X, Y, np.array(rows, kinds)
+    with pytest.warns(DataWarning, match="set apart as .*train-valid"):
+        store = mnist_store.open(tmp_path)
+    sizes = {name: len(dataset) for name, dataset in store.items()}
+    assert sizes == {"train": 30, "train-valid": 10, "unassigned": 5, "test": 15}
+    assert_holds(store["test"], X[45:], Y[45:])
+
+
 def test_arff(tmp_path):
     head = ["% digits", "@RELATION d", *(f"@attribute 'pixel{n}' numeric" for n in range(784))]
     rows = [",".join(map(str, row)) + f",'no. {y}'" for row, y in zip(FLAT, Y, strict=True)]
-    text = "\r\n".join([*head, "@attribute kind {'no. 0', 'no. 1'}", "@data", "% rows", *rows])
+    kinds = ", ".join(f"'no. {y}'" for y in range(10))
+    text = "\r\n".join([*head, f"@attribute kind {{{kinds}}}", "@data", "% rows", *rows])
     dataset = mnist_store.open(put(tmp_path / "d.arff", text.encode()))["train"]
     assert_holds(dataset, X, Y)
     assert dataset.classes[7] == "no. 7"
@@ -122,7 +165,7 @@ def test_one_cifar_batch_opens_as_its_folder_does_and_a_lost_one_is_named(tmp_pa
     folder = cifar.write(tmp_path, 10)
     assert_same(mnist_store.open(folder / "data_batch_2")["train"].images, cifar.IMAGES[10:20])
     (folder / "data_batch_2").unlink()
-    with pytest.warns(DataWarning, match="lack the parts 2"):
+    with pytest.raises(FormatError, match="lack the parts 2"):
         mnist_store.open(folder)
 
 

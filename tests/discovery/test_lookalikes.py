@@ -114,7 +114,7 @@ def test_numbered_images_and_labels_must_pair_up(tmp_path, numbers, edge):
 def test_a_missing_first_shard_is_the_one_that_is_named(tmp_path):
     for number in (1, 2):
         PIXELS.assign(label=Y).to_parquet(tmp_path / f"train-0000{number}-of-00003.parquet")
-    with pytest.warns(DataWarning, match="lack the parts 0"):
+    with pytest.raises(FormatError, match="lack the parts 0"):
         mnist_store.open(tmp_path)
 
 
@@ -171,12 +171,12 @@ def test_numbers_in_one_split_are_names_if_another_mixes_them_with_text(tmp_path
     assert names_of(mnist_store.open(tmp_path)["test"]) == list("12") * 30
 
 
-def test_codes_that_are_one_number_and_labels_that_count_the_rows_are_named(tmp_path):
+def test_codes_that_are_one_number_and_labels_that_count_the_rows_are_refused(tmp_path):
     PIXELS.assign(label=["1.1", "1.10"] * 30).to_csv(tmp_path / "codes.csv", index=False)
-    with pytest.warns(DataWarning, match="1.1 and 1.10 are read as one number"):
+    with pytest.raises(FormatError, match=r"1.1 and 1.10 are read as one number"):
         mnist_store.open(tmp_path / "codes.csv")
     PIXELS.to_csv(tmp_path / "counted.csv", header=False)
-    with pytest.warns(DataWarning, match="could number the rows.*labels=False"):
+    with pytest.raises(FormatError, match=r"could number the rows.*labels=False"):
         mnist_store.open(tmp_path / "counted.csv")
     assert_holds(mnist_store.open(tmp_path / "counted.csv", labels=False)["train"], X, None)
 
@@ -193,3 +193,74 @@ def test_other_labels_do_not_inherit_the_class_names(tmp_path, to):
     mnist_store.convert(pets, tmp_path / "pets", to=to)
     dataset = mnist_store.open(tmp_path / "pets", labels="writer")["train"]
     assert (dataset.labels.tolist(), dataset.classes) == ((Y // 5).tolist(), None)
+
+
+@pytest.mark.parametrize("numbers", [(0, 2), (1,)])
+def test_a_missing_part_is_refused_and_one_part_opens_by_its_name(tmp_path, numbers):
+    for number in numbers:
+        np.save(tmp_path / f"images-{number:05}-of-00003", X[20 * number :][:20])
+        np.save(tmp_path / f"labels-{number:05}-of-00003", Y[20 * number :][:20])
+    first = f"images-{numbers[0]:05}-of-00003.npy"
+    rows = slice(20 * numbers[0], 20 * numbers[0] + 20)
+    with pytest.raises(FormatError, match=f"lack the parts .* images='{first}'"):
+        mnist_store.open(tmp_path)
+    assert_holds(mnist_store.open(tmp_path, images=first)["train"], X[rows], Y[rows])
+    assert_holds(mnist_store.open(tmp_path / first)["train"], X[rows], Y[rows])
+
+
+def test_a_lone_part_of_several_is_refused(tmp_path):
+    np.savez(tmp_path / "train-00000-of-00002", images=X, labels=Y)
+    with pytest.raises(FormatError, match="lack the parts 1"):
+        mnist_store.open(tmp_path)
+
+
+def test_parts_whose_numbers_only_skip_are_joined(tmp_path):
+    for step, rows in ((100, slice(30)), (200, slice(30, 60))):
+        np.savez(tmp_path / f"train_batch_{step}", images=X[rows], labels=Y[rows])
+    with pytest.warns(DataWarning, match="lack the parts"):
+        assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+
+
+def put_tables(folder, image_ids, label_ids, labels):
+    PIXELS.assign(id=image_ids).to_csv(folder / "train.csv", index=False)
+    table(folder / "train_labels.csv", id=label_ids, label=labels)
+
+
+@pytest.mark.parametrize("form", ["img_{}", "{:04}", "scan{:03}.png", "{}.0"])
+def test_ids_match_by_their_numbers_however_those_are_written(tmp_path, form):
+    put_tables(tmp_path, range(60), [form.format(n) for n in range(59, -1, -1)], Y[::-1])
+    assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+
+
+@pytest.mark.parametrize(
+    ("image_ids", "label_ids"),
+    [
+        ([f"a{n}" for n in range(60)], [f"b{n}" for n in range(60)]),
+        (range(60), range(60, 120)),
+        (range(60), range(60, 0, -1)),
+    ],
+    ids=["other names", "other numbers", "shuffled and off by one"],
+)
+def test_labels_under_other_ids_are_refused(tmp_path, image_ids, label_ids):
+    put_tables(tmp_path, image_ids, label_ids, Y)
+    with pytest.raises(FormatError, match=r"different ids.*remove one of those.*labels=False"):
+        mnist_store.open(tmp_path)
+    with pytest.warns(DataWarning, match="Passed over .*different ids"):
+        assert_holds(mnist_store.open(tmp_path, labels=False)["train"], X, None)
+    table(tmp_path / "train_labels.csv", label=Y)
+    assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+
+
+def test_rows_counted_from_0_and_from_1_are_paired_by_position(tmp_path):
+    put_tables(tmp_path, range(60), range(1, 61), Y)
+    with pytest.warns(DataWarning, match="paired by position"):
+        assert_holds(mnist_store.open(tmp_path)["train"], X, Y)
+
+
+def test_a_column_with_an_odd_cell_is_not_guessed_to_be_the_labels(tmp_path):
+    files = [f"{n}.png" for n in range(20)]
+    pictures(tmp_path / "train", files)
+    table(tmp_path / "train.csv", picture=files, grade=[*Y[:19], "see notes"])
+    with pytest.warns(DataWarning) as said:
+        assert mnist_store.open(tmp_path)["train"].labels is None
+    assert "line 21, column 2 ('grade')" in str(said[0].message)

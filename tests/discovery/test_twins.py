@@ -43,5 +43,5 @@ def test_a_large_packed_file_that_differs_near_its_end_is_no_twin(tmp_path, monk
         patch.setattr("mnist_store._discovery.twins._PIECE_BYTES", "must not be read again")
         mnist_store.open(tmp_path)
     flip_bit(plain, len(data) - 5)
-    with pytest.warns(DataWarning, match="differs from its twin"):
+    with pytest.raises(mnist_store.FormatError, match="differs from its twin"):
         mnist_store.open(tmp_path)

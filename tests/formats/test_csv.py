@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -219,9 +220,10 @@ def test_a_gap_is_refused_in_labels_and_is_nan_in_a_field(tmp_path, gap):
 
 def test_a_lone_sign_among_numbered_labels_must_be_meant(tmp_path):
     cells = ["-" if row in (7, 9) else label for row, label in enumerate(LABELS)]
-    with pytest.warns(DataWarning, match=r"line 9, column 1 .* numbered anew.* labels=0"):
+    with pytest.raises(FormatError, match=r"line 9, column 1 .* If it is a class, pass labels=0"):
         opened(tmp_path, table().assign(label=cells).to_csv(index=False))
-    meant = mnist_store.open(tmp_path, labels=0)["train"]
+    with pytest.warns(DataWarning, match="numbered anew"):
+        meant = mnist_store.open(tmp_path, labels=0)["train"]
     assert [meant.classes[label] for label in meant.labels.tolist()] == list(map(str, cells))
 
 
@@ -285,3 +287,47 @@ def test_oblong_pictures_without_a_header_are_not_advised_to_be_squares(tmp_path
         mnist_store.open(path)
     assert "23" not in str(refusal.value).replace(str(path), "")
     assert (mnist_store.open(path, labels=0, shape=(20, 28))["train"][:].images == images).all()
+
+
+@pytest.mark.parametrize("odd", ["about 7", "-", "07", "1,5", "\N{FULLWIDTH DIGIT SEVEN}"])
+def test_a_cell_that_makes_a_field_text_is_named(tmp_path, odd):
+    cells = [odd if row == 7 else str(row) for row in range(80)]
+    with pytest.warns(DataWarning, match=r"line 9, column 786 \('age'\).* read as text"):
+        dataset = opened(tmp_path, table().assign(age=cells).to_csv(index=False))
+    assert dataset.fields["age"].tolist() == cells
+
+
+def test_an_odd_cell_in_a_table_of_labels_is_named(tmp_path):
+    np.save(tmp_path / "digits.npy", IMAGES)
+    cells = ["see notes" if row == 7 else label for row, label in enumerate(LABELS)]
+    frame = pd.DataFrame({"id": range(80), "label": LABELS, "age": cells})
+    frame.to_csv(tmp_path / "labels.csv", index=False)
+    with pytest.warns(DataWarning, match=r"labels.csv, line 9, column 3 .* read as text"):
+        assert_holds(mnist_store.open(tmp_path)["train"], IMAGES, LABELS)
+
+
+@pytest.mark.parametrize(("decimal", "group"), [",.", ".,"])
+def test_marks_for_thousands(tmp_path, decimal, group):
+    counts = [910 + 50 * row for row in range(80)]
+    frame = table().assign(count=[f"{count:,}".replace(",", group) for count in counts])
+    with pytest.warns(DataWarning, match="line 4, .* could be a fraction, or over a thousand"):
+        opened(tmp_path, frame.to_csv(index=False, sep=";"))
+    settled = frame.assign(weight=0.5).to_csv(index=False, sep=";", decimal=decimal)
+    assert opened(tmp_path, settled).fields["count"].tolist() == counts
+
+
+@pytest.mark.parametrize("group", [",", "\N{NO-BREAK SPACE}"])
+def test_numbers_that_are_all_read_as_text_are_named(tmp_path, group):
+    frame = table().assign(count=[f"1{group}{row:03}" for row in range(80)])
+    with pytest.warns(DataWarning, match="line 2, .* read as text"):
+        opened(tmp_path, frame.to_csv(index=False))
+
+
+def test_a_long_cell_is_read_and_the_callers_limit_stays(tmp_path):
+    limit = csv.field_size_limit(100)
+    try:
+        dataset = opened(tmp_path, table().assign(note="a, b" * 50_000)[:2].to_csv(index=False))
+        assert csv.field_size_limit() == 100
+    finally:
+        csv.field_size_limit(limit)
+    assert dataset.fields["note"][1] == "a, b" * 50_000

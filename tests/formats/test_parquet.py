@@ -55,7 +55,7 @@ def test_numbered_shards_are_joined_in_order_and_a_lost_one_is_named(tmp_path, t
     assert_holds(store["test"], train[0][:2], None)
     assert store["train"].classes == dict(enumerate(NAMES))
     next(tmp_path.glob("train-00011*")).unlink()
-    with pytest.warns(DataWarning, match="lack the parts 11"):
+    with pytest.raises(FormatError, match="lack the parts 11"):
         mnist_store.open(tmp_path)
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -42,6 +42,9 @@ class Layout:
     label_is_guessed: bool = False
     may_be_headed: bool = False
     """Whether the first row could be pandas's header, which numbers the columns."""
+    declared: dict[int, frozenset[str] | None] = field(default_factory=dict)
+    """For the columns whose type the file declares: the words that each may hold, or `None` for
+    any."""
 
     @property
     def width(self) -> int:

@@ -1,10 +1,11 @@
 """The lines of a text table, and the cells of a line."""
 
-import csv
+import importlib.util
 import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import NamedTuple
 
 from mnist_store._base.errors import FormatError
@@ -19,6 +20,23 @@ _MOST_BLANK_LINES = 2**21
 _MOST_CELL_LINES = 1000
 
 
+def _private_csv() -> ModuleType:
+    """An instance of `csv`'s parser with a limit of its own, as an image may be one long cell.
+
+    `csv.field_size_limit` would change the limit for the caller's readers too, in every thread.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_LINE_CHARS)
+    return module
+
+
+_csv = _private_csv()
+
+
 class Line(NamedTuple):
     number: int
     text: str
@@ -27,11 +45,10 @@ class Line(NamedTuple):
 @contextmanager
 def read(entry: Entry, has_long_cells: bool = True) -> Iterator[Iterator[Line]]:
     """The lines that are not blank. A long cell is one that goes on over lines, in quotes."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))  # an image may be one cell
     with entry.lines() as text:
         try:
             yield _lines(text, str(entry), has_long_cells)
-        except csv.Error as error:
+        except _csv.Error as error:
             raise FormatError(f"{entry} has a malformed quoted cell ({error}). Mend it.") from error
 
 
@@ -84,7 +101,7 @@ def is_number(cell: str) -> bool:
 def cells(text: str, separator: str | None) -> list[str]:
     """A line's cells, unquoted and unpadded, without the empty ones at its end."""
     if '"' in text:
-        rows = csv.reader([text.strip(" \n")], delimiter=separator or " ", skipinitialspace=True)
+        rows = _csv.reader([text.strip(" \n")], delimiter=separator or " ", skipinitialspace=True)
         found = next(rows)
     else:
         found = text.split(separator)

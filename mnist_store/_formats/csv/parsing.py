@@ -12,6 +12,8 @@ from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
 from mnist_store._rows.base import Array
 
+MEND = "Mend that cell, or remove its line."
+
 
 class Parsed(NamedTuple):
     pixels: Array
@@ -107,11 +109,14 @@ def _padded(line: Line, layout: Layout) -> list[str]:
 
 
 def bad_cell(line: Line, column: int, layout: Layout, problem: str) -> FormatError:
+    return FormatError(f"{cell_fault(line, column, layout, problem)} {MEND}")
+
+
+def cell_fault(line: Line, column: int, layout: Layout, problem: str) -> str:
     cell, name = _padded(line, layout)[column], layout.header[column]
     title = "" if name == f"column{column}" else f" ({name[:40]!r})"
-    return FormatError(
-        f"{layout.source}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} "
-        f"{problem}. Mend that cell, or remove its line."
+    return (
+        f"{layout.source}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} {problem}."
     )
 
 

@@ -90,11 +90,12 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
             ends.add([row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels)
     if layout.label_is_guessed:
         ends.check(spool)
-    for pieces in zip(*(values[place].pieces() for place in labels), strict=True):
+    marks = {mark for column in values.values() for mark in column.decimal_marks}
+    for pieces in zip(*(values[place].pieces(LABELS, marks) for place in labels), strict=True):
         spool.append(LABELS, pieces[0] if len(labels) == 1 else _side_by_side(pieces, spool.source))
     spool.narrow(LABELS)
     for key, place in zip(fields, places, strict=True):
-        for piece in values[place].pieces():
+        for piece in values[place].pieces(key, marks):
             spool.append(key, piece)
     spool.contents.roles = {IMAGES: IMAGES, LABELS: LABELS, **fields}
     spool.contents.answers = layout.columns.answers
@@ -134,9 +135,12 @@ class _Ends:
         firsts, lasts = self._firsts, self._lasts
         if not firsts or max(firsts) > self._brightest >= max(lasts):
             return  # no pixel is that bright
-        guess = f"{spool.source} has no header. Its first column is read as the labels, but"
         if len(firsts) == firsts.total() > 10 and max(firsts) - min(firsts) < len(firsts):
-            spool.contents.doubt(doubt(f"{guess} it could number the rows.", LABEL_FIRST, NO_LABEL))
+            raise ChoiceError(
+                f"{spool.source} has no header, and its first column could number the rows.",
+                LABEL_FIRST,
+                NO_LABEL,
+            )
         blank = ({0}, {255})
         last_may_be = _looks_like_labels(lasts) and lasts.total() > 2 * len(lasts)
         only_first_is_blank = set(firsts) in blank and set(lasts) not in blank
@@ -149,7 +153,11 @@ class _Ends:
                 LABEL_FIRST,
             )
         if last_may_be:
-            spool.contents.doubt(doubt(f"{guess} the last could be.", LABEL_FIRST, LABEL_LAST))
+            guess = (
+                f"{spool.source} has no header. Its first column is read as the labels, but the "
+                "last could be."
+            )
+            spool.contents.doubt(doubt(guess, LABEL_FIRST, LABEL_LAST))
 
 
 def _looks_like_labels(counts: Counter[float]) -> bool:
