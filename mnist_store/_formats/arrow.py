@@ -28,7 +28,7 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
     with explained(str(entry), "Arrow"), arrow.OSFile(spool.plain_file(entry, packed)) as file:
         if file.read_at(len(_FILE_MAGIC), 0) == _FILE_MAGIC:
             table = arrow.ipc.open_file(file)
-            batches = map(table.get_batch, range(table.num_record_batches))
+            batches: Iterator[Any] = map(table.get_batch, range(table.num_record_batches))
         else:
             file.seek(0)
             table = arrow.ipc.open_stream(file)
