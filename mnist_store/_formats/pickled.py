@@ -49,6 +49,11 @@ def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
 
 def named_arrays(content: Any, entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
     """Those that were lists are in memory, and the others in the spool."""
+    if isinstance(content, list | tuple) and len(content) > 3 and _is_batch(content[0]):
+        raise FormatError(
+            f"{entry} holds {len(content):,} batches of images and labels, which could be parts of "
+            "one split or splits of their own. Concatenate them, or save a dict that names each."
+        )
     arrays = {}
     for key, array in _named(content, "", 0):
         if array is not None:
@@ -69,6 +74,14 @@ def named_arrays(content: Any, entry: Entry, spool: Spool) -> dict[str, PickledA
             "up to three such pairs, or a dict of arrays; or save them with np.savez."
         )
     return arrays
+
+
+def _is_batch(value: Any) -> bool:
+    """Unlike one example with several labels, as many as its square's side or its channels."""
+    match value:
+        case (PickledArray(shape=(rows, second, *_)), PickledArray(shape=(labels, *_))):
+            return rows == labels and rows > 4 and rows != second
+    return False
 
 
 def keep(key: str, array: PickledArray | Array, spool: Spool) -> None:

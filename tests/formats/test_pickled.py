@@ -80,3 +80,16 @@ def test_labels_and_images_may_be_lists(tmp_path, train):
 def test_countless_empty_rows_take_no_time(tmp_path, dtype):
     with pytest.raises(mnist_store.MnistStoreError, match=r"data\.pkl"):
         opened(tmp_path, (np.empty((2**50, 0), dtype), [1, 2]))
+
+
+def test_batches_are_not_taken_for_rows(tmp_path, train):
+    images, labels = train
+    batches = [(images[n : n + 5], labels[n : n + 5]) for n in range(0, 20, 5)]
+    with pytest.raises(FormatError, match="holds 4 batches"):
+        opened(tmp_path, batches)
+    examples = [(image, np.eye(10, dtype=np.uint8)[3]) for image in images]
+    assert_holds(
+        opened(tmp_path, examples)["train"],
+        images,
+        np.uint8([[0, 0, 0, 1] + [0] * 6] * len(images)),
+    )
