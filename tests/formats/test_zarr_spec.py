@@ -245,7 +245,9 @@ def test_an_unknown_array_closes_only_itself(root, train, keys):
         assert_holds(mnist_store.open(root)["train"], *train)
     change(root / "labels/zarr.json", **keys)
     with pytest.raises(FormatError, match=r"labels cannot be read.*unheard"):
-        mnist_store.open(root, images="images")
+        mnist_store.open(root)
+    with pytest.warns(DataWarning, match="unheard"):
+        assert_same(mnist_store.open(root, labels=False)["train"].images[:], train[0])
 
 
 def test_an_unknown_array_in_our_archive_is_named_and_copied(tmp_path, train, archive):

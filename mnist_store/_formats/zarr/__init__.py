@@ -31,7 +31,7 @@ def _recognises_tree(entry: Entry, is_file: bool) -> Any:
 def _claim(file: File, asked: Asked) -> Contents:
     from mnist_store._formats.zarr import reader
 
-    return reader.contents_of(reader.tree_of(file))
+    return reader.contents_of(reader.tree_of(file), asked)
 
 
 def _check(file: File, progress: bool) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from mnist_store._base.advice import doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS, MAX_FOLDER_DEPTH
 from mnist_store._formats import names
-from mnist_store._formats.contents import ROW_NUMBER, Contents
+from mnist_store._formats.contents import ROW_NUMBER, Asked, Contents
 from mnist_store._formats.zarr import conventions, dimensions, nodes
 from mnist_store._formats.zarr.nodes import Metadata, Node, UnsupportedError
 from mnist_store._formats.zarr.rows import ForeignRows
@@ -20,16 +20,23 @@ class _FoundArray(NamedTuple):
     array: Any
 
 
-def read(node: Node) -> Contents:
-    """The arrays at or under `node`. None of those that are named as the data may be unreadable."""
+def read(node: Node, asked: Asked) -> Contents:
+    """The arrays at or under `node`. The images and the labels must not be among the unread."""
     contents = read_readable(node, "")
     for path, reason in contents.unread.items():
-        group, _, last = path.rpartition("/")
-        name = names.parse(last)
-        has_stand_in = f"{group}/{name.role}".lstrip("/") in contents.arrays
-        if not path or (name.is_telling and not name.words and not has_stand_in):
-            raise UnsupportedError(node.child(path), reason)
+        if not path or _is_needed(path, contents, asked):
+            raise FormatError(f"{node.child(path)} cannot be read: {reason}.")
     return contents
+
+
+def _is_needed(path: str, contents: Contents, asked: Asked) -> bool:
+    """Whether an array is named as the images or the labels, and nothing takes its place."""
+    if not names.is_plain_role(path):
+        return False
+    role = names.parse(path).role
+    chosen = asked.labels if role == "labels" else asked.images
+    namesake = f"{path.rpartition('/')[0]}/{role}".lstrip("/")
+    return chosen is None and namesake not in contents.arrays
 
 
 def read_readable(node: Node, path: str) -> Contents:
@@ -54,7 +61,9 @@ def read_readable(node: Node, path: str) -> Contents:
         if is_coordinate and name not in row_dimensions:
             continue
         if array.dtype.kind not in ("biuf" if array.ndim > 1 else "biufOSTU"):
-            contents.unread[path] = f"it holds {array.dtype}, not numbers or a text a row"
+            contents.unread[path] = (
+                f"it holds {array.dtype}, not numbers or a text a row. Store numbers"
+            )
             continue
         if is_coordinate:
             contents.roles[path] = ROW_NUMBER

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from mnist_store._archive.manifest import METADATA
 from mnist_store._base.errors import (
     CorruptDataError,
@@ -98,11 +100,15 @@ class ForeignRows(SliceableRows):
             raise self._lost_error(merged(lost))
         self._tell_of_gaps()
 
+    @property
+    def _fill_text(self) -> str:
+        return repr(np.asarray(self._array.fill_value).item())
+
     def _lost_error(self, lost: list[range]) -> CorruptDataError:
         error = MissingChunksError(
             f"{self._node} has no chunk for {row_ranges(lost)}. It was probably not written or "
             "copied to the end: restore it. If those rows are meant to be all "
-            f"{self._array.fill_value}, open the array with zarr-python and pass it to "
+            f"{self._fill_text}, open the array with zarr-python and pass it to "
             "Dataset.from_arrays(), or write it with config={'write_empty_chunks': True}."
         )
         error.rows = range(lost[0].start, lost[-1].stop)
@@ -113,7 +119,7 @@ class ForeignRows(SliceableRows):
             self._told |= new
             warn(
                 f"{self._node} has no chunk for {row_ranges(new)}, which therefore read as "
-                f"{self._array.fill_value}. Zarr leaves out blank chunks, so that is probably "
+                f"{self._fill_text}. Zarr leaves out blank chunks, so that is probably "
                 "right. If they are lost, restore them."
             )
 
