@@ -1,17 +1,15 @@
 """What is published reopens with the same values, or is refused beforehand, or is warned of."""
 
+import math
 import os
-import tempfile
+import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray
 import zarr
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
 
 import mnist_store
@@ -27,31 +25,28 @@ from tests.support.files import (
     tree,
 )
 
-TEXTS = st.sampled_from(["a", "", "7", "007", " b", "=1+1", "'=x", "x,y", 'q"', "l\nm", "é", "nan"])
-NAMES = st.sampled_from(
-    ["w", "x", "y", "id", "path", "label", "image", "pixel1", "a/b", "split", "=f"]
-)
+TEXTS = ["a", "", "7", "007", " b", "=1+1", "'=x", "x,y", 'q"', "l\nm", "é", "nan"]
+NAMES = ["w", "x", "y", "id", "path", "label", "image", "pixel1", "a/b", "split", "=f"]
+SHAPES = [(4,), (5,), (2, 2), (2, 3), (3, 3, 1), (2, 2, 3), (3, 5, 5)]
+MISREAD_IN_CSV = {"y", "label", "pixel1", "a/b"}
 
 
-@st.composite
-def datasets(draw):
+def random_dataset(seed):
+    choose, rng = random.Random(seed).choice, np.random.default_rng(seed)
+
     def numbers(shape, types):
-        values = np.random.default_rng(draw(st.integers(0, 3))).random((3, *shape))
-        return (values * draw(st.sampled_from([1, 2, 255, 1000]))).astype(
-            draw(st.sampled_from(types))
-        )
+        return (rng.random((3, *shape)) * choose([1, 2, 255, 1000])).astype(choose(types))
 
-    shape = draw(st.sampled_from([(4,), (5,), (2, 2), (2, 3), (3, 3, 1), (2, 2, 3), (3, 5, 5)]))
-    images = numbers(shape, ["u1", "u1", "u1", "?", "i2", "i8", "f2", "f4", "f8"])
-    labels = draw(st.sampled_from([None, ["a", "b", "b"], [0, 1, 300], "numbers"]))
+    def field():
+        if choose([True, False]):
+            return [choose(TEXTS) for _ in range(3)]
+        return numbers(choose([(), (), (2,)]), ["?", "i4", "f4"])
+
+    images = numbers(choose(SHAPES), [*["u1"] * 6, "?", "i2", "i8", "f2", "f4", "f8"])
+    labels = choose([None, ["a", "b", "b"], [0, 1, 300], "numbers"])
     if labels == "numbers":
-        labels = np.sort(numbers(draw(st.sampled_from([(), (1,), (3,)])), ["u1", "i8", "f4"]), 0)
-    fields = {
-        name: draw(st.lists(TEXTS, min_size=3, max_size=3))
-        if draw(st.booleans())
-        else numbers(draw(st.sampled_from([(), (), (2,)])), ["?", "i4", "f4"])
-        for name in draw(st.sets(NAMES, max_size=2))
-    }
+        labels = np.sort(numbers(choose([(), (1,), (3,)]), ["u1", "i8", "f4"]), 0)
+    fields = {choose(NAMES): field() for _ in range(choose([0, 1, 2]))}
     return Dataset.from_arrays(images, labels, fields=fields)
 
 
@@ -72,24 +67,93 @@ def values_of(dataset):
     }
 
 
+def may_refuse(name, dataset):
+    shape, labels = dataset.images.shape[1:], dataset.labels
+    if name == "png":
+        is_picture = len(shape) == 2 or shape[2:] in ((1,), (3,))
+        has_classes = labels is None or (labels.dtype.kind in "iu" and np.size(labels[0]) == 1)
+        return not (is_picture and has_classes and dataset.images.dtype == np.uint8)
+    # In a folder, a narrow table without labels is not taken for images.
+    return name == "csv" and labels is None and math.prod(shape) < 16
+
+
+def assert_essentials_survive(name, dataset, written):
+    """What every format must keep, even where it warns of other changes."""
+    expected, found = dataset.images[:], written.images[:]
+    if "csv" in name and expected.dtype.kind == "f":  # pixels are read as float32
+        precision = np.float16 if expected.dtype == np.float16 else np.float32
+        expected, found = expected.astype(precision), found.astype(precision)
+    assert found.ravel().tolist() == expected.ravel().tolist()
+    if name == "png":
+        assert found.shape == expected.squeeze().shape  # a lone channel is dropped
+    elif "csv" not in name or expected.ndim > 2:  # a flat row in a CSV may reopen as a square
+        assert found.shape == expected.shape
+
+    if dataset.labels is None:
+        assert written.labels is None
+    else:
+        assert written.labels[:].ravel().tolist() == dataset.labels[:].ravel().tolist()
+    if name != "a.csv":
+        assert values_of(written)["classes"] == values_of(dataset)["classes"]
+
+
+def assert_csv_keeps_scalar_fields(dataset, written):
+    for name, field in dataset.fields.items():
+        if field.ndim == 1:
+            expected, found = field.tolist(), written.fields[name].tolist()
+            if isinstance(expected[0], str):  # cells are stripped, and digits are read as numbers
+                are_digits = all(map(str.isdecimal, expected))
+                expected = list(map(int if are_digits else str.strip, expected))
+            assert found == expected
+
+
 @pytest.mark.parametrize(
-    "name", ["a.zarr", "a.zip", "a.idx", "a.npz", "a.csv", "csv", "png", "a.parquet"]
+    ("name", "least_written", "least_unchanged"),
+    [
+        ("a.zarr", 100, 100),
+        ("a.zip", 100, 100),
+        ("a.npz", 100, 100),
+        ("a.parquet", 100, 100),
+        ("a.idx", 100, 25),
+        ("a.csv", 100, 20),
+        ("csv", 80, 35),
+        ("png", 25, 5),
+    ],
 )
-@settings(max_examples=60)
-@given(datasets())
-def test_any_dataset_in_any_format(name, dataset):
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        try:
-            written = convert(dataset, Path(folder, name), to=None if "." in name else name)
-        except ValueError:
-            assert name not in ("a.zarr", "a.zip", "a.npz", "a.parquet")
-            assert os.listdir(folder) == []
-            return
-        assert {warning.category for warning in said} <= {DataWarning}
-        assert not said or name not in ("a.zarr", "a.zip", "a.npz", "a.parquet")
-        assert said or values_of(written["train"]) == values_of(dataset)
-        del written  # Windows cannot remove a mapped file
+def test_any_dataset_in_any_format(tmp_path, name, least_written, least_unchanged):
+    written_count = unchanged_count = 0
+    for seed in range(100):
+        print("seed", seed)  # shown if the test fails
+        dataset = random_dataset(seed)
+        if "csv" in name:  # these have a test of their own
+            dataset = dataset.with_fields(**dict.fromkeys(MISREAD_IN_CSV & set(dataset.fields)))
+        (folder := tmp_path / str(seed)).mkdir()
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always", DataWarning)
+            try:
+                written = convert(dataset, folder / name, to=None if "." in name else name)["train"]
+            except ValueError as error:
+                assert may_refuse(name, dataset), error
+                assert os.listdir(folder) == []
+                continue
+        written_count += 1
+        assert_essentials_survive(name, dataset, written)
+        if "csv" in name:
+            assert_csv_keeps_scalar_fields(dataset, written)
+        if not said:
+            assert values_of(written) == values_of(dataset)
+            unchanged_count += 1
+    assert written_count >= least_written
+    assert unchanged_count >= least_unchanged
+
+
+@pytest.mark.xfail(strict=True, reason="the field reopens as a pixel, the labels or another field")
+@pytest.mark.filterwarnings("ignore::mnist_store.DataWarning")
+@pytest.mark.parametrize("field", sorted(MISREAD_IN_CSV))
+def test_a_csv_refuses_a_field_that_would_reopen_as_something_else(tmp_path, train, field):
+    dataset = Dataset.from_arrays(train[0][:3], fields={field: [5, 6, 7]})
+    with pytest.raises(ValueError, match="with_fields"):
+        convert(dataset, tmp_path / "a.csv")
 
 
 def test_a_csv_that_would_not_open_does_not_replace_one_that_does(tmp_path, train):

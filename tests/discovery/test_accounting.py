@@ -7,12 +7,13 @@ import re
 import tempfile
 import warnings
 from ast import literal_eval
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.io
-from hypothesis import event, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mnist_store
@@ -94,16 +95,23 @@ def test_a_layout_with_one_right_reading_opens_to_it(
             assert_holds(store[split], *arrays)
 
 
+@pytest.mark.hypothesis
+def test_no_array_of_a_random_folder_vanishes_and_all_advice_works():
+    check_random_folders(counts := Counter())
+    assert counts["opened"] >= 100
+    assert counts["advised"] >= 100
+
+
 @settings(max_examples=300)
-@given(st.dictionaries(FILES, st.integers(0, 1), min_size=1, max_size=6))
-def test_no_array_of_a_random_folder_vanishes_and_all_advice_works(files):
+@given(files=st.dictionaries(FILES, st.integers(0, 1), min_size=1, max_size=6))
+def check_random_folders(counts, files):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         arrays = {}
         for parts, seed in files.items():
             path, is_vector = Path(folder, "".join(parts)), parts[3] in ("labels", "writers")
             arrays[path] = write(path, digits(6, (4, 4), seed)[is_vector])
         store, said = tried(folder)
-        event("refused" if store is None else "opened")
+        counts.update(opened=int(store is not None), advised=len(advised(said)))
         for options in advised(said):
             assert tried(folder, **options)[0] is not None, (said, options)
         for path, array in arrays.items():

@@ -5,6 +5,7 @@ Each is written by the library that its users would write it with.
 
 import json
 import pickle
+import re
 import shutil
 
 import h5py
@@ -161,5 +162,8 @@ def test_half_a_file_is_never_read_in_silence(source, tmp_path):
     largest = max((f for f in source.rglob("*") if f.is_file()), key=lambda f: f.stat().st_size)
     largest.write_bytes(largest.read_bytes()[: largest.stat().st_size // 2 + 1])
     cut = shutil.copytree(source, tmp_path / "cut")
-    with pytest.raises((MnistStoreError, mnist_store.DataWarning)):
+    # A table that is cut at the end of a line is sound, and only leaves pictures without a row.
+    is_sound = largest.suffix == ".jsonl"
+    expected = mnist_store.DataWarning if is_sound else MnistStoreError
+    with pytest.raises(expected, match=re.escape(largest.name)):
         [dataset[:] for dataset in mnist_store.open(cut).values()]

@@ -101,7 +101,7 @@ def _state(data):
     try:
         state = json.loads(data)
     except (RecursionError, ValueError):
-        return
+        raise MnistStoreError("not JSON, so no loader would be given it") from None
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         (loader := _loader()).load_state_dict(state)
     assert sum(len(batch.images) for batch in loader) == 20 - state["position"]

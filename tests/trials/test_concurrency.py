@@ -100,14 +100,17 @@ def test_a_reader_never_mixes_two_versions(tmp_path, rounds, to):
         threading.Thread(target=lambda: (input(), done.set())).start()
         first = mnist_store.open(sys.argv[1])["train"]
         print(flush=True)
-        while not done.is_set():
+        is_last_turn = False
+        while not is_last_turn:
+            is_last_turn = done.is_set()
             for get in (lambda: first, lambda: mnist_store.open(sys.argv[1])["train"]):
                 try:
                     arrays = [array.ravel() for batch in get().batches(99) for array in batch]
                 except mnist_store.CorruptDataError:
                     continue
-                seen.add(len(np.unique(np.concatenate(arrays))))
-        print(seen)
+                values = np.unique(np.concatenate(arrays))
+                seen.add(len(values))
+        print(seen, *values)
     """
 
     def write(n):
@@ -122,7 +125,7 @@ def test_a_reader_never_mixes_two_versions(tmp_path, rounds, to):
     for n in rounds(60, 2000):
         write(n % 256)
     print(file=reader.stdin, flush=True)
-    assert processes.finish(reader) == "{1}"
+    assert processes.finish(reader) == f"{{1}} {n % 256}"  # no mixture, and the last version
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a file that is being read cannot be replaced here")

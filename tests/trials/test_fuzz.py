@@ -19,4 +19,6 @@ def mutated(data, rng):
 def test_mutated_input_is_read_or_refused_with_our_own_error(name):
     seeds, rng = TARGETS[name][1], random.Random(0)
     assert all(accepts(name, seed) for seed in seeds)
-    assert sum(accepts(name, mutated(rng.choice(seeds), rng)) for _ in range(600)) < 600
+    inputs = {mutated(rng.choice(seeds), rng) for _ in range(600)} - set(seeds)
+    accepted = sum(accepts(name, data) for data in sorted(inputs))
+    assert 0 < accepted < len(inputs)
