@@ -1,4 +1,4 @@
-"""What is published reopens with the same values, or is refused beforehand, or is warned of."""
+"""What is written reopens with the same values. Each format may refuse or change only so much."""
 
 import math
 import os
@@ -35,7 +35,8 @@ def random_dataset(seed):
     choose, rng = random.Random(seed).choice, np.random.default_rng(seed)
 
     def numbers(shape, types):
-        return (rng.random((3, *shape)) * choose([1, 2, 255, 1000])).astype(choose(types))
+        values, scale, dtype = rng.random((3, *shape)), choose([1, 2, 255, 1000]), choose(types)
+        return values < 0.5 if dtype == "?" else (values * scale).astype(dtype)
 
     def field():
         if choose([True, False]):
