@@ -16,7 +16,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the trials at their full counts")
+    parser.addoption("--long", action="store_true", help="run every trial, at its full count")
     parser.addoption("--quick", action="store_true", help="leave out the slow kinds of test")
 
 
@@ -27,6 +27,11 @@ _SLOW += ("test_fetching.py", "test_reopening.py", "test_release.py")
 
 def pytest_ignore_collect(collection_path, config):
     return (config.getoption("--quick") and collection_path.name in _SLOW) or None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("--long"):
+        pytest.skip("a long trial: run it with --long, as scripts/trials does")
 
 
 def _refuse_other_hosts(event, arguments):

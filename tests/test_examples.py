@@ -39,6 +39,7 @@ def test_numpy_reaches_91_percent_on_mnist(real_data):
     assert accuracy(output_of("train_numpy.py", real_data / "mnist")) >= 91
 
 
+@pytest.mark.long
 def test_torch_reaches_98_percent_on_mnist(real_data, tmp_path):
     pytest.importorskip("torch")
     options = ("--checkpoint", tmp_path / "model.pt")

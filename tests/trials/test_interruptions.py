@@ -132,6 +132,7 @@ def test_a_place_that_cannot_be_written(root, job, obstacle):
     processes.run(f"{JOBS}write(job, root, 0)", job, root)
     code = f"""{JOBS}
 import resource
+sys.dont_write_bytecode = True  # under the limit, Python could cache half a module
 if {obstacle == "full disk"}:
     resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 try:
