@@ -108,6 +108,7 @@ def assert_csv_keeps_scalar_fields(dataset, written):
             assert found == expected
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize(
     ("name", "least_written", "least_unchanged"),
     [

@@ -95,7 +95,7 @@ def test_a_layout_with_one_right_reading_opens_to_it(
             assert_holds(store[split], *arrays)
 
 
-@pytest.mark.hypothesis
+@pytest.mark.many_cases
 def test_no_array_of_a_random_folder_vanishes_and_all_advice_works():
     check_random_folders(counts := Counter())
     assert counts["opened"] >= 100

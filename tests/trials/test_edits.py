@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -96,6 +97,7 @@ class Archive(RuleBasedStateMachine):
             assert store[split].fields["note"].tolist() == notes.tolist()
 
 
+@pytest.mark.many_cases
 def test_random_edits_agree_with_a_plain_model(rounds, monkeypatch):
     monkeypatch.setattr("mnist_store._archive.sharding._SHARD_BYTES", 3 * 4 * 6)
     options = settings(max_examples=len(rounds(8, 300)), stateful_step_count=10)
