@@ -1,8 +1,11 @@
 """The functions that users give to `Dataset.map`."""
 
+import operator
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,8 @@ from mnist_store._rows.base import Array, Rows, owned, spread_sample
 from mnist_store._rows.views import Transformed
 
 _SAMPLE_ROWS = 5
+_SEARCHED_LABELS = 4096
+_MOST_SAMPLED_CLASSES = 256
 # A function's sample is pickled with it, so a large one is not kept.
 _MOST_KEPT_BYTES = 2**20
 
@@ -42,6 +47,17 @@ def _call(function: Callable[[Array], Any], batch: Array) -> Array:
         return result.astype(result.dtype.newbyteorder("="))
 
 
+def _outer_values(function: Callable[[Array], Any]) -> list[object]:
+    """What the variables that a function takes from its surroundings now refer to."""
+    if not isinstance(function, FunctionType):
+        return []
+    values = [function.__globals__.get(name) for name in function.__code__.co_names]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            values.append(cell.cell_contents)
+    return values
+
+
 class UserFunction:
     """It is held to the shape, the type and the values of its result for a sample of rows."""
 
@@ -49,13 +65,18 @@ class UserFunction:
         self.function, self.row_shape, self.dtype = function, result.shape[1:], result.dtype
         is_small = sample.nbytes + result.nbytes <= _MOST_KEPT_BYTES
         self._example = (sample, result) if is_small and len(sample) else None
-        self._checked_at: object = None
+        self._checked_with: list[object] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_checked_with": []}
 
     def __call__(self, batch: Array) -> Array:
         if not len(batch):
             return np.empty((0, *self.row_shape), self.dtype)
-        if self._checked_at is not _checkpoint:
+        now, then = [_checkpoint, *_outer_values(self.function)], self._checked_with
+        if len(now) != len(then) or not all(map(operator.is_, now, then)):
             self._check_unchanged()
+            self._checked_with = now
         return self.apply(batch)
 
     def apply(self, batch: Array) -> Array:
@@ -78,7 +99,6 @@ class UserFunction:
                     "It runs when rows are read, so it probably sees a variable that has changed "
                     "since. Give it a value of its own, as in lambda x, order=order: x[:, order]."
                 )
-        self._checked_at = _checkpoint
 
 
 def functions_in(*columns: Rows) -> list[Callable[[Array], Any]]:
@@ -89,8 +109,7 @@ def functions_in(*columns: Rows) -> list[Callable[[Array], Any]]:
 
 def mapped(source: Rows, function: Callable[[Array], Any]) -> Transformed:
     recheck_functions()
-    sample = spread_sample(source, _SAMPLE_ROWS)
-    result = _call(function, sample.copy())
+    sample, result = _first_example(source, function)
     if result.shape[:1] != (len(sample),) or result.dtype.kind not in "biuf":
         raise ValueError(
             f"the function given to map() turned {len(sample)} rows into {result.dtype} "
@@ -107,12 +126,32 @@ def mapped(source: Rows, function: Callable[[Array], Any]) -> Transformed:
     return Transformed(source, checked, checked.row_shape, checked.dtype)
 
 
+def _first_example(source: Rows, function: Callable[[Array], Any]) -> tuple[Array, Array]:
+    """A sample of rows, and the function's result for it."""
+    sample = spread_sample(source, _SAMPLE_ROWS)
+    if sample.ndim == 1:
+        # Of labels it takes every class, since `y == digit` shows its digit on only one of them.
+        with suppress(Exception):  # it need not know the classes that are left out later
+            wider = np.concatenate([sample, _classes_in(source)])
+            return wider, _call(function, wider.copy())
+    return sample, _call(function, sample.copy())
+
+
+def _classes_in(labels: Rows) -> Array:
+    if labels.is_at_hand():
+        searched = spread_sample(labels, _SEARCHED_LABELS)
+    else:
+        searched = labels.span(0, min(len(labels), _SEARCHED_LABELS))
+    return np.unique(searched)[:_MOST_SAMPLED_CLASSES]
+
+
 def _mixes_rows(function: UserFunction, sample: Array, result: Array) -> bool:
-    """Whether a row of the result changes when the other rows are replaced by copies of it."""
-    count = len(sample)
+    """Whether a row's result changes with the other rows, their number, or its place among them."""
+    rows = range(min(len(sample), _SAMPLE_ROWS))
+    # Twice and not alone, because a function that squeezes would lose the axis of a single row.
     with np.errstate(all="ignore"):
-        alone = [function.apply(sample[[row] * count])[row] for row in range(count)]
-    return not _are_close(np.stack(alone), result)
+        doubled = [function.apply(sample[[row, row]]) for row in rows]
+    return not _are_close(np.concatenate(doubled), np.repeat(result[rows], 2, axis=0))
 
 
 def _are_close(found: Array, expected: Array) -> bool:

@@ -67,6 +67,8 @@ def test_calls_from_several_threads_never_overlap(tmp_path, train, small_shards)
         {"images": np.flipud},
         {"images": lambda x: x / x.mean()},
         {"images": lambda x: x + np.random.default_rng().random(x.shape)},
+        {"images": lambda x: x + np.random.default_rng(0).random(x.shape)},
+        {"images": lambda x: x / len(x)},
         {"labels": lambda y: y - y.min()},
         {"labels": lambda y: np.unique(y, return_inverse=True)[1]},
     ],
@@ -87,6 +89,31 @@ def test_a_function_whose_variable_has_changed_is_refused(train):
     order[:] = order[::-1].copy()
     with pytest.raises(ValueError, match="order=order"):
         next(iter(tasks[1].batches(4)))
+
+
+def test_a_variable_that_is_assigned_between_two_reads_is_noticed(train):
+    threshold = 100
+    view = Dataset.from_arrays(*train).map(lambda images: images > threshold)
+    assert_same(view.images, train[0] > 100)
+    threshold = 200
+    with pytest.raises(ValueError, match="order=order"):
+        view.images[:]
+
+
+def test_a_loops_variable_is_noticed_whichever_class_it_names(train):
+    digits = Dataset.from_arrays(train[0], np.arange(300) // 10)
+    tasks = [digits.map(labels=lambda y: y == digit) for digit in range(1, 29)]  # noqa: B023
+    for task in tasks[:-1]:
+        with pytest.raises(ValueError, match="order=order"):
+            task.labels[:]
+    assert np.flatnonzero(tasks[-1].labels[:]).tolist() == list(range(280, 290))
+
+
+def test_a_function_need_not_know_a_class_that_is_left_out_later():
+    labels = np.arange(100) % 2
+    labels[40] = 7
+    view = Dataset.from_arrays(np.zeros((100, 1)), labels).map(labels=np.array([5, 6]).take)
+    assert view.select(labels < 2).labels.tolist() == (labels[labels < 2] + 5).tolist()
 
 
 def test_a_view_still_pickles(train):
