@@ -13,7 +13,8 @@ from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset, Transformed, transformed
 from mnist_store._table.table import IMAGES, Table, channel_side
 
-_SAMPLE_ROWS = 8
+_FEW_ROWS, _MANY_ROWS = 8, 256
+_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
 def apply(table: Table, step: Callable[[Array], Array], **traits: Any) -> Table:
@@ -61,15 +62,23 @@ def source_rows(table: Table, chosen: Indices) -> Indices:
 
 def _check_scale(images: Rows, step: views.Normalize) -> None:
     """Refuse a mean and a deviation that were meant for pixels on another scale."""
+    # A few rows can be unlike the rest, so more are read before refusing.
+    if _scale_problem(images, step, _FEW_ROWS) and (
+        problem := _scale_problem(images, step, _MANY_ROWS)
+    ):
+        raise ValueError(problem)
+
+
+def _scale_problem(images: Rows, step: views.Normalize, sample_rows: int) -> str | None:
     divisor = views.divisor(images.dtype)
     mean, std = max(step.mean), max(map(abs, step.std))
     if images.dtype in (np.uint8, np.bool_):
         highest, spread = 1.0, 0.0
     else:
-        sample = spread_sample(images, _SAMPLE_ROWS).astype(np.float64)
+        sample = spread_sample(images, sample_rows).astype(np.float64)
         sample = sample[np.isfinite(sample)] / divisor
         if not sample.any():
-            return
+            return None
         highest, spread = float(np.abs(sample).max()), float(sample.std())
 
     # Floats above 1 may be standardized, but those hardly reach 32.
@@ -79,19 +88,23 @@ def _check_scale(images: Rows, step: views.Normalize) -> None:
         top = highest * divisor
         white = next((2**bits - 1 for bits in (8, 12, 16) if top < 2**bits), math.ceil(top))
         factor = f"{white} / 255" if divisor == 255 else str(white)
-        raise ValueError(
+        return (
             f"these {images.dtype} pixels reach {top:g}, and normalize() would leave that at "
             f"{highest:g}, not near 1. If white is {white}, multiply your mean and std by "
             f"{factor}, as in normalize(0, {factor}). Or pass the mean and std of stats()."
         )
+    # Dark pictures stay far below their white, which normalize(0, white) takes to 1 all the same.
+    if is_high and any(math.isclose((mean + std) * divisor, w, abs_tol=1) for w in _WHITES):
+        return None
     # A few rows may be darker than the rest, but bytes have a known top.
     limit = max(1, highest) * (1 if images.dtype in (np.uint8, np.bool_) else 8)
     if mean > limit or std > 8 * max(1, highest):
-        raise ValueError(
+        return (
             f"a mean of {mean:g} and a std of {std:g} are too large for {images.dtype} pixels that "
             f"normalize() takes to run up to {max(1, highest):g}. If they are on the scale from 0 "
             "to 255, divide them by 255. Or pass the mean and std of stats()."
         )
+    return None
 
 
 def _per_channel(name: str, values: Any, count: int, shape: tuple[int, ...]) -> tuple[float, ...]:

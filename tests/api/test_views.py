@@ -61,6 +61,25 @@ def test_any_chain_of_views_equals_the_same_steps_in_numpy(dataset, train, data)
     assert sorted(seen) == list(range(len(images)))
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535 / 255), ("float32", 65535)])
+def test_normalize_takes_the_white_of_dark_pictures(dtype, white):
+    dark = np.arange(1000, dtype=dtype).reshape(10, 10, 10)
+    dataset, expected = Dataset.from_arrays(dark), dark / 65535
+    np.testing.assert_allclose(dataset.normalize(0, white).images[:], expected, 1e-5)
+    centred = dataset.normalize(white / 2, white / 2)
+    np.testing.assert_allclose(centred.images[:], 2 * expected - 1, 1e-5)
+    with pytest.raises(ValueError, match="too large"):
+        dataset.normalize(0, white * 255)
+
+
+def test_normalize_takes_its_own_stats_when_the_first_rows_are_bright():
+    images = np.tile(np.array([0, 30], np.uint16), (500, 1))
+    images[:2] *= 17
+    dataset = Dataset.from_arrays(images)
+    stats = dataset.stats()
+    assert dataset.normalize(stats.mean, stats.std).images[:].std() == pytest.approx(1, 1e-4)
+
+
 def test_normalize_divides_bit_for_bit():
     every_byte = np.arange(256, dtype=np.uint8).reshape(1, 256)
     normalized = Dataset.from_arrays(every_byte).normalize()
