@@ -171,7 +171,8 @@ class Epochs:
         7
         """
         epoch = integer("epoch", epoch, 0)
-        self._move_to(epoch, self._next[1] if epoch == self._next[0] else 0)
+        number, start = self._peeked_at or self._next
+        self._move_to(epoch, start if epoch == number else 0)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out, as a few JSON values.
@@ -260,6 +261,13 @@ class Epochs:
             return self._next
         return epoch.number, epoch.schedule.edge(self._step) if self._step else epoch.schedule.start
 
+    @property
+    def _peeked_at(self) -> tuple[int, int] | None:
+        """The epoch and the start of the last pass, if it has given no more than one batch."""
+        if (epoch := self._running) is None or self._step > 1:
+            return None
+        return epoch.number, epoch.schedule.start
+
     def _positions_in(self, chosen: order.Order) -> int:
         return len(chosen.chosen) if isinstance(chosen, order.Sampled) else self._settings.positions
 
@@ -289,10 +297,10 @@ class Epochs:
 
     def _begin(self) -> Epoch:
         number, start = self._next
-        peeked = self._running if self._step <= 1 else None
+        peeked = self._peeked_at
         if peeked and not self._follows_peek and self._sharing_group():
             # One rank often looks at a batch alone, and must not get ahead of the others by it.
-            number, start = peeked.number, peeked.schedule.start
+            number, start = peeked
         self._follows_peek = peeked is not None
         recheck_functions()
         self._running, self._step = self._epoch(number, start), 0

@@ -60,6 +60,16 @@ def test_set_epoch_keeps_a_position_in_that_epoch_only():
         assert len(list(loader)) == steps
 
 
+def test_set_epoch_keeps_a_loaded_position_after_a_peek():
+    saved, resumed = loader_of(10, 2), loader_of(10, 2)
+    batches = iter(saved)
+    next(batches), next(batches)
+    resumed.load_state_dict(saved.state_dict())
+    next(iter(resumed))
+    resumed.set_epoch(0)
+    assert list(map(plain, resumed)) == list(map(plain, batches))
+
+
 def test_a_loader_without_a_seed_takes_the_states():
     saved, resumed = (loader_of(50, 5, shuffle=True, seed=None) for _ in range(2))
     resumed.load_state_dict(saved.state_dict())
