@@ -157,6 +157,13 @@ def test_rows_lie_along_the_named_dimension(root, train, zarr_format, dimensions
     assert_same(dataset.fields["code"][:], code)
 
 
+@pytest.mark.parametrize("dimensions", [["n", "image"], ["pixel", "image"]])
+def test_flat_rows_with_a_dimension_called_image(root, train, dimensions):
+    flat = train[0].reshape(300, 784)
+    add_named(zarr.open_group(root), "images", flat if "n" in dimensions else flat.T, dimensions)
+    assert_same(mnist_store.open(root, labels=False)["train"].flatten().images[:], flat)
+
+
 def test_the_samples_of_a_pixel_are_not_rows(root, train):
     colour = np.stack([train[0]] * 3, -1)
     add_named(zarr.open_group(root), "images", colour, ["page", "y", "x", "sample"])
@@ -186,6 +193,16 @@ def test_pictures_that_were_never_written_are_an_error(root, train, layout):
     with pytest.raises(CorruptDataError, match="no chunk for rows 150 to 299"):
         mnist_store.open(root)["train"].images[:]
     assert [problem.rows for problem in mnist_store.verify(root).problems] == [range(150, 300)]
+
+
+def test_an_empty_channel_is_read_and_one_that_stops_is_an_error(root, train):
+    colour = np.stack([train[0], train[0], 0 * train[0]], -1)
+    array = zarr.open_group(root).create_array("images", data=colour, chunks=(100, 28, 28, 1))
+    with pytest.warns(DataWarning, match="no chunk for rows 0 to 299"):
+        assert_same(mnist_store.open(root)["train"].images[:], colour)
+    array[200:, ..., 1] = 0
+    with pytest.raises(CorruptDataError, match="no chunk for rows 200 to 299"):
+        mnist_store.open(root)["train"].images[:]
 
 
 def test_blank_pictures_that_are_stored_are_read(root):

@@ -50,6 +50,8 @@ def _axis_by_words(array: Any) -> int:
     ends_in_channels = len(words) > 3 and array.shape[-1] <= _MOST_CHANNELS
     if ends_in_channels and words[-1] == "sample" and not set(words[:-1]) <= set(_OF_PICTURES):
         words[-1] = "channel"
+    if words[1:] == ["image"] and words[0] not in (*_OF_PICTURES, "feature"):
+        return 0  # flat rows, each of which is an image
     for axis, word in enumerate(words):
         if word in _OF_ROWS:
             return axis

@@ -58,11 +58,15 @@ class GapFinder:
         if not any(_whole_rows(is_fill[tile]).any() for tile in tiles):
             return []
         is_missing = self._is_missing(rows, is_fill)
-        lacks_tile = np.any([_whole_rows(is_missing[tile]) for tile in tiles], axis=0)
-        lacks_all = _whole_rows(is_missing)
+        lacks = np.array([_whole_rows(is_missing[tile]) for tile in tiles])
+        lacks_tile, lacks_all = lacks.any(axis=0), _whole_rows(is_missing)
+        lacks_used_tile = lacks_tile
+        if (lacks_tile & ~lacks_all).any():
+            lacks_used_tile = lacks[~self._are_unused].any(axis=0)
         gaps = []
         for run in _runs(lacks_tile):
-            is_telling = len(run) >= _TELLING_ROWS or lacks_all[run.start : run.stop].any()
+            within = slice(run.start, run.stop)
+            is_telling = lacks_used_tile[within].sum() >= _TELLING_ROWS or lacks_all[within].any()
             gaps.append(Gap(rows[run.start : run.stop], self._can_mislead and bool(is_telling)))
         return gaps
 
@@ -101,6 +105,20 @@ class GapFinder:
             if 4 * _area(tile, row_shape) >= math.prod(row_shape)  # unlike a sliver at the edge
         ]
         return tiles if any(len(cut) > 1 for cut in cuts) else tiles[:1]
+
+    @cached_property
+    def _are_unused(self) -> Array:
+        """For each large tile, whether it is missing throughout, as padding or an empty channel is.
+
+        A copy that was cut short lacks other parts in its last rows than in its first.
+        """
+        count = self._array.shape[0]
+        are_unused = np.full(len(self._large_tiles), count > self._array.chunks[0])
+        for row in (0, count // 2, count - 1):
+            is_fill = self._is_fill(self._array[row : row + 1])
+            is_missing = self._is_missing(range(row, row + 1), is_fill)
+            are_unused &= [is_missing[tile].all() for tile in self._large_tiles]
+        return are_unused
 
     @cached_property
     def _gaps_in_column(self) -> list[Gap]:
