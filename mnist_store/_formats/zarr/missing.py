@@ -59,10 +59,10 @@ class GapFinder:
             return []
         is_missing = self._is_missing(rows, is_fill)
         lacks = np.array([_whole_rows(is_missing[tile]) for tile in tiles])
-        lacks_tile, lacks_all = lacks.any(axis=0), _whole_rows(is_missing)
+        lacks_tile, lacks_all = np.asarray(lacks.any(axis=0)), _whole_rows(is_missing)
         lacks_used_tile = lacks_tile
         if (lacks_tile & ~lacks_all).any():
-            lacks_used_tile = lacks[~self._are_unused].any(axis=0)
+            lacks_used_tile = np.asarray(lacks[~self._are_unused].any(axis=0))
         gaps = []
         for run in _runs(lacks_tile):
             within = slice(run.start, run.stop)
