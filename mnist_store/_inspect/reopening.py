@@ -1,5 +1,6 @@
 """Opening what was written before it is published, to see what the format did to it."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             return [f"the splits {listed(splits)} become {listed(reopened)}"]
         found: list[str] = []
         for split, table in splits.items():
+            if export.is_untyped:
+                _check_fields_stay_apart(table, reopened[split], written)
             found += _changes(table, reopened[split], export.is_untyped)
         for doubt in account.doubts:
             if any(call.options == {"labels": False} for call in doubt.advice):
@@ -51,6 +54,22 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             else:
                 found.append("opening it gives a warning")
         return list(dict.fromkeys(found))
+
+
+def _check_fields_stay_apart(table: Table, reopened: Table, written: Path) -> None:
+    """Where only its name says what a column is, a field can pass for a pixel or the labels."""
+    widths = {name: math.prod(rows.shape[1:]) for name, rows in table.columns.items()}
+    lost = [name for name in table.fields if name not in reopened.columns and widths[name] == 1]
+    grown = [
+        name
+        for name, rows in reopened.columns.items()
+        if math.prod(rows.shape[1:]) > widths.get(name, 0)
+    ]
+    if lost and grown:
+        raise ValueError(
+            f"{written.name} is not written, as the fields {listed(lost)} would be read back "
+            f"as part of {listed(grown)}. Rename them with with_fields(). Zarr holds anything."
+        )
 
 
 def _changes(table: Table, reopened: Table, is_untyped: bool) -> Iterator[str]:

@@ -149,8 +149,6 @@ def test_any_dataset_in_any_format(tmp_path, name, least_written, least_unchange
     assert unchanged_count >= least_unchanged
 
 
-@pytest.mark.xfail(strict=True, reason="the field reopens as a pixel, the labels or another field")
-@pytest.mark.filterwarnings("ignore::mnist_store.DataWarning")
 @pytest.mark.parametrize("field", sorted(MISREAD_IN_CSV))
 def test_a_csv_refuses_a_field_that_would_reopen_as_something_else(tmp_path, train, field):
     dataset = Dataset.from_arrays(train[0][:3], fields={field: [5, 6, 7]})
