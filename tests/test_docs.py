@@ -81,7 +81,7 @@ def test_framework_recipes_run(opening, recipe, readers_folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?(.*?)\)", page.read_text("utf-8")):
-        target = (page.parent / path).read_bytes().lower()
+        target = (page.parent / path).read_bytes().lower().replace(b"'", b"")
         assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in target
 
 

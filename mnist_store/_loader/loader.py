@@ -87,15 +87,13 @@ class Epochs:
         if shuffle and seed is None and self._world_size > 1:
             raise ValueError("ranks must shuffle alike: pass the same seed= to every one.")
 
-        blocks = {"block_rows": block_rows, "window_blocks": window_blocks}
-        self._unchosen = [name for name, value in blocks.items() if value is None]
         if shuffle == "block":
             row_size = max(
                 math.prod(rows.shape[1:]) for rows in stored(*table.only(()).columns.values())
             )
             if block_rows is None:
-                block_rows = order.rows_per_block_of(len(table), row_size)
-                _check_chunks(table, order.rows_per_block(row_size))
+                block_rows = order.rows_per_block(row_size)
+                _check_chunks(table, block_rows)
             block_rows = integer("block_rows", block_rows, 1)
             if window_blocks is None:
                 window_blocks = order.blocks_per_window(row_size, block_rows)
@@ -117,6 +115,7 @@ class Epochs:
             self._settings = self._settings._replace(weights=digest(self._totals), epoch_size=draws)
         self._move_to(integer("epoch", epoch, 0), 0)
         self._has_shared_seed = self._follows_peek = False
+        self._may_slice_steps = True
         if not sampler:
             len(self)  # says now if the ranks cannot be evened out
 
@@ -182,7 +181,14 @@ class Epochs:
         >>> loader.state_dict()["position"]
         256
         """
-        return write_state(self._settings, *self._reached) | {"images": self._mark}
+        state = write_state(self._settings, *self._reached) | {"images": self._mark}
+        return state | {"sliced_steps": True} if self._slices_steps else state
+
+    @property
+    def _slices_steps(self) -> bool:
+        """Whether ranks take slices of a step, and not every n-th position, to stay well mixed."""
+        length, block_rows = self._settings.length, self._settings.block_rows
+        return self._may_slice_steps and order.has_few_runs(length, block_rows)
 
     @cached_property
     def _mark(self) -> str:
@@ -213,10 +219,8 @@ class Epochs:
         """
         is_random = self._settings.shuffle or any(recipe.is_random for recipe in self._recipes)
         seed_matters = bool(is_random) and not self._takes_any_seed
-        adopted = [] if seed_matters else ["seed"]
-        if self._settings.shuffle == "block":
-            adopted += self._unchosen
-        self._settings, epoch, position = read_state(state, self._settings, adopted)
+        self._settings, epoch, position = read_state(state, self._settings, seed_matters)
+        self._may_slice_steps = state.get("sliced_steps") is True
         self._has_shared_seed = True
         if state.get("images", self._mark) != self._mark:
             warn(
@@ -272,6 +276,7 @@ class Epochs:
         return len(chosen.chosen) if isinstance(chosen, order.Sampled) else self._settings.positions
 
     def _schedule(self, positions: int, start: int) -> Schedule:
+        parts_lanes = math.gcd(self._world_size, order.LANES) > 1
         return Schedule(
             positions,
             min(start, positions),
@@ -279,7 +284,7 @@ class Epochs:
             self._rank,
             self._world_size,
             self._drop_last,
-            interleaved=bool(self._settings.shuffle),
+            interleaved=bool(self._settings.shuffle) and not (parts_lanes and self._slices_steps),
         )
 
     def _order(self, epoch: int) -> order.Order:

@@ -144,14 +144,14 @@ class BlockOrder:
         return rows
 
 
+def has_few_runs(length: int, block_rows: int | None) -> bool:
+    """Whether a lane holds too few runs to meet every class of a sorted file."""
+    return block_rows is not None and length < 16 * LANES * block_rows
+
+
 def rows_per_block(row_size: int) -> int:
     """The power of two, up to 1,024, that brings a run of rows nearest to 65,536 from below."""
     return 1 << min(1024, max(1, 2**16 // max(1, row_size))).bit_length() - 1
-
-
-def rows_per_block_of(length: int, row_size: int) -> int:
-    """Shorter runs where there would be under 256, as each rank's lanes then hold too few."""
-    return min(rows_per_block(row_size), 1 << max(1, length // 256).bit_length() - 1)
 
 
 def blocks_per_window(row_size: int, block_rows: int) -> int:

@@ -1,6 +1,7 @@
 """A loader's saved state: the settings that fix the order, an epoch and a position.
 
-Format 2 adds `weights` and `epoch_size`.
+Format 2 adds `weights` and `epoch_size`. It may also have `sliced_steps`, which changes only
+which rank takes which rows of a step. A state without it is shared out as it was when it was saved.
 """
 
 from collections.abc import Mapping
@@ -32,11 +33,8 @@ def write_state(settings: Settings, epoch: int, position: int) -> dict[str, Any]
     return {"format": FORMAT, **settings._asdict(), "epoch": epoch, "position": position}
 
 
-def read_state(state: object, current: Settings, adopted: list[str]) -> tuple[Settings, int, int]:
-    """The settings, epoch and position to go on with, if `state` fits the `current` settings.
-
-    The `adopted` settings are those that the user left to us. They take the state's values.
-    """
+def read_state(state: object, current: Settings, seed_matters: bool) -> tuple[Settings, int, int]:
+    """The settings, epoch and position to go on with, if `state` fits the `current` settings."""
     if not isinstance(state, Mapping):
         raise _not_a_state(f"it is a {type(state).__name__}, not a dict")
     version = _integer(state, "format")
@@ -45,12 +43,9 @@ def read_state(state: object, current: Settings, adopted: list[str]) -> tuple[Se
             f"this loader state has format {version}, and this mnist-store reads up to {FORMAT}. "
             "Upgrade mnist-store."
         )
-    epoch, position = _integer(state, "epoch"), _integer(state, "position")
+    seed, epoch, position = (_integer(state, name) for name in ("seed", "epoch", "position"))
     state = {**Settings._field_defaults, **state}
-    expected = current
-    if state.get("shuffle") == current.shuffle:  # or else that is the difference to report
-        values: dict[str, Any] = {name: _integer(state, name) for name in adopted}
-        expected = current._replace(**values)
+    expected = current if seed_matters else current._replace(seed=seed)
     for name, value in expected._asdict().items():
         if name not in state:
             raise _not_a_state(f"it has no {name!r}")
@@ -60,8 +55,6 @@ def read_state(state: object, current: Settings, adopted: list[str]) -> tuple[Se
                 f"{name}={value!r}, so its order differs. Make the loader as it was made then."
             )
     most = position if current.shuffle == SAMPLER else current.positions
-    if current.shuffle == "block" and min(state["block_rows"], state["window_blocks"]) < 1:
-        raise _not_a_state("its runs or windows are empty")
     if version < 1 or epoch < 0 or not 0 <= position <= most:
         raise _not_a_state(f"format {version}, epoch {epoch}, position {position} cannot occur")
     return expected, epoch, position

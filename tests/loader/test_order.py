@@ -40,9 +40,7 @@ def test_every_row_comes_once_for_any_block_settings():
     ],
 )
 def test_golden_orders(length, shuffle, first_rows):
-    loader = blank(length).batches(5, shuffle=shuffle, seed=7, with_indices=True)
-    blocks = {"block_rows": 64, "window_blocks": 1024} if shuffle == "block" else {}
-    loader.load_state_dict(loader.state_dict() | blocks | {"epoch": 2})
+    loader = blank(length).batches(5, shuffle=shuffle, seed=7, epoch=2, with_indices=True)
     assert next(iter(loader)).indices.tolist() == first_rows
 
 
@@ -81,7 +79,7 @@ def test_block_batches_of_sorted_data_are_mixed_as_well_as_a_full_shuffle():
 
 
 @pytest.mark.parametrize(("length", "side"), [(1797, 8), (9298, 16), (20_000, 28)])
-@pytest.mark.parametrize("ranks", [2, 4, 8])
+@pytest.mark.parametrize("ranks", [2, 8, 16])
 def test_each_rank_meets_every_class_of_small_sorted_data(length, side, ranks):
     dataset = Dataset.from_arrays(
         np.zeros((length, side, side), "u1"), np.arange(length) * 10 // length
@@ -89,3 +87,14 @@ def test_each_rank_meets_every_class_of_small_sorted_data(length, side, ranks):
     for rank in range(ranks):
         loader = dataset.batches(length, shuffle="block", seed=0, rank=rank, world_size=ranks)
         assert len(set(next(iter(loader)).labels)) == 10
+
+
+def test_a_state_saved_without_sliced_steps_gives_a_rank_every_nth_row():
+    options = {"shuffle": "block", "seed": 0}
+    whole = epoch_order(1000, **options)
+    loader = blank(1000).batches(50, **options, rank=1, world_size=4, with_indices=True)
+    state = loader.state_dict()
+    assert next(iter(loader)).indices.tolist() == whole[50:100].tolist()
+    del state["sliced_steps"]
+    loader.load_state_dict(state)
+    assert next(iter(loader)).indices.tolist() == whole[1:200:4].tolist()

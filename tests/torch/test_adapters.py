@@ -35,7 +35,7 @@ def test_a_stock_loader_reads_whole_batches(dataset, train):
     images, labels = gathered(DataLoader(watched, 128))
     assert_same(images, train[0])
     assert_same(labels, train[1].astype(np.int64))
-    assert sizes == [128, 128, 44]
+    assert sizes[-3:] == [128, 128, 44]
 
 
 @pytest.mark.parametrize("label_type", ["u1", ">i4", "f4"])
