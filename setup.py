@@ -2,17 +2,19 @@
 
 import sys
 import sysconfig
+from pathlib import Path
 
 from setuptools import Extension, setup
 
-headers = ("batches", "lookup", "pixels", "resampling", "tones")
-flags = ["-O3", "-fno-trapping-math", "-funroll-loops", "-Wall", "-Wextra"]
+# Without contraction, floats are rounded where Pillow and PyTorch round them.
+flags = ["-O3", "-fno-trapping-math", "-ffp-contract=off", "-funroll-loops", "-Wall", "-Wextra"]
 kernel = Extension(
     "mnist_store._kernel.native",
     ["mnist_store/_kernel/native.c"],
-    depends=[f"mnist_store/_kernel/{name}.h" for name in headers],
+    depends=sorted(path.as_posix() for path in Path("mnist_store/_kernel").rglob("*.h")),
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     extra_compile_args=[] if sys.platform == "win32" else flags,
+    libraries=[] if sys.platform == "win32" else ["m"],
     py_limited_api=True,
     optional=True,
 )

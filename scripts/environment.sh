@@ -5,7 +5,7 @@ repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 prepare() {
     local python=${PYTHON:-python3} venv=${VENV:-$repository/.venv-$1} wanted
     shift
-    wanted="$(cd "$repository" && cat pyproject.toml setup.py mnist_store/_kernel/*.[ch] | cksum) $*"
+    wanted="$(cd "$repository" && cat pyproject.toml setup.py mnist_store/_kernel/{*.[ch],*/*.h} | cksum) $*"
     if [[ ! -f $venv/installed || $(< "$venv/installed") != "$wanted" ]]; then
         "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
             echo "mnist-store needs Python 3.11 or later. Set PYTHON to one." >&2

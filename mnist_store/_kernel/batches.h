@@ -1,7 +1,4 @@
-/* Making batches: each image goes through all its steps in the CPU's cache, on several threads.
- *
- * Threads start and end within one call, so forks and abandoned loops leave none behind. They are
- * Python's own, which exist on every system, and they never touch the interpreter. */
+/* Making batches: each image goes through all its steps in the CPU's cache, on several threads. */
 
 #include <Python.h>
 #include <stdlib.h>
@@ -9,12 +6,16 @@
 #include "pixels.h"
 #include "tones.h"
 #include "resampling.h"
+#include "threads.h"
 
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
 #define MAY_HAVE_AVX2
 #define AVX2 __attribute__((target("avx2,fma")))
 #define AVX512 __attribute__((target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")))
 #include <immintrin.h>
+#else
+#define AVX2
+#define AVX512
 #endif
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address)
@@ -24,7 +25,6 @@
 
 #define MOST_STEPS 64
 #define MOST_CHANNELS 64
-#define MOST_THREADS 16
 #define TILE 32 /* pixels, over which the means of interleaved channels are laid out */
 #define CLAIM_BYTES (1 << 18)
 #define LINE 64 /* bytes in a line of the cache */
@@ -48,17 +48,14 @@ typedef struct {
     int reads_planes, writes_planes, writes_floats, is_only_scaled, vector_bits;
     Step steps[MOST_STEPS];
     float means[TILE * MOST_CHANNELS], stds[TILE * MOST_CHANNELS];
-    PyThread_type_lock claiming;
-    Py_ssize_t claimed;
 } Job;
 
 /* One thread's scratch memory. */
 typedef struct {
-    Job *job;
+    const Job *job;
     uint8_t *first, *second, *framed, *pairs;
     uint32_t *squares;
     int32_t *xs, *ys, *places;
-    PyThread_type_lock running;
 } Worker;
 
 /* Fetching a row into the cache a few rows early hides the gather. Before that, the ends of many
@@ -136,8 +133,10 @@ INLINE void apply(const Worker *worker, const Step *step, const int64_t *draw, c
             tone(out, worker->framed, from, channels, draw[n], draw[n + 1], step->mode);
         break;
     case RESAMPLE:
-        resample(in, from, channels, out, step->size, draw, entry(step, draw[2]), entry(step, draw[3]),
-                 step->mode, worker->framed, worker->pairs, worker->squares);
+        resample_across(in, from, channels, worker->framed, step->size.width, draw[1], entry(step, draw[3]),
+                        step->mode, worker->framed, worker->pairs, worker->squares);
+        resample_down(worker->framed, (Size){from.height, step->size.width}, channels, out,
+                      step->size.height, draw[0], entry(step, draw[2]), step->mode, worker->squares);
         break;
     default:
         spread_grey(in, channels, out, step->fill.len, area, step->mode);
@@ -234,22 +233,10 @@ INLINE void make_image(const Worker *worker, Py_ssize_t n)
         memcpy(job->targets[n], image, (size_t)(area * channels));
 }
 
-/* Threads claim a few images at a time, so one that starts late or shares its CPU holds up none. */
-INLINE void make_images(const Worker *worker)
+INLINE void make_images(const Worker *worker, Span span)
 {
-    Job *job = worker->job;
-    const Py_ssize_t nbytes = job->channels * job->size.height * job->size.width;
-    const Py_ssize_t share = 1 + CLAIM_BYTES / nbytes / (1 + job->step_count);
-    for (;;) {
-        PyThread_acquire_lock(job->claiming, WAIT_LOCK);
-        const Py_ssize_t first = job->claimed;
-        const Py_ssize_t stop = job->claimed = (Py_ssize_t)clamp(first + share, 0, job->count);
-        PyThread_release_lock(job->claiming);
-        if (first == stop)
-            return;
-        for (Py_ssize_t n = first; n < stop; n++)
-            make_image(worker, n);
-    }
+    for (Py_ssize_t n = span.first; n < span.stop; n++)
+        make_image(worker, n);
 }
 
 #ifdef MAY_HAVE_AVX2
@@ -260,27 +247,14 @@ static int widest_vectors(void)
         return 512;
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? 256 : 128;
 }
-AVX2 static void with_avx2(const Worker *worker) { make_images(worker); }
-AVX512 static void with_avx512(const Worker *worker) { make_images(worker); }
 #else
 static int widest_vectors(void) { return 128; }
-#define with_avx2(worker) ((void)0)
-#define with_avx512(worker) ((void)0)
 #endif
 
-static void work(void *argument)
-{
-    const Worker *worker = argument;
-    if (worker->job->vector_bits == 512)
-        with_avx512(worker);
-    else if (worker->job->vector_bits == 256)
-        with_avx2(worker);
-    else
-        make_images(worker);
-    PyThread_release_lock(worker->running);
-}
+AVX2 static void with_avx2(const Worker *worker, Span span) { make_images(worker, span); }
+AVX512 static void with_avx512(const Worker *worker, Span span) { make_images(worker, span); }
 
-static int equip(Worker *worker, Job *job)
+static int allocate_worker(Worker *worker, const Job *job)
 {
     const Size most = job->largest;
     const int needs_planes = job->step_count || job->channels > 1;
@@ -291,43 +265,38 @@ static int equip(Worker *worker, Job *job)
             framed = (size_t)(most.height + 4) * (size_t)(most.width + 3) * job->most_channels;
     *worker = (Worker){job, malloc(planes), malloc(planes), malloc(framed), malloc(2 * framed),
                        malloc(4 * framed), malloc(4 * framed), malloc(4 * framed),
-                       malloc(4 * framed), PyThread_allocate_lock()};
+                       malloc(4 * framed)};
     return worker->first && worker->second && worker->framed && worker->pairs && worker->squares &&
-           worker->xs && worker->ys && worker->places && worker->running &&
-           PyThread_acquire_lock(worker->running, WAIT_LOCK);
+           worker->xs && worker->ys && worker->places;
 }
 
-static void dismiss(Worker *worker)
+static void free_worker(Worker *worker)
 {
     free(worker->first), free(worker->second), free(worker->framed), free(worker->pairs);
     free(worker->squares), free(worker->xs), free(worker->ys), free(worker->places);
-    if (worker->running)
-        PyThread_free_lock(worker->running);
 }
 
-/* Called with the interpreter's lock, which it lets go of. Returns 0 if memory ran out. */
-static int make_batches(Job *job, int threads)
+static int work(Shared *shared)
 {
-    Worker workers[MOST_THREADS];
-    int started = 1;
-    if (!(job->claiming = PyThread_allocate_lock()))
-        return 0;
-    const int is_equipped = equip(&workers[0], job);
-    for (; is_equipped && started < threads && started < MOST_THREADS; started++)
-        if (!equip(&workers[started], job) ||
-            PyThread_start_new_thread(work, &workers[started]) == (unsigned long)-1) {
-            dismiss(&workers[started]);
-            break;
-        }
-    if (is_equipped) {
-        Py_BEGIN_ALLOW_THREADS
-        work(&workers[0]);
-        for (int n = 1; n < started; n++)
-            PyThread_acquire_lock(workers[n].running, WAIT_LOCK);
-        Py_END_ALLOW_THREADS
-    }
-    for (int n = 0; n < started; n++)
-        dismiss(&workers[n]);
-    PyThread_free_lock(job->claiming);
-    return is_equipped;
+    const Job *job = shared->job;
+    Worker worker;
+    const int has_memory = allocate_worker(&worker, job);
+    for (Span span; has_memory && (span = claim(shared), span.first < span.stop);)
+        if (job->vector_bits == 512)
+            with_avx512(&worker, span);
+        else if (job->vector_bits == 256)
+            with_avx2(&worker, span);
+        else
+            make_images(&worker, span);
+    free_worker(&worker);
+    return has_memory;
+}
+
+/* Returns 0 if memory ran out. */
+static int make_batches(const Job *job, int threads)
+{
+    const Py_ssize_t nbytes = job->channels * job->size.height * job->size.width;
+    const Py_ssize_t share = 1 + CLAIM_BYTES / nbytes / (1 + job->step_count);
+    Shared shared = {.work = work, .job = job, .count = job->count, .share = share};
+    return work_on_threads(&shared, threads);
 }

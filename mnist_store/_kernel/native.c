@@ -1,9 +1,18 @@
 /* The border between Python and the compiled path. It checks every size and index.
- * Nothing behind it keeps any state or draws a random number. */
+ * Nothing behind it keeps any state. Only `compose` draws random numbers, from PyTorch. */
 
 #define PY_SSIZE_T_CLEAN
 #include "batches.h"
 #include "lookup.h"
+#include "watches.h"
+
+static PyObject *refuse(const char *reason)
+{
+    PyErr_SetString(PyExc_ValueError, reason);
+    return NULL;
+}
+
+#include "compose/calls.h"
 
 #define SOURCES "mnist_store sources"
 
@@ -13,12 +22,6 @@ typedef struct {
     Py_buffer *parts;
     int64_t *starts;
 } Sources;
-
-static PyObject *refuse(const char *reason)
-{
-    PyErr_SetString(PyExc_ValueError, reason);
-    return NULL;
-}
 
 static int is_aligned(const Py_buffer *buffer, size_t size)
 {
@@ -357,6 +360,10 @@ static PyObject *vector_bits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
 static PyMethodDef functions[] = {
     {"sources", make_sources, METH_VARARGS, "Hold arrays, end to end, to read rows from."},
     {"run", run, METH_VARARGS, "Gather, augment, convert and lay out batches."},
+    {"node", make_node, METH_VARARGS, "One step of torchvision's, for images of one form."},
+    {"transform_one", (PyCFunction)(void (*)(void))transform_one, METH_FASTCALL, "Run a node on an image."},
+    {"transform_many", transform_many, METH_VARARGS, "Run nodes on the images of a batch."},
+    {"is_unchanged", is_unchanged, METH_O, "Whether objects still hold what they held."},
     {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
     {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
@@ -364,7 +371,7 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_indexed}, {0, NULL}};
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_indexed}, {Py_mod_exec, intern_names}, {0, NULL}};
 
 static struct PyModuleDef definition = {
     .m_base = PyModuleDef_HEAD_INIT, .m_name = "native", .m_methods = functions, .m_slots = slots};

@@ -59,16 +59,22 @@ INLINE void mix_rows(const uint8_t *__restrict in, Size from, uint8_t *__restric
     }
 }
 
-/* `first` and `second` are scratch. All planes are turned on their sides together. */
-INLINE void resample(const uint8_t *in, Size from, ptrdiff_t channels, uint8_t *out, Size to,
-                     const int64_t *draw, const Tap *down, const Tap *across, int taps,
-                     uint8_t *first, uint8_t *second, uint32_t *sums)
+/* `first` and `second` are scratch, and `out` may be `first`. All planes are turned on their sides
+ * together. */
+INLINE void resample_across(const uint8_t *in, Size from, ptrdiff_t channels, uint8_t *out,
+                            ptrdiff_t width, int64_t left, const Tap *across, int taps,
+                            uint8_t *first, uint8_t *second, uint32_t *sums)
 {
     const ptrdiff_t rows = channels * from.height;
     transpose(in, first, rows, from.width);
-    mix_rows(first, (Size){from.width, rows}, second, to.width, draw[1], across, taps, sums);
-    transpose(second, first, to.width, rows);
+    mix_rows(first, (Size){from.width, rows}, second, width, left, across, taps, sums);
+    transpose(second, out, width, rows);
+}
+
+INLINE void resample_down(const uint8_t *in, Size from, ptrdiff_t channels, uint8_t *out,
+                          ptrdiff_t height, int64_t top, const Tap *down, int taps, uint32_t *sums)
+{
     for (ptrdiff_t c = 0; c < channels; c++)
-        mix_rows(first + c * from.height * to.width, (Size){from.height, to.width},
-                 out + c * to.height * to.width, to.height, draw[0], down, taps, sums);
+        mix_rows(in + c * from.height * from.width, from, out + c * height * from.width, height, top,
+                 down, taps, sums);
 }

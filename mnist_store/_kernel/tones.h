@@ -138,6 +138,21 @@ INLINE void equalize(uint8_t *plane, ptrdiff_t area)
         plane[i] = table[plane[i]];
 }
 
+/* The changes that take each byte to another without any rounding. `amount` is not negative. */
+INLINE void remap(uint8_t *planes, ptrdiff_t area, ptrdiff_t channels, int64_t kind, int32_t amount)
+{
+    const ptrdiff_t values = area * channels;
+    if (kind == INVERT || kind == SOLARIZE)
+        for (ptrdiff_t i = 0; i < values; i++)
+            planes[i] ^= planes[i] >= (kind == INVERT ? 0 : amount) ? 255 : 0;
+    else if (kind == POSTERIZE)
+        for (ptrdiff_t i = 0; i < values; i++)
+            planes[i] &= (uint8_t)(0xFF00 >> MIN(amount, 8));
+    else if (kind == EQUALIZE)
+        for (ptrdiff_t c = 0; c < channels; c++)
+            equalize(planes + c * area, area);
+}
+
 INLINE void tone(uint8_t *planes, uint8_t *scratch, Size size, ptrdiff_t channels, int64_t kind,
                  int64_t amount, int mode)
 {
@@ -155,19 +170,13 @@ INLINE void tone(uint8_t *planes, uint8_t *scratch, Size size, ptrdiff_t channel
                       (turn * 255 + (turn < 0 ? -128 : 128)) / ONE); /* so that 0.2 is 51 */
     else if (kind == HUE && channels == 3)
         turn_hue(planes, planes + area, planes + 2 * area, area, turn);
-    else if (kind == INVERT || kind == SOLARIZE)
-        for (ptrdiff_t i = 0; i < values; i++)
-            planes[i] ^= planes[i] >= (kind == INVERT ? 0 : factor) ? 255 : 0;
-    else if (kind == POSTERIZE)
-        for (ptrdiff_t i = 0; i < values; i++)
-            planes[i] &= (uint8_t)(0xFF00 >> MIN(factor, 8));
+    else
+        remap(planes, area, channels, kind, factor);
     for (uint8_t *plane = planes; plane < planes + values; plane += area)
         if (kind == SHARPNESS)
             sharpen(plane, scratch, size, factor, mode);
         else if (kind == AUTOCONTRAST)
             stretch(plane, area);
-        else if (kind == EQUALIZE)
-            equalize(plane, area);
 }
 
 /* CHANNELS: every plane of the result is the picture's grey. */

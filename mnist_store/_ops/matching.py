@@ -100,7 +100,7 @@ def name_of(transform: Any) -> str | None:
     is_changed = (
         state.get("_forward_hooks") or state.get("_forward_pre_hooks") or "forward" in state
     )
-    is_theirs = kind.__module__.startswith("torchvision.transforms.")
+    is_theirs = kind.__module__.startswith(("torchvision.transforms.", "mnist_store.torch."))
     is_plain = is_theirs or (kind.__module__.startswith("torch.nn.") and kind.__name__ in _PLAIN)
     return kind.__name__ if is_plain and not is_changed else None
 

@@ -1,14 +1,64 @@
-"""When a dataset may hand `DataLoader` a whole batch in place of its items."""
+"""Whole batches from our datasets, where nothing else would touch their samples."""
 
 import sys
 from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch.utils import data
 
 from mnist_store._rows.base import Indices
+from mnist_store._torch.segments import Segment, run_many
+
+
+class Selection(NamedTuple):
+    """Some samples, before any draw has been made for them."""
+
+    parts: list[tuple[Segment, Any]]
+    owners: Indices | None
+    rows: Indices
+    """These three are as `run_many` takes them."""
+    labels: Indices | list[Any]
+    """An array stands for plain integers."""
+
+    @property
+    def label_list(self) -> list[Any]:
+        return self.labels if isinstance(self.labels, list) else self.labels.tolist()
+
+    def samples(self) -> list[tuple[Any, Any]]:
+        images = self.parts[0][0].samples(run_many(self.parts, self.owners, self.rows))
+        return list(zip(images, self.label_list, strict=True))
+
+    def collated(self) -> list[Any]:
+        """What `default_collate` makes of the samples."""
+        images = run_many(self.parts, self.owners, self.rows)
+        if isinstance(self.labels, list):
+            return [images, data.default_collate(self.labels)]
+        return [images, torch.from_numpy(self.labels).clone()]
+
+
+class Batchable:
+    """A dataset of ours that can make many samples at once."""
+
+    def _has_stock_items(self) -> bool:
+        """Whether a subclass or a patch has left `__getitem__` alone."""
+        raise NotImplementedError
+
+    def _prepare(self) -> bool:
+        """Plan and check the transform, so that workers need not. Whether batches may be whole."""
+        raise NotImplementedError
+
+    def _select(self, rows: Indices) -> Selection | None:
+        """`None` if these samples must be made one by one."""
+        raise NotImplementedError
+
+    def _collated(self, rows: Indices) -> Any:
+        """What `default_collate` makes of these samples, or `None`."""
+        selection = self._select(rows)
+        return selection and selection.collated()
 
 
 def plain_rows(indices: Sequence[int], length: int) -> Indices | None:
@@ -24,26 +74,19 @@ def plain_rows(indices: Sequence[int], length: int) -> Indices | None:
 class WholeBatches:
     """Decorates `__getitems__`, so that it never bypasses anyone's own `__getitem__`.
 
-    If the class has one, a subclass's is called for each row. A wrapper that forwards unknown
-    attributes would pass ours off as its own, and only the caller's frame can show that: it gets
-    `None`, as if we had none.
+    Where there is one, the attribute is `None`, as if we had no such method. A wrapper that
+    forwards unknown attributes would pass ours off as its own, and only the caller's frame can
+    show that. It gets `None` too.
     """
 
     def __init__(self, method: Callable[[Any, Sequence[int]], Sequence[Any]]) -> None:
         self._method = method
 
-    def __set_name__(self, owner: Any, name: str) -> None:
-        self._owner = owner
-
-    def __get__(self, dataset: Any, kind: Any = None) -> Any:
+    def __get__(self, dataset: Batchable | None, kind: Any = None) -> Any:
         if dataset is None:
             return self._method
-        if _is_forwarded(dataset, sys._getframe(1)):
+        if not dataset._has_stock_items() or _is_forwarded(dataset, sys._getframe(1)):
             return None
-        if type(dataset).__getitem__ is not vars(self._owner).get(
-            "__getitem__", type(dataset).__getitem__
-        ):
-            return lambda indices: [dataset[index] for index in indices]
         return partial(self._method, dataset)
 
 

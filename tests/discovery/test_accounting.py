@@ -113,7 +113,9 @@ def check_random_folders(counts, files):
         store, said = tried(folder)
         counts.update(opened=int(store is not None), advised=len(advised(said)))
         for options in advised(said):
-            assert tried(folder, **options)[0] is not None, (said, options)
+            opened, why = tried(folder, **options)
+            # No option settles a file that contradicts its own compressed copy.
+            assert opened is not None or "differs from its twin" in why, (said, options)
         for path, array in arrays.items():
             if store is not None:
                 columns = ((s.images, s.labels, *s.fields.values()) for s in store.values())

@@ -1,6 +1,8 @@
-"""PyTorch adapters, and torchvision's datasets. Only the latter need torchvision.
+"""PyTorch adapters, and torchvision with its own results and draws, but faster.
 
-Any name of `torchvision.datasets` that is not ours gives torchvision's own.
+    from mnist_store.torch import DataLoader, datasets, transforms
+
+Only `datasets` and `transforms` need torchvision. The names in `datasets` are here too.
 """
 
 from importlib import import_module
@@ -10,11 +12,14 @@ from mnist_store._base.extras import need
 
 need("torch", "torch", __name__)
 
+from mnist_store._torch.data_loader import DataLoader  # noqa: E402
 from mnist_store._torch.dataset import TorchDataset  # noqa: E402
 from mnist_store._torch.loader import TorchLoader  # noqa: E402
 
 if TYPE_CHECKING:
-    from mnist_store._torch.vision import (
+    from mnist_store.torch import datasets as datasets
+    from mnist_store.torch import transforms as transforms
+    from mnist_store.torch.datasets import (
         CIFAR10,
         CIFAR100,
         EMNIST,
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
         SVHN,
         USPS,
         FashionMNIST,
+        ImageFolder,
     )
 
 __all__ = [
@@ -35,7 +41,9 @@ __all__ = [
     "QMNIST",
     "SVHN",
     "USPS",
+    "DataLoader",
     "FashionMNIST",
+    "ImageFolder",
     "TorchDataset",
     "TorchLoader",
 ]
@@ -44,5 +52,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    theirs = need("torchvision.datasets", "torch", f"{__name__}.{name}")
-    return getattr(import_module("mnist_store._torch.vision") if name in __all__ else theirs, name)
+    need("torchvision", "torch", f"{__name__}.{name}")
+    if name in ("datasets", "transforms"):
+        return import_module(f"{__name__}.{name}")
+    return getattr(import_module(f"{__name__}.datasets"), name)

@@ -1,0 +1,61 @@
+/* is_unchanged(watches): whether a script has left some objects as they were.
+ *
+ * It is asked for every image, which in Python would cost more than transforming one. `watches`
+ * is four lists of tuples, which _torch/watches.py fills. */
+
+static int dict_holds(PyObject *dict, PyObject *values)
+{
+    PyObject *value;
+    if (!PyDict_Check(dict) || PyDict_Size(dict) != PyTuple_Size(values))
+        return 0;
+    for (Py_ssize_t place = 0, n = 0; PyDict_Next(dict, &place, NULL, &value); n++)
+        if (value != PyTuple_GetItem(values, n))
+            return 0;
+    return 1;
+}
+
+static int list_holds(PyObject *list, PyObject *items)
+{
+    const Py_ssize_t count = PyTuple_Size(items);
+    if (!PyList_Check(list) || PyList_Size(list) != count)
+        return 0;
+    for (Py_ssize_t n = 0; n < count; n++)
+        if (PyList_GetItem(list, n) != PyTuple_GetItem(items, n))
+            return 0;
+    return 1;
+}
+
+/* `expected` is the attribute's name and its value. */
+static int attribute_is(PyObject *owner, PyObject *expected)
+{
+    PyObject *name = PyTuple_GetItem(expected, 0);
+    PyObject *value = name ? PyObject_GetAttr(owner, name) : NULL;
+    const int is_same = value && value == PyTuple_GetItem(expected, 1);
+    Py_XDECREF(value);
+    return is_same;
+}
+
+static int call_gives(PyObject *function, PyObject *expected)
+{
+    PyObject *value = PyObject_CallNoArgs(function);
+    const int is_equal = value && PyObject_RichCompareBool(value, expected, Py_EQ) == 1;
+    Py_XDECREF(value);
+    return is_equal;
+}
+
+static PyObject *is_unchanged(PyObject *Py_UNUSED(module), PyObject *watches)
+{
+    int (*const tests[])(PyObject *, PyObject *) = {dict_holds, list_holds, attribute_is, call_gives};
+    int holds = 1;
+    for (Py_ssize_t kind = 0; holds && kind < 4; kind++) {
+        PyObject *list = PyTuple_GetItem(watches, kind);
+        for (Py_ssize_t n = 0; list && holds && n < PyList_Size(list); n++) {
+            PyObject *watch = PyList_GetItem(list, n), *expected = PyTuple_GetItem(watch, 1);
+            holds = expected && tests[kind](PyTuple_GetItem(watch, 0), expected);
+        }
+    }
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_AttributeError))
+        return NULL;
+    PyErr_Clear();
+    return PyBool_FromLong(holds);
+}

@@ -1,0 +1,73 @@
+"""Cuts a list of steps into segments for C, and steps that are called as they are."""
+
+from functools import lru_cache
+from typing import Any
+
+from mnist_store._torch import first_use
+from mnist_store._torch.segments import MOST_AREA, Segment, is_readable
+from mnist_store._torch.steps.arguments import require
+from mnist_store._torch.steps.compiler import MAGNIFIED, compile_step, keeps_errors_small
+from mnist_store._torch.steps.nodes import Form, Node, UnmatchedError, sequence
+from mnist_store._torch.steps.settings import Other, Stock
+
+# Where images come in more sizes than this, the rest go to torchvision until they have one size.
+_MOST_FORMS = 64
+
+
+class Plan:
+    """For steps with these settings, whichever objects have them. It learns each form once."""
+
+    def __init__(self, steps: tuple[Stock | Other, ...]) -> None:
+        self.steps = steps
+        self.segments: list[dict[Any, Segment | None]] = [{} for _ in steps]
+        """At each place, by the form of the image that arrives there."""
+
+    def segment_at(self, place: int, form: tuple[Any, ...]) -> Segment | None:
+        """The longest from this place on, or `None` if the step there is to be called."""
+        known = self.segments[place]
+        if form not in known:
+            given = Form(*form)
+            if len(known) >= _MOST_FORMS or not is_readable(given):
+                return None
+            nodes, _ = self.compiled(place, given)
+            known[form] = Segment(sequence(given, nodes), place + len(nodes)) if nodes else None
+        return known[form]
+
+    def compiled(self, start: int, form: Form) -> tuple[list[Node], str]:
+        """The nodes of as many steps as C can run from `start`, and why it cannot run the next."""
+        nodes: list[Node] = []
+        try:
+            require(is_readable(form), f"the image has over {MOST_AREA:,} pixels, or odd channels")
+            for place in range(start, len(self.steps)):
+                node = compile_step(self.steps[place], nodes[-1].made if nodes else form)
+                later = self.steps[place + 1 :]
+                require(node.is_exact or all(map(keeps_errors_small, later)), MAGNIFIED)
+                # It may write into the caller's own tensor, which C never does.
+                require(not (form.is_tensor and _is_in_place(self.steps[place])), "it is in place")
+                require(all(map(first_use.agrees, node.uses)), first_use.DIFFERS)
+                nodes.append(node)
+        except UnmatchedError as error:
+            return nodes, str(error)
+        return nodes, ""
+
+
+def _is_in_place(step: Stock | Other) -> bool:
+    if isinstance(step, Other):
+        return False
+    return bool(dict(step.values).get("inplace")) or any(map(_is_in_place, step.children))
+
+
+def _warn_of_patches(step: Stock | Other) -> None:
+    if isinstance(step, Stock):
+        for child in step.children:
+            _warn_of_patches(child)
+    elif step.patched is not None:
+        first_use.warn_once(step.patched)
+
+
+@lru_cache(maxsize=64)
+def plan_for(steps: tuple[Stock | Other, ...]) -> Plan:
+    """Some scripts build a new `Compose` for each sample."""
+    for step in steps:
+        _warn_of_patches(step)
+    return Plan(steps)
