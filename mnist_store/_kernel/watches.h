@@ -3,13 +3,14 @@
  * It is asked for every image, which in Python would cost more than transforming one. `watches`
  * is four lists of tuples, which _torch/watches.py fills. */
 
-static int dict_holds(PyObject *dict, PyObject *values)
+/* `expected` is the dict's size, and then keys and their values in turn. */
+static int dict_holds(PyObject *dict, PyObject *expected)
 {
-    PyObject *value;
-    if (!PyDict_Check(dict) || PyDict_Size(dict) != PyTuple_Size(values))
+    const Py_ssize_t count = PyTuple_Size(expected);
+    if (count < 1 || PyDict_Size(dict) != PyLong_AsSsize_t(PyTuple_GetItem(expected, 0)))
         return 0;
-    for (Py_ssize_t place = 0, n = 0; PyDict_Next(dict, &place, NULL, &value); n++)
-        if (value != PyTuple_GetItem(values, n))
+    for (Py_ssize_t n = 1; n + 1 < count; n += 2)
+        if (PyDict_GetItemWithError(dict, PyTuple_GetItem(expected, n)) != PyTuple_GetItem(expected, n + 1))
             return 0;
     return 1;
 }
@@ -49,8 +50,9 @@ static PyObject *is_unchanged(PyObject *Py_UNUSED(module), PyObject *watches)
     int holds = 1;
     for (Py_ssize_t kind = 0; holds && kind < 4; kind++) {
         PyObject *list = PyTuple_GetItem(watches, kind);
-        for (Py_ssize_t n = 0; list && holds && n < PyList_Size(list); n++) {
-            PyObject *watch = PyList_GetItem(list, n), *expected = PyTuple_GetItem(watch, 1);
+        const Py_ssize_t count = list ? PyList_Size(list) : 0;
+        for (Py_ssize_t n = 0; holds && n < count; n++) {
+            PyObject *watch = PyList_GetItem(list, n), *expected = watch ? PyTuple_GetItem(watch, 1) : NULL;
             holds = expected && tests[kind](PyTuple_GetItem(watch, 0), expected);
         }
     }

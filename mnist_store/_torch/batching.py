@@ -35,9 +35,12 @@ class Selection(NamedTuple):
     def collated(self) -> list[Any]:
         """What `default_collate` makes of the samples."""
         images = run_many(self.parts, self.owners, self.rows)
-        if isinstance(self.labels, list):
-            return [images, data.default_collate(self.labels)]
-        return [images, torch.from_numpy(self.labels).clone()]
+        labels = self.labels
+        if isinstance(labels, list):
+            if set(map(type, labels)) not in ({int}, {np.int64}):
+                return [images, data.default_collate(labels)]
+            labels = np.array(labels, np.int64)  # in a third of `torch.tensor`'s time
+        return [images, torch.from_numpy(labels).clone()]
 
 
 class Batchable:

@@ -12,7 +12,6 @@ from torch.utils import data
 from torch.utils.data._utils import collate
 
 from mnist_store._rows.base import Indices
-from mnist_store._rows.joined import groups
 from mnist_store._torch.batching import Batchable, Selection, plain_rows
 from mnist_store._torch.steps.settings import home_of
 
@@ -141,9 +140,12 @@ def _select(dataset: Any, rows: Indices) -> Selection | None:
         return None
     starts = np.array([0, *dataset.cumulative_sizes])
     shares = []
-    for number, places in groups(starts.searchsorted(rows, "right") - 1):
-        local = (rows[places] - starts[number]).tolist()
-        part, own_rows = _under_subsets(dataset.datasets[number], local)
+    owners = starts.searchsorted(rows, "right") - 1
+    for number in set(owners.tolist()):
+        (places,) = (owners == number).nonzero()
+        part, own_rows = dataset.datasets[number], rows[places] - starts[number]
+        if type(part) is data.Subset or len(part) != starts[number + 1] - starts[number]:
+            part, own_rows = _under_subsets(part, own_rows.tolist())
         selection = None if own_rows is None else _select(part, own_rows)
         if selection is None:
             return None

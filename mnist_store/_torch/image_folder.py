@@ -111,13 +111,14 @@ class ImageFolder(Batchable, datasets.ImageFolder):
         if pictures is None or self.target_transform is not None:
             return None
         runner, samples = self._current_runner(), [self.samples[row] for row in rows.tolist()]
-        parts = []
-        for path, _ in samples:
-            decoded = pictures.get(path)
-            segment = decoded and runner.whole_segment(_form(decoded.width, decoded.height))
-            if not (decoded and segment) or (parts and segment.made != parts[0][0].made):
-                return None
-            parts.append((segment, decoded.pixels))
+        found = [pictures.get(path) for path, _ in samples]
+        decoded = [own for own in found if own is not None]
+        sizes = {(own.width, own.height) for own in decoded}
+        segments: dict[Any, Any] = {size: runner.whole_segment(_form(*size)) for size in sizes}
+        forms = {segment and segment.made for segment in segments.values()}
+        if len(decoded) < len(rows) or len(forms) > 1 or None in forms:
+            return None
+        parts = [(segments[width, height], pixels) for pixels, width, height, _ in decoded]
         labels = [target for _, target in samples]
         return Selection(parts, np.arange(len(rows)), np.zeros_like(rows), labels)
 

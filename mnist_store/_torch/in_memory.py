@@ -65,7 +65,7 @@ def _as_array(values: Any, watches: Watches) -> Array | None:
         return None
     if values.dtype not in (torch.uint8, torch.int64):
         return None
-    for function in (values.data_ptr, values.size, values.stride):
+    for function in (values.data_ptr, values.numel, values.stride):
         watches.add_call(function)
     return values.numpy()
 

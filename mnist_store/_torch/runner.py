@@ -37,18 +37,17 @@ class Runner(Cached):
 
     def run(self, image: Any, start: int = 0) -> Any:
         """The steps from `start` on."""
-        place, steps = start, self.steps
-        while place < len(steps):
-            segment = form = None
+        place, count, segments = start, len(self.steps), self.plan.segments
+        while place < count:
             # A step of the user's may have changed those that follow it.
-            if self._is_stock[place] and (place == start or is_unchanged(self.watches)):
-                form = form_of(image)
-                segment = form and self.plan.segment_at(place, form)
-            if not (segment and form):
-                image, place = steps[place](image), place + 1
+            is_stock = self._is_stock[place] and (place == start or is_unchanged(self.watches))
+            form = form_of(image) if is_stock else None
+            segment = form and (segments[place].get(form) or self.plan.segment_at(place, form))
+            if not (form and segment):
+                image, place = self.steps[place](image), place + 1
                 continue
             made = segment.run(source_of(image, form[0]))
-            if form[0] == "picture" and not segment.makes_tensor:
+            if not segment.makes_tensor and form[0] == "picture":
                 made.info.update(image.info)
             image, place = made, segment.stop
         return image

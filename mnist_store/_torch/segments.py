@@ -1,8 +1,9 @@
 """Neighbouring steps that run as one call to C, and the images that go in and come out."""
 
+import math
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ MOST_AREA = 2**17
 _CHANNELS = {"L": 1, "RGB": 3}
 _MODES = {1: "L", 3: "RGB"}
 _LEAST_BYTES_A_THREAD = 2**20
+_GENERATOR = torch.default_generator
+_transform_one: Any = getattr(_kernel.native, "transform_one", None)
 
 
 class Segment:
@@ -28,19 +31,17 @@ class Segment:
         self.handle, self.made, self.stop = node.handle, node.made, stop
         self.makes_tensor = self.made.is_tensor
         self.shape = self.made.channels, self.made.height, self.made.width
-        self.nbytes = np.prod(self.shape).item() * (4 if self.made.is_float else 1)
+        self.nbytes = math.prod(self.shape) * (4 if self.made.is_float else 1)
         # Segments run only while the default type is float32, and naming it takes time.
         self.empty = torch.empty if self.made.is_float else partial(torch.empty, dtype=torch.uint8)
         self._subclass = _tv_image() if self.made.kind == "tv_image" else None
 
     def run(self, source: Any, row: int = 0) -> Any:
         """One image, in memory of its own."""
-        generator = torch.default_generator
         if not self.makes_tensor:
-            pixels = _kernel.native.transform_one(self.handle, source, row, generator, None)
+            pixels = _transform_one(self.handle, source, row, _GENERATOR, None)
             return Image.frombytes(_MODES[self.shape[0]], self.shape[:0:-1], pixels)
-        image = self.empty(*self.shape)
-        _kernel.native.transform_one(self.handle, source, row, generator, image)
+        image = _transform_one(self.handle, source, row, _GENERATOR, self.empty(*self.shape))
         return image if self._subclass is None else image.as_subclass(self._subclass)
 
     def samples(self, batch: torch.Tensor) -> Sequence[torch.Tensor]:
@@ -64,7 +65,7 @@ def run_many(
         tuple([(segment.handle, source) for segment, source in parts]),
         b"" if owners is None else owners,
         rows,
-        torch.default_generator,
+        _GENERATOR,
         batch,
         min(threads, cores()) if threads > 1 else 1,
     )
@@ -112,10 +113,26 @@ def is_readable(form: Form) -> bool:
 
 def source_of(image: Any, kind: str) -> Any:
     if kind == "picture":
-        return image.tobytes()
+        return _pixels_of(image)
     if kind == "array":
         return channels_last(image[np.newaxis])
     return (image.as_subclass(torch.Tensor) if kind == "tv_image" else image).contiguous()
+
+
+def _pixels_of(picture: Any) -> Any:
+    """Pillow's export to Arrow takes no copy. A grey image may borrow memory, and is not safe."""
+    if picture.mode == "RGB" and _exports_plain_rows():
+        try:
+            return picture.__arrow_c_array__()[1]
+        except ValueError:  # it lies in several blocks
+            pass
+    return picture.tobytes()
+
+
+@cache
+def _exports_plain_rows() -> bool:
+    """Older versions have no such export, and a setting of Pillow's can pad its rows."""
+    return hasattr(Image.Image, "__arrow_c_array__") and Image.core.get_alignment() == 1
 
 
 def channels_last(images: Array) -> Array:

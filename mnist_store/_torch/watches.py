@@ -1,6 +1,7 @@
 """Notes what some objects hold, so that C can tell for each image whether that has changed."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from mnist_store import _kernel
@@ -18,8 +19,10 @@ class Watches(NamedTuple):
     def none(cls) -> "Watches":
         return cls([], [], [], [])
 
-    def add_dict(self, watched: dict[Any, Any]) -> None:
-        self.dicts.append((watched, tuple(watched.values())))
+    def add_dict(self, watched: dict[Any, Any], part: dict[Any, Any] | None = None) -> None:
+        """Its size and its items, or only those that are also in `part`."""
+        items = (watched if part is None else part).items()
+        self.dicts.append((watched, (len(watched), *chain.from_iterable(items))))
 
     def add_list(self, watched: list[Any]) -> None:
         self.lists.append((watched, tuple(watched)))

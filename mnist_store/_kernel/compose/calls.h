@@ -3,6 +3,7 @@
  * A source of images is one of:
  * - an array of bytes of shape (rows, height, width, channels), with any strides;
  * - `bytes`, which hold one image as Pillow lays it out;
+ * - the capsule in which an RGB image of Pillow's exports its pixels by Arrow's C data interface;
  * - a contiguous tensor on the CPU, which holds one image in planes. */
 
 #include <math.h>
@@ -37,6 +38,26 @@ static int read_array(Part *part, PyObject *source)
     return 1;
 }
 
+/* The start of the struct that Arrow's C data interface defines. */
+typedef struct ArrowArray {
+    int64_t length, null_count, offset, buffer_count, child_count;
+    const void **buffers;
+    const struct ArrowArray **children;
+} ArrowArray;
+
+/* Pillow keeps a colour pixel in four bytes, which it exports as a list for each pixel. */
+static int read_arrow(Part *part, PyObject *source)
+{
+    const Form form = part->node->given;
+    const ArrowArray *pixels = PyCapsule_GetPointer(source, "arrow_array");
+    const ArrowArray *bytes = pixels && pixels->child_count == 1 ? pixels->children[0] : NULL;
+    if (!bytes || form.is_float || form.channels != 3 || bytes->offset || bytes->buffer_count != 2 ||
+        !bytes->buffers[1] || bytes->length != 4 * area_of(form.size))
+        return !!refuse("the Arrow array is not the image that the steps take");
+    part->first = (Image){.pixels = bytes->buffers[1], .strides = {1, 4 * form.size.width, 4}};
+    return 1;
+}
+
 /* The caller keeps `source` alive, and releases the part's buffer. */
 static int read_part(Part *part, PyObject *capsule, PyObject *source)
 {
@@ -51,6 +72,8 @@ static int read_part(Part *part, PyObject *capsule, PyObject *source)
         part->first = (Image){.pixels = PyBytes_AsString(source), .strides = {1, form.channels * width, form.channels}};
         return 1;
     }
+    if (PyCapsule_CheckExact(source))
+        return read_arrow(part, source);
     if (PyObject_CheckBuffer(source))
         return read_array(part, source);
     part->first = (Image){.pixels = tensor_memory(source, bytes_of(form)), .strides = {area_of(form.size), width, 1}};

@@ -186,6 +186,10 @@ INLINE const void *as_planes(const Image *image, uint8_t *room)
         to_planes(pixels, room, area, 3);
         return room;
     }
+    if (form.channels == 3 && strides[0] == 1 && strides[2] == 4 && strides[1] == 4 * width) {
+        to_planes(pixels, room, area, 4); /* `room` has space for the unused fourth */
+        return room;
+    }
     for (ptrdiff_t c = 0, i = 0; c < form.channels; c++)
         for (ptrdiff_t y = 0; y < form.size.height; y++)
             for (ptrdiff_t x = 0; x < width; x++)

@@ -103,12 +103,12 @@ def _read(step: Any, watches: Watches, depth: int) -> Stock | Other:
     kind, state = type(step), vars(step)
     found = _class_of(step)
     watches.attributes.extend(found.watches.attributes)
-    watches.add_dict(state)
+    own = {key: value for key, value in state.items() if key not in _MODULE_STATE}
+    watches.add_dict(state, own)
     if found.is_patched:
         return Other("its class has been changed", kind)
     if _has_hooks(state, watches):
         return Other("it has a hook")
-    own = {key: value for key, value in state.items() if key not in _MODULE_STATE}
     own.pop("_runner", None)
     if any(hasattr(kind, key) for key in own):
         return Other("a method or a table of its class is replaced on it")
