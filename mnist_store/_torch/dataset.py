@@ -241,8 +241,9 @@ class TorchDataset(Batchable, data.Dataset[Any]):
         """The transformed images, if they can be made at once."""
         if self._transform is None and not self._pil and self.target_transform is None:
             return _tensor(images)
-        segment = self._whole_segment(images)
-        return segment and run_many([(segment, self._source(images))], None, np.arange(len(images)))
+        if (segment := self._whole_segment(images)) is None:
+            return None
+        return run_many([(segment, self._source(images))], None, np.arange(len(images)))
 
     def _samples(self, stored: _Stored) -> list[Any]:
         images: Iterable[Any]

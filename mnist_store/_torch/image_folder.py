@@ -123,7 +123,7 @@ class ImageFolder(Batchable, datasets.ImageFolder):
         return Selection(parts, np.arange(len(rows)), np.zeros_like(rows), labels)
 
     def __repr__(self) -> str:
-        text = super().__repr__()
+        text: str = super().__repr__()
         if self.transform is None or not self._has_stock_items():
             return text
         return f"{text}\n    Steps: {summary(self._current_runner())}"

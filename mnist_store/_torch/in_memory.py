@@ -134,7 +134,7 @@ class InMemory(Batchable):
 
     def _select(self, rows: Indices) -> Selection | None:
         reader = self._current_reader()
-        return reader and self._select_with(reader, rows)
+        return None if reader is None else self._select_with(reader, rows)
 
     def _select_with(self, reader: _Reader, rows: Indices) -> Selection | None:
         if reader.whole is None or self.target_transform is not None:

@@ -132,7 +132,8 @@ def _pixels_of(picture: Any) -> Any:
 @cache
 def _exports_plain_rows() -> bool:
     """Older versions have no such export, and a setting of Pillow's can pad its rows."""
-    return hasattr(Image.Image, "__arrow_c_array__") and Image.core.get_alignment() == 1
+    alignment: int = vars(Image)["core"].get_alignment()
+    return hasattr(Image.Image, "__arrow_c_array__") and alignment == 1
 
 
 def channels_last(images: Array) -> Array:

@@ -57,7 +57,7 @@ _classes: dict[type, _Class] = {}
 
 def stock_name(step: object) -> str | None:
     """The name of a step's class, if that is torchvision's own and not a subclass."""
-    kind = type(step)
+    kind: type = type(step)
     if kind is torch.nn.Sequential or kind.__module__.startswith("mnist_store.torch.transforms"):
         return SEQUENCE
     if kind is torch.nn.Identity:
