@@ -15,6 +15,7 @@ LAYERS = [
     "_table",
     "_loader",
     "_archive",
+    "_versions",
     "_formats",
 ]
 LAYERS += ["_discovery", "_catalog", "_inspect", "_viewer", "_api"]

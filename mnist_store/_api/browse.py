@@ -84,9 +84,10 @@ def browse(
 def _version_of(source: Source) -> str | None:
     """Of an archive on disk."""
     try:
-        return past_of(source).present.write_id if isinstance(source, str | os.PathLike) else None
+        present = past_of(source).present if isinstance(source, str | os.PathLike) else None
     except (MnistStoreError, OSError):
         return None
+    return present.write_id if present else None
 
 
 def _save(path: Any, version: str | None, marks: "Marks") -> None:
@@ -103,7 +104,7 @@ def _save(path: Any, version: str | None, marks: "Marks") -> None:
 def serve(load: Callable[[], Splits], source: Source, port: int | None, edit: bool) -> Viewer:
     title = "Dataset"
     if isinstance(source, str | os.PathLike):
-        source = past_of(source).archive if edit else source
+        source = past_of(source).archive.location if edit else source
         title = redacted(source)
     elif edit:
         raise ValueError("edit=True needs the path of an archive. Write one with convert().")

@@ -107,6 +107,7 @@ def write(
     if not to.startswith("zarr") and (chunk_rows, codec, executor) != (None, "zstd", None):
         raise ValueError(f"chunk_rows, codec and executor apply to Zarr, not to {to}.")
     check_split_names(splits)
+    _check_names_no_version(location, storage_options)
     sources = origins(*all_columns(splits))
     given = splits
     if executor is None:  # whose workers may not see our temporary files
@@ -123,6 +124,7 @@ def write(
         from mnist_store._archive.writer import Conversion, planned
         from mnist_store._formats.zarr.added import carried
         from mnist_store._storage.remote import Remote
+        from mnist_store._versions import overwriting
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
         job = Conversion(splits, planned(splits, codec, chunk_rows), executor, *carried(given))
@@ -130,8 +132,18 @@ def write(
             remote = Remote(location, storage_options)
             publishing.to_remote(job, remote, overwrite, sources, advance)
         else:
-            publish = publishing.to_folder if to == "zarr" else publishing.to_zip
+            publish = overwriting.to_folder if to == "zarr" else publishing.to_zip
             publish(job, Path(location), overwrite, sources, advance)
+
+
+def _check_names_no_version(location: str, storage_options: StorageOptions) -> None:
+    if "@" in os.path.basename(redacted(location)):
+        from mnist_store._storage.keyed import Folder
+        from mnist_store._storage.remote import Remote
+        from mnist_store._versions.addresses import check_names_no_version
+
+        is_far = is_url(location)
+        check_names_no_version(Remote(location, storage_options) if is_far else Folder(location))
 
 
 def _format_for(location: str, to: str | None) -> str:

@@ -22,7 +22,8 @@ from mnist_store._table.table import Splits, all_columns
 
 if TYPE_CHECKING:
     from mnist_store._archive.manifest import Manifest
-    from mnist_store._archive.past import Past
+    from mnist_store._versions.past import Past
+    from mnist_store._versions.writing import Writer
 
 
 @contextmanager
@@ -50,8 +51,9 @@ def edit(path: PathLike, *, message: str = "") -> Iterator[MutableMapping[str, D
     """
     if not isinstance(message, str):
         raise TypeError(f"message is a text, not {message!r}.")
-    with locked(path) as (past, new):
-        folder = past.archive
+    with locked(path) as writer:
+        folder = writer.archive
+        root = _manifest(folder)
         splits = _Splits(Store(*open_source(folder, Asked())))
         try:
             yield splits
@@ -59,22 +61,29 @@ def edit(path: PathLike, *, message: str = "") -> Iterator[MutableMapping[str, D
             splits.is_over = True
         if splits.tables != splits.before:
             with atomic.remedies(folder):
-                _publish(splits.tables, splits.before, past, new, message)
+                _publish(splits.tables, splits.before, root, writer, message)
 
 
 def past_of(path: PathLike) -> "Past":
-    from mnist_store._archive.past import Past
+    """Of an archive on disk, or of one that is damaged or gone but has left versions."""
+    from mnist_store._storage.keyed import Folder
+    from mnist_store._versions.past import Past
 
     if is_url(path):
         raise _not_editable(redacted(str(path)), "a URL")
-    folder = Path(os.path.realpath(absolute(path)))
-    return Past(folder, _manifest(Path(atomic.survivor(str(folder)))))
+    folder = os.path.realpath(absolute(path))
+    past = Past(Folder(folder))
+    if past.present is None and not past.exists:
+        _manifest(Path(folder))  # which says what is there instead
+    return past
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[tuple["Past", Path]]:
-    """Wait to be an archive's only writer. Yields its past, and where to build its next version."""
-    folder = past_of(path).archive
+def locked(path: PathLike) -> Iterator["Writer"]:
+    """Wait to be an archive's only writer."""
+    from mnist_store._versions.writing import Writer
+
+    folder = Path(past_of(path).archive.location)
     if folder.parent.name.endswith(".versions"):
         raise FormatError(f"{folder} is a past version. Restore it, and edit the archive.")
     if not is_swappable(folder):
@@ -87,7 +96,7 @@ def locked(path: PathLike) -> Iterator[tuple["Past", Path]]:
             new = stack.enter_context(atomic.claimed(folder))
         atomic.clear(new)
         stack.callback(atomic.clear, new)
-        yield past_of(folder), new
+        yield Writer(folder, new)
 
 
 class _Splits(MutableMapping[str, Dataset]):
@@ -148,11 +157,13 @@ def _not_editable(where: str, kind: str) -> FormatError:
     )
 
 
-def _publish(splits: Splits, before: Splits, past: "Past", new: Path, message: str) -> None:
+def _publish(
+    splits: Splits, before: Splits, root: "Manifest", writer: "Writer", message: str
+) -> None:
     from mnist_store._archive.revising import Revision
     from mnist_store._storage.keyed import Folder
 
-    root, folder = past.present, past.archive
+    folder, new = writer.archive, writer.new
     check_split_names(splits)
     replacing.check_classes_agree(splits, before)
     ours = {(sharding.split, sharding.column) for sharding in root.arrays}
@@ -165,9 +176,9 @@ def _publish(splits: Splits, before: Splits, past: "Past", new: Path, message: s
     revision = Revision(Folder(str(folder)), root, read_once(splits), absorbed)
     total = sum(rows.nbytes for rows in all_columns(splits))
     with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
-        written = revision.write_at(new, past.next_record(message), advance)
+        written = revision.write_at(new, writer.next_record(message), advance)
     open_source(new, Asked())  # what would not open is never published
     if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
         raise changed_error(str(folder))
-    if absorbed or not written.holds_the_same_as(root):
-        past.publish(new)
+    if absorbed or not written.holds_the_same_as(root) or writer.leaving(written):
+        writer.publish(written)

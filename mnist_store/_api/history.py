@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mnist_store._api.edit import locked, past_of
@@ -11,7 +12,7 @@ from mnist_store._storage import atomic
 from mnist_store._storage.paths import PathLike
 
 if TYPE_CHECKING:
-    from mnist_store._archive.past import Kept
+    from mnist_store._versions.past import Kept
 
 
 class Version(NamedTuple):
@@ -38,11 +39,11 @@ class History(Sequence[Version]):
     """
 
     def __init__(self, path: PathLike) -> None:
-        self._path = past_of(path).archive
+        self._path = Path(past_of(path).archive.location)
         self._read()
 
     def _read(self) -> None:
-        self._versions = list(map(_version, past_of(self._path).versions()))
+        self._versions = list(map(as_version, past_of(self._path).versions()))
 
     def __len__(self) -> int:
         return len(self._versions)
@@ -55,7 +56,7 @@ class History(Sequence[Version]):
         return "\n".join(printable(line.rstrip()) for line in lines)
 
     def tag(self, number: int | str, name: str) -> None:
-        """Name a version, which is then never pruned.
+        """Name a version. It is checked, gets its own copy of its files, and is never pruned.
 
         Args:
             number: The version, or a tag that it has.
@@ -66,8 +67,25 @@ class History(Sequence[Version]):
         >>> len(mnist_store.open("digits.zarr@paper")["test"])
         200
         """
-        with locked(self._path) as (past, new), atomic.remedies(self._path):
-            past.tag(number, name, new)
+        with locked(self._path) as writer, atomic.remedies(self._path):
+            writer.tag(number, name)
+        self._read()
+
+    def untag(self, name: str) -> None:
+        """Delete a tag, so that its version can be pruned. The name is never given again.
+
+        Args:
+            name: The tag.
+
+        >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
+        >>> versions = mnist_store.history("digits.zarr")
+        >>> versions.tag(1, "draft")
+        >>> versions.untag("draft")
+        >>> versions[0].tags
+        []
+        """
+        with locked(self._path) as writer, atomic.remedies(self._path):
+            writer.untag(str(name))
         self._read()
 
     def restore(self, version: int | str) -> None:
@@ -83,8 +101,8 @@ class History(Sequence[Version]):
         >>> list(mnist_store.open("digits.zarr"))
         ['train', 'test']
         """
-        with locked(self._path) as (past, new), atomic.remedies(self._path):
-            past.restore(version, new)
+        with locked(self._path) as writer, atomic.remedies(self._path):
+            writer.restore(version)
         self._read()
 
     def prune(self, keep: int) -> None:
@@ -96,8 +114,8 @@ class History(Sequence[Version]):
         >>> _ = mnist_store.convert("catalog:sample", "digits.zarr")
         >>> mnist_store.history("digits.zarr").prune(0)
         """
-        with locked(self._path) as (past, _):
-            past.prune(integer("keep", keep, 0))
+        with locked(self._path) as writer, atomic.remedies(self._path):
+            writer.prune(integer("keep", keep, 0))
         self._read()
 
 
@@ -116,8 +134,7 @@ def history(path: PathLike) -> History:
     return History(path)
 
 
-def _version(kept: "Kept") -> Version:
-    number, time, message, _ = kept.manifest.record
-    rows = {sharding.split: sharding.shape[0] for sharding in kept.manifest.arrays}
-    time = time or (kept.folder / "zarr.json").stat().st_mtime
-    return Version(number, datetime.fromtimestamp(time, UTC), message, kept.tags, rows)
+def as_version(kept: "Kept") -> Version:
+    rows = {sharding.split: sharding.shape[0] for sharding in kept.root.arrays}
+    time = datetime.fromtimestamp(kept.time, UTC)
+    return Version(kept.number, time, kept.root.record.message, list(kept.tags), rows)

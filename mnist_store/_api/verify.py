@@ -1,9 +1,11 @@
 """`verify`: read everything, and say what is wrong."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from mnist_store._api.dataset import Dataset
+from mnist_store._api.edit import past_of
 from mnist_store._api.fetch import CATALOG
 from mnist_store._api.open import Source, StorageOptions, announced, as_asked, as_splits
 from mnist_store._base.errors import DatasetNotFoundError, warn
@@ -12,7 +14,7 @@ from mnist_store._inspect.checking import check
 from mnist_store._inspect.comparing import compare, read_all
 from mnist_store._inspect.report import Report
 from mnist_store._storage import containers
-from mnist_store._storage.paths import redacted
+from mnist_store._storage.paths import is_url, redacted
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
 
@@ -21,6 +23,7 @@ def verify(
     source: Source,
     *,
     against: Source | None = None,
+    past: bool = False,
     name: str | None = None,
     format: str | None = None,
     images: Address = None,
@@ -37,6 +40,7 @@ def verify(
     Args:
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         against: Another source, with which every value and field is compared.
+        past: Check all the versions and tags of an archive on disk too.
         name, format, images, labels, shape, order, channels, size: As `open` takes them.
         progress: Show a bar.
         storage_options: Passed to fsspec for a URL.
@@ -52,6 +56,8 @@ def verify(
     report = Report()
     other = None if against is None else as_splits(against, storage_options)
     splits: Splits | None = None
+    if past and not _check_past(source, report):
+        return report
     if isinstance(source, Dataset | Mapping):
         if asked != Asked(storage_options=storage_options):
             warn("verify() ignores the options of open() for data that is already open.")
@@ -79,3 +85,19 @@ def verify(
             redacted(source), None, f"{redacted(source)} has no images, so it was not compared."
         )
     return report
+
+
+def _check_past(source: Source, report: Report) -> bool:
+    """Returns whether there is a present to check as well."""
+    from mnist_store._versions.checking import faults
+
+    if not isinstance(source, str | os.PathLike) or is_url(source):
+        raise ValueError("past=True (--past) needs the path of an archive on disk.")
+    past = past_of(source)
+    count, found = faults(past)
+    for path, rows, error in found:
+        report._add(path, rows, str(error))
+    report.notes.append(f"Checked every file of the past: {count:,} earlier versions and tags.")
+    if past.present is None and past.fault is None:
+        report._add(str(source), None, f"{source} itself is gone. Restore one of its versions.")
+    return bool(past.present or past.fault)

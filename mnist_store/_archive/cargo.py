@@ -1,20 +1,42 @@
 """What other programs put into an archive and is no field. It goes along, unread, to the next."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from mnist_store._archive.manifest import METADATA, Manifest, load_json
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._rows.views import Transformed
-from mnist_store._storage.keyed import Storage
+from mnist_store._storage.keyed import Folder, Storage
 from mnist_store._table.table import Splits, Table
 
 _ARRAY_FILES = re.compile(r"zarr\.json|\.zarray|\.zattrs|c([./]\d+)*|\d+([./]\d+)*")
 
 
-def is_part_of(key: str, arrays: Iterable[str]) -> bool:
+def others_files(folder: Folder, root: Manifest) -> list[str]:
+    """The keys of others' files and symbolic links, and with a closing slash, of empty folders."""
+    ours = {*root.documents, *root.shards}
+    our_folders = {key[: found.start()] for key in ours for found in re.finditer("/", key)}
+    keys, waiting = [], [""]
+    for prefix in waiting:
+        with os.scandir(f"{folder.location}/{prefix}") as listing:
+            entries = list(listing)
+        if not entries and prefix[:-1] not in our_folders:
+            keys.append(prefix)
+        for entry in entries:
+            key = prefix + entry.name
+            if entry.is_dir(follow_symlinks=key in our_folders):
+                waiting.append(f"{key}/")
+            elif key not in ours:
+                keys.append(key)
+    return keys
+
+
+def is_part_of(key: str, arrays: Collection[str]) -> bool:
     """Whether a file is a chunk or the metadata of one of these arrays, unlike a note beside it."""
+    if key in arrays:  # a symbolic link to one
+        return True
     inner = (key.removeprefix(f"{array}/") for array in arrays if key.startswith(f"{array}/"))
     return any(map(_ARRAY_FILES.fullmatch, inner))
 

@@ -27,7 +27,7 @@ def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
 
     def check(number: int) -> None:
         array, which = shards[number]
-        by_shard[number] = _shard_faults(array, which)
+        by_shard[number] = shard_faults(array, which)
         advance(array.seals[which].size)
 
     each(check, range(len(shards)), _THREADS)
@@ -36,7 +36,7 @@ def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
     return found + [fault for in_shard in by_shard for fault in in_shard]
 
 
-def _shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
+def shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
     key, by_slot = array.sharding.shard_key(which), {}
     path, rows = array.storage.where(key), array.sharding.rows_of(which)
 

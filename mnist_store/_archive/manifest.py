@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from mnist_store._archive import codecs, extensions, shard
@@ -34,7 +35,10 @@ class Record(NamedTuple):
     time: float | None = None
     message: str = ""
     past: tuple[str, ...] = ()
-    """The `write_id` of each earlier version that was kept."""
+    """The `write_id` of each earlier version that was kept in a past of format 1."""
+    lineage: str | None = None
+    parent: str | None = None
+    tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,26 @@ class Manifest:
     unrelated: tuple[str, ...] = ()
     """Arrays that others added, and that only happen to be as long as a split."""
     record: Record = field(default_factory=Record)
+
+    @property
+    def lineage(self) -> str:
+        """The `write_id` of the archive's first version."""
+        return self.record.lineage or next(iter(self.record.past), self.write_id)
+
+    @cached_property
+    def shards(self) -> dict[str, Seal]:
+        """By key."""
+        return {
+            sharding.shard_key(which): seal
+            for sharding, seals in self.arrays.items()
+            for which, seal in enumerate(seals)
+        }
+
+    @property
+    def documents(self) -> list[str]:
+        """The keys of the archive's own metadata files."""
+        nodes = (*self.splits, *(sharding.key for sharding in self.arrays))
+        return [METADATA, *(f"{node}/{METADATA}" for node in nodes)]
 
     def holds_the_same_as(self, other: "Manifest") -> bool:
         # As lists, since the order of the splits counts.
@@ -67,9 +91,19 @@ class Manifest:
         }
         if self.unrelated:
             content["unrelated"] = self.unrelated
-        if self.record.number > 1:
-            content["version"] = self.record._asdict()
-        return {**GROUP, "attributes": {MARK: {**content, "checksum": _checksum(content)}}}
+        number, time, message, past, lineage, parent, tags = self.record
+        if time is not None:
+            content["version"] = {"number": number, "time": time, "message": message, "past": past}
+        if lineage or tags:
+            content["history"] = {"lineage": lineage, "parent": parent, "tags": tags}
+        return {**GROUP, "attributes": {MARK: {**content, "checksum": checksum(content)}}}
+
+
+def rewritten(document: bytes, root: Manifest) -> bytes:
+    """A root's file with another manifest, and all that users have added to it."""
+    content = json.loads(document)
+    content["attributes"][MARK] = root.root()["attributes"][MARK]
+    return json.dumps(content, separators=(",", ":")).encode()
 
 
 def inner_metadata(arrays: Collection[Sharding]) -> dict[str, dict[str, Any]]:
@@ -91,7 +125,7 @@ def _array_entry(sharding: Sharding, seals: list[Seal]) -> dict[str, Any]:
     return {"role": entry.pop("column"), **entry, "shards": seals}
 
 
-def _checksum(content: dict[str, Any]) -> str:
+def checksum(content: dict[str, Any]) -> str:
     return shard.digest(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
 
 
@@ -129,7 +163,7 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
             f"reads up to format {FORMAT}. Upgrade mnist-store."
         )
     content = dict(content)
-    if content.pop("checksum", None) != _checksum(content) or not GROUP.items() <= root.items():
+    if content.pop("checksum", None) != checksum(content) or not GROUP.items() <= root.items():
         raise damaged_error(where, "it fails its checksum")
     check_extensions(root, where)
     try:
@@ -147,10 +181,17 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
             raise ValueError("its arrays do not pair up")
         unrelated = tuple(map(str, content.get("unrelated", ())))
         write_id = content["write_id"]
-        number, time, message, past = Record(**content.get("version", {}))
-        if not all(re.fullmatch(r"\w{1,64}", name) for name in (write_id, *past)):
+        given = Record(**content.get("version", {}), **content.get("history", {}))
+        names = (write_id, *given.past, given.lineage or write_id)
+        if not all(re.fullmatch(r"\w{1,64}", name) for name in names):
             raise ValueError("it has a write_id that cannot name a folder")
-        record = Record(int(number), time and float(time), str(message), tuple(past))
+        record = given._replace(
+            number=int(given.number),
+            time=given.time and float(given.time),
+            message=str(given.message),
+            past=tuple(given.past),
+            tags=tuple(map(str, given.tags)),
+        )
         return Manifest(write_id, splits, arrays, unrelated, record)
     except FormatError:
         raise

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mnist_store._archive.manifest import METADATA
-from mnist_store._archive.past import SUFFIX, Past
 from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
-from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.progress import Advance
 from mnist_store._storage import atomic, destination
@@ -52,33 +50,14 @@ def _describe(document: bytes) -> _Node:
         return _Node(b'"fill_value"' in document, f'"{MARK}"'.encode() in document)
 
 
-def to_folder(
-    job: Conversion, path: Path, overwrite: bool, sources: list[str], advance: Advance
-) -> None:
-    def check() -> None:
-        if path.parent.name.endswith(SUFFIX) and path.exists():
-            raise FileExistsError(f"{path} is a past version, which is never replaced.")
-        found = (*path.glob(f"*/{METADATA}"), *path.glob(f"*/*/{METADATA}"))
-        documents = [file.relative_to(path).as_posix() for file in found]
-        marked = _is_marked(job, Folder(str(path)), [METADATA, *documents])
-        destination.check_destination(
-            path, overwrite, sources, lambda _, key: marked and _is_ours(job, key)
-        )
-
-    def finish(new: Path, destination: Path) -> None:
-        past.publish(new) if past and past.exists else atomic.publish(new, destination)
-
-    with atomic.staged(path, check, resume=job.is_resumable, finish=finish) as new:
-        try:
-            past = Past.of(path.resolve())
-        except FormatError:  # a damaged archive may be overwritten
-            past = None
-        if past and past.exists:
-            job.record = past.next_record("Overwrite")
-        if new.is_file():
-            new.unlink()
-        new.mkdir(exist_ok=True)
-        job.write(job.folder_at(new), advance)
+def check_folder(job: Conversion, path: Path, overwrite: bool, sources: list[str]) -> None:
+    """Raise unless the job may put an archive there."""
+    found = (*path.glob(f"*/{METADATA}"), *path.glob(f"*/*/{METADATA}"))
+    documents = [file.relative_to(path).as_posix() for file in found]
+    marked = _is_marked(job, Folder(str(path)), [METADATA, *documents])
+    destination.check_destination(
+        path, overwrite, sources, lambda _, key: marked and _is_ours(job, key)
+    )
 
 
 def to_zip(

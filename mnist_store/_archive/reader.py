@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from mnist_store._rows.base import Array, as_read
 from mnist_store._rows.chunked import ChunkedRows, Deliver
 from mnist_store._storage.keyed import Request, Storage
 
+T = TypeVar("T")
 _MOST_INDEXES = 4096
 _PART_BYTES = 2**21
 
@@ -67,6 +68,10 @@ class ArchiveRows(ChunkedRows):
     def version(self) -> str:
         return _fingerprint(self.seals)
 
+    def sealed(self) -> tuple[str, str]:
+        sharding = self.sharding
+        return f"{sharding.codec} {sharding.chunk_rows} {sharding.shard_rows}", self.version()
+
     def segments(self) -> tuple[str, list[str], int]:
         """A shard's digest covers the checksum of each of its chunks."""
         names = [f"{which} {seal} {self.chunk_rows}" for which, seal in enumerate(self.seals)]
@@ -74,16 +79,29 @@ class ArchiveRows(ChunkedRows):
 
     def load_chunk(self, number: int) -> Array:
         which, slot = divmod(number, self.sharding.chunks_per_shard)
-        index = self._indexes.get(which) or self.indexes([which])[which]
-        stored = self.storage.read(self._request(Run(which, range(slot, slot + 1), index)))
-        return self.decode(which, slot, index, stored)
+
+        def load() -> Array:
+            index = self._indexes.get(which) or self.indexes([which])[which]
+            stored = self.storage.read(self._request(Run(which, range(slot, slot + 1), index)))
+            return self.decode(which, slot, index, stored)
+
+        return self._following_edits(load)
+
+    def _following_edits(self, read: Callable[[], T]) -> T:
+        """What looks like damage may be a shard that an edit has since moved into the past."""
+        try:
+            return read()
+        except CorruptDataError:
+            if not self.storage.refresh():
+                raise
+        return read()
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         def decode(which: int, slot: int, index: Index, stored: bytes | None) -> None:
             number = which * self.sharding.chunks_per_shard + slot
             deliver(number, self.decode(which, slot, index, stored))
 
-        self.fetch(numbers, decode)
+        self._following_edits(lambda: self.fetch(numbers, decode))
 
     def load_into(self, numbers: list[int], first: int, rows: Array, filled: Array) -> None:
         if self._codec.decompress_into is None or self._stored_dtype != self.dtype:
@@ -97,7 +115,7 @@ class ArchiveRows(ChunkedRows):
                 bodies = [shard.checked(data or b"", checksum(n)) for n, data in run.chunks(stored)]
                 filled[span] = shard.decode_into(bodies, chunks[span].reshape(-1), self._codec)
 
-        self._fetch_runs(numbers, decode)
+        self._following_edits(lambda: self._fetch_runs(numbers, decode))
 
     def stored_chunks(self, numbers: list[int]) -> list[bytes]:
         """These chunks, checked but still compressed."""
@@ -205,8 +223,7 @@ class ArchiveRows(ChunkedRows):
     def _error(self, which: int, rows: range, damage: Damage) -> CorruptDataError:
         return CorruptDataError(
             f"{self.storage.where(self.sharding.shard_key(which))} cannot give rows {rows.start:,} "
-            f"to {rows.stop - 1:,}: {damage}. If the archive was overwritten, open it again. "
-            "Otherwise restore this file from a copy, or convert the source again."
+            f"to {rows.stop - 1:,}: {damage}. {self.storage.remedy}"
         )
 
 
@@ -266,7 +283,12 @@ def _fingerprint(seals: list[Seal]) -> str:
 
 
 def _restore(shared: _LazyManifest, sharding: Sharding, fingerprint: str) -> ArchiveRows:
-    storage, root = shared.storage, shared.value
-    if root is None or _fingerprint(root.arrays.get(sharding, [])) != fingerprint:
+    def fits(root: Manifest | None) -> bool:
+        return root is not None and _fingerprint(root.arrays.get(sharding, [])) == fingerprint
+
+    storage = shared.storage
+    if not fits(shared.value) and storage.refresh():
+        shared.value = read_manifest(storage)
+    if (root := shared.value) is None or not fits(root):
         raise changed_error(storage.location)
     return ArchiveRows(storage, sharding, root.arrays[sharding], shared)

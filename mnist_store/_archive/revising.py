@@ -4,7 +4,7 @@ A shard whose rows did not change is hard-linked, and such a chunk is copied as 
 layout is the one that a conversion of all rows would choose, so editing leaves no fragments.
 """
 
-import stat
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnist_store._archive import attributes, cargo, shard
-from mnist_store._archive.manifest import METADATA, Manifest, Record, inner_metadata
+from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
 from mnist_store._archive.sharding import Sharding, plan
@@ -27,7 +27,6 @@ from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset
 from mnist_store._storage import atomic
 from mnist_store._storage.keyed import Folder, Target
-from mnist_store._storage.paths import statuses
 from mnist_store._table.table import Splits
 
 _CHUNKS_AT_ONCE = 16
@@ -56,7 +55,9 @@ class Revision(Conversion):
             if isinstance(rows, ArchiveRows) and root.arrays.get(rows.sharding) == rows.seals
         }
         self._nodes = ["", *splits, *(sharding.key for sharding in sources)]
-        self._absorbed, self._kept = absorbed, self._others_files(absorbed)
+        others = cargo.others_files(folder, root)
+        self._absorbed = absorbed
+        self._kept = [key for key in others if not cargo.is_part_of(key, absorbed)]
         self._check_places()
         unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
         super().__init__(splits, sources, unrelated=unrelated)
@@ -131,12 +132,6 @@ class Revision(Conversion):
                 return plan(split, column, rows, old.codec, old.chunk_rows)
         return fresh
 
-    def _others_files(self, absorbed: list[str]) -> list[str]:
-        ours = {METADATA, *inner_metadata(self._root.arrays)}
-        ours |= {old.shard_key(n) for old in self._root.arrays for n in range(old.shard_count)}
-        keys = _entries(self._folder.location)
-        return [key for key in keys if key not in ours and not cargo.is_part_of(key, absorbed)]
-
     def _check_places(self) -> None:
         """Others' arrays and groups need their names, and the split that they lie in."""
         nodes = {node.casefold() for node in self._nodes}
@@ -161,7 +156,9 @@ class Revision(Conversion):
         is_same = (found.rows, sharding.shard_rows) == (old.rows_of(which), old.shard_rows)
         if not is_same or self._folder.size(old_key) != seal.size:
             return None
-        atomic.link(self._folder.where(old_key), new / task.key)
+        source = self._folder.where(old_key)
+        # A symbolic link may be relative, and the new archive is first opened somewhere else.
+        atomic.link(os.path.realpath(source) if os.path.islink(source) else source, new / task.key)
         return seal
 
     def _write_shard(self, target: Target, task: Task, advance: Advance) -> Seal:
@@ -218,14 +215,3 @@ def _traced(rows: Rows, span: range) -> _Stretch | None:
         if span.stop - first <= len(part) and part.dtype == rows.dtype:
             return _traced(part, range(span.start - first, span.stop - first))
     return None
-
-
-def _entries(root: str) -> list[str]:
-    """The keys of all files and symbolic links, and with a closing slash, of empty folders."""
-    found = statuses(root)
-    parents = {key.rpartition("/")[0] for key in found}
-    return [
-        key[1:] + ("/" if stat.S_ISDIR(status.st_mode) else "")
-        for key, status in found.items()
-        if key not in parents
-    ]

@@ -125,14 +125,14 @@ class Conversion:
             pickle.dumps((FORMAT, self._sources, [*self._versions.values()]))
         ).encode()
 
-    def write(self, target: Target, advance: Advance) -> None:
+    def write(self, target: Target, advance: Advance) -> Manifest:
         seals = self._resume(target)
         each(lambda key: target.copy_in(key, self.carried[key]), [*self.carried], _FILES_AT_ONCE)
         added = attributes.inherited(self._sources)
         # One more thread than cores keeps them busy while a file is flushed to disk.
         self._write_arrays(target, seals, added, advance, cores() + 1)
         self._check_and_sweep(target, seals)
-        self._write_root(target, seals, added)
+        return self._write_root(target, seals, added)
 
     def _write_arrays(
         self, target: Target, seals: Seals, added: Attributes, advance: Advance, threads: int

@@ -155,6 +155,7 @@ def _tag(parser: ArgumentParser) -> None:
     _archive(parser)
     parser.add_argument("version", nargs="?", metavar="VERSION", help="default: the present")
     parser.add_argument("name", metavar="NAME", help="letters, digits and _.+-")
+    parser.add_argument("--delete", action="store_true", help="delete the tag, for good")
 
 
 def _restore(parser: ArgumentParser) -> None:
@@ -171,6 +172,7 @@ def _prune(parser: ArgumentParser) -> None:
 def _verify(parser: ArgumentParser) -> None:
     _source(parser)
     parser.add_argument("--against", metavar="OTHER", help="compare every value with this source")
+    parser.add_argument("--past", action="store_true", help="check every version of an archive too")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 

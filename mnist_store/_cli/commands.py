@@ -149,7 +149,11 @@ def verify(arguments: Namespace) -> int:
     with warnings.catch_warnings(record=True) as warned:  # the notes say the same
         warnings.simplefilter("always", DataWarning)
         report = _verify.verify(
-            arguments.source, against=against, progress=True, **choosing.open_options(arguments)
+            arguments.source,
+            against=against,
+            past=arguments.past,
+            progress=True,
+            **choosing.open_options(arguments),
         )
     if arguments.json:
         problems = [

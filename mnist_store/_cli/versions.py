@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from mnist_store._api import diff as _diff
 from mnist_store._api.edit import past_of
-from mnist_store._api.history import history
+from mnist_store._api.history import as_version, history
 from mnist_store._base.text import byte_size, counted
 from mnist_store._cli.commands import as_json, say
 from mnist_store._inspect.differences import changed_rows
@@ -16,27 +16,40 @@ _MOST_DRAWN = 100
 
 def log(arguments: Namespace) -> None:
     """List an archive's versions, newest first."""
-    versions, nbytes = list(history(arguments.archive))[::-1], past_of(arguments.archive).nbytes()
+    past = past_of(arguments.archive)
+    versions, nbytes = past.versions()[::-1], past.nbytes()
     if arguments.json:
-        found = [version._asdict() | {"time": version.time.isoformat()} for version in versions]
+        found = [
+            version._asdict() | {"time": version.time.isoformat(), "stands_alone": alone}
+            for version, alone in ((as_version(k), past.stands_alone(k)) for k in versions)
+        ]
         print(as_json({"versions": found, "past_bytes": nbytes}))
         return
-    for number, time, message, tags, rows in versions:
-        names = ["present"] if number == versions[0].number else []
+    for kept in versions:
+        number, time, message, tags, rows = as_version(kept)
+        names = ["present"] if number == past.number else []
         names += [f"tag: {tag}" for tag in tags]
         say(f"version {number} ({', '.join(names)})" if names else f"version {number}")
         say(f"Date: {time.astimezone():%Y-%m-%d %H:%M:%S %z}")
-        say(f"Rows: {', '.join(f'{split} {count:,}' for split, count in rows.items())}", "")
+        say(f"Rows: {', '.join(f'{split} {count:,}' for split, count in rows.items())}")
+        if past.stands_alone(kept):
+            say("Kept: stands alone")
+        elif number != past.number:
+            say("Kept: needs files of the present")
+        say("")
         if message:
             say(*(f"    {line}" for line in message.splitlines()), "")
+    if past.present is None:
+        say(f"{arguments.archive} itself is damaged or gone. `mnist-store restore` brings it back.")
     print(f"The past takes {byte_size(nbytes)} beyond the archive's own room.")
-    _tell_of_strays(arguments.archive)
+    _tell_of_strangers(arguments.archive)
 
 
-def _tell_of_strays(archive: str) -> None:
-    if strays := past_of(archive).strays():
-        count = counted(len(strays), "version")
-        say(f"{strays[0].parent} also holds {count} of another archive, left alone.")
+def _tell_of_strangers(archive: str) -> None:
+    past = past_of(archive)
+    if count := past.strangers():
+        where, versions = past.folder.storage.location, counted(count, "version")
+        say(f"{where} also holds {versions} of another archive, left alone.")
 
 
 def diff(arguments: Namespace) -> int:
@@ -60,6 +73,12 @@ def diff(arguments: Namespace) -> int:
 def tag(arguments: Namespace) -> None:
     """Name a version, so that it can be cited and is never pruned."""
     versions = history(arguments.archive)
+    if arguments.delete:
+        if arguments.version:
+            raise ValueError("--delete takes only the tag's name, and no version.")
+        versions.untag(arguments.name)
+        say(f"Deleted the tag {arguments.name}. Its version stays until you prune it.")
+        return
     versions.tag(version := arguments.version or versions[-1].number, arguments.name)
     say(f"Version {version} is now {arguments.archive}@{arguments.name}")
 
@@ -77,4 +96,4 @@ def prune(arguments: Namespace) -> None:
     before = len(versions)
     versions.prune(arguments.keep)
     print(f"Removed {counted(before - len(versions), 'version')}, and kept {len(versions):,}.")
-    _tell_of_strays(arguments.archive)
+    _tell_of_strangers(arguments.archive)

@@ -36,14 +36,14 @@ def entry_at(source: PathLike, options: Any = None) -> Entry:
         from mnist_store._storage.remote import Remote
         from mnist_store._storage.remote_entry import RemoteEntry
 
-        return RemoteEntry(Remote(str(source), options), "", {})
-    path = absolute(source)
-    path = path if os.path.exists(path) else atomic.survivor(path)
-    if "@" in os.path.basename(path) and not os.path.lexists(path):
-        from mnist_store._archive.past import resolved
+        entry: Entry = RemoteEntry(Remote(str(source), options), "", {})
+    else:
+        entry = Entry(atomic.survivor(absolute(source)))
+    if "@" not in unquote(entry.name):
+        return entry
+    from mnist_store._versions.addresses import resolved
 
-        path = resolved(path)
-    return Entry(path)
+    return resolved(entry)
 
 
 def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:

@@ -1,6 +1,5 @@
 """The loader: epochs of batches, and a position that can be saved."""
 
-import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._loader import order, ranks
 from mnist_store._loader.epoch import Epoch
+from mnist_store._loader.marks import are_same_images, marks_of
 from mnist_store._loader.recipe import recipes
 from mnist_store._loader.schedule import Schedule
 from mnist_store._loader.state import SAMPLER, Settings, read_state, write_state
@@ -23,7 +23,6 @@ from mnist_store._ops.steps import Augment
 from mnist_store._ops.user import recheck_functions
 from mnist_store._rows.base import stored
 from mnist_store._rows.chunked import ChunkedRows
-from mnist_store._rows.views import Transformed
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import IMAGES, Table
 
@@ -181,7 +180,7 @@ class Epochs:
         >>> loader.state_dict()["position"]
         256
         """
-        state = write_state(self._settings, *self._reached) | {"images": self._mark}
+        state = write_state(self._settings, *self._reached) | self._marks
         return state | {"sliced_steps": True} if self._slices_steps else state
 
     @property
@@ -191,15 +190,8 @@ class Epochs:
         return self._may_slice_steps and order.has_few_runs(length, block_rows)
 
     @cached_property
-    def _mark(self) -> str:
-        """Of a few images, before any view: enough to tell other data, and cheap at any size."""
-        rows = self._table.images
-        while isinstance(rows, Transformed):
-            rows = rows.source
-        chosen = np.linspace(0, len(rows) - 1, min(5, len(rows))).astype(np.int64)
-        return hashlib.blake2b(
-            b"".join(rows.row(n).tobytes() for n in chosen.tolist()), digest_size=8
-        ).hexdigest()
+    def _marks(self) -> dict[str, str]:
+        return marks_of(self._table.images)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue from `state`, with any batch size or number of ranks.
@@ -222,7 +214,7 @@ class Epochs:
         self._settings, epoch, position = read_state(state, self._settings, seed_matters)
         self._may_slice_steps = state.get("sliced_steps") is True
         self._has_shared_seed = True
-        if state.get("images", self._mark) != self._mark:
+        if not are_same_images(state, self._marks):
             warn(
                 "This state was saved on other images, or on another version of them, so the rest "
                 "of the epoch is not what that run would have seen. Open the data that it used."

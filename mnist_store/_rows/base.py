@@ -59,6 +59,10 @@ class Rows(ABC):
         """For the compiled path: a handle on all rows, if they lie in memory as they are read."""
         return handle((self.array,), self) if self.array is not None else None
 
+    def sealed(self) -> tuple[str, str] | None:
+        """How stored rows are laid out, and a digest of them all, if that is known unread."""
+        return None
+
     def version(self) -> str | None:
         """Of a source: text that changes whenever its data does, or `None` if nothing tells."""
         return None

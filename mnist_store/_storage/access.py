@@ -1,10 +1,12 @@
 """Who may read and write what we make: never more people than could before."""
 
 import os
+import re
 import shutil
 import stat
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +27,56 @@ def inherit(new: Path, old: Path) -> None:
         is_replacement = key in models and stat.S_IFMT(models[key].st_mode) == kind
         if kind in usual and (model := key if is_replacement else usual[kind]) is not None:
             _take_after(f"{new}{key}", status, f"{old}{model}", models[model])
+
+
+def take_after(path: Path, model: Path, top: Path) -> None:
+    """Give `path` the rights of `model`, less those that the folders from `top` down withhold."""
+    if not model.exists():
+        return
+    status = path.stat()
+    _take_after(str(path), status, os.path.realpath(model), model.stat())
+    mode = stat.S_IMODE(path.stat().st_mode)
+    between = [folder for folder in model.parents if top in folder.parents]
+    own = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR | stat.S_IWUSR
+    if (wanted := mode & _allowed(between) | own) != mode:
+        with suppress(PermissionError):
+            path.chmod(wanted)
+
+
+def close_like(folder: Path, model: Path, keys: list[str]) -> None:
+    """Close a folder to whoever cannot read all of these files of `model`. Never open it."""
+    names = {key[: found.start()] for key in keys for found in re.finditer("/", key)}
+    paths = [f"{model}/{key}" for key in ("", *names, *keys)]
+    if folder.is_symlink():  # so it has other folders above it
+        paths += map(str, model.parents)
+    status, wanted = folder.stat(), model.stat()
+    if status.st_gid != wanted.st_gid:
+        with suppress(OSError):
+            os.chown(folder, -1, wanted.st_gid)
+    allowed = _allowed(paths)
+    if folder.stat().st_gid != wanted.st_gid and not allowed & stat.S_IRWXO:
+        allowed &= ~stat.S_IRWXG
+    narrow(folder, allowed)
+
+
+def narrow(path: Path, allowed: int) -> None:
+    """Take from the group and from others what `allowed` does not give them."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if (wanted := mode & (allowed | ~(stat.S_IRWXG | stat.S_IRWXO))) != mode:
+        with suppress(PermissionError):
+            path.chmod(wanted)
+
+
+def _allowed(paths: Iterable[str | Path]) -> int:
+    """A mask without the group, or others, if a file or a folder among these keeps them out."""
+    allowed = 0o7777
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            mode = os.stat(path).st_mode
+            needed = stat.S_IXOTH if stat.S_ISDIR(mode) else stat.S_IROTH
+            allowed &= ~(0 if mode & needed else stat.S_IRWXO)
+            allowed &= ~(0 if mode & needed << 3 else stat.S_IRWXG)
+    return allowed
 
 
 def _commonest(entries: dict[str, os.stat_result], kind: int) -> str | None:

@@ -5,15 +5,17 @@ The work happens in a hidden folder beside the destination:
     .NAME.partial/lock   held by the one process that may write NAME
     .NAME.partial/new    what is being written
     .NAME.partial/old    the previous folder, between two renames, where they cannot be one
+    .NAME.partial/twin   what becomes `old`, where that folder cannot be renamed
     .NAME.partial/spent-...   what an earlier writer was not allowed to remove
 """
 
 import errno
 import os
+import re
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -27,6 +29,7 @@ REMEDIES: dict[int | None, str] = {
     errno.EBUSY: "Delete the datasets and arrays that were opened from it, in every program.",
 }
 _FLUSHES_AT_ONCE = 8
+_FICLONE = 0x40049409
 
 
 def _workplace(destination: Path) -> Path:
@@ -34,9 +37,29 @@ def _workplace(destination: Path) -> Path:
 
 
 def survivor(path: str) -> str:
-    """Where a missing folder's data is, if an overwrite stopped between its two renames."""
-    old = _workplace(Path(path)) / "old"
-    return str(old) if not os.path.exists(path) and old.exists() else path
+    """Where a folder's data is, if a swap in several steps stopped after taking it away."""
+    work = _workplace(Path(path)) if os.path.basename(path) else None
+    if work is None or not os.path.exists(work / "old"):
+        return path
+    return str(work / "old") if _is_taken_away(Path(path), work) else path
+
+
+def _is_taken_away(destination: Path, work: Path) -> bool:
+    if not destination.exists():
+        return True
+    try:
+        lost = statuses(work / "old").keys() - statuses(destination).keys()
+    except FileNotFoundError:  # the swap is under way
+        return True
+    return bool(lost) and (work / "new").exists()
+
+
+def published_path(path: str) -> str:
+    """The opposite of `survivor`."""
+    work = Path(path).parent
+    if os.path.basename(path) == "old" and re.fullmatch(r"\..+\.partial", work.name):
+        return str(work.with_name(work.name[1:].removesuffix(".partial")))
+    return path
 
 
 def remove(path: Path) -> None:
@@ -105,9 +128,9 @@ def claimed(destination: Path) -> Iterator[Path]:
                     f"{destination} is already being written by this thread. End that edit first."
                 ) from error
         access.close_to_readers(work)
-        if (work / "old").exists() and not destination.exists():
-            (work / "old").rename(destination)
-        for leftover in (*work.glob("spent-*"), work / "old"):
+        if (work / "old").exists() and _is_taken_away(destination, work):
+            _put_back(work / "old", destination)
+        for leftover in (*work.glob("spent-*"), work / "twin", work / "old"):
             clear(leftover)
         yield work / "new"
     finally:
@@ -120,9 +143,9 @@ def claimed(destination: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def beside(new: Path) -> Iterator[Path]:
+def beside(new: Path, name: str = "scratch") -> Iterator[Path]:
     """An empty folder next to what is being written, for the length of the block."""
-    folder = new.with_name("scratch")
+    folder = new.with_name(name)
     folder.mkdir()
     try:
         yield folder
@@ -155,31 +178,54 @@ def discard(path: Path) -> None:
         remove(new)
 
 
-def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
-    """Flush `new` to disk and put it in the destination's place. Tidying up cannot fail.
+def discard_whole(folder: Path, spent: Path) -> None:
+    """Remove a folder by way of another name, so that nobody finds half of it."""
+    try:
+        folder.rename(spent)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        spent = folder
+    remove(spent)
 
-    With `keep`, the folder that is replaced lies there afterwards.
-    """
+
+def publish(new: Path, destination: Path) -> None:
+    """Flush `new` to disk and put it in the destination's place. Tidying up cannot fail."""
+    settle(new, destination)
+    swap(new, destination)
+
+
+def flush_all(paths: Sequence[str | Path]) -> None:
+    # A disk takes several flushes at once, but a thread costs as much as a few of them.
+    each(flush, paths, min(_FLUSHES_AT_ONCE, 1 + len(paths) // 6))
+
+
+def settle(new: Path, destination: Path) -> None:
+    """The part of publishing that changes nothing at the destination."""
     paths = [
         f"{new}{key}"
         for key, status in statuses(new).items()
         # A file with another name is long since there.
         if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1)
     ]
-    # A disk takes several flushes at once, but a thread costs as much as a few of them.
-    each(flush, paths, min(_FLUSHES_AT_ONCE, 1 + len(paths) // 6))
+    flush_all(paths)
+    if destination.exists():
+        access.inherit(new, destination)
+
+
+def swap(new: Path, destination: Path) -> None:
     if destination.exists():
         _check_not_in_use(destination)
-        access.inherit(new, destination)
     if not (new.is_dir() and destination.exists()):
         os.replace(new, destination)
-    elif not _swap(new, destination, keep):
+    elif not _exchange(new, destination):
         old = new.with_name("old")
-        destination.rename(old)
         try:
+            _take_away(destination, old)
             new.rename(destination)
         except BaseException:
-            old.rename(destination)
+            if old.exists() and new.exists():
+                _put_back(old, destination)
             raise
         clear(old)
     with suppress(PermissionError):  # a folder that may be written but not listed
@@ -187,22 +233,39 @@ def publish(new: Path, destination: Path, keep: Path | None = None) -> None:
     clear(new)
 
 
-def _swap(new: Path, destination: Path, keep: Path | None) -> bool:
-    """Whether one step could swap them. If not, `keep` becomes a twin of the destination."""
-    if keep is None:
-        return _exchange(new, destination)
-    clear(keep)
-    new.rename(keep)
-    if not (is_swapped := _exchange(keep, destination)):
-        keep.rename(new)
-        link_tree(destination, keep)
-    with suppress(OSError):
-        flush(keep.parent)
-    return is_swapped
+def _take_away(folder: Path, old: Path) -> None:
+    """A folder in a lower layer of overlayfs, as in a Docker image, cannot be renamed."""
+    try:
+        folder.rename(old)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with beside(old, "twin") as twin:
+            _link_missing(folder, twin)
+            twin.rename(old)
+        for child in sorted(folder.iterdir(), key=Path.is_dir):  # what marks it as whole goes first
+            remove(child)
+        folder.rmdir()
 
 
-def link_tree(source: Path, destination: Path) -> None:
-    shutil.copytree(source, destination, True, None, lambda old, new: link(old, Path(new)))
+def _put_back(old: Path, destination: Path) -> None:
+    if destination.exists():
+        _link_missing(old, destination)
+        clear(old)
+    else:
+        old.rename(destination)
+
+
+def _link_missing(source: Path, destination: Path) -> None:
+    found = statuses(source)
+    for key in sorted(found, key=lambda key: -key.count("/")):
+        target = Path(f"{destination}{key}")
+        if stat.S_ISDIR(found[key].st_mode):
+            target.mkdir(parents=True, exist_ok=True)
+            with suppress(PermissionError):
+                shutil.copystat(f"{source}{key}", target)
+        elif not os.path.lexists(target):
+            link(f"{source}{key}", target)
 
 
 def _check_not_in_use(destination: Path) -> None:
@@ -269,6 +332,17 @@ def link(source: str, destination: Path) -> None:
         raise
     except OSError:
         shutil.copy2(source, destination)
+
+
+def clone(source: Path, destination: Path) -> None:
+    """A copy that is a file of its own, and shares the source's blocks where the disk can."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError), source.open("rb") as old, destination.open("wb") as new:
+            fcntl.ioctl(new, _FICLONE, old.fileno())
+            return
+    shutil.copyfile(source, destination)
 
 
 @contextmanager

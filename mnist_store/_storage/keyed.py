@@ -1,6 +1,7 @@
 """A tree of files, read by key and byte range: a folder or a zip here, and a URL in `remote`."""
 
 import os
+import stat
 import struct
 import zlib
 from abc import ABC, abstractmethod
@@ -32,6 +33,11 @@ class Storage(ABC):
     location: str
     origin: str
     is_http = is_far = False
+    remedy = (
+        "If the archive was overwritten, or this version of it pruned, open it again. Otherwise "
+        "restore this file from a copy, or convert the source again."
+    )
+    """For a file that is missing or damaged."""
 
     def where(self, key: str) -> str:
         return f"{self.location}/{key}" if key else self.location
@@ -80,6 +86,17 @@ class Storage(ABC):
     def outer(self, depth: int) -> "tuple[Storage, str] | None":
         """The folder so many levels up, if there is one, and our key in it."""
         return None
+
+    def below(self, key: str) -> "Storage":
+        raise NotImplementedError
+
+    def beside(self, suffix: str) -> "Storage":
+        """The folder whose name is this one's and `suffix`."""
+        raise NotImplementedError
+
+    def refresh(self) -> bool:
+        """Look again for where the files are. Whether a failed read is worth another try."""
+        return False
 
 
 class StoredFile(NamedTuple):
@@ -137,11 +154,29 @@ class Folder(Target):
     def read(self, request: Request) -> bytes | None:
         return read_bytes(f"{self.location}/{request.key}", request.start, request.stop)
 
+    def read_whole(self, key: str, most: int) -> bytes | None:
+        if self._status(key) is None:
+            return None
+        try:
+            with open(self.where(key), "rb") as file:  # by its own size: the name may pass on
+                return file.read(min(most, os.fstat(file.fileno()).st_size))
+        except FileNotFoundError:
+            return None
+
+    def _status(self, key: str) -> os.stat_result | None:
+        try:
+            status = os.stat(self.where(key))
+        except PermissionError:
+            raise
+        except (OSError, ValueError):
+            return None
+        return status if stat.S_ISREG(status.st_mode) else None
+
     def size(self, key: str) -> int | None:
-        return os.path.getsize(self.where(key)) if os.path.isfile(self.where(key)) else None
+        return status.st_size if (status := self._status(key)) else None
 
     def version(self, key: str) -> str | None:
-        return stamp(os.stat(self.where(key))) if os.path.isfile(self.where(key)) else None
+        return stamp(status) if (status := self._status(key)) else None
 
     def version_of_tree(self, key: str) -> str:
         files = Folder(self.where(key))
@@ -155,6 +190,12 @@ class Folder(Target):
         if len(path.parents) < depth:
             return None
         return Folder(str(path.parents[depth - 1])), "/".join(path.parts[-depth:])
+
+    def below(self, key: str) -> "Folder":
+        return Folder(os.path.join(self.location, key))
+
+    def beside(self, suffix: str) -> "Folder":
+        return Folder(atomic.published_path(os.path.realpath(self.location)) + suffix)
 
     @contextmanager
     def create(self, key: str) -> Iterator[BinaryIO]:

@@ -63,8 +63,7 @@ class Remote(Target):
 
     def spare(self) -> "Remote":
         """Where a new archive waits, whole, while it replaces this one. Never on another host."""
-        separator = "" if self.outer(1) else "/"
-        return Remote(self._url + separator + _SPARE + self._query, self._options)
+        return self.beside(_SPARE)
 
     @property
     def identity(self) -> str:
@@ -74,6 +73,11 @@ class Remote(Target):
     def below(self, key: str) -> "Remote":
         url = f"{self._url}/{quote(key) if self.is_http else key}{self._query}"
         return Remote(url, self._options) if key else self
+
+    def beside(self, suffix: str) -> "Remote":
+        """A host or a bucket has nothing beside it, so there it lies inside."""
+        separator = "" if self.outer(1) else "/"
+        return Remote(self._url + separator + suffix + self._query, self._options)
 
     def outer(self, depth: int) -> "tuple[Remote, str] | None":
         scheme, _, path = self._url.partition("://")

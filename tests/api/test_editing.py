@@ -223,15 +223,6 @@ def test_an_edit_inside_an_edit_is_told_instead_of_waiting_for_ever(archive):
         pass
 
 
-def test_a_reader_from_before_gets_old_rows_or_an_error(archive, train):
-    old = mnist_store.open(archive)["train"]
-    with edit(archive) as splits:
-        splits["train"] = splits["train"].select(np.arange(300) != 200)
-    assert_same(old.images[:128], train[0][:128])
-    with pytest.raises(CorruptDataError, match="open it again"):
-        old.images[200]
-
-
 def test_damage_is_not_sealed_into_the_new_archive(tmp_path, folder):
     mnist_store.convert(folder, tmp_path / "a")
     flip_bit(tmp_path / "a/train/images/c/0/0/0", 50)

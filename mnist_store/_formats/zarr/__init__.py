@@ -13,6 +13,8 @@ from mnist_store._storage.entry import Entry
 def _recognises_tree(entry: Entry, is_file: bool) -> Any:
     if is_file:
         return root_in(entry.members()) is not None
+    if tree := getattr(entry, "tree", None):  # a version of an archive
+        return tree
     if entry.is_far:
         from mnist_store._archive import finding
         from mnist_store._storage.keyed import storage_of

@@ -14,15 +14,23 @@ from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.zarr import added, foreign
 from mnist_store._formats.zarr.markers import root_in
 from mnist_store._formats.zarr.nodes import Node
-from mnist_store._storage.keyed import storage_of
+from mnist_store._storage.entry import Entry
+from mnist_store._storage.keyed import Folder, storage_of
+from mnist_store._storage.remote import Remote
 from mnist_store._table.table import IMAGES
+from mnist_store._versions.pinned import Pinned
+from mnist_store._versions.records import Write
 
 
 def tree_of(file: File) -> Tree:
     """The Zarr in a folder, a zip or a tar, or at a URL."""
-    if isinstance(file.found, Tree):
-        return file.found
-    entry = file.entry
+    tree = file.found if isinstance(file.found, Tree) else _find(file.entry)
+    if tree.manifest is None or not isinstance(tree.storage, Folder | Remote):
+        return tree
+    return tree._replace(storage=Pinned(tree.storage, Write.of(tree.manifest)))
+
+
+def _find(entry: Entry) -> Tree:
     storage = storage_of(entry, root_in(entry.members()) or "" if entry.is_file() else None)
     if (tree := finding.find(storage)) is None:
         raise manifest.damaged_error(storage.where(METADATA), "it is missing")

@@ -1,0 +1,66 @@
+"""Checking every byte of every version, with each file read once however many versions have it."""
+
+import os
+from collections.abc import Iterator
+
+from mnist_store._archive.checking import Fault, shard_faults
+from mnist_store._archive.reader import ArchiveRows, metadata_faults
+from mnist_store._base.errors import CorruptDataError
+from mnist_store._versions.past import Kept, Past
+from mnist_store._versions.recorded import Recorded
+from mnist_store._versions.transaction import file_hash
+
+
+def faults(past: Past) -> tuple[int, list[Fault]]:
+    """How many versions and tags there are besides the present, and what is wrong with them."""
+    folder, found = past.folder, []
+    kept = {f"version {k.number}": k for k in past.versions() if k.number != past.number}
+    for number in folder.numbers(past.lineage) if past.lineage else ():
+        try:
+            folder.snapshot(str(past.lineage), number)
+        except CorruptDataError as error:
+            found.append(Fault(folder.storage.location, None, error))
+    for key in folder.tag_keys():
+        try:
+            if (tag := folder.tag_at(key)) and tag.snapshot:
+                kept[f"the tag {tag.name!r}"] = past.recorded(tag.snapshot, tag.name)
+        except CorruptDataError as error:
+            found.append(Fault(folder.storage.where(key), None, error))
+    checker = Checker()
+    for name, version in kept.items():
+        for path, rows, cause in checker.faults(version):
+            found.append(Fault(path, rows, CorruptDataError(f"In {name}, {cause}")))
+    return len(kept), found
+
+
+class Checker:
+    def __init__(self) -> None:
+        self._shards: dict[tuple[str, str], list[Fault]] = {}
+        self._hashes: dict[str, str | None] = {}
+
+    def faults(self, version: Kept) -> Iterator[Fault]:
+        storage, root = version.storage, version.root
+        if isinstance(storage.source, Recorded):
+            storage.source.locate(list(root.shards))
+            yield from self._of_objects(storage.source)
+        for key, error in metadata_faults(storage, root).items():
+            yield Fault(storage.where(key), None, error)
+        for sharding, seals in root.arrays.items():
+            array = ArchiveRows(storage, sharding, seals)
+            for which, seal in enumerate(seals):
+                file = storage.where(sharding.shard_key(which)), seal.digest
+                if file not in self._shards:
+                    self._shards[file] = shard_faults(array, which)
+                yield from self._shards[file]
+
+    def _of_objects(self, version: Recorded) -> Iterator[Fault]:
+        """What others added has no seals, but only its hash."""
+        for key, found in version.snapshot.objects.items():
+            if key in version.snapshot.root.shards:
+                continue
+            path = version.where(key)
+            if path not in self._hashes:
+                self._hashes[path] = file_hash(path) if os.path.isfile(path) else None
+            if self._hashes[path] != found.hash:
+                cause = f"{path}, which is {key}, is missing or damaged. Restore it from a copy."
+                yield Fault(path, None, CorruptDataError(cause))

@@ -1,0 +1,157 @@
+"""Where things lie in the folder `NAME.versions`, on disk or at a URL.
+
+    objects/HASH                   a file that left the present, or that a tag needs
+    tags/NAME.json                 a version, with a hash for every file
+    versions/LINEAGE/N.json        a version, which may borrow shards from the present
+    versions/LINEAGE/latest.json   the last number that was given
+    versions/LINEAGE/shards/ID     which object a borrowed shard became when it left the present
+
+A lineage is one archive through all its edits. Another archive of the same name has its own.
+"""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any, TypeAlias, TypeVar
+
+from mnist_store._archive.shard import Seal
+from mnist_store._base.errors import CorruptDataError
+from mnist_store._storage.keyed import Storage
+from mnist_store._versions import records
+from mnist_store._versions.records import Latest, Object, Snapshot, Tag, Write
+
+SUFFIX = ".versions"
+OBJECTS, TAGS, VERSIONS = "objects", "tags", "versions"
+
+T = TypeVar("T")
+Departures: TypeAlias = list[tuple[int, str]]
+"""For each time that a shard left the present: the last version that had it, and its hash."""
+
+
+def object_key(hash: str) -> str:
+    return f"{OBJECTS}/{hash}"
+
+
+def tag_key(name: str) -> str:
+    """A name that some disk or server would confuse with another is replaced by its digest."""
+    is_plain = re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name)
+    return f"{TAGS}/{name if is_plain else '_' + _digest(name)}.json"
+
+
+def version_key(lineage: str, number: int) -> str:
+    return f"{VERSIONS}/{lineage}/{number}.json"
+
+
+def latest_key(lineage: str) -> str:
+    return f"{VERSIONS}/{lineage}/latest.json"
+
+
+def departures_folder(lineage: str) -> str:
+    return f"{VERSIONS}/{lineage}/shards"
+
+
+def departures_key(lineage: str, key: str, seal: Seal) -> str:
+    return f"{departures_folder(lineage)}/{_digest(f'{key} {seal.size} {seal.digest}')}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+class PastFolder:
+    """Reads the past's small files. Only `lineages`, `numbers` and `tag_keys` need a listing."""
+
+    def __init__(self, archive: Storage) -> None:
+        self.storage = archive.beside(SUFFIX)
+
+    def files(self, keys: list[str]) -> list[bytes | None]:
+        if not self.storage.is_far:
+            return [self.storage.read_whole(key, sys.maxsize) for key in keys]
+        try:
+            return self.storage.read_metadata(keys)
+        except PermissionError:  # some servers refuse what they lack
+            return [None] * len(keys)
+
+    def names(self, key: str) -> list[str]:
+        return [] if self.storage.is_far else self.storage.children(key) or []
+
+    def _load(self, keys: list[str], parse: Callable[[dict[str, Any]], T]) -> list[T | None]:
+        found: list[T | None] = []
+        for key, data in zip(keys, self.files(keys), strict=True):
+            where = self.storage.where(key)
+            try:
+                found.append(None if data is None else parse(records.decoded(data, where)))
+            except (AttributeError, KeyError, TypeError) as error:
+                raise records.damaged_error(where, f"it is inconsistent ({error!r})") from error
+        return found
+
+    def _checked(self, snapshot: Snapshot) -> Snapshot:
+        hashes = (found.hash for found in snapshot.objects.values())
+        keys = (*snapshot.documents, *snapshot.objects, *snapshot.links, *snapshot.empty_folders)
+        self._check_inside(snapshot.lineage, *keys, *hashes)
+        return snapshot
+
+    def _check_inside(self, *keys: str) -> None:
+        """A past may come from anyone, and must name no file outside itself or the archive."""
+        for key in keys:
+            if (path := PurePath(key)).anchor or ".." in path.parts:
+                raise records.damaged_error(self.storage.location, f"{key!r} points outside it")
+
+    def snapshot(self, lineage: str, number: int) -> Snapshot | None:
+        (found,) = self._load([version_key(lineage, number)], Snapshot.from_json)
+        return found and self._checked(found)
+
+    def snapshot_of(self, write: Write) -> Snapshot | None:
+        """A copy that was put back is recorded under a later number than its root has."""
+        for number in (write.number, *(n for n in self.numbers(write.lineage) if n > write.number)):
+            if (found := self.snapshot(write.lineage, number)) and found.write_id == write.write_id:
+                return found
+        return None
+
+    def tag(self, name: str) -> Tag | None:
+        return self.tag_at(tag_key(name))
+
+    def tag_at(self, key: str) -> Tag | None:
+        (found,) = self._load([key], Tag.from_json)
+        if found and found.snapshot:
+            self._checked(found.snapshot)
+        return found
+
+    def latest(self, lineage: str) -> Latest | None:
+        try:
+            return self._load([latest_key(lineage)], lambda content: Latest(**content))[0]
+        except CorruptDataError:  # the records still tell which numbers they have used
+            return None
+
+    def departures(self, keys: list[str]) -> list[Departures]:
+        def parse(content: dict[str, Any]) -> Departures:
+            self._check_inside(*(hash for _, hash in content["departures"]))
+            return [(number, hash) for number, hash in content["departures"]]
+
+        return [found or [] for found in self._load(keys, parse)]
+
+    def departed(self, snapshot: Snapshot, keys: list[str]) -> dict[str, Object]:
+        """Those of these borrowed shards that have since left the present.
+
+        Equal seals do not prove equal bytes. But a shard stays where it is until it leaves, so the
+        first departure from this version on is the one.
+        """
+        seals, found = snapshot.root.shards, {}
+        lists = self.departures([departures_key(snapshot.lineage, k, seals[k]) for k in keys])
+        for key, departures in zip(keys, lists, strict=True):
+            if later := [entry for entry in departures if entry[0] >= snapshot.number]:
+                found[key] = Object(min(later)[1], seals[key].size)
+        return found
+
+    def lineages(self) -> list[str]:
+        return [name for name in self.names(VERSIONS) if re.fullmatch(r"\w{1,64}", name)]
+
+    def numbers(self, lineage: str) -> list[int]:
+        names = (name.removesuffix(".json") for name in self.names(f"{VERSIONS}/{lineage}"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def tag_keys(self) -> list[str]:
+        names = (name for name in self.names(TAGS) if not name.startswith("."))
+        return [f"{TAGS}/{name}" for name in names if name.endswith(".json")]

@@ -1,0 +1,47 @@
+"""Moving a past from format 1 to format 2. A kill at any point loses nothing.
+
+Every version is first recorded with copies of all its shards. Only then do its folders go.
+"""
+
+import time
+from pathlib import Path
+
+from mnist_store._storage import atomic
+from mnist_store._versions import layout, snapshots
+from mnist_store._versions.format1 import Folder1
+from mnist_store._versions.past import Past
+from mnist_store._versions.records import Snapshot, Tag
+from mnist_store._versions.transaction import INCOMING, Transaction
+
+
+def migrate(past: Past, model: Path) -> None:
+    folder = Path(past.folder.storage.location)
+    olds = [old for old in past.of_format_1 if not _clashes(past, old)]
+    if not olds:
+        return
+    with Transaction(folder, model) as change:
+        taken = [_snapshot(folder, old, change) for old in olds]
+        for old, snapshot in zip(olds, taken, strict=True):
+            key = layout.version_key(snapshot.lineage, snapshot.number)
+            change.add_record(key, snapshot.as_json())
+            for place, name in enumerate(old.tags):
+                tag = Tag(name, time.time() + place / 1000, snapshot)
+                change.add_record(layout.tag_key(name), tag.as_json())
+    for old in olds:
+        name = old.root.write_id
+        (folder / f"{name}.tags").unlink(missing_ok=True)
+        atomic.discard_whole(folder / name, folder / INCOMING / name)
+    atomic.remove(folder / ".spent")
+
+
+def _snapshot(folder: Path, old: Folder1, change: Transaction) -> Snapshot:
+    root = old.root
+    return snapshots.taken(folder / root.write_id, root, root.record.number, root.shards, change)
+
+
+def _clashes(past: Past, old: Folder1) -> bool:
+    """In format 1 two archives of one name could give the same tag. Such a version stays put."""
+    holders = [tag.snapshot for name in old.tags if (tag := past.folder.tag(name))]
+    if numbered := past.folder.snapshot(old.root.lineage, old.root.record.number):
+        holders.append(numbered)
+    return any(holder is None or holder.write_id != old.root.write_id for holder in holders)

@@ -1,0 +1,260 @@
+"""Which versions an archive has, and which of them a number or a tag names."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._archive.reader import read_manifest
+from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
+from mnist_store._base.text import listed
+from mnist_store._storage import atomic
+from mnist_store._storage.keyed import Folder, Storage
+from mnist_store._storage.paths import statuses
+from mnist_store._versions import format1
+from mnist_store._versions.format1 import Folder1
+from mnist_store._versions.layout import PastFolder, latest_key
+from mnist_store._versions.pinned import Pinned
+from mnist_store._versions.recorded import Recorded
+from mnist_store._versions.records import Latest, Snapshot, Tag, Write
+
+T = TypeVar("T")
+_MOST_LISTED = 30
+
+
+class Kept(NamedTuple):
+    """One version."""
+
+    number: int
+    root: Manifest
+    storage: Pinned
+    snapshot: Snapshot | None = None
+    """`None` for the present, and in a past of format 1."""
+    tags: tuple[str, ...] = ()
+
+    @property
+    def time(self) -> float:
+        if self.snapshot:
+            return self.snapshot.time
+        return written_at(self.storage.source, self.root)
+
+
+def written_at(archive: Storage, root: Manifest) -> float:
+    """A first version's root has no time, so that equal data gives nearly equal files."""
+    try:
+        return root.record.time or os.path.getmtime(archive.where(METADATA))
+    except FileNotFoundError:  # it is being replaced
+        return time.time()
+
+
+class Past:
+    """As it was when this was made. The present may be damaged or gone."""
+
+    def __init__(self, archive: Storage) -> None:
+        self.archive, self.folder = archive, PastFolder(archive)
+        self.fault: Exception | None = None
+        """Why there is no present, if it is there but damaged."""
+        self.present = self._read_present()
+        self.number = self._number_of_present()
+        while self.present and self.number != self.present.record.number:
+            # Either a copy was put back, or an edit came between our two readings.
+            if (again := self._read_present()) == self.present:
+                break
+            self.present = again
+            self.number = self._number_of_present()
+
+    def _place_of_present(self) -> Storage:
+        archive = self.archive
+        return archive if archive.is_far else Folder(atomic.survivor(archive.location))
+
+    def _read_present(self) -> Manifest | None:
+        try:
+            return read_manifest(self._place_of_present())
+        except CorruptDataError as error:
+            self.fault = error
+        except PermissionError:
+            if not self.archive.is_far:  # some servers refuse what they lack
+                raise
+        return None
+
+    def _number_of_present(self) -> int:
+        """The one in its root, unless that has been used: then the next that is free."""
+        if self.present is None:
+            return 0
+        own = Write.of(self.present)
+        if (last := self.last_given(own.lineage)) is None or own.number > last.number:
+            return own.number
+        return last.number if last.write_id == own.write_id else last.number + 1
+
+    def last_given(self, lineage: str) -> Latest | None:
+        latest = self.folder.latest(lineage)
+        if latest and not self.archive.is_far:
+            latest = latest.given(self._place_of_present().version(METADATA))
+        highest = max(self.folder.numbers(lineage), default=0)
+        if highest <= (latest.number if latest else 0):
+            return latest
+        snapshot = _unless_damaged(self.folder.snapshot, lineage, highest)
+        return Latest(highest, snapshot.write_id if snapshot else "")
+
+    @cached_property
+    def lineage(self) -> str | None:
+        """Without a present, that of the archive that was written here last."""
+        if self.present:
+            return self.present.lineage
+        times = {name: self._last_written(name) for name in self.folder.lineages()}
+        if not times:
+            return self._newest_of_format_1.lineage if self._newest_of_format_1 else None
+        if len(times) > 1:
+            warn(
+                f"{self.folder.storage.location} holds the pasts of several archives. The numbers "
+                "are those of the one that was written last."
+            )
+        return max(times, key=times.__getitem__)
+
+    def _last_written(self, lineage: str) -> float:
+        latest = self.folder.storage.where(latest_key(lineage))
+        return os.path.getmtime(latest) if os.path.exists(latest) else 0
+
+    @cached_property
+    def _newest_of_format_1(self) -> Manifest | None:
+        return format1.newest(self.folder)
+
+    @cached_property
+    def of_format_1(self) -> list[Folder1]:
+        last = self.present or self._newest_of_format_1
+        return format1.versions(self.folder, last) if last and last.lineage == self.lineage else []
+
+    @property
+    def exists(self) -> bool:
+        """Whether the archive has an earlier version, or a tag."""
+        if self.lineage is None:
+            return False
+        has_tags = self.present and self.present.record.tags
+        return bool(has_tags or self.folder.numbers(self.lineage) or self.of_format_1)
+
+    def _the_present(self, root: Manifest) -> Kept:
+        write = Write(root.lineage, self.number, root.write_id)
+        return Kept(self.number, root, Pinned(self.archive, write))
+
+    def recorded(self, snapshot: Snapshot, tag: str | None = None) -> Kept:
+        source = Recorded(self.archive, self.folder, snapshot)
+        storage = Pinned(self.archive, snapshot.write, source, tag)
+        return Kept(snapshot.number, snapshot.root, storage, snapshot)
+
+    def _in_format_1(self, old: Folder1, tag: str | None = None) -> Kept:
+        source = self.folder.storage.below(old.root.write_id)
+        storage = Pinned(self.archive, Write.of(old.root), source, tag)
+        return Kept(old.root.record.number, old.root, storage)
+
+    def tags(self) -> list[Tag]:
+        """Of every archive that has had this name, in the order in which they were given."""
+        found = (_unless_damaged(self.folder.tag_at, key) for key in self.folder.tag_keys())
+        return sorted(filter(None, found), key=lambda tag: tag.time)
+
+    def versions(self) -> list[Kept]:
+        """Oldest first, and the present last."""
+        found = {old.root.record.number: self._in_format_1(old) for old in self.of_format_1}
+        names = [(old.root.record.number, tag) for old in self.of_format_1 for tag in old.tags]
+        for name, _, snapshot in (tags := self.tags()):
+            if snapshot and snapshot.lineage == self.lineage:
+                found[snapshot.number] = self.recorded(snapshot)
+                names.append((snapshot.number, name))
+        found |= {snapshot.number: self.recorded(snapshot) for snapshot in self._snapshots()}
+        if self.present:
+            found = {number: kept for number, kept in found.items() if number < self.number}
+            found[self.number] = self._the_present(self.present)
+            taken = {tag.name for tag in tags}
+            names += [(self.number, name) for name in self.present.record.tags if name not in taken]
+        by_number: dict[int, dict[str, None]] = {}
+        for number, name in names:
+            by_number.setdefault(number, {})[name] = None
+        return [found[n]._replace(tags=tuple(by_number.get(n, ()))) for n in sorted(found)]
+
+    def _snapshots(self) -> Iterator[Snapshot]:
+        if lineage := self.lineage:
+            for number in self.folder.numbers(lineage):
+                if found := _unless_damaged(self.folder.snapshot, lineage, number):
+                    yield found
+
+    def find(self, version: int | str) -> Kept:
+        name = str(version)
+        found = self._numbered(int(name)) if name.isdecimal() else self._tagged(name)
+        if found is None:
+            raise DatasetNotFoundError(
+                f"{self.archive.location} has no version {version!r}. {self._offer()}"
+            )
+        return found
+
+    def _numbered(self, number: int) -> Kept | None:
+        if self.present and number == self.number:
+            return self._the_present(self.present)
+        if self.lineage and (snapshot := self.folder.snapshot(self.lineage, number)):
+            return self.recorded(snapshot)
+        olds = (old for old in self.of_format_1 if old.root.record.number == number)
+        if old := next(olds, None):
+            return self._in_format_1(old)
+        return next((kept for kept in self.versions() if kept.number == number), None)
+
+    def _tagged(self, name: str) -> Kept | None:
+        if old := next((old for old in self.of_format_1 if name in old.tags), None):
+            return self._in_format_1(old, name)
+        present = self.present if self.present and name in self.present.record.tags else None
+        if (tag := self.folder.tag(name)) is None:
+            return self._the_present(present) if present else None
+        if tag.snapshot is None:
+            raise DatasetNotFoundError(f"the tag {name!r} of {self.archive.location} was deleted.")
+        if present and present.write_id != tag.snapshot.write_id:
+            warn(
+                f"{self.archive.location} is a copy that was tagged {name!r} elsewhere. Here that "
+                f"tag names another version, which is opened. For the copy, leave out @{name}."
+            )
+        return self.recorded(tag.snapshot, name)
+
+    def _offer(self) -> str:
+        if self.archive.is_far:
+            return f"Check the name, and that {self.folder.storage.location} is on the server too."
+        versions = self.versions()
+        numbers = [str(kept.number) for kept in versions]
+        if len(numbers) > _MOST_LISTED:
+            numbers[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = ["..."]
+        tags = listed((tag for kept in versions for tag in kept.tags), 50)
+        return (
+            f"It has {'the versions ' + ', '.join(numbers) if numbers else 'no versions'}, and "
+            f"{f'the tags {tags}' if tags else 'no tags'}."
+        )
+
+    def stands_alone(self, kept: Kept) -> bool:
+        """Whether the past has every file of this version, so that it needs no present."""
+        if kept.snapshot is None:
+            return bool(kept.tags) and self.folder.tag(kept.tags[0]) is not None
+        borrowed = kept.snapshot.borrowed
+        return all(self.folder.departed(kept.snapshot, [key]) for key in borrowed)
+
+    def nbytes(self) -> int:
+        """The room that the folder takes. In format 1, it shares files with the archive."""
+
+        def sizes(top: str) -> dict[object, int]:
+            found = statuses(os.path.realpath(top)) if os.path.isdir(top) else {}
+            files = {key: status for key, status in found.items() if stat.S_ISREG(status.st_mode)}
+            return {s.st_ino if s.st_nlink > 1 else top + k: s.st_size for k, s in files.items()}
+
+        shared, own = sizes(self.archive.location), sizes(self.folder.storage.location)
+        return sum(size for file, size in own.items() if file not in shared)
+
+    def strangers(self) -> int:
+        """How many versions of other archives of this name lie in the same folder."""
+        ours = {old.root.write_id for old in self.of_format_1}
+        others = (name for name in self.folder.lineages() if name != self.lineage)
+        recorded = sum(len(self.folder.numbers(name)) for name in others)
+        return recorded + len(set(format1.names(self.folder)) - ours)
+
+
+def _unless_damaged(read: Callable[..., T | None], *arguments: object) -> T | None:
+    try:
+        return read(*arguments)
+    except CorruptDataError as error:
+        warn(f"A version is left out. {error}")
+        return None

@@ -1,0 +1,49 @@
+"""Removing versions, and then every file that no other version needs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mnist_store._storage import atomic
+from mnist_store._versions import layout
+from mnist_store._versions.layout import PastFolder
+from mnist_store._versions.past import Past
+from mnist_store._versions.records import Snapshot
+
+
+def prune(past: Past, lineage: str, keep: int) -> None:
+    """Any damaged record stops it before it starts, as nobody knows what that one needs."""
+    folder, top = past.folder, Path(past.folder.storage.location)
+    tags = [tag.snapshot for key in folder.tag_keys() if (tag := folder.tag_at(key))]
+    tagged = {snapshot.write: snapshot for snapshot in tags if snapshot}
+    recorded = [
+        snapshot
+        for name in folder.lineages()
+        for number in folder.numbers(name)
+        if (snapshot := folder.snapshot(name, number))
+    ]
+    untagged = [s.write for s in recorded if s.lineage == lineage and s.write not in tagged]
+    earlier = [write for write in untagged if write.number != past.number]
+    # The present needs no record of its own, which a deleted tag or a killed edit may have left.
+    going = set(untagged) - set(earlier[max(0, len(earlier) - keep) :])
+    staying = [*filter(None, tags), *(s for s in recorded if s.write not in going)]
+    needed = _needed(folder, staying)
+
+    for write in sorted(going):
+        (top / layout.version_key(lineage, write.number)).unlink()
+    if going:
+        atomic.flush(top / layout.VERSIONS / lineage)
+    for parent in (layout.departures_folder(lineage), layout.OBJECTS):
+        for name in folder.names(parent):
+            if f"{parent}/{name}" not in needed:
+                atomic.remove(top / parent / name)
+
+
+def _needed(folder: PastFolder, snapshots: Iterable[Snapshot]) -> set[str]:
+    needed = set()
+    for snapshot in snapshots:
+        departed = folder.departed(snapshot, snapshot.borrowed)
+        for key in departed:
+            needed.add(layout.departures_key(snapshot.lineage, key, snapshot.root.shards[key]))
+        for found in (*snapshot.objects.values(), *departed.values()):
+            needed.add(layout.object_key(found.hash))
+    return needed

@@ -1,0 +1,137 @@
+"""What the past stores about a version, and the JSON that holds it."""
+
+import json
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from mnist_store._archive import manifest
+from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._base.errors import CorruptDataError, FormatError
+
+FORMAT = 2
+
+
+class Object(NamedTuple):
+    """A file of a version that lies in the past."""
+
+    hash: str
+    size: int
+    stamp: str = ""
+    """For what others added: how the file system knew it, by which its open readers know it."""
+
+
+class Write(NamedTuple):
+    """What names a version for good."""
+
+    lineage: str
+    number: int
+    write_id: str
+
+    @classmethod
+    def of(cls, root: Manifest) -> "Write":
+        return cls(root.lineage, root.record.number, root.write_id)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The record of one version. A shard that is not among its `objects` is borrowed."""
+
+    lineage: str
+    number: int
+    write_id: str
+    parent: str | None
+    time: float
+    message: str
+    documents: dict[str, str]
+    """The text of the archive's own metadata files, by key."""
+    objects: dict[str, Object]
+    links: dict[str, str]
+    """Symbolic links that others added, and where each points."""
+    empty_folders: list[str]
+
+    @property
+    def write(self) -> Write:
+        return Write(self.lineage, self.number, self.write_id)
+
+    def document(self, key: str) -> bytes:
+        return self.documents[key].encode(errors="surrogateescape")
+
+    @cached_property
+    def root(self) -> Manifest:
+        where = f"the root of version {self.number}"
+        root = manifest.parse(manifest.load_json(self.document(METADATA), where), where)
+        if root is None:
+            raise damaged_error(where, "it has no manifest")
+        return root
+
+    @property
+    def borrowed(self) -> list[str]:
+        return [key for key in self.root.shards if key not in self.objects]
+
+    def as_json(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Snapshot":
+        objects = {key: Object(*entry) for key, entry in content["objects"].items()}
+        return replace(cls(**content), objects=objects)
+
+
+class Latest(NamedTuple):
+    """The last number that was given. An edit notes it before its swap, which may never come."""
+
+    number: int
+    write_id: str
+    parent: str | None = None
+    parents_stamp: str | None = None
+    """While the archive's root is still this very file, the swap has not happened."""
+
+    def given(self, root_stamp: str | None) -> "Latest":
+        is_void = self.parent and root_stamp == self.parents_stamp
+        return Latest(self.number - 1, str(self.parent)) if is_void else self
+
+
+class Tag(NamedTuple):
+    name: str
+    time: float
+    snapshot: Snapshot | None
+    """`None` once the tag is deleted. Its name stays taken."""
+
+    def as_json(self) -> dict[str, Any]:
+        version = self.snapshot.as_json() if self.snapshot else None
+        return {"name": self.name, "time": self.time, "version": version}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Tag":
+        snapshot = Snapshot.from_json(content["version"]) if content["version"] else None
+        return cls(content["name"], content["time"], snapshot)
+
+
+def encoded(content: dict[str, Any]) -> bytes:
+    content = {"format": FORMAT, **content}
+    checked = content | {"checksum": manifest.checksum(content)}
+    return json.dumps(checked, separators=(",", ":")).encode()
+
+
+def decoded(data: bytes, where: str) -> dict[str, Any]:
+    try:
+        content = dict(json.loads(data))
+    except (RecursionError, TypeError, ValueError):
+        raise damaged_error(where, "it is not a JSON object") from None
+    if type(content.get("format")) is int and content["format"] > FORMAT:
+        raise FormatError(
+            f"{where} belongs to a past of format {content['format']}, and this mnist-store reads "
+            f"up to format {FORMAT}. Upgrade mnist-store."
+        )
+    if content.pop("checksum", None) != manifest.checksum(content):
+        raise damaged_error(where, "it fails its checksum")
+    del content["format"]
+    return content
+
+
+def damaged_error(where: str, reason: str) -> CorruptDataError:
+    return CorruptDataError(
+        f"{where} is damaged: {reason}. Restore it from a copy of the past, or remove it to give "
+        "up what it records."
+    )

@@ -1,0 +1,106 @@
+"""Adding files to the past, each whole, on the disk, and no more open than its source."""
+
+import hashlib
+import os
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from mnist_store._archive.manifest import METADATA
+from mnist_store._base.errors import changed_error
+from mnist_store._storage import access, atomic
+from mnist_store._storage.paths import stamp
+from mnist_store._versions import records
+from mnist_store._versions.layout import object_key
+from mnist_store._versions.records import Object
+
+INCOMING = ".incoming"
+
+
+def file_hash(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Transaction:
+    """Files appear when the block ends well, in the order in which they were added."""
+
+    def __init__(self, folder: Path, model: Path) -> None:
+        """Folders and records get the rights of `model`, an archive, and of its root."""
+        self._folder, self._model = folder, model
+        self._waiting: dict[str, tuple[Path, Path, Path]] = {}
+        """By key: the file as written, whose rights it gets, and the archive that holds that."""
+        self._added: dict[str, Object] = {}
+
+    def __enter__(self) -> Self:
+        if self._folder.is_symlink() and not self._folder.exists():
+            raise FileNotFoundError(
+                f"{self._folder} is a link to {os.readlink(self._folder)}, which is not there, so "
+                "no version can be kept. Attach that disk, or remove the link."
+            )
+        if self._folder.is_file():
+            raise FileExistsError(f"{self._folder} is a file, where the past belongs. Rename it.")
+        self._changed = self._make(self._folder / INCOMING) - {self._folder.parent}
+        self._discard()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        try:
+            if error is None:
+                self._commit()
+        finally:
+            self._discard()
+
+    def _discard(self) -> None:
+        for name in os.listdir(self._folder / INCOMING):
+            atomic.remove(self._folder / INCOMING / name)
+
+    def _make(self, folder: Path) -> set[Path]:
+        """Returns the folders that have gained a name."""
+        if folder.is_dir():
+            return set()
+        changed = set() if folder == self._folder else self._make(folder.parent)
+        folder.mkdir()
+        access.take_after(folder, self._model, self._model)
+        return changed | {folder.parent}
+
+    def _new_file(self, key: str, like: Path, archive: Path) -> Path:
+        path = self._folder / INCOMING / os.urandom(8).hex()
+        path.touch(0o600)
+        self._waiting[key] = path, like, archive
+        return path
+
+    def add_object(self, archive: Path, key: str) -> Object:
+        """Copy a file of an archive, unless the past already has that content, whole."""
+        source = archive / key
+        before = source.stat()
+        # In format 1, one file has many names. Disks without links have no reliable inodes.
+        if before.st_nlink > 1 and stamp(before) in self._added:
+            return self._added[stamp(before)]
+        hash = file_hash(source)
+        there, kept = object_key(hash), self._folder / object_key(hash)
+        if not (there in self._waiting or (kept.is_file() and file_hash(kept) == hash)):
+            atomic.clone(source, self._new_file(there, source, archive))
+        if source.stat().st_mtime_ns != before.st_mtime_ns:
+            raise changed_error(str(source))
+        self._added[stamp(before)] = Object(hash, before.st_size)
+        return self._added[stamp(before)]
+
+    def add_record(self, key: str, content: dict[str, Any]) -> None:
+        path = self._new_file(key, self._model / METADATA, self._model)
+        path.write_bytes(records.encoded(content))
+
+    def _commit(self) -> None:
+        atomic.flush_all([path for path, _, _ in self._waiting.values()])
+        changed = self._changed
+        for key, (path, like, archive) in self._waiting.items():
+            access.take_after(path, like, archive)
+            target = self._folder / key
+            changed |= self._make(target.parent) | {target.parent}
+            path.replace(target)
+        atomic.flush_all(list(changed))

@@ -1,0 +1,279 @@
+"""Every change to an archive's versions. Whoever makes one holds the archive's lock."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mnist_store._archive import manifest
+from mnist_store._archive.checking import faults, shard_faults
+from mnist_store._archive.manifest import METADATA, Manifest, Record
+from mnist_store._archive.reader import ArchiveRows
+from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
+from mnist_store._base.progress import ignore
+from mnist_store._base.threads import each
+from mnist_store._storage import access, atomic
+from mnist_store._storage.keyed import Folder
+from mnist_store._versions import layout, migration, pruning, snapshots
+from mnist_store._versions.checking import Checker
+from mnist_store._versions.past import Kept, Past
+from mnist_store._versions.recorded import Recorded
+from mnist_store._versions.records import Latest, Object, Snapshot, Tag
+from mnist_store._versions.transaction import Transaction, file_hash
+
+
+class Writer:
+    def __init__(self, archive: Path, new: Path) -> None:
+        """`new` is where the next present is built."""
+        self.archive, self.new = archive, new
+        self._read()
+        self._folder = Path(self.past.folder.storage.location)
+
+    def _read(self) -> None:
+        self.past = Past(Folder(str(self.archive)))
+
+    def next_record(self, message: str) -> Record:
+        past, lineage = self.past, str(self.past.lineage)
+        if past.present is None:
+            last = past.last_given(lineage)
+            return Record(last.number + 1 if last else 1, time.time(), message, lineage=lineage)
+        # Folders of format 1 stay listed, in case they were only away during the migration.
+        listed, parent = past.present.record.past, past.present.write_id
+        return Record(past.number + 1, time.time(), message, listed, lineage, parent)
+
+    def leaving(self, next_root: Manifest) -> list[str]:
+        """The present's shards that the next present does not have at the same key."""
+        root, folder, keys = self.past.present, Folder(str(self.archive)), []
+        for sharding, seals in root.arrays.items() if root else ():
+            for which, seal in enumerate(seals):
+                key = sharding.shard_key(which)
+                old, new = f"{self.archive}/{key}", f"{self.new}/{key}"
+                if not folder.size(key):
+                    continue
+                if next_root.shards.get(key) != seal:
+                    keys.append(key)
+                elif not (os.path.samefile(old, new) or file_hash(old) == file_hash(new)):
+                    # Equal seals and other bytes: it is being repaired, or the checksums collide.
+                    is_damaged = shard_faults(ArchiveRows(folder, sharding, seals), which)
+                    keys += [] if is_damaged else [key]
+        return keys
+
+    def publish(self, next_root: Manifest, modes: dict[str, int] | None = None) -> None:
+        """Record the present, and swap `new` for it. `modes` limit who may read some files."""
+
+        def settle() -> None:
+            atomic.settle(self.new, self.archive)
+            for key, mode in (modes or {}).items():
+                access.narrow(self.new / key, mode)
+
+        self._prepare()
+        jobs: list[Callable[[], None]] = [settle, lambda: self._record(next_root)]
+        each(lambda job: job(), jobs, len(jobs))  # both mostly wait for the disk
+        if self.past.present is None and self.archive.exists():
+            self._set_aside_damaged()
+        atomic.swap(self.new, self.archive)
+
+    def _set_aside_damaged(self) -> None:
+        aside = self.archive.with_name(f"{self.archive.name}.damaged-{os.urandom(3).hex()}")
+        self.archive.rename(aside)
+        warn(f"The damaged archive can be no version, so it is now {aside}. Remove it when done.")
+
+    @property
+    def _model(self) -> Path:
+        """Whose rights the past's folders and records get."""
+        candidates = (self.archive, self.new) if self.past.present else (self.new, self._folder)
+        return next(path for path in candidates if path.is_dir())
+
+    @contextmanager
+    def _changing(self) -> Iterator[Transaction]:
+        with Transaction(self._folder, self._model) as change:
+            self._close_like_the_archive()
+            yield change
+
+    def _close_like_the_archive(self) -> None:
+        if (root := self.past.present) and self._folder.is_dir():
+            access.close_like(self._folder, self.archive, [*root.documents, *root.shards])
+
+    def _prepare(self) -> None:
+        """Bring in what is not yet in this format: an old past, and tags that came with a copy."""
+        self._close_like_the_archive()
+        if self.past.of_format_1:
+            migration.migrate(self.past, self._model)
+            self._read()
+        present = self.past.present
+        for name in present.record.tags if present else ():
+            if self.past.folder.storage.size(layout.tag_key(name)) is None:
+                self._write_tag(self.past.find(self.past.number), name)
+
+    def _snapshot_of_present(self, shards: list[str], change: Transaction) -> Snapshot:
+        past, root = self.past, self._present
+        standing = self._readable_snapshot(past.number)
+        previous = standing or self._readable_snapshot(past.number - 1)
+        own = _shards_of(standing) if standing else {}  # from when it was tagged
+        wanted = [key for key in shards if key not in own]
+        taken = snapshots.taken(self.archive, root, past.number, wanted, change, previous)
+        return replace(taken, objects=taken.objects | own)
+
+    def _readable_snapshot(self, number: int) -> Snapshot | None:
+        with suppress(CorruptDataError):
+            return self.past.folder.snapshot(self._present.lineage, number)
+        return None
+
+    @property
+    def _present(self) -> Manifest:
+        if self.past.present is None:
+            raise self.past.fault or DatasetNotFoundError(f"{self.archive} does not exist.")
+        return self.past.present
+
+    def _record(self, next_root: Manifest) -> None:
+        latest = Latest(next_root.record.number, next_root.write_id)
+        with self._changing() as change:
+            if present := self.past.present:
+                leaving = self.leaving(next_root)
+                snapshot = self._snapshot_of_present(leaving, change)
+                for key in leaving:
+                    self._note_departure(snapshot, key, change)
+                _add(snapshot, change)
+                stamp = self.past.archive.version(METADATA)
+                latest = latest._replace(parent=present.write_id, parents_stamp=stamp)
+            change.add_record(layout.latest_key(next_root.lineage), latest._asdict())
+
+    def _note_departure(self, snapshot: Snapshot, key: str, change: Transaction) -> None:
+        """Tell the earlier versions, which may borrow this shard, where it goes."""
+        there = layout.departures_key(snapshot.lineage, key, snapshot.root.shards[key])
+        hash, departures = snapshot.objects[key].hash, []
+        with suppress(CorruptDataError):
+            departures = [
+                d for d in self.past.folder.departures([there])[0] if d[0] < snapshot.number
+            ]
+        if departures and departures[-1][1] == hash:
+            departures.pop()
+        change.add_record(there, {"departures": [*departures, (snapshot.number, hash)]})
+
+    def tag(self, version: int | str, name: str) -> None:
+        if not re.fullmatch(r"[\w.+-]{1,100}", name) or name.isdecimal():
+            raise ValueError(
+                f"a tag has letters, digits and _.+- but is no number, unlike {name!r}."
+            )
+        kept = self.past.find(version)
+        is_given = self._check_name(name, kept)
+        if not is_given:
+            _check_whole(kept)
+        self._prepare()
+        if not is_given:
+            self._write_tag(self.past.find(version), name)
+        self._finish()
+
+    def _check_name(self, name: str, kept: Kept) -> bool:
+        """Whether this version has that tag already. No other may ever have had it."""
+        try:
+            holder = self.past.find(name)
+        except DatasetNotFoundError:
+            if self.past.folder.tag(name) is None:
+                return False
+            raise ValueError(
+                f"the tag {name!r} was deleted, and may have been cited. Choose another tag."
+            ) from None
+        if holder.root.write_id == kept.root.write_id:
+            return True
+        whose = "" if holder.root.lineage == self.past.lineage else " of an earlier archive here"
+        raise ValueError(
+            f"{name!r} already names version {holder.number}{whose}, and may have been cited. "
+            "Choose another tag."
+        )
+
+    def _write_tag(self, kept: Kept, name: str) -> None:
+        with self._changing() as change:
+            if kept.snapshot is None:
+                folder = Path(kept.storage.source.location)
+                numbered = snapshots.taken(folder, kept.root, kept.number, kept.root.shards, change)
+                snapshot = numbered
+            else:
+                snapshot = self._standing_alone(kept.snapshot, change)
+                # Files may have been added between an earlier tag and the edit that followed.
+                numbered = self.past.folder.snapshot(snapshot.lineage, snapshot.number) or snapshot
+                numbered = replace(numbered, objects=numbered.objects | _shards_of(snapshot))
+            _add(numbered, change)
+            change.add_record(layout.tag_key(name), Tag(name, time.time(), snapshot).as_json())
+
+    def _standing_alone(self, snapshot: Snapshot, change: Transaction) -> Snapshot:
+        departed = self.past.folder.departed(snapshot, snapshot.borrowed)
+        borrowed = (key for key in snapshot.borrowed if key not in departed)
+        copied = {key: change.add_object(self.archive, key) for key in borrowed}
+        return replace(snapshot, objects=snapshot.objects | departed | copied)
+
+    def untag(self, name: str) -> None:
+        if name.isdecimal():
+            raise ValueError(f"{name} is a version's number, not a tag.")
+        write_id = self.past.find(name).root.write_id
+        self._prepare()
+        if any(old.root.write_id == write_id for old in self.past.of_format_1):
+            raise ValueError(
+                f"another archive of this name has a tag {name!r} too. To delete this one, take it "
+                f"out of {self._folder / write_id}.tags."
+            )
+        with self._changing() as change:
+            change.add_record(layout.tag_key(name), Tag(name, time.time(), None).as_json())
+        self._finish()
+
+    def prune(self, keep: int) -> None:
+        if not self._folder.is_dir() or self.past.lineage is None:
+            return
+        self._prepare()
+        self._finish()  # first, as the records that go are what tells which numbers are used
+        pruning.prune(self.past, self.past.lineage, keep)
+
+    def _finish(self) -> None:
+        """Note the present's number in the past, and its tags in its root, which travels alone."""
+        past, root = self.past, self.past.present
+        if root is None:
+            return
+        with self._changing() as change:
+            latest = Latest(past.number, root.write_id)
+            change.add_record(layout.latest_key(root.lineage), latest._asdict())
+        tags = [t.name for t in past.tags() if t.snapshot and t.snapshot.write_id == root.write_id]
+        if tuple(tags) != root.record.tags:
+            record = root.record._replace(tags=tuple(tags), time=past.find(past.number).time)
+            document = (self.archive / METADATA).read_bytes()
+            self.new.write_bytes(manifest.rewritten(document, replace(root, record=record)))
+            atomic.publish(self.new, self.archive / METADATA)
+
+    def restore(self, version: int | str) -> None:
+        self.past.find(version)
+        self._prepare()
+        kept = self.past.find(version)
+        source = kept.storage.source
+        if not isinstance(source, Recorded):
+            with self._changing() as change:
+                folder, root = Path(source.location), kept.root
+                shards = () if folder == self.archive else root.shards
+                snapshot = snapshots.taken(folder, root, self.past.number, shards, change)
+            source = Recorded(self.past.archive, self.past.folder, snapshot)
+        record = self.next_record(f"Restore version {kept.number}")
+        root = replace(kept.root, write_id=os.urandom(16).hex(), record=record)
+        try:
+            modes = snapshots.check_out(source, self.archive, self.new)
+            document = manifest.rewritten(source.snapshot.document(METADATA), root)
+            (self.new / METADATA).write_bytes(document)
+            for fault in faults(Folder(str(self.new)), root, ignore):
+                key = Path(fault.path).relative_to(self.new).as_posix()
+                raise CorruptDataError(f"{source.where(key)} is damaged. {source.remedy}")
+        except CorruptDataError as error:
+            raise CorruptDataError(f"Version {kept.number} is not restored. {error}") from error
+        self.publish(root, modes)
+
+
+def _add(snapshot: Snapshot, change: Transaction) -> None:
+    change.add_record(layout.version_key(snapshot.lineage, snapshot.number), snapshot.as_json())
+
+
+def _shards_of(snapshot: Snapshot) -> dict[str, Object]:
+    return {key: found for key, found in snapshot.objects.items() if key in snapshot.root.shards}
+
+
+def _check_whole(kept: Kept) -> None:
+    for fault in Checker().faults(kept):
+        raise CorruptDataError(f"Version {kept.number} is not tagged. {fault.error}")

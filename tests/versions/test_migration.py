@@ -1,0 +1,78 @@
+"""A past of format 1, as release 465f2db wrote it. The fixture is never regenerated."""
+
+import shutil
+from itertools import count
+
+import numpy as np
+import pytest
+
+import mnist_store
+from mnist_store import history
+from tests.support.editing import killed_at, relabel
+from tests.support.files import REPOSITORY, assert_holds, tree
+from tests.support.processes import needs_fork
+
+FIXTURE = REPOSITORY / "tests/fixtures/past-1"
+X = np.arange(6 * 4 * 4, dtype=np.uint8).reshape(6, 4, 4)
+FIRST, THIRD = np.uint8([0, 1, 2, 0, 1, 2]), np.uint8([1, 1, 2, 0, 1, 2])
+LABELS = {1: FIRST, "paper": FIRST, 3: THIRD, 4: THIRD[:5], "Latest": THIRD[:5], "v1.0": THIRD[:5]}
+LOG = [(1, "", ["paper"]), (3, "Fix a label", []), (4, "Drop a row", ["Latest", "v1.0"])]
+
+
+def assert_opens(archive):
+    for version, labels in LABELS.items():
+        assert_holds(mnist_store.open(f"{archive}@{version}")["train"], X[: len(labels)], labels)
+
+
+def assert_whole(archive):
+    assert_opens(archive)
+    assert [(v.number, v.message, v.tags) for v in history(archive)[:3]] == LOG
+
+
+def copied(folder):
+    return shutil.copytree(FIXTURE, folder) / "digits.zarr"
+
+
+def test_it_opens_whole_and_nothing_is_written(tmp_path, web):
+    archive, before = copied(tmp_path / "a"), tree(FIXTURE)
+    assert_whole(archive)
+    assert_opens(f"{web.url}/a/digits.zarr")
+    assert mnist_store.verify(archive, past=True).ok
+    assert tree(tmp_path / "a") == before
+    shutil.rmtree(archive)
+    assert_whole(archive)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda archive: relabel(archive, 0, 9),
+        lambda archive: history(archive).prune(5),
+        lambda archive: history(archive).restore("paper"),
+    ],
+)
+def test_the_next_write_migrates_it_under_its_readers(tmp_path, write):
+    archive = copied(tmp_path / "a")
+    reader, times = mnist_store.open(f"{archive}@3")["train"], [v.time for v in history(archive)]
+    write(archive)
+    assert [v.time for v in history(archive)[:3]] == times
+    assert_holds(reader, X, THIRD)
+    names = {path.name for path in tmp_path.glob("a/digits.zarr.versions/[!.]*")}
+    assert names == {"objects", "tags", "versions"}
+    shutil.rmtree(archive)
+    assert_whole(archive)
+    history(archive).restore(3)
+    assert (archive / "NOTES.txt").read_bytes() == b"Six small images.\n"
+
+
+@needs_fork
+def test_a_kill_at_any_point_of_the_migration_loses_nothing(tmp_path, request):
+    for moment in count(0, 1 if request.config.getoption("--long") else 7):
+        archive = copied(tmp_path / str(moment))
+        was_killed = killed_at(moment, lambda archive=archive: relabel(archive, 0, 9))
+        assert_whole(archive)
+        relabel(archive, 1, 9)
+        assert_whole(archive)
+        if not was_killed:
+            assert moment > 50
+            break

@@ -1,0 +1,157 @@
+"""Versions at a URL, on unusual disks, and among other users."""
+
+import errno
+import os
+import pickle
+import shutil
+import stat
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import mnist_store
+from mnist_store import DatasetNotFoundError, history
+from mnist_store._storage import atomic
+from tests.support.editing import drop_first_row, killed_at, numbers, relabel
+from tests.support.files import assert_holds, digits, put, tree
+from tests.support.processes import needs_fork, needs_posix
+from tests.support.s3 import BUCKET
+
+X, Y = digits(300)
+
+
+@pytest.fixture
+def edited(archive):
+    """Version 1 borrows the test split, and has lost the other to later edits."""
+    relabel(archive, 0, 50), drop_first_row(archive), drop_first_row(archive)
+    history(archive).tag(3, "paper")
+    return archive
+
+
+@pytest.mark.parametrize("missing", [404, 403])
+def test_versions_open_on_a_server_that_lists_nothing(edited, web, held_out, missing):
+    web.fault = lambda path: None if (web.folder / path[1:]).is_file() else missing
+    url = f"{web.url}/digits.zarr"
+    first = mnist_store.open(f"{url}@1")
+    assert_holds(pickle.loads(pickle.dumps(first["train"])), X, Y)
+    assert_holds(first["test"], *held_out)
+    assert len(mnist_store.open(f"{url}@4")["train"]) == 298
+    with pytest.raises(DatasetNotFoundError, match=r"no version '9'.*digits\.zarr\.versions"):
+        mnist_store.open(f"{url}@9")
+    shutil.rmtree(edited)
+    assert_holds(mnist_store.open(f"{url}@paper")["train"], X[1:], Y[1:])
+
+
+def test_versions_open_in_an_object_store(edited, s3_options, tmp_path):
+    import s3fs
+
+    url = f"s3://{BUCKET}/{tmp_path.name}/digits.zarr"
+    for suffix in ("", ".versions"):
+        s3fs.S3FileSystem(**s3_options).put(f"{edited}{suffix}", url + suffix, recursive=True)
+    for version, first in ((1, 0), (3, 1), ("paper", 1)):
+        opened = mnist_store.open(f"{url}@{version}", storage_options=s3_options)
+        assert_holds(opened["train"], X[first:], Y[first:])
+
+
+@pytest.mark.parametrize("version", ["", "@1"])
+def test_a_reader_at_a_url_keeps_its_version(archive, web, version):
+    if version:
+        relabel(archive, 0, 50)
+    reader = mnist_store.open(f"{web.url}/digits.zarr{version}")["train"]
+    pickled, _ = pickle.dumps(reader), reader[0]
+    drop_first_row(archive)
+    assert_holds(reader, X, Y)
+    assert_holds(pickle.loads(pickled), X, Y)
+
+
+@needs_posix
+def test_files_that_are_relative_links_are_edited_and_their_targets_left_alone(archive, tmp_path):
+    put(archive / "NOTES.md", b"remarks")
+    for number, path in enumerate(list(filter(Path.is_file, archive.rglob("*")))):
+        path.rename(blob := put(tmp_path / f"blobs/{number}", b""))
+        path.symlink_to(os.path.relpath(blob, path.parent))
+    before = tree(tmp_path / "blobs")
+    relabel(archive, 0, 50), drop_first_row(archive)
+    assert tree(tmp_path / "blobs") == before
+    shutil.rmtree(tmp_path / "blobs")
+    history(archive).restore(1)
+    assert_holds(mnist_store.open(archive)["train"], X, Y)
+    assert (archive / "NOTES.md").read_bytes() == b"remarks"
+
+
+@needs_posix
+def test_a_split_that_is_a_link_to_a_folder_is_edited(archive, tmp_path):
+    (archive / "train").rename(tmp_path / "elsewhere")
+    (archive / "train").symlink_to("../elsewhere")
+    drop_first_row(archive)
+    assert_holds(mnist_store.open(f"{archive}@1")["train"], X, Y)
+
+
+@needs_posix
+def test_a_past_whose_disk_is_away_stops_an_edit_before_it_changes_anything(archive, tmp_path):
+    Path(f"{archive}.versions").symlink_to(tmp_path / "disk")
+    before = tree(archive)
+    with pytest.raises(FileNotFoundError, match="Attach that disk"):
+        drop_first_row(archive)
+    assert tree(archive) == before
+    (tmp_path / "disk").mkdir()
+    drop_first_row(archive)
+    assert_holds(mnist_store.open(f"{archive}@1")["train"], X, Y)
+
+
+@needs_fork
+def test_an_edit_in_a_lower_layer_survives_a_kill_at_any_point(tmp_path, monkeypatch):
+    """As overlayfs has it, the folder that was in the image cannot be renamed."""
+    rename = Path.rename
+
+    def layered(path, target):
+        if path.name == "a.zarr":
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", layered)
+    monkeypatch.setattr(atomic, "_exchange", lambda first, second: False)
+    for moment in count(0, 3):
+        path = tmp_path / f"{moment}/a.zarr"
+        mnist_store.convert(mnist_store.Dataset.from_arrays(X[:5], Y[:5]), path)
+        was_killed = killed_at(moment, lambda path=path: drop_first_row(path))
+        for _ in range(2):
+            rows = len(present := mnist_store.open(path)["train"])
+            assert_holds(present, X[5 - rows : 5], Y[5 - rows : 5])
+            assert_holds(mnist_store.open(f"{path}@1")["train"], X[:5], Y[:5])
+            drop_first_row(path)
+        if not was_killed:
+            assert moment > 30 and numbers(path) == [1, 2, 3, 4]
+            break
+
+
+def readable_by_others(path):
+    mode = path.stat().st_mode
+    if path.is_file():
+        return [path] if mode & stat.S_IROTH else []
+    children = path.iterdir() if mode & stat.S_IXOTH else ()
+    return [found for child in children for found in readable_by_others(child)]
+
+
+@needs_posix
+@pytest.mark.parametrize("closed", ["", "train", "train/images/c/2/0/0"])
+def test_the_past_is_closed_to_whoever_the_archive_is_closed_to(archive, closed):
+    for path in (archive, *archive.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    history(archive).tag(1, "paper")
+    assert readable_by_others(Path(f"{archive}.versions"))
+    (archive / closed).chmod(0o700)
+    relabel(archive, 0, 50)
+    assert not readable_by_others(Path(f"{archive}.versions"))
+
+
+@needs_posix
+def test_a_private_file_stays_private_in_the_past_and_when_it_is_restored(archive):
+    put(archive / "keys/secret", b"private").parent.chmod(0o700)
+    relabel(archive, 0, 50)
+    shutil.rmtree(archive / "keys")
+    history(archive).restore(1)
+    assert (archive / "keys/secret").read_bytes() == b"private"
+    for folder in (archive, Path(f"{archive}.versions")):
+        assert b"private" not in map(Path.read_bytes, readable_by_others(folder))
