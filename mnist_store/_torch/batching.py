@@ -13,6 +13,8 @@ from torch.utils import data
 from mnist_store._rows.base import Indices
 from mnist_store._torch.segments import Segment, run_many
 
+_SEQUENCES = list, tuple, range, np.ndarray, torch.Tensor
+
 
 class Selection(NamedTuple):
     """Some samples, before any draw has been made for them."""
@@ -66,6 +68,8 @@ class Batchable:
 
 def plain_rows(indices: Sequence[int], length: int) -> Indices | None:
     """A sampler's batch, if it is all numbers of rows. This takes a third of NumPy's time."""
+    if not isinstance(indices, _SEQUENCES):  # a set, or a generator that can be read only once
+        return None
     try:
         rows = np.frombuffer(array("Q", indices), np.uint64)
     except (OverflowError, TypeError):

@@ -6,6 +6,7 @@ import torch
 from torchvision import transforms
 from torchvision.transforms import v2
 
+from mnist_store._torch.aliases import DropIn
 from mnist_store._torch.explanation import listing
 from mnist_store._torch.runner import Runner
 from mnist_store._torch.watches import is_unchanged
@@ -20,12 +21,19 @@ def _runner_of(compose: Any) -> Runner:
     return runner
 
 
+def _without_runner(state: Any) -> Any:
+    """Hugging Face's caches go by a hash of the pickle, which use must therefore not change."""
+    if not isinstance(state, dict):
+        return state
+    return {key: value for key, value in state.items() if key != "_runner"}
+
+
 def _text(compose: Any) -> str:
     lines = "".join(f"    {line}\n" for line in listing(_runner_of(compose)))
     return f"{type(compose).__name__}(\n{lines})"
 
 
-class Compose(transforms.Compose):
+class Compose(DropIn, transforms.Compose):
     """torchvision's `Compose`, with the same results and draws. Its stock steps run in C.
 
     `print` says which do, and why any does not. Your own steps are called as ever.
@@ -42,13 +50,18 @@ class Compose(transforms.Compose):
     """
 
     def __call__(self, img: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return super().__call__(img)
         return _runner_of(self).run(img)
+
+    def __getstate__(self) -> Any:
+        return _without_runner(super().__getstate__())
 
     def __repr__(self) -> str:
         return _text(self)
 
 
-class ComposeV2(v2.Compose):
+class ComposeV2(DropIn, v2.Compose):
     """torchvision's `v2.Compose`, with the same results and draws. Its stock steps run in C.
 
     That holds for one image. With masks, boxes or a batch, torchvision does the work.
@@ -65,6 +78,9 @@ class ComposeV2(v2.Compose):
         if len(inputs) != 1 or torch.compiler.is_compiling():
             return super().forward(*inputs)
         return _runner_of(self).run(inputs[0])
+
+    def __getstate__(self) -> Any:
+        return _without_runner(super().__getstate__())
 
     def __repr__(self) -> str:
         return _text(self)

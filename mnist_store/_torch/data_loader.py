@@ -12,13 +12,14 @@ from torch.utils import data
 from torch.utils.data._utils import collate
 
 from mnist_store._rows.base import Indices
+from mnist_store._torch.aliases import DropIn
 from mnist_store._torch.batching import Batchable, Selection, plain_rows
 from mnist_store._torch.steps.settings import home_of
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class DataLoader(data.DataLoader[T_co]):
+class DataLoader(DropIn, data.DataLoader[T_co]):
     """PyTorch's `DataLoader`, with its arguments and its batches.
 
     It makes each batch in one call to C, and no sample by itself, if nothing else would touch the

@@ -165,7 +165,7 @@ class TorchDataset(Batchable, data.Dataset[Any]):
     @WholeBatches
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         if (rows := plain_rows(indices, length := len(self))) is None:
-            rows = row_numbers(np.array(indices), length)
+            rows = row_numbers(np.array(list(indices)), length)
         return self._samples(self._read(rows))
 
     def _has_stock_items(self) -> bool:

@@ -9,13 +9,13 @@ import random
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.overrides import TorchFunctionMode
 
 from mnist_store._base.errors import warn
 from mnist_store._torch.segments import Segment, source_of
@@ -27,8 +27,12 @@ from mnist_store._torch.watches import Watches
 DIFFERS = "the installed torchvision gives other results"
 _HEIGHT, _WIDTH = 20, 26
 _DRAWS, _POLICY_DRAWS = 6, 48
-# Another thread that draws meanwhile spoils a comparison.
+# Another thread that draws from Python's generator meanwhile spoils a comparison.
 _TRIES = 3
+_DRAWING_FUNCTIONS = {
+    *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.multinomial, torch.bernoulli),
+    *(torch.Tensor.uniform_, torch.Tensor.normal_, torch.Tensor.random_, torch.Tensor.bernoulli_),
+}
 _POLICIES = "AutoAugment", "RandAugment", "TrivialAugmentWide"
 _CONTAINERS = "RandomApply", "RandomChoice", "RandomOrder"
 # Round amounts put many pixels right on the edge between two results.
@@ -59,6 +63,9 @@ _EXAMPLES: dict[str, list[dict[str, Any]]] = {
     "ToDtype": [{"scale": True}],
 }
 
+_Generator = tuple[Callable[[], Any], Callable[[Any], Any]]
+"""What gets its state, and what sets it."""
+
 _lock = threading.RLock()
 _verdicts: dict[Variant, bool] = {}
 _warned_of: set[type] = set()
@@ -76,8 +83,7 @@ if hasattr(os, "register_at_fork"):
 def agrees(variant: Variant) -> bool:
     with _lock:
         if variant not in _verdicts:
-            with _generators_kept():
-                _verdicts[variant] = any(_compared(variant) for _ in range(_TRIES))
+            _verdicts[variant] = any(_compared(variant) for _ in range(_TRIES))
     if not _verdicts[variant]:
         warn_once(variant.kind)
     return _verdicts[variant]
@@ -92,14 +98,15 @@ def warn_once(kind: type) -> None:
         )
 
 
-@contextmanager
-def _generators_kept() -> Iterator[None]:
-    states = torch.default_generator.get_state(), random.getstate()
-    try:
-        yield
-    finally:
-        torch.default_generator.set_state(states[0])
-        random.setstate(states[1])
+class _OwnGenerator(TorchFunctionMode):
+    """Has this thread draw from a generator of ours, since others may be using PyTorch's."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        self._generator = generator
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        own = {"generator": self._generator} if func in _DRAWING_FUNCTIONS else {}
+        return func(*args, **own | (kwargs or {}))
 
 
 def _compared(variant: Variant) -> bool:
@@ -123,20 +130,38 @@ def _examples(variant: Variant) -> list[Any]:
 def _behaves_alike(step: Any, form: Form, name: str) -> bool:
     ((_, settings),) = read_steps([step], Watches.none())
     node = compile_step(settings, form)
-    segment, image = Segment(node, 1), _example_image(form)
-    source = source_of(image, form.kind)
+    generator, image = torch.Generator(), _example_image(form)
+    segment, source = Segment(node, 1, generator), source_of(image, form.kind)
     draws = _POLICY_DRAWS if name in _POLICIES else _DRAWS
-    expected, expected_states = _outcomes(lambda: step(image), draws)
-    found, found_states = _outcomes(lambda: segment.run(source), draws)
+    shared = _shared_generators(step, name)
+    expected, expected_states = _outcomes(lambda: step(image), draws, generator, shared)
+    found, found_states = _outcomes(lambda: segment.run(source), draws, generator, shared)
     pairs = zip(found, expected, strict=True)
     return found_states == expected_states and all(_is_same(*pair, node.is_exact) for pair in pairs)
 
 
-def _outcomes(transform: Callable[[], Any], count: int) -> tuple[list[Any], Any]:
-    torch.default_generator.manual_seed(1)
-    random.seed(1)
-    images = [transform() for _ in range(count)]
-    return images, (torch.default_generator.get_state().numpy().tobytes(), random.getstate())
+def _shared_generators(step: Any, name: str) -> list[_Generator]:
+    """The global ones to compare too. Beside other threads, only one that the step must use."""
+    pythons = random.getstate, random.setstate
+    if threading.active_count() == 1:
+        return [pythons, (torch.get_rng_state, torch.set_rng_state)]
+    is_v1 = ".v2." not in type(step).__module__
+    return [pythons] if is_v1 and name in ("RandomChoice", "RandomOrder") else []
+
+
+def _outcomes(
+    transform: Callable[[], Any], count: int, generator: torch.Generator, shared: list[_Generator]
+) -> tuple[list[Any], list[Any]]:
+    """The images, and the generators' states after them. The shared ones are then put back."""
+    before = [get_state() for get_state, _ in shared]
+    try:
+        with _OwnGenerator(generator.manual_seed(1)):
+            images = [transform() for _ in range(count)]
+        states = [generator.get_state(), *(get_state() for get_state, _ in shared)]
+    finally:
+        for (_, set_state), state in zip(shared, before, strict=True):
+            set_state(state)
+    return images, [own.numpy().tobytes() if torch.is_tensor(own) else own for own in states]
 
 
 def _is_same(found: Any, expected: Any, is_exact: bool) -> bool:

@@ -13,6 +13,7 @@ from torchvision.datasets import folder
 
 from mnist_store._rows.base import Indices
 from mnist_store._torch import picture_cache
+from mnist_store._torch.aliases import DropIn
 from mnist_store._torch.batching import Batchable, Selection
 from mnist_store._torch.explanation import summary
 from mnist_store._torch.picture_cache import Decoded, PictureCache
@@ -23,7 +24,7 @@ _SAMPLED_FILES = 8
 _DEFAULT_LOADER, _PIL_LOADER = folder.default_loader, folder.pil_loader
 
 
-class ImageFolder(Batchable, datasets.ImageFolder):
+class ImageFolder(Batchable, DropIn, datasets.ImageFolder):
     """torchvision's `ImageFolder`, with its arguments, attributes, order and pixels.
 
     Pictures of up to 128x128 pixels are decoded once, into the cache, and again if their files

@@ -10,8 +10,12 @@ from mnist_store._torch.steps.compiler import MAGNIFIED, compile_step, keeps_err
 from mnist_store._torch.steps.nodes import Form, Node, UnmatchedError, sequence
 from mnist_store._torch.steps.settings import Other, Stock
 
-# Where images come in more sizes than this, the rest go to torchvision until they have one size.
-_MOST_FORMS = 64
+# Each size of image takes nodes of its own: a few for a resize, and a thousand for a policy. Once a
+# step has so many, images of yet other sizes go to torchvision until they have one size.
+_MOST_NODES = 2**15
+# From a larger picture, Pillow crops or flips in less time than it takes to get the pixels back.
+_MOST_MOVED_AREA = 128 * 128
+_MOVES = "CenterCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip"
 
 
 class Plan:
@@ -21,20 +25,30 @@ class Plan:
         self.steps = steps
         self.segments: list[dict[Any, Segment | None]] = [{} for _ in steps]
         """At each place, by the form of the image that arrives there."""
+        self._node_counts = [0] * len(steps)
 
     def segment_at(self, place: int, form: tuple[Any, ...]) -> Segment | None:
         """The longest from this place on, or `None` if the step there is to be called."""
         known = self.segments[place]
         if form not in known:
             given = Form(*form)
-            if len(known) >= _MOST_FORMS or not is_readable(given):
+            if self._node_counts[place] >= _MOST_NODES or not is_readable(given):
                 return None
             nodes, _ = self.compiled(place, given)
+            self._node_counts[place] += 1 + sum(node.size for node in nodes)
             known[form] = Segment(sequence(given, nodes), place + len(nodes)) if nodes else None
         return known[form]
 
     def compiled(self, start: int, form: Form) -> tuple[list[Node], str]:
         """The nodes of as many steps as C can run from `start`, and why it cannot run the next."""
+        nodes, reason = self._matched(start, form)
+        is_large = form.kind == "picture" and form.height * form.width > _MOST_MOVED_AREA
+        names = {variant.name for node in nodes for variant in node.uses}
+        if is_large and names and names.issubset(_MOVES):
+            return [], "Pillow is quicker at only cropping or flipping so large a picture"
+        return nodes, reason
+
+    def _matched(self, start: int, form: Form) -> tuple[list[Node], str]:
         nodes: list[Node] = []
         try:
             require(is_readable(form), f"the image has over {MOST_AREA:,} pixels, or odd channels")

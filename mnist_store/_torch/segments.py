@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from torch.autograd import forward_ad
 
 from mnist_store import _kernel
 from mnist_store._base.threads import cores
@@ -27,7 +28,8 @@ _transform_one: Any = getattr(_kernel.native, "transform_one", None)
 class Segment:
     """A source is what `compose/calls.h` reads: an array of images, bytes, or one tensor."""
 
-    def __init__(self, node: Node, stop: int) -> None:
+    def __init__(self, node: Node, stop: int, generator: torch.Generator = _GENERATOR) -> None:
+        self._generator = generator
         self.handle, self.made, self.stop = node.handle, node.made, stop
         self.makes_tensor = self.made.is_tensor
         self.shape = self.made.channels, self.made.height, self.made.width
@@ -39,9 +41,9 @@ class Segment:
     def run(self, source: Any, row: int = 0) -> Any:
         """One image, in memory of its own."""
         if not self.makes_tensor:
-            pixels = _transform_one(self.handle, source, row, _GENERATOR, None)
+            pixels = _transform_one(self.handle, source, row, self._generator, None)
             return Image.frombytes(_MODES[self.shape[0]], self.shape[:0:-1], pixels)
-        image = _transform_one(self.handle, source, row, _GENERATOR, self.empty(*self.shape))
+        image = _transform_one(self.handle, source, row, self._generator, self.empty(*self.shape))
         return image if self._subclass is None else image.as_subclass(self._subclass)
 
     def samples(self, batch: torch.Tensor) -> Sequence[torch.Tensor]:
@@ -100,6 +102,8 @@ def _tensor_form(kind: str, image: torch.Tensor) -> tuple[Any, ...] | None:
         return None
     if image.requires_grad or image.is_nested or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call,unused-ignore]
         return None
+    if forward_ad._current_level >= 0:  # it may carry a tangent
+        return None
     try:
         image.data_ptr()
     except RuntimeError:  # it is sparse, or inside `vmap`
@@ -116,7 +120,14 @@ def source_of(image: Any, kind: str) -> Any:
         return _pixels_of(image)
     if kind == "array":
         return channels_last(image[np.newaxis])
-    return (image.as_subclass(torch.Tensor) if kind == "tv_image" else image).contiguous()
+    tensor = image.as_subclass(torch.Tensor) if kind == "tv_image" else image
+    if tensor.is_contiguous():
+        return tensor
+    # Decoded bytes have their channels last, and C reorders them much faster than PyTorch.
+    # `numpy()` would leave the caller's tensor unable to be resized.
+    if tensor.dtype is torch.uint8:
+        return np.from_dlpack(tensor).transpose(1, 2, 0)[np.newaxis]
+    return tensor.contiguous()
 
 
 def _pixels_of(picture: Any) -> Any:

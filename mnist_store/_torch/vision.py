@@ -14,6 +14,7 @@ from mnist_store._catalog import catalog, downloads
 from mnist_store._rows.base import Array
 from mnist_store._storage import atomic, containers
 from mnist_store._storage.entry import Entry
+from mnist_store._torch.aliases import DropIn
 from mnist_store._torch.in_memory import InMemory
 
 
@@ -92,7 +93,7 @@ class _Idx(InMemory):
         return torch.from_numpy(private), torch.from_numpy(np.array(checked.labels, np.int64))
 
 
-class MNIST(_Idx, datasets.MNIST):
+class MNIST(_Idx, DropIn, datasets.MNIST):
     """torchvision's `MNIST`, with its arguments, attributes and hooks.
 
     `data` is mapped, and you may assign or change it, which never touches the files. `repr` says
@@ -107,7 +108,7 @@ class MNIST(_Idx, datasets.MNIST):
     _catalog_name = "mnist"
 
 
-class FashionMNIST(_Idx, datasets.FashionMNIST):
+class FashionMNIST(_Idx, DropIn, datasets.FashionMNIST):
     """torchvision's `FashionMNIST`. See `MNIST`.
 
     >>> mnist_store.torch.FashionMNIST.classes[9]
@@ -117,7 +118,7 @@ class FashionMNIST(_Idx, datasets.FashionMNIST):
     _catalog_name = "fashion-mnist"
 
 
-class KMNIST(_Idx, datasets.KMNIST):
+class KMNIST(_Idx, DropIn, datasets.KMNIST):
     """torchvision's `KMNIST`. See `MNIST`.
 
     >>> mnist_store.torch.KMNIST.classes[:3]
@@ -127,7 +128,7 @@ class KMNIST(_Idx, datasets.KMNIST):
     _catalog_name = "kmnist"
 
 
-class EMNIST(_Idx, datasets.EMNIST):
+class EMNIST(_Idx, DropIn, datasets.EMNIST):
     """torchvision's `EMNIST`. As there, the pictures lie on their sides. See `MNIST`.
 
     >>> mnist_store.torch.EMNIST.splits
@@ -146,7 +147,7 @@ class EMNIST(_Idx, datasets.EMNIST):
         return Entry(str(folder / item.downloads[0].name), f"gzip/{path.name}.gz")
 
 
-class QMNIST(InMemory, datasets.QMNIST):
+class QMNIST(InMemory, DropIn, datasets.QMNIST):
     """torchvision's `QMNIST`, loaded by torchvision, with batches as for `MNIST`.
 
     >>> sorted(mnist_store.torch.QMNIST.subsets)
@@ -157,7 +158,7 @@ class QMNIST(InMemory, datasets.QMNIST):
         return int(self.targets[row][0]) if self.compat else self.targets[row]
 
 
-class USPS(InMemory, datasets.USPS):
+class USPS(InMemory, DropIn, datasets.USPS):
     """torchvision's `USPS`, loaded by torchvision, with batches as for `MNIST`.
 
     >>> sorted(mnist_store.torch.USPS.split_list)
@@ -165,7 +166,7 @@ class USPS(InMemory, datasets.USPS):
     """
 
 
-class SVHN(InMemory, datasets.SVHN):
+class SVHN(InMemory, DropIn, datasets.SVHN):
     """torchvision's `SVHN`, loaded by torchvision, with batches as for `MNIST`.
 
     >>> sorted(mnist_store.torch.SVHN.split_list)
@@ -215,7 +216,7 @@ class _Cifar(InMemory):
             _unpack(self._catalog_name, self.mirrors, paths, member)
 
 
-class CIFAR10(_Cifar, datasets.CIFAR10):
+class CIFAR10(_Cifar, DropIn, datasets.CIFAR10):
     """torchvision's `CIFAR10`. See `MNIST`.
 
     >>> mnist_store.torch.CIFAR10.base_folder
@@ -225,7 +226,7 @@ class CIFAR10(_Cifar, datasets.CIFAR10):
     _catalog_name = "cifar-10"
 
 
-class CIFAR100(_Cifar, datasets.CIFAR100):
+class CIFAR100(_Cifar, DropIn, datasets.CIFAR100):
     """torchvision's `CIFAR100`, with the fine labels. See `MNIST`.
 
     >>> mnist_store.torch.CIFAR100.base_folder

@@ -2,6 +2,8 @@
 
 import torchvision.datasets as _theirs
 from torchvision.datasets import *  # noqa: F403
+from torchvision.datasets import samplers as samplers
+from torchvision.datasets import utils as utils
 
 from mnist_store._torch.aliases import stand_for as _stand_for
 from mnist_store._torch.image_folder import ImageFolder as ImageFolder

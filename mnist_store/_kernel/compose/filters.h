@@ -108,15 +108,23 @@ INLINE void filter_as_floats(const void *in, void *out, const Node *node, ptrdif
                              const Scratch *scratch)
 {
     const Filter *filter = &scratch->filter;
-    const Size from = node->given.size, to = node->made.size, between = {filter->box.height, to.width};
+    const Size from = node->given.size, to = node->made.size, box = filter->box;
+    float *between = scratch->floats[2];
     const float *planes = as_floats(in, node->given, scratch->floats[0]);
     float *result = node->made.is_float ? out : scratch->floats[1];
     for (ptrdiff_t c = 0; c < node->given.channels; c++) {
         const float *corner = planes + c * area_of(from) + top * from.width + left;
-        mix_float_columns(corner, from.width, scratch->floats[2], between, filter->taps[1],
-                          filter->weights[1], filter->counts[1]);
-        mix_float_rows(scratch->floats[2], to.width, result + c * area_of(to), to, filter->taps[0],
-                       filter->weights[0], filter->counts[0]);
+        float *plane = result + c * area_of(to);
+        /* The pass across is the slow one, so it comes when there are fewer rows. */
+        if (to.height < box.height) {
+            mix_float_rows(corner, from.width, between, (Size){to.height, box.width}, filter->taps[0],
+                           filter->weights[0], filter->counts[0]);
+            mix_float_columns(between, box.width, plane, to, filter->taps[1], filter->weights[1], filter->counts[1]);
+        } else {
+            mix_float_columns(corner, from.width, between, (Size){box.height, to.width}, filter->taps[1],
+                              filter->weights[1], filter->counts[1]);
+            mix_float_rows(between, to.width, plane, to, filter->taps[0], filter->weights[0], filter->counts[0]);
+        }
     }
     if (!node->made.is_float)
         round_to_bytes(result, out, values_of(node->made));

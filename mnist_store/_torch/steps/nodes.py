@@ -84,6 +84,8 @@ class Node(NamedTuple):
     """Whether it gives torchvision's values to the bit. If not, they are within a grey level."""
     uses: frozenset[Any]
     """The kinds of stock step in it, which are checked before it runs."""
+    size: int
+    """How many nodes it has, itself included."""
 
 
 def node(
@@ -112,7 +114,8 @@ def node(
         kind, mode, flags, *forms, tuple(numbers), tuple(fill), handles, tuple(callbacks)
     )
     is_exact = is_exact and all(child.is_exact for child in children)
-    return Node(handle, made, is_exact, frozenset().union(*(child.uses for child in children)))
+    uses = frozenset[Any]().union(*(child.uses for child in children))
+    return Node(handle, made, is_exact, uses, 1 + sum(child.size for child in children))
 
 
 def sequence(given: Form, children: Sequence[Node] = ()) -> Node:

@@ -64,7 +64,7 @@ def stock_name(step: object) -> str | None:
         return "Identity"
     is_theirs = kind.__module__.startswith("torchvision.transforms.")
     if is_theirs and getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind:
-        return kind.__name__
+        return str(kind.__name__)
     return None
 
 
@@ -103,7 +103,8 @@ def _read(step: Any, watches: Watches, depth: int) -> Stock | Other:
     kind, state = type(step), vars(step)
     found = _class_of(step)
     watches.attributes.extend(found.watches.attributes)
-    own = {key: value for key, value in state.items() if key not in _MODULE_STATE}
+    # Another thread may add to the state meanwhile.
+    own = {key: value for key, value in state.copy().items() if key not in _MODULE_STATE}
     watches.add_dict(state, own)
     if found.is_patched:
         return Other("its class has been changed", kind)
@@ -112,6 +113,8 @@ def _read(step: Any, watches: Watches, depth: int) -> Stock | Other:
     own.pop("_runner", None)
     if any(hasattr(kind, key) for key in own):
         return Other("a method or a table of its class is replaced on it")
+    if isinstance(own.get("fill"), np.generic | np.ndarray):
+        return Other("its fill is NumPy's, which torchvision reads otherwise than a plain number")
     try:
         children: tuple[Stock | Other, ...] = ()
         if name == SEQUENCE or name in ("RandomApply", "RandomChoice", "RandomOrder"):
@@ -178,6 +181,8 @@ def _frozen(value: Any, watches: Watches) -> Any:
         return _frozen(value["others"], watches)
     if isinstance(value, np.generic):
         return value.item()
+    if kind is torch.Tensor and watches.add_attribute(value, "requires_grad"):
+        raise TypeError("it has a setting that needs a gradient")
     if kind in (np.ndarray, torch.Tensor) and np.prod(value.shape) <= _MOST_VALUES:
         return _frozen(watches.add_call(value.tolist), Watches.none())
     raise TypeError(f"it has a setting of type {kind.__name__}")

@@ -1,4 +1,4 @@
-"""Every name of `torchvision.transforms.functional`, unchanged."""
+"""For type checkers. A program that imports this gets `torchvision.transforms.functional`."""
 
 import torchvision.transforms.functional as _theirs
 from torchvision.transforms.functional import *  # noqa: F403

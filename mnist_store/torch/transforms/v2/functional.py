@@ -1,4 +1,4 @@
-"""Every name of `torchvision.transforms.v2.functional`, unchanged."""
+"""For type checkers. A program that imports this gets `torchvision.transforms.v2.functional`."""
 
 import torchvision.transforms.v2.functional as _theirs
 from torchvision.transforms.v2.functional import *  # noqa: F403
