@@ -45,6 +45,8 @@ class World:
         """Numbers that must not open, and those that another program may have spoilt."""
         self.readers, self.copies, self.steps = [], [], []
         self.moment = None
+        self.unrecorded = set()
+        """Numbers that the past has not yet heard of. They are lost with the present."""
 
     def fresh_name(self, kind):
         return f"{kind}{len(self.steps)}"
@@ -64,10 +66,13 @@ class World:
             return
         if self.present:
             self.versions[self.number] = self.present
-        highest, self.present = max(self.versions), state
+        self.unrecorded.clear()
+        highest, self.present = max(self.versions, default=0), state
         self.number = history(self.path)[-1].number
         assert self.number > highest
-        assert self.number == highest + 1 or "kill" in self.steps
+        assert self.number == highest + 1 or {"kill", "put_back_older", "put_back_newer"} & {
+            *self.steps
+        }
         self.versions[self.number] = state
 
     def _has_another_present_than(self, before):
@@ -124,6 +129,7 @@ class World:
         is_done = self.do(lambda: history(self.path).tag(number, name))
         if is_done or any(name in version.tags for version in history(self.path)):
             self.tags[name] = number, self.versions[number]
+            self.unrecorded -= {number}
 
     def untag(self):
         if self.tags:
@@ -154,7 +160,8 @@ class World:
             if number in self.versions:
                 assert_same_rows(self.versions[number], self.present)
             else:
-                assert number > max(self.versions)
+                assert number > max(self.versions, default=0)
+                self.unrecorded.add(number)
             self.number = number
         self.versions[number] = self.present
         self.at_risk.discard(number)
@@ -216,7 +223,11 @@ class World:
         self._note_number()
 
     def _spoil(self):
+        for number in self.unrecorded:
+            del self.versions[number]
+        self.readers = [reader for reader in self.readers if reader[0] in self.versions]
         self.at_risk |= self.versions.keys()
+        self.unrecorded.clear()
 
     def destroy(self):
         """And then come back, by a tag."""
@@ -285,9 +296,22 @@ def assert_same_rows(state, other):
 
 
 WEIGHTS = {
-    "relabel": 4, "drop": 3, "append": 3, "overwrite": 2, "restore": 3, "tag": 3, "untag": 1,
-    "prune": 2, "open_reader": 4, "add_file": 1, "move_both": 1, "back_up": 2, "destroy": 1,
-    "put_back_older": 1, "put_back_newer": 0.5, "take_links_away": 0.5,
+    "relabel": 4,
+    "drop": 3,
+    "append": 3,
+    "overwrite": 2,
+    "restore": 3,
+    "tag": 3,
+    "untag": 1,
+    "prune": 2,
+    "open_reader": 4,
+    "add_file": 1,
+    "move_both": 1,
+    "back_up": 2,
+    "destroy": 1,
+    "put_back_older": 1,
+    "put_back_newer": 0.5,
+    "take_links_away": 0.5,
     "kill": 8 if hasattr(os, "fork") else 0,
 }
 
