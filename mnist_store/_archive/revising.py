@@ -57,7 +57,9 @@ class Revision(Conversion):
         self._nodes = ["", *splits, *(sharding.key for sharding in sources)]
         others = cargo.others_files(folder, root)
         self._absorbed = absorbed
-        self._kept = [key for key in others if not cargo.is_part_of(key, absorbed)]
+        # An older copy that was put back leaves spare shards. The replaced version keeps those.
+        arrays = [*absorbed, *(sharding.key for sharding in root.arrays)]
+        self._kept = [key for key in others if not cargo.is_part_of(key, arrays)]
         self._check_places()
         unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
         super().__init__(splits, sources, unrelated=unrelated)

@@ -150,3 +150,12 @@ def test_an_old_copy_that_cannot_be_removed_neither_fails_nor_blocks(archive, mo
     assert len(mnist_store.open(archive)["train"]) == 100
     cut(archive, 50)
     assert not list(archive.parent.glob(".*"))
+
+
+def test_shards_that_an_older_copy_left_behind_do_not_block_an_append(archive, tmp_path):
+    shutil.copytree(archive, tmp_path / "backup")
+    for _ in range(2):
+        shutil.copytree(tmp_path / "backup", archive, dirs_exist_ok=True)
+        with mnist_store.edit(archive) as splits:
+            splits["train"] = mnist_store.concat([splits["train"]] * 2)
+    assert len(mnist_store.open(archive)["train"].images[:]) == 600
