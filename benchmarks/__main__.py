@@ -3,40 +3,29 @@
 import argparse
 import os
 import tempfile
-from collections.abc import Callable, Iterable
 from itertools import product
 from pathlib import Path
+from pkgutil import resolve_name
 
-from benchmarks import (
-    archives,
-    cleaning,
-    cold,
-    editing,
-    looking,
-    pipelines,
-    recipes,
-    report,
-    scaling,
-    shuffling,
-    tools,
-    warm,
-)
+from benchmarks import report
 from benchmarks.data import Data
-from benchmarks.race import Result
 
 DOCS = Path(__file__).parent.parent / "docs"
 GROUPS = {
-    "warm": warm.results,
-    "recipes": recipes.results,
-    "pipelines": pipelines.results,
-    "cleaning": cleaning.results,
-    "zarr": archives.results,
-    "shuffling": shuffling.results,
-    "editing": editing.results,
-    "looking": looking.results,
-    "tools": tools.results,
-    "cold": cold.results,
+    "scripts": "scripts:results",  # first, before the peers' imports can change PyTorch
+    "warm": "warm:results",
+    "data-loader": "warm:data_loader",
+    "recipes": "recipes:results",
+    "pipelines": "pipelines:results",
+    "cleaning": "cleaning:results",
+    "zarr": "archives:results",
+    "shuffling": "shuffling:results",
+    "editing": "editing:results",
+    "looking": "looking:results",
+    "tools": "tools:results",
+    "cold": "cold:results",
 }
+"""Each is imported when it runs, so that it needs only its own peers."""
 BY_CONTENT = ("cleaning", "zarr")
 """The groups in which other pixels make a difference."""
 ALL = [*GROUPS, "scaling", "beyond-memory"]
@@ -56,8 +45,8 @@ def main() -> None:
         sets = [Data(n, path, Path(scratch, n)).unpack() for n, path in sources.items() if path]
         results = {data.name: [] for data in sets}
 
-        def run(group: Callable[[Data], Iterable[Result]], data: Data) -> None:
-            for result in group(data):
+        def run(function: str, data: Data) -> None:
+            for result in resolve_name(f"benchmarks.{function}")(data):
                 print(*report.rows(result), sep="\n", flush=True)
                 results[data.name].append(result)
 
@@ -65,9 +54,10 @@ def main() -> None:
             if data is sets[0] or group in BY_CONTENT:
                 run(GROUPS[group], data)
         if "scaling" in chosen:
-            print(*(scaled := list(scaling.table(sets[0]))), sep="\n", flush=True)
+            scaled = list(resolve_name("benchmarks.scaling:table")(sets[0]))
+            print(*scaled, sep="\n", flush=True)
         if "beyond-memory" in chosen:  # last, as the disk is slow for a while after it
-            run(cold.beyond_memory, sets[0])
+            run("cold:beyond_memory", sets[0])
     if not arguments.only:
         (DOCS / "benchmark-results.md").write_text(report.page(results, scaled), encoding="utf-8")
         report.chart(results["MNIST"], DOCS / "images/benchmarks.png")

@@ -1,4 +1,4 @@
-"""torchvision scripts with one import changed, and today's recipes against other libraries."""
+"""Today's recipes against other libraries."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,13 +14,11 @@ from torch.utils.data import DataLoader
 from torchvision import transforms as v1
 
 import mnist_store
-import mnist_store.torch
 from benchmarks.data import MEAN, STD, Data, by_take, normalized
 from benchmarks.race import BATCH, US, Result, race
 from mnist_store import augment
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-_CROP = [v1.RandomCrop(32, padding=4), v1.RandomHorizontalFlip()]
 _FLOATS = [v1.ToTensor(), v1.Normalize(MEAN.tolist(), STD.tolist())]
 _JITTER = v1.RandomApply([v1.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8)
 _SIMCLR = [v1.RandomResizedCrop(32), v1.RandomHorizontalFlip(), _JITTER, v1.RandomGrayscale(0.2)]
@@ -34,15 +32,6 @@ class _Twice:
         return [self.transform(image), self.transform(image)]
 
 
-_SCRIPTS = {
-    "Resize": (v1.Compose([v1.Resize(64), *_FLOATS]), 20),
-    "RandomRotation": (v1.Compose([v1.RandomRotation(10), *_FLOATS]), 20),
-    "crop, flip, RandomErasing": (v1.Compose([*_CROP, *_FLOATS, v1.RandomErasing()]), 20),
-    "AutoAugment": (v1.Compose([*_CROP, v1.AutoAugment(), *_FLOATS]), 20),
-    "SimCLR": (v1.Compose([*_SIMCLR, *_FLOATS]), 20),
-    "a Lambda last": (v1.Compose([*_CROP, *_FLOATS, v1.Lambda(torch.flatten)]), 3),
-    "its own two views": (_Twice(v1.Compose([*_SIMCLR, *_FLOATS])), 3),
-}
 _RECIPES = {
     "TrivialAugmentWide": ([v1.TrivialAugmentWide()], 1),
     "RandAugment": ([v1.RandAugment()], 1),
@@ -54,13 +43,6 @@ def results(data: Data) -> Iterator[Result]:
     digits, labels = (array[:20_480] for array in data.arrays())
     grey = np.pad(digits, ((0, 0), (2, 2), (2, 2)))
     images = np.stack([grey, grey // 2, ~grey], -1)
-    script = partial(_script, images, labels)
-    for name, (transform, floor) in _SCRIPTS.items():
-        kinds = {US: mnist_store.torch.CIFAR10, "torchvision": torchvision.datasets.CIFAR10}
-        loaders = {key: script(kind, transform, 128, 0) for key, kind in kinds.items()}
-        yield _rates(f"A torchvision script: {name}", loaders).against_best(
-            ["torchvision"], floor, None
-        )
     ours = mnist_store.Dataset.from_arrays(images, labels).normalize(MEAN, STD).channels_first()
     for name, (steps, views) in _RECIPES.items():
         theirs = v1.Compose([*steps, *_FLOATS])
@@ -69,24 +51,18 @@ def results(data: Data) -> Iterator[Result]:
         )
         contestants = {
             US: ours.batches(BATCH, shuffle=True, augment=recipe).__iter__,
-            "torchvision, two workers": script(torchvision.datasets.CIFAR10, theirs, BATCH, 2),
+            "torchvision, two workers": _two_workers(images, labels, theirs),
             **_others(name, images, labels, views),
         }
         yield _rates(name, contestants).against_best(contestants.keys() - {US}, 10, 30)
 
 
-def _script(images: Any, labels: Any, kind: Any, transform: Any, size: int, workers: int) -> Any:
+def _two_workers(images: Any, labels: Any, transform: Any) -> Any:
     """Coloured digits stand in for CIFAR's files. torchvision is slow enough for a part of them."""
-    dataset, rows = (
-        kind.__new__(kind),
-        slice(None if "mnist_store" in kind.__module__ else 1024 << 2 * bool(workers)),
-    )
-    vars(dataset).update(
-        data=images[rows], targets=labels[rows].tolist(), transform=transform, target_transform=None
-    )
-    return DataLoader(
-        dataset, size, shuffle=True, num_workers=workers, persistent_workers=workers > 0
-    ).__iter__
+    dataset = torchvision.datasets.CIFAR10.__new__(torchvision.datasets.CIFAR10)
+    dataset.data, dataset.targets = images[:4096], labels[:4096].tolist()
+    dataset.transform, dataset.target_transform = transform, None
+    return DataLoader(dataset, BATCH, shuffle=True, num_workers=2, persistent_workers=True).__iter__
 
 
 def _rates(job: str, contestants: dict[str, Any]) -> Result:
@@ -148,9 +124,7 @@ def _others(recipe: str, images: np.ndarray, labels: np.ndarray, views: int) -> 
                 0
             ]
 
-        found["Albumentations, two workers"] = _script(
-            images, labels, torchvision.datasets.CIFAR10, _Twice(change), BATCH, 2
-        )
+        found["Albumentations, two workers"] = _two_workers(images, labels, _Twice(change))
     if find_spec("nvidia") and find_spec("nvidia.dali"):
         found["DALI on the CPU"] = _dali(recipe, images, labels, views)
     return found

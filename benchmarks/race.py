@@ -5,7 +5,8 @@ import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ def race(
     before: Callable[[], object] = lambda: None,
     calls: int = 1,
     seconds_each: float = 4,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Median seconds of each. A list stands for several settings, of which the best counts."""
     runs = [
@@ -58,14 +60,47 @@ def race(
         for _, run, times in runs:
             if sum(times) < (seconds_each if turn >= 3 else 2 * seconds_each):
                 before()
-                start = time.perf_counter()
+                start = clock()
                 for _ in range(calls):
                     finish(run())
-                times.append(time.perf_counter() - start)
+                times.append(clock() - start)
     return {
         name: min(statistics.median(times) for runner, _, times in runs if runner == name) / calls
         for name in contestants
     }
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For races by CPU time, in which the spinning of PyTorch's idle threads would count."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def rates(
+    contestants: Mapping[str, Callable[[], int]],
+    clock: Callable[[], float],
+    turns: int,
+    before: Callable[[], object] = lambda: None,
+) -> dict[str, float]:
+    """The median count a second of each, for contestants that say how much they have done."""
+    found: dict[str, list[float]] = {name: [] for name in contestants}
+    gc.collect()
+    gc.freeze()
+    for _ in range(turns):
+        for name, run in contestants.items():
+            before()
+            start = clock()
+            count = run()
+            found[name].append(count / (clock() - start))
+    gc.unfreeze()
+    return {name: statistics.median(own) for name, own in found.items()}
 
 
 def exhaust(batches: Iterable[Any]) -> None:

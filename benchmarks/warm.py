@@ -1,5 +1,6 @@
 """Opening, lookups and epochs on IDX files that are in the page cache."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from tensordict import TensorDict
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 import mnist_store
+import mnist_store.torch
 from benchmarks.data import (
     IMAGES,
     LABELS,
@@ -24,8 +26,8 @@ from benchmarks.data import (
     repeated,
     shuffled_indices,
 )
-from benchmarks.race import BATCH, US, Result, exhaust, race, same_rows_as, scaled
-from mnist_store.torch import MNIST, TorchDataset
+from benchmarks.race import BATCH, US, Result, exhaust, one_torch_thread, race, same_rows_as, scaled
+from mnist_store.torch import TorchDataset
 
 HUGGING_FACE = "Hugging Face datasets"
 
@@ -46,8 +48,6 @@ def results(data: Data) -> Iterator[Result]:
         _scaled_lookup,
         _epoch,
         _large_epoch,
-        _data_loader,
-        _drop_in,
     ):
         yield job(data, images, labels)
 
@@ -226,42 +226,29 @@ def _large_epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
     )
 
 
-def _drop_in(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
-    steps = torchvision.transforms
-    transform = steps.Compose([steps.ToTensor(), steps.Normalize((0.1307,), (0.3081,))])
+def data_loader(data: Data) -> Iterator[Result]:
+    """`TorchDataset` under our `DataLoader`, and under PyTorch's."""
+    images, labels = data.arrays()
+    x, y = torch.from_numpy(images), torch.from_numpy(labels).long()
+    mapped = TensorDict({"x": x, "y": y}, [len(y)]).memmap(str(data.root / "loader-tensordict"))
 
-    def epochs(kind: Any, worker_counts: tuple[int, ...]) -> list[Any]:
-        dataset = kind(data.root, transform=transform)
-        return [
-            DataLoader(dataset, 64, shuffle=True, num_workers=n).__iter__ for n in worker_counts
-        ]
+    def epoch(dataset: Any, kind: Any = DataLoader, **options: Any) -> Any:
+        return kind(dataset, BATCH, shuffle=True, **options).__iter__
 
-    expected = torch.from_numpy(images).float().div(255).sub(0.1307).div(0.3081).numpy()
-    contestants = {
-        US: epochs(MNIST, (0,)),
-        "torchvision": epochs(torchvision.datasets.MNIST, (0, 2)),
-    }
-    seconds = race(contestants, same_rows_as(expected, labels), finish=exhaust)
-    return Result(
-        "A torchvision script's epoch, batches of 64",
-        "ms",
-        scaled(seconds, 1e3),
-        {"torchvision": (50, 150)},
-    )
-
-
-def _data_loader(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
-    def epoch(dataset: Any, **options: Any) -> Any:
-        return DataLoader(dataset, BATCH, shuffle=True, **options).__iter__
-
-    in_memory = TensorDataset(torch.from_numpy(images), torch.from_numpy(labels).long())
+    dataset, in_memory = TorchDataset(mnist_store.open(data.folder)["train"]), TensorDataset(x, y)
     sampler = BatchSampler(RandomSampler(in_memory), BATCH, drop_last=False)
-    contestants = {
-        US: epoch(TorchDataset(mnist_store.open(data.folder)["train"])),
+    ours = {
+        "Epoch of a TorchDataset": epoch(dataset, mnist_store.torch.DataLoader),
+        "Epoch of a TorchDataset (PyTorch's DataLoader)": epoch(dataset),
+    }
+    peers = {
         "TensorDataset, BatchSampler": DataLoader(in_memory, None, sampler=sampler).__iter__,
         "TensorDataset": epoch(in_memory),
-        "tensordict": epoch(TensorDict.load_memmap(data.root / "tensordict"), collate_fn=_pair),
+        "tensordict": epoch(mapped, collate_fn=_pair),
     }
-    seconds = race(contestants, same_rows_as(images, labels), finish=exhaust)
-    targets = {"TensorDataset, BatchSampler": (2, 3)}
-    return Result("Epoch under a stock DataLoader", "ms", scaled(seconds, 1e3), targets)
+    with one_torch_thread():
+        same = same_rows_as(images, labels)
+        seconds = race(ours | peers, same, finish=exhaust, clock=time.process_time)
+    for job in ours:
+        figures = {US: seconds[job]} | {peer: seconds[peer] for peer in peers}
+        yield Result(job, "ms", scaled(figures, 1e3), {"TensorDataset, BatchSampler": (2, 3)})
