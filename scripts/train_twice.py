@@ -19,6 +19,8 @@ arguments = parser.parse_args()
 if arguments.epochs < 1:
     parser.error("--epochs must be at least 1")
 
+torch.set_num_threads(1)  # so small a network gains little from more, and on a busy CPU loses much
+
 
 def train(name, root, DataLoader, datasets, transforms):
     torch.manual_seed(arguments.seed)
@@ -48,8 +50,10 @@ def train(name, root, DataLoader, datasets, transforms):
 
 
 with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
-    # Both read these files, which are laid out as torchvision wants them.
-    mnist_store.convert(arguments.source or "catalog:sample", f"{root}/MNIST/raw", to="idx")
+    # Both read these files. torchvision wants a test set too, though nothing here uses it.
+    digits = mnist_store.open(arguments.source or "catalog:sample")["train"]
+    splits = {"train": digits, "test": digits.select(slice(1))}
+    mnist_store.convert(splits, f"{root}/MNIST/raw", to="idx")
     theirs = torch.utils.data.DataLoader, torchvision.datasets, torchvision.transforms
     ours = mnist_store.torch.DataLoader, mnist_store.torch.datasets, mnist_store.torch.transforms
     their_seconds, their_loss = train("torchvision", root, *theirs)

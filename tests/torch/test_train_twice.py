@@ -24,7 +24,9 @@ def losses(monkeypatch, capsys):
         found = re.findall(r"^(\S+): +[\d.]+ s, .* loss (\S+)$", capsys.readouterr().out, re.M)
         return {name: float(loss) for name, loss in found}
 
-    return run
+    threads = torch.get_num_threads()
+    yield run
+    torch.set_num_threads(threads)
 
 
 def test_both_learn_the_sample_to_the_same_loss(losses):
@@ -35,7 +37,7 @@ def test_both_learn_the_sample_to_the_same_loss(losses):
 def test_it_trains_on_the_folder_that_is_named(losses, tmp_path):
     # One class is learned at once, which the sample's ten are not.
     blank = mnist_store.Dataset.from_arrays(np.zeros((512, 28, 28), "u1"), np.full(512, 3))
-    mnist_store.convert({"train": blank, "test": blank}, tmp_path / "blank", to="idx")
+    mnist_store.convert({"train": blank}, tmp_path / "blank", to="idx")
     found = losses(tmp_path / "blank")
     assert found["mnist-store"] == found["torchvision"] < 0.1
 
