@@ -17,7 +17,7 @@ from mnist_store._archive import attributes, cargo, shard
 from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
-from mnist_store._archive.sharding import Sharding, plan
+from mnist_store._archive.sharding import MOST_CHUNKS_PER_SHARD, Sharding, plan
 from mnist_store._archive.writer import Conversion, Draft, Task, compressed
 from mnist_store._base.progress import Advance
 from mnist_store._base.threads import cores
@@ -26,7 +26,7 @@ from mnist_store._rows.composing import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset
 from mnist_store._storage import atomic
-from mnist_store._storage.keyed import Folder, Target
+from mnist_store._storage.keyed import Folder, Request, Target
 from mnist_store._table.table import Splits
 
 _CHUNKS_AT_ONCE = 16
@@ -57,9 +57,11 @@ class Revision(Conversion):
         self._nodes = ["", *splits, *(sharding.key for sharding in sources)]
         others = cargo.others_files(folder, root)
         self._absorbed = absorbed
-        # An older copy that was put back leaves spare shards. The replaced version keeps those.
-        arrays = [*absorbed, *(sharding.key for sharding in root.arrays)]
-        self._kept = [key for key in others if not cargo.is_part_of(key, arrays)]
+        self._kept = [
+            key
+            for key in others
+            if not (cargo.is_part_of(key, absorbed) or self._is_spare_shard(key))
+        ]
         self._check_places()
         unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
         super().__init__(splits, sources, unrelated=unrelated)
@@ -78,6 +80,15 @@ class Revision(Conversion):
         for key in self._kept:
             self._keep(key, new / key)
         return written
+
+    def _is_spare_shard(self, key: str) -> bool:
+        """An older copy that is put back leaves some. The version that is replaced keeps them."""
+        if not cargo.is_part_of(key, [sharding.key for sharding in self._root.arrays]):
+            return False
+        size, longest = self._folder.size(key) or 0, shard.tail_bytes(MOST_CHUNKS_PER_SHARD)
+        end = self._folder.read(Request(key, max(0, size - longest), size)) if size else None
+        lengths = map(shard.tail_bytes, range(1, MOST_CHUNKS_PER_SHARD + 1))
+        return any(end and len(end) >= n and shard.is_tail(end[-n:]) for n in lengths)
 
     def _keep(self, key: str, path: Path) -> None:
         group = f"{key.rpartition('/')[0]}/"

@@ -17,6 +17,7 @@ from mnist_store._torch.batching import Batchable, Selection, plain_rows
 from mnist_store._torch.steps.settings import home_of
 
 T_co = TypeVar("T_co", covariant=True)
+_SAMPLE_TYPES = tuple, list, dict, int, float, str, bytes, torch.Tensor, np.ndarray, np.generic
 
 
 class DataLoader(DropIn, data.DataLoader[T_co]):
@@ -70,7 +71,8 @@ class _Collated(data.Dataset[Any]):
         """A script may change how `default_collate` treats a type, or what `torch.stack` gives."""
         handlers = collate.default_collate_fn_map
         if handlers != self._stock_handlers:
-            if any(home_of(handler) != "torch" for handler in handlers.values()):
+            added = tuple(kind for kind, own in handlers.items() if home_of(own) != "torch")
+            if _could_take_samples(added):
                 return False
             if handlers.get(torch.Tensor) is not collate.collate_tensor_fn:
                 return False
@@ -79,6 +81,13 @@ class _Collated(data.Dataset[Any]):
             self._stock_handlers = dict(handlers)
         return_type = sys.modules.get("torchvision.tv_tensors._torch_function_helpers")
         return not getattr(return_type, "_TORCHFUNCTION_SUBCLASS", False)
+
+
+def _could_take_samples(kinds: Any) -> bool:
+    """Whether a handler for these types matters. tensordict adds some for its own when imported."""
+    if isinstance(kinds, tuple):
+        return any(map(_could_take_samples, kinds))
+    return issubclass(kinds, _SAMPLE_TYPES) or any(issubclass(own, kinds) for own in _SAMPLE_TYPES)
 
 
 def _as_it_is(batch: Any) -> Any:

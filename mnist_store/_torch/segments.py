@@ -17,7 +17,7 @@ from mnist_store._rows.base import Array, Indices
 from mnist_store._torch.steps.nodes import Form, Node
 
 # Pillow crops or shrinks a larger photograph in less time than handing it over would take.
-MOST_AREA = 2**17
+MOST_AREA = 2**19
 _CHANNELS = {"L": 1, "RGB": 3}
 _MODES = {1: "L", 3: "RGB"}
 _LEAST_BYTES_A_THREAD = 2**20

@@ -1,6 +1,7 @@
 """An edit and what it does not own: others' files and arrays, modes, owners."""
 
 import os
+import shutil
 
 import numpy as np
 import pytest

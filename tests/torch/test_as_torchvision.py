@@ -237,3 +237,16 @@ def test_the_first_use_notices_a_draw_that_changes_no_pixel(unchecked, monkeypat
     with pytest.warns(mnist_store.DataWarning, match="RandomHorizontalFlip"):
         found = seeded(ours.transforms.Compose(steps), picture())
     assert_equal(found, seeded(transforms.Compose(steps), picture()))
+
+
+def test_a_collate_handler_for_another_type_leaves_whole_batches_on(monkeypatch):
+    """tensordict adds such handlers when it is imported."""
+    from torch.utils.data._utils.collate import default_collate_fn_map
+
+    from mnist_store.torch import DataLoader, TorchDataset
+
+    monkeypatch.setitem(default_collate_fn_map, type("Other", (), {}), lambda *a, **k: None)
+    dataset = TorchDataset(mnist_store.fetch("sample")["test"])
+    expected = torch.stack([dataset[row][0] for row in range(8)])
+    monkeypatch.setattr(torch, "stack", None)
+    assert torch.equal(next(iter(DataLoader(dataset, 8)))[0], expected)
