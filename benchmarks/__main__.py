@@ -21,6 +21,7 @@ GROUPS = {
     "zarr": "archives:results",
     "shuffling": "shuffling:results",
     "editing": "editing:results",
+    "versions": "versions:results",
     "looking": "looking:results",
     "tools": "tools:results",
     "cold": "cold:results",

@@ -2,10 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import lance
 import numpy as np
@@ -17,6 +19,7 @@ from benchmarks.race import US, Result, race, scaled
 
 _AGAIN = "converting it all again"
 _LANCE = "Lance"
+_LANCE_FLUSHED = "Lance, flushed"
 _FIRST = "the first append to 600,000"
 
 
@@ -34,6 +37,44 @@ def _append(path: Path, added: mnist_store.Dataset) -> mnist_store.Dataset:
 def _remove(archive: Path) -> None:
     shutil.rmtree(archive, ignore_errors=True)
     shutil.rmtree(f"{archive}.versions", ignore_errors=True)
+
+
+def _flushed(folder: Path, change: Callable[[], object]) -> Callable[[], object]:
+    """Lance leaves its new files to the system. This forces them onto the disk, as ours are."""
+
+    def run() -> object:
+        before = {path for inner in folder.iterdir() if inner.is_dir() for path in inner.iterdir()}
+        result = change()
+        after = {path for inner in folder.iterdir() if inner.is_dir() for path in inner.iterdir()}
+        new = after - before
+        for path in (*new, *{path.parent for path in new}):
+            descriptor = os.open(path, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
+        return result
+
+    return run
+
+
+def _unflushed(change: Callable[[], object]) -> Callable[[], object]:
+    """No option of ours does this. It shows what the flushes cost."""
+
+    def run() -> object:
+        with mock.patch("os.fsync", lambda descriptor: None):
+            return change()
+
+    return run
+
+
+def _against_lance(
+    job: str, contestants: dict[str, Any], folder: Path, check: Callable[[Any], None], floor: float
+) -> Iterator[Result]:
+    """As each comes, when only we flush. Then with both flushing, and with neither."""
+    more = {_LANCE_FLUSHED: _flushed(folder, contestants[_LANCE]), "": _unflushed(contestants[US])}
+    figures = scaled(race(contestants | more, check), 1e3)
+    unflushed = {US: figures.pop(""), _LANCE: figures[_LANCE]}
+    yield Result(job, "ms", figures, {_LANCE: (floor, 1)})
+    yield Result(f"{job}, without our flushes", "ms", unflushed, {})
 
 
 def _growth(root: Path, whole: mnist_store.Dataset, added: mnist_store.Dataset) -> Iterator[Result]:
@@ -87,15 +128,15 @@ def results(data: Data) -> Iterator[Result]:
         else:
             length = result.count_rows()
             last = result.take([length - 1])["image"][0].as_py()
-        assert length == len(whole) + 1000 and (last == images[999].ravel()).all()
+        assert length - len(whole) in (1000, 2000) and (last == images[999].ravel()).all()
 
     contestants = {
         US: partial(_append, ours, added),
         _AGAIN: lambda: by_converting(mnist_store.concat([whole, added])),
         _LANCE: lambda: lance.write_dataset(added_table, theirs, mode="append"),
     }
-    seconds = race(contestants, check_append)
-    yield Result("Append 1,000 rows to 600,000", "ms", scaled(seconds, 1e3), {_LANCE: (0.2, 1)})
+    job = "Append 1,000 rows to 600,000"
+    yield from _against_lance(job, contestants, theirs, check_append, 0.2)
 
     rows, values = np.arange(20) * 29_000, (10 + n % 100 for n in count())
     where = f"id IN ({', '.join(map(str, rows))})"
@@ -119,8 +160,7 @@ def results(data: Data) -> Iterator[Result]:
         assert ((result.labels > 9).sum() if is_ours else result.count_rows("label > 9")) == 20
 
     contestants = {US: fix, _AGAIN: lambda: by_converting(fixed(whole)), _LANCE: fix_by_lance}
-    seconds = race(contestants, check_fix)
-    yield Result("Fix 20 labels of 600,000", "ms", scaled(seconds, 1e3), {_LANCE: (0.5, 1)})
+    yield from _against_lance("Fix 20 labels of 600,000", contestants, theirs, check_fix, 0.5)
     for path in (ours, again, theirs):
         _remove(path)
     yield from _growth(data.root, whole, added)
