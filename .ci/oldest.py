@@ -12,5 +12,6 @@ for requirement in (
     *extras["dask"],
     *extras["formats"],
     *extras["remote"],
+    *extras["torch"],
 ):
     print(re.sub(r"(\[.*\])?>=", "==", requirement))

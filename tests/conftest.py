@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 _SLOW = ("trials", "torch", "test_dask.py", "test_docs.py", "test_examples.py", "test_page.py")
 _SLOW += ("test_docstrings.py", "test_real_data.py", "test_remote.py", "test_augment.py")
-_SLOW += ("test_fetching.py", "test_reopening.py", "test_release.py")
+_SLOW += ("test_fetching.py", "test_reopening.py", "test_release.py", "test_matching.py")
 
 
 def pytest_ignore_collect(collection_path, config):

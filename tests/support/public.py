@@ -4,7 +4,16 @@ import importlib
 import importlib.util
 import inspect
 
-MODULES = ["", ".augment", ".compat", *[".torch"] * bool(importlib.util.find_spec("torch"))]
+_HAS_TORCH = all(map(importlib.util.find_spec, ("torch", "torchvision")))
+MODULES = ["", ".augment", ".compat", *[".torch"] * _HAS_TORCH]
+# They have every name of torchvision's modules, and these classes that are nowhere else.
+_LIKE_TORCHVISIONS = {
+    "torch.datasets": [],
+    "torch.transforms": ["Compose"],
+    "torch.transforms.functional": [],
+    "torch.transforms.v2": ["Compose"],
+    "torch.transforms.v2.functional": [],
+}
 
 
 def members(own):
@@ -12,6 +21,12 @@ def members(own):
     kinds = reversed(own.__mro__) if inspect.isclass(own) else ()
     ours = (kind for kind in kinds if kind.__module__.startswith("mnist_store"))
     return {name: member for kind in ours for name, member in vars(kind).items()}
+
+
+def torchvision_modules():
+    """Our modules that stand for torchvision's, by their names below `mnist_store`."""
+    names = _LIKE_TORCHVISIONS if _HAS_TORCH else ()
+    return {name: importlib.import_module(f"mnist_store.{name}") for name in names}
 
 
 def public_callables():
@@ -26,4 +41,6 @@ def public_callables():
                 method = getattr(own, member, None)
                 if member[0] != "_" and (inspect.isfunction(method) or inspect.ismethod(method)):
                     found[f"{title}.{member}"] = method
+    for title, module in torchvision_modules().items():
+        found |= {f"{title}.{name}": getattr(module, name) for name in _LIKE_TORCHVISIONS[title]}
     return found

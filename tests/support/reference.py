@@ -6,7 +6,7 @@ from functools import cached_property
 
 from mnist_store._cli import arguments
 from tests.support.files import REPOSITORY
-from tests.support.public import members, public_callables
+from tests.support.public import members, public_callables, torchvision_modules
 
 PAGE = REPOSITORY / "docs/reference.md"
 INTRODUCTION = """\
@@ -38,6 +38,8 @@ def summary(own):
 
 
 def call(name, own):
+    if inspect.ismodule(own):
+        return name
     if inspect.isclass(own) and "Args:" not in inspect.getdoc(own):
         return name  # users are handed these, and do not make them
     given = inspect.signature(own).parameters.values()
@@ -47,7 +49,7 @@ def call(name, own):
 
 def names():
     sections = {}
-    for name, own in public_callables().items():
+    for name, own in (public_callables() | torchvision_modules()).items():
         module, _, rest = name.partition(".")
         is_inner = module in ("augment", "compat", "torch")
         title = "Classes" if name[0].isupper() else "Functions"

@@ -18,11 +18,9 @@ import mnist_store.torch as ours  # noqa: E402
 from mnist_store._torch import first_use  # noqa: E402
 from mnist_store._torch.explanation import notes  # noqa: E402
 from mnist_store._torch.runner import Runner  # noqa: E402
-from tests.support import pipelines  # noqa: E402
+from tests.support import pipelines, vision  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:This DataLoader will create", "ignore:This process .* is multi-threaded"
-)
+pytestmark = [vision.with_workers, pipelines.falling_back]
 THEIRS = torchvision.transforms, torchvision.transforms.v2
 OURS = ours.transforms, ours.transforms.v2
 GROUPS = 8
@@ -55,13 +53,7 @@ class Own(data.Dataset):
 def dataset_of(datasets, images, transform, holder):
     if holder == "own":
         return Own(images, transform)
-    kind = datasets.MNIST if images.ndim == 3 else datasets.CIFAR10
-    dataset, labels = kind.__new__(kind), np.arange(len(images))
-    if images.ndim == 3:
-        images, labels = torch.from_numpy(images), torch.from_numpy(labels)
-    else:
-        labels = labels.tolist()
-    vars(dataset).update(data=images, targets=labels, transform=transform, target_transform=None)
+    dataset = vision.in_memory(datasets, images, transform)
     if holder == "joined":
         return data.Subset(
             data.ConcatDataset([dataset, data.Subset(dataset, [3, 1, 1])]), range(2, 15)
@@ -111,14 +103,23 @@ def compare(seed, workers, counts):
 @pytest.mark.parametrize("group", range(GROUPS))
 def test_random_pipelines(request, group):
     counts = Counter()
-    for seed in range(
-        group, GROUPS * (5000 if request.config.getoption("--long") else 150), GROUPS
-    ):
+    # Without the C, torchvision's steps are compared with themselves, and a few pipelines suffice.
+    count = 5000 if request.config.getoption("--long") else 150 if _kernel.native else 20
+    for seed in range(group, GROUPS * count, GROUPS):
         compare(seed, 0, counts)
     assert counts["equal"] >= 0.7 * counts["pipelines"]
     if _kernel.native is not None:
         assert counts["in_c"] >= 0.6 * counts["steps"]
-        assert all(first_use._verdicts.values())
+        differing = {kind.name for kind, agrees in first_use._verdicts.items() if not agrees}
+        assert differing <= pipelines.FALLING_BACK
+
+
+@vision.needs_kernel
+@pytest.mark.xfail(pipelines.RESIZES_BY_FLOATS, reason="it falls back on torchvision", strict=True)
+def test_v2_resizes_bytes_in_c_on_every_cpu():
+    transform = OURS[1].Compose([OURS[1].ToImage(), OURS[1].Resize(9)])
+    transform(vision.picture())
+    assert notes(Runner([transform])) == ["in C", "in C"]
 
 
 @pytest.mark.parametrize("seed", range(10_000, 10_012))

@@ -160,13 +160,6 @@ def test_a_wrapper_that_forwards_attributes_is_not_bypassed(tmp_path, folder, tr
         assert labels.tolist() == (train[1][:4] + 100).tolist()
 
 
-def test_torchvisions_steps_get_the_channels_first():
-    flip = pytest.importorskip("torchvision").transforms.RandomHorizontalFlip(1)
-    images = np.arange(2 * 5 * 6 * 3, dtype="u1").reshape(2, 5, 6, 3)
-    found = TorchDataset(mnist_store.Dataset.from_arrays(images), flip)[1]
-    assert found.tolist() == images[1, :, ::-1].transpose(2, 0, 1).tolist()
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("loop", ["validate", "test", "predict"])
 def test_lightnings_other_loops_see_every_row(train, tmp_path, loop, caplog):

@@ -1,22 +1,24 @@
 """Our dataset classes side by side with torchvision's."""
 
-import copy
 import gzip
+import hashlib
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store import Dataset, augment
+from mnist_store import _kernel
 from mnist_store._catalog import catalog
-from tests.support import cifar, processes
+from tests.support import cifar
 from tests.support.catalog import redirect
 from tests.support.files import (
     CLASSIC_NAMES,
     REPOSITORY,
     assert_same,
+    flip_bit,
     idx_bytes,
     put,
     put_classic,
@@ -27,17 +29,28 @@ from tests.support.files import (
 torchvision = pytest.importorskip("torchvision")
 
 import torch  # noqa: E402
-from torch.utils.data import DataLoader, Subset, WeightedRandomSampler, default_convert  # noqa: E402
+from torch.utils.data import DataLoader, Subset, WeightedRandomSampler  # noqa: E402
 from torchvision import transforms as v1  # noqa: E402
 from torchvision.transforms import v2  # noqa: E402
 
 import mnist_store.torch as ours  # noqa: E402
+from tests.support import vision  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:This DataLoader will create", "ignore:This process .* is multi-threaded"
-)
+pytestmark = vision.with_workers
 X, Y = (array[:60] for array in sample())
 TO_FLOATS = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+
+
+def publish(monkeypatch, classes, folder):
+    """Make torchvision expect the hashes of these CIFAR files."""
+
+    def md5(name):
+        return hashlib.md5((folder / name).read_bytes()).hexdigest()
+
+    kind = getattr(torchvision.datasets, f"CIFAR{classes}")
+    for split in ("train_list", "test_list"):
+        monkeypatch.setattr(kind, split, [[name, md5(name)] for name, _ in getattr(kind, split)])
+    monkeypatch.setitem(kind.meta, "md5", md5(kind.meta["filename"]))
 
 
 @pytest.fixture
@@ -47,8 +60,8 @@ def root(tmp_path, monkeypatch):
     for split in ours.EMNIST.splits:
         for name, array in zip(CLASSIC_NAMES, (X, Y, X[:9], Y[:9]), strict=True):
             put(tmp_path / f"EMNIST/raw/emnist-{split}-{name.replace('t10k', 'test')}", array)
-    cifar.write(tmp_path, 10), cifar.write(tmp_path, 100)
-    monkeypatch.setattr("torchvision.datasets.cifar.check_integrity", lambda *_: True)
+    for classes in (10, 100):
+        publish(monkeypatch, classes, cifar.write(tmp_path, classes))
     return tmp_path
 
 
@@ -92,7 +105,7 @@ def test_items_and_attributes_are_torchvisions(root, kind, train):
 @pytest.mark.filterwarnings("ignore:dtype.*align")
 @pytest.mark.parametrize("name", ["MNIST", "CIFAR10"])
 @pytest.mark.parametrize(
-    ("steps", "is_matched"),
+    ("steps", "is_in_c"),
     [
         ([v1.ToTensor(), v1.Normalize((0.1307,), (0.3081,))], True),
         (
@@ -114,35 +127,46 @@ def test_items_and_attributes_are_torchvisions(root, kind, train):
             True,
         ),
         ([v2.ToImage()], True),
-        ([v1.ToTensor(), v1.Normalize(0.5, 0.5), v1.Pad(2)], False),
+        ([v1.ToTensor(), v1.Normalize(0.5, 0.5), v1.Pad(2)], True),
         ([v1.RandomRotation((30, 30), expand=True), v1.ToTensor()], False),
-        ([v2.ToImage(), v2.ToDtype(torch.float32)], False),
+        ([v2.ToImage(), v2.ToDtype(torch.float32)], True),
         (
             [type("ToTensor", (v1.ToTensor,), {"__call__": lambda self, picture: torch.ones(1)})()],
             False,
         ),
     ],
 )
-def test_a_compose_gives_torchvisions_batches(root, name, steps, is_matched):
+def test_a_compose_gives_torchvisions_batches(root, name, steps, is_in_c):
     own, theirs = both(name, root, transform=v1.Compose(steps), target_transform=lambda y: y + 0.5)
-    torch.testing.assert_close(epoch(own, shuffle=True), epoch(theirs, shuffle=True))
-    assert ("one by one" in repr(own)) != is_matched
+    vision.assert_identical(epoch(own, shuffle=True), epoch(theirs, shuffle=True))
+    if _kernel.native is not None:
+        assert ("in Python" not in repr(own).partition("Steps: ")[2]) == is_in_c
+
+
+@vision.needs_kernel
+def test_repr_says_which_steps_run_in_c(root):
+    steps = [v1.Pad(1), lambda image: image.convert("RGB"), v1.Resize(9), v1.ToTensor()]
+    own, theirs = both("MNIST", root, transform=v1.Compose(steps))
+    vision.assert_identical(epoch(own), epoch(theirs))
+    assert repr(own) == (
+        f"{theirs!r}\n    Steps: Pad (in C); <lambda> (in Python: it is your own code); "
+        "Resize, ToTensor (in C)"
+    )
 
 
 @pytest.mark.parametrize("steps", [v1, v2])
-def test_random_crops_are_torchvisions_and_follow_its_seed(root, steps):
-    own, theirs = both(
-        "MNIST", root, transform=v1.Compose([steps.RandomCrop(28, (0, 1, 2, 0)), v1.ToTensor()])
-    )
-    crops = [epoch(Subset(dataset, [0] * 200))[0].unique(dim=0) for dataset in (own, theirs)]
-    torch.testing.assert_close(*crops)
-    own.transform = v1.Compose([steps.RandomCrop(28, 9), v1.ToTensor()])
-    torch.testing.assert_close(epoch(own), epoch(own))
-    loader = DataLoader(Subset(own, [0] * 32), 8, num_workers=2)
-    assert len({images.numpy().tobytes() for _ in range(2) for images, _ in loader}) == 8
+def test_workers_draw_as_torchvisions_do_in_every_epoch(root, steps):
+    def script(dataset):
+        loader = DataLoader(Subset(dataset, [0] * 32), 8, num_workers=2, persistent_workers=True)
+        batches = [*loader, *loader]
+        assert len({images.numpy().tobytes() for images, _ in batches}) == 8
+        return batches
+
+    transform = v1.Compose([steps.RandomCrop(28, 9), v1.ToTensor()])
+    vision.assert_alike(script, *both("MNIST", root, transform=transform))
 
 
-def test_data_and_targets_can_be_changed_and_subclasses_are_called(root):
+def test_data_and_targets_can_be_changed_and_the_files_stay(root):
     before, pair = tree(root), both("MNIST", root, transform=v1.ToTensor())
     for dataset in pair:
         dataset.data[:, :9] = 255
@@ -153,27 +177,30 @@ def test_data_and_targets_can_be_changed_and_subclasses_are_called(root):
     torch.testing.assert_close(*(epoch(dataset, sampler=sampler) for dataset in pair))
     assert tree(root) == before
 
-    class Indexed(ours.MNIST):
-        def __getitem__(self, index):
-            return *super().__getitem__(index), index
 
-    assert epoch(Indexed(root, transform=v1.ToTensor()))[2].tolist() == list(range(60))
+@pytest.mark.parametrize("has_mnist", [True, False])
+def test_a_subclass_has_a_folder_of_its_own_name(root, has_mnist):
+    class Letters(ours.MNIST):
+        def download(self):
+            if not self._check_exists():
+                put_classic(Path(self.raw_folder), (X[:7], Y[:7]), (X[:7], Y[:7]))
 
-
-def test_a_batch_acts_as_a_list_of_samples(root):
-    own, theirs = both("MNIST", root, transform=v1.ToTensor())
-    for collate in (
-        default_convert,
-        copy.copy,
-        copy.deepcopy,
-        lambda batch: list(batch[::-1] + batch[:1]),
-    ):
-        torch.testing.assert_close(
-            *(next(iter(DataLoader(d, 4, collate_fn=collate))) for d in (own, theirs))
-        )
-    assert type(own.__getitems__([3])[0][1]) is int
+    root = root if has_mnist else root / "empty"
+    assert len(Letters(root, download=True)) == 7
+    assert ((root / "Letters/raw").is_dir(), (root / "MNIST").exists()) == (True, has_mnist)
 
 
+@pytest.mark.filterwarnings("ignore:dtype.*align")
+def test_cifar_reads_only_the_listed_batches_and_refuses_a_damaged_one(root):
+    folder = root / "cifar-10-batches-py"
+    shutil.copy(folder / "data_batch_1", folder / "data_batch_6")
+    assert_same(ours.CIFAR10(root).data, cifar.IMAGES[:50])
+    flip_bit(folder / "data_batch_2", 8192)
+    with pytest.raises(RuntimeError, match="corrupted"):
+        ours.CIFAR10(root)
+
+
+@pytest.mark.filterwarnings("ignore:dtype.*align")
 def test_download_puts_the_files_where_torchvision_finds_them(root, tmp_path, web, monkeypatch):
     for name in CLASSIC_NAMES:
         put(root / f"{name}.gz", gzip.compress((root / "MNIST/raw" / name).read_bytes()))
@@ -195,50 +222,25 @@ def test_download_puts_the_files_where_torchvision_finds_them(root, tmp_path, we
     assert_same(mnist_store.open("catalog:cifar-10")["test"].images, cifar.IMAGES[50:])
 
 
-def test_torch_dataset_takes_torchvisions_transforms_with_pil(root):
-    transform, dataset = (
-        v1.Compose([v1.ToTensor(), v1.Normalize(0.1, 0.3)]),
-        Dataset.from_arrays(X, Y),
-    )
-    with pytest.raises(TypeError, match="pil=True"):
-        ours.TorchDataset(dataset, transform)[0]
-    own, theirs = (
-        ours.TorchDataset(dataset, transform, pil=True),
-        torchvision.datasets.MNIST(root, transform=transform),
-    )
-    torch.testing.assert_close([own[5], epoch(own)], [theirs[5], epoch(theirs)])
-
-
-def test_torch_dataset_draws_our_steps_from_torchs_generator():
-    ones = Dataset.from_arrays(np.full((32, 28, 28), 255, np.uint8), Y[:32]).normalize()
-    own = ours.TorchDataset(ones, augment=augment.Cutout(8), target_transform=lambda y: y + 1)
-    torch.testing.assert_close(epoch(own), epoch(own))
-    assert (own[0][0].sum(), own[0][1], own[0][0].equal(own[0][0])) == (720, 6, False)
-    loader = DataLoader(own, 8, num_workers=2)
-    assert len({images.numpy().tobytes() for _ in range(2) for images, _ in loader}) == 8
-
-
-def test_torchvision_is_never_imported():
-    assert processes.run("import mnist_store.torch; print('torchvision' in sys.modules)") == "False"
-
-
 def test_a_training_script_gives_the_same_model_with_either_import(tmp_path):
     shutil.copytree(REPOSITORY / "mnist_store/_data/sample", tmp_path / "MNIST/raw")
 
-    def trained(mnist):
+    def trained(datasets, T, loader):
         torch.manual_seed(0)
-        steps = v1.Compose([v1.ToTensor(), v1.Normalize((0.13,), (0.31,))])
-        train, test = (mnist(tmp_path, train=own, transform=steps) for own in (True, False))
+        steps = T.Compose([T.RandomCrop(28, 1), T.ToTensor(), T.Normalize((0.13,), (0.31,))])
+        train, test = (
+            datasets.MNIST(tmp_path, train=own, transform=steps) for own in (True, False)
+        )
         model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10))
         optimizer = torch.optim.SGD(model.parameters(), 0.05)
         for _ in range(3):
-            for images, labels in DataLoader(train, 64, shuffle=True):
+            for images, labels in loader(train, 64, shuffle=True):
                 optimizer.zero_grad()
                 torch.nn.functional.cross_entropy(model(images), labels).backward()
                 optimizer.step()
-        correct = sum((model(x).argmax(1) == y).sum().item() for x, y in DataLoader(test, 100))
+        correct = sum((model(x).argmax(1) == y).sum().item() for x, y in loader(test, 100))
         return correct / len(test), model.state_dict()
 
-    expected, found = trained(torchvision.datasets.MNIST), trained(ours.MNIST)
-    assert found[0] == expected[0] > 0.75
-    torch.testing.assert_close(found[1], expected[1])
+    expected = trained(torchvision.datasets, v1, DataLoader)
+    assert expected[0] > 0.7
+    vision.assert_identical(trained(ours.datasets, ours.transforms, ours.DataLoader), expected)

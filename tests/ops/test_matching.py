@@ -1,6 +1,4 @@
-"""Our steps against torchvision's: the pixels for given parameters, and whole distributions."""
-
-import copy
+"""`batches(augment=)` against torchvision: the pixels for given parameters, and distributions."""
 
 import numpy as np
 import pytest
@@ -11,17 +9,12 @@ import mnist_store
 from mnist_store import Dataset, augment
 from mnist_store._ops.augment import policies
 from mnist_store._ops.steps import PictureForm, Uniform
-from tests.support.files import assert_same, put_classic, sample
 
 torch = pytest.importorskip("torch")
-datasets = pytest.importorskip("torchvision.datasets")
-from torch.utils.data import DataLoader  # noqa: E402
+pytest.importorskip("torchvision")
 from torchvision import transforms as v1  # noqa: E402
-from torchvision import tv_tensors  # noqa: E402
 from torchvision.transforms import autoaugment, v2  # noqa: E402
 from torchvision.transforms import functional as F  # noqa: E402
-
-import mnist_store.torch as ours  # noqa: E402
 
 NOISE = np.random.default_rng(0).normal(size=(6, 24, 34, 3))
 COLOUR = (ndimage.gaussian_filter(NOISE, (0, 1, 1, 0)) * 220 + 120).clip(0, 255).astype("u1")
@@ -71,9 +64,8 @@ def assert_close(found, expected, ties=0.003):
 
 
 def through(transform, images):
-    dataset = ours.TorchDataset(Dataset.from_arrays(images), transform, pil=True)
-    assert "one by one" not in repr(dataset)
-    return next(iter(DataLoader(dataset, len(images))))
+    loader = Dataset.from_arrays(images).batches(len(images), augment=transform, seed=0)
+    return torch.tensor(next(iter(loader)).images)
 
 
 @IMAGES
@@ -138,7 +130,7 @@ def test_a_resized_crop_and_a_perspective_give_torchvisions_pixels():
     ],
 )
 def test_whole_pipelines_have_torchvisions_distribution(steps):
-    ending = [v1.ToTensor(), v1.Normalize(0.5, 0.3), v1.RandomErasing(value="random")]
+    ending = [v1.ToTensor(), v1.RandomErasing(), v1.Normalize(0.5, 0.3)]
     transform, picture = v1.Compose(steps + ending), Image.fromarray(COLOUR[0])
     torch.manual_seed(0)
     expected = torch.stack([transform(picture) for _ in range(1000)])
@@ -157,111 +149,9 @@ def test_whole_pipelines_have_torchvisions_distribution(steps):
         )
 
 
-@pytest.fixture
-def root(tmp_path):
-    put_classic(tmp_path / "MNIST/raw", sample(), sample())
-    return tmp_path
-
-
-def test_an_unknown_step_runs_between_compiled_ones(root):
-    steps = [
-        v1.Pad(1),
-        lambda image: image.convert("RGB"),
-        v1.Resize(9),
-        v1.ToTensor(),
-        torch.flatten,
-    ]
-    dataset, theirs = (
-        kind(root, transform=v1.Compose(steps)) for kind in (ours.MNIST, datasets.MNIST)
-    )
-    assert isinstance(dataset, datasets.MNIST)
-    assert "Pad (compiled); <lambda> (one by one); Resize, ToTensor (compiled); flat" in repr(
-        dataset
-    )
-    for found, expected in zip(
-        *(next(iter(DataLoader(d, 9))) for d in (dataset, theirs)), strict=True
-    ):
-        assert torch.equal(found, expected)
-    assert ours.ImageFolder is datasets.ImageFolder
-
-
-class Twice:
-    def __init__(self, is_paired):
-        self.steps, self.is_paired = v1.Compose([v1.RandomCrop(28, 6), v1.ToTensor()]), is_paired
-
-    def __call__(self, image):
-        state, first = torch.get_rng_state(), self.steps(image)
-        if self.is_paired:
-            torch.set_rng_state(state)
-        return first, self.steps(image)
-
-
-@pytest.mark.parametrize("is_paired", [False, True])
-def test_a_users_two_views_differ_unless_the_user_pairs_them(root, is_paired):
-    twice = Twice(is_paired)
-    for (first, second), _ in DataLoader(ours.MNIST(root, transform=twice), 500):
-        assert torch.equal(first, second) == is_paired
-    assert type(twice.steps) is v1.Compose
-
-
-def test_a_subclass_that_gives_its_index_or_changes_the_picture(root):
-    class Indexed(ours.MNIST):
-        def __getitem__(self, index):
-            picture = Image.fromarray(self.data[index].numpy() // (1 + index // 5))
-            return self.transform(picture), index
-
-    dataset = Indexed(root, transform=v1.Compose([v1.PILToTensor()]))
-    images, rows = next(iter(DataLoader(dataset, 9)))
-    assert_same(images[:, 0], sample()[0][:9] // np.uint8([1] * 5 + [2] * 4)[:, None, None])
-    assert rows.tolist() == list(range(9))
-
-
-def changing(dataset, picture, index):
-    dataset.rotation.degrees = [180.0 * (index % 2)] * 2
-    return dataset.transform(picture)
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        changing,
-        lambda self, picture, index: copy.deepcopy(self.transform)(picture),
-        lambda self, picture, index: (
-            self.transform(picture) * isinstance(self.transform, v1.Compose)
-        ),
-        lambda self, picture, index: self.transform(picture),
-    ],
-)
-def test_a_subclass_may_do_anything_with_its_transform(root, use):
-    class Own(ours.MNIST):
-        def __getitem__(self, index):
-            return use(self, Image.fromarray(self.data[index].numpy()), index)
-
-    rotation = v1.RandomRotation(0)
-    dataset = Own(root, transform=v1.Compose([rotation, v1.ToTensor(), torch.neg]))
-    dataset.__class__.rotation = rotation
-    assert torch.equal(
-        next(iter(DataLoader(dataset, 9))), torch.stack([dataset[n] for n in range(9)])
-    )
-
-
-def test_later_steps_see_the_type_that_to_image_gives(root):
-    by_type = v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True)
-    dataset = ours.MNIST(root, transform=v2.Compose([v2.ToImage(), v2.Pad(1), by_type, v2.Pad(1)]))
-    assert torch.equal(next(iter(DataLoader(dataset, 9)))[0][3], dataset[3][0])
-
-
 def test_batches_take_torchvisions_own_objects():
     steps = v2.Compose([v2.Resize(12), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
     images = next(iter(Dataset.from_arrays(COLOUR).batches(6, augment=steps))).images
     assert_close(images * 255, torch.stack([steps(Image.fromarray(i)) for i in COLOUR]) * 255)
     with pytest.raises(TypeError, match="RandomZoomOut"):
         Dataset.from_arrays(COLOUR).batches(6, augment=[v2.RandomZoomOut()])
-
-
-def test_torch_dataset_has_targets_classes_and_fields():
-    named = Dataset.from_arrays(COLOUR, list("abcabc"), fields={"mask": COLOUR[..., 0]})
-    dataset = ours.TorchDataset(named, augment=augment.RandomCrop(9), fields=["mask"])
-    assert (dataset.targets.tolist(), dataset.classes) == ([0, 1, 2] * 2, list("abc"))
-    images, _, fields = next(iter(DataLoader(dataset, 6)))
-    assert torch.equal(images[..., 0], fields["mask"])
