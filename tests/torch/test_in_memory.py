@@ -71,6 +71,7 @@ def test_a_change_between_epochs_is_obeyed(own, images, change):
     assert_alike(script, own, THEIRS)
 
 
+@vision.needs_kernel  # torchvision's own grey picture is a view
 @pytest.mark.parametrize("transform", [None, v1.ToTensor()])
 def test_an_item_is_not_a_view_of_the_data(transform):
     dataset = in_memory(ours.datasets, GREY, transform)

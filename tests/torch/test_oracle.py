@@ -55,9 +55,8 @@ def dataset_of(datasets, images, transform, holder):
         return Own(images, transform)
     dataset = vision.in_memory(datasets, images, transform)
     if holder == "joined":
-        return data.Subset(
-            data.ConcatDataset([dataset, data.Subset(dataset, [3, 1, 1])]), range(2, 15)
-        )
+        other = data.Subset(vision.in_memory(datasets, 255 - images, transform), [3, 1, 1])
+        return data.Subset(data.ConcatDataset([dataset, other]), range(2, 15))
     return Wrapper(dataset) if holder == "wrapper" else dataset
 
 

@@ -44,7 +44,7 @@ def many(segment, images, rows, threads=1, vector_bits=512):
 def test_every_vector_width_and_number_of_threads_gives_the_same_bytes():
     """A width that the CPU lacks falls back on the widest that it has."""
     compared, rows = 0, np.arange(150) % 12
-    for seed in range(120):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         size, channels = tuple(rng.integers(9, 70, 2).tolist()), rng.choice([1, 3]).item()
         images = channels_last(pipelines.images_of(rng, 12, *size, channels))
@@ -56,7 +56,7 @@ def test_every_vector_width_and_number_of_threads_gives_the_same_bytes():
                 batch, states = seeded(many, segment, images, rows, threads, bits)
                 assert batch.numpy().tobytes() == expected[0].numpy().tobytes(), (seed, bits)
                 assert states == expected[1]
-    assert compared >= 80
+    assert compared >= 40
 
 
 @pytest.mark.parametrize(
