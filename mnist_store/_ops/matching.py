@@ -66,12 +66,6 @@ class Run(NamedTuple):
     """Those that write floats, and so come last."""
     length: int = 0
 
-    @property
-    def is_random(self) -> bool:
-        """Steps that draw nothing must leave PyTorch's generator alone, as torchvision's do."""
-        fixed = crops.Pad, crops.Resize, crops.CenterCrop, colours.Grayscale
-        return bool(self.erasers) or not all(isinstance(_bare(s), fixed) for s in self.steps)
-
     def extended(self, transform: Any) -> "Run":
         """Raises `NoMatchError` if the transform cannot join."""
         name, (form, steps, scaling, erasers, length) = name_of(transform) or "", self

@@ -1,4 +1,4 @@
-"""Every name of `torchvision.datasets`. Those imported last are ours, and the rest are its own."""
+"""Every name of `torchvision.datasets`. The ones below are faster, and the rest are its own."""
 
 import torchvision.datasets as _theirs
 from torchvision.datasets import *  # noqa: F403

@@ -4,7 +4,6 @@ import random
 import warnings
 
 import numpy as np
-import pytest
 import torch
 from PIL import Image, ImageOps
 from torchvision import transforms as v1
@@ -13,11 +12,6 @@ from torchvision.transforms import v2
 
 # On some CPUs, v2 resizes bytes bilinearly by way of floats. Which ones depends on its version.
 RESIZES_BY_FLOATS = not v2.functional._geometry._do_native_uint8_resize_on_cpu(Mode.BILINEAR)
-# There the C has the other arithmetic, so these steps are left to torchvision with a warning.
-FALLING_BACK = {"Resize", "RandomResizedCrop"} if RESIZES_BY_FLOATS else set()
-falling_back = pytest.mark.filterwarnings(
-    *(f"ignore:The installed torchvision's {name} is not" for name in FALLING_BACK)
-)
 
 calls = []
 """What the user's steps have been given, in this process."""

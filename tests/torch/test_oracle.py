@@ -20,7 +20,7 @@ from mnist_store._torch.explanation import notes  # noqa: E402
 from mnist_store._torch.runner import Runner  # noqa: E402
 from tests.support import pipelines, vision  # noqa: E402
 
-pytestmark = [vision.with_workers, pipelines.falling_back]
+pytestmark = vision.with_workers
 THEIRS = torchvision.transforms, torchvision.transforms.v2
 OURS = ours.transforms, ours.transforms.v2
 GROUPS = 8
@@ -110,11 +110,10 @@ def test_random_pipelines(request, group):
     if _kernel.native is not None:
         assert counts["in_c"] >= 0.6 * counts["steps"]
         differing = {kind.name for kind, agrees in first_use._verdicts.items() if not agrees}
-        assert differing <= pipelines.FALLING_BACK
+        assert not differing
 
 
 @vision.needs_kernel
-@pytest.mark.xfail(pipelines.RESIZES_BY_FLOATS, reason="it falls back on torchvision", strict=True)
 def test_v2_resizes_bytes_in_c_on_every_cpu():
     transform = OURS[1].Compose([OURS[1].ToImage(), OURS[1].Resize(9)])
     transform(vision.picture())

@@ -40,7 +40,6 @@ def many(segment, images, rows, threads=1, vector_bits=512):
     return batch
 
 
-@pipelines.falling_back
 def test_every_vector_width_and_number_of_threads_gives_the_same_bytes():
     """A width that the CPU lacks falls back on the widest that it has."""
     compared, rows = 0, np.arange(150) % 12

@@ -69,7 +69,7 @@ INLINE void pillow_affine_places(const double *m, Size size, int32_t *__restrict
             for (int32_t column = 0; column < width; column++) {
                 const int32_t x = (int32_t)(x_start + (uint32_t)column * x_along) >> 16;
                 const int32_t y = (int32_t)(y_start + (uint32_t)column * y_along) >> 16;
-                places[column] = (x >= 0) & (x < width) & (y >= 0) & (y < height) ? y * width + x : -1;
+                places[column] = ((x >= 0) & (x < width) & (y >= 0) & (y < height)) ? y * width + x : -1;
             }
         return;
     }
@@ -208,7 +208,7 @@ INLINE void tensor_warp(const void *in, void *out, const Operation *operation, c
     for (ptrdiff_t i = 0; i < area_of(form.size); i++) {
         const int32_t x = (int32_t)nearbyintf(near_image(xs[i], width));
         const int32_t y = (int32_t)nearbyintf(near_image(ys[i], height));
-        scratch->places[i] = (x >= 0) & (x < width) & (y >= 0) & (y < height) ? y * width + x : -1;
+        scratch->places[i] = ((x >= 0) & (x < width) & (y >= 0) & (y < height)) ? y * width + x : -1;
     }
     gather(in, out, node, scratch->places);
 }

@@ -1,6 +1,7 @@
 """Crops, padding, flips and resizing."""
 
 import operator
+import sys
 from functools import cache
 from typing import Any
 
@@ -138,6 +139,7 @@ def _resampled(step: Any, form: Form, made: Form, numbers: list[Any]) -> Node:
         is_known = chosen is Filter.BILINEAR or (chosen is Filter.BICUBIC and step.antialias)
         require(is_known, "C has that interpolation only for Pillow images")
         resizes_bytes = step.is_v2 and not form.is_float  # v1 goes through floats
+        resizes_bytes = resizes_bytes and (chosen is Filter.BICUBIC or _has_bilinear_bytes())
         flags = flags * bool(step.antialias) | nodes.HAS_SHORT_WEIGHTS * resizes_bytes
         is_exact = resizes_bytes and bool(step.antialias)
     return node(
@@ -150,6 +152,12 @@ def _resampled(step: Any, form: Form, made: Form, numbers: list[Any]) -> Node:
         callbacks=[arguments.exp],
         is_exact=is_exact,
     )
+
+
+def _has_bilinear_bytes() -> bool:
+    """On some CPUs, which differ between its versions, v2 goes through floats too."""
+    geometry = sys.modules["torchvision.transforms.v2.functional._geometry"]
+    return bool(geometry._do_native_uint8_resize_on_cpu(geometry.InterpolationMode.BILINEAR))
 
 
 @cache
