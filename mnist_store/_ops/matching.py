@@ -50,10 +50,6 @@ class AsFor(Step):
         return drawn(zip(self.steps, branches, strict=False), given._replace(form=self.form))
 
 
-def _bare(step: Any) -> Any:
-    return _bare(step.steps[0]) if isinstance(step, AsFor) and len(step.steps) == 1 else step
-
-
 class Run(NamedTuple):
     """Neighbouring transforms that go over a batch in one pass."""
 

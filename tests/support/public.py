@@ -10,9 +10,7 @@ MODULES = ["", ".augment", ".compat", *[".torch"] * _HAS_TORCH]
 _LIKE_TORCHVISIONS = {
     "torch.datasets": [],
     "torch.transforms": ["Compose"],
-    "torch.transforms.functional": [],
     "torch.transforms.v2": ["Compose"],
-    "torch.transforms.v2.functional": [],
 }
 
 
