@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mnist_store._api.edit import locked, past_of
 from mnist_store._base.checks import integer
+from mnist_store._base.errors import FormatError
 from mnist_store._base.text import printable
+from mnist_store._discovery.opening import open_source
+from mnist_store._formats.contents import Asked
 from mnist_store._storage import atomic
 from mnist_store._storage.paths import PathLike
 
 if TYPE_CHECKING:
-    from mnist_store._versions.past import Kept
+    from mnist_store._versions.past import Kept, Past
 
 
 class Version(NamedTuple):
@@ -68,6 +71,7 @@ class History(Sequence[Version]):
         200
         """
         with locked(self._path) as writer, atomic.remedies(self._path):
+            _check_opens(writer.past, number, "tagged")
             writer.tag(number, name)
         self._read()
 
@@ -102,6 +106,7 @@ class History(Sequence[Version]):
         ['train', 'test']
         """
         with locked(self._path) as writer, atomic.remedies(self._path):
+            _check_opens(writer.past, version, "restored")
             writer.restore(version)
         self._read()
 
@@ -132,6 +137,15 @@ def history(path: PathLike) -> History:
     'No test split'
     """
     return History(path)
+
+
+def _check_opens(past: "Past", version: int | str, verb: str) -> None:
+    """Whole shards are not enough: what others added can keep a version from opening."""
+    number = past.find(version).number
+    try:
+        open_source(f"{past.archive.location}@{version}", Asked())
+    except FormatError as error:
+        raise type(error)(f"Version {number} is not {verb}. {error}") from error
 
 
 def as_version(kept: "Kept") -> Version:

@@ -226,3 +226,15 @@ def test_a_loaders_state_knows_every_image_of_an_archive(archive, tmp_path):
     for other in (train_of(archive, 3), Dataset.from_arrays(255 - X, Y)):
         with pytest.warns(DataWarning, match="other images"):
             other.batches(9).load_state_dict(state)
+
+
+def test_a_version_that_would_not_open_is_neither_tagged_nor_restored(archive):
+    relabel(archive, 0, 11)
+    zarr.open_group(archive / "train").create_array("weight", data=np.arange(300))
+    (archive / "train/weight/zarr.json").write_text("{")
+    with pytest.raises(CorruptDataError, match=r"Version 2 is not tagged.*weight/zarr.json"):
+        history(archive).tag(2, "paper")
+    history(archive).restore(1)
+    with pytest.raises(CorruptDataError, match=r"Version 2 is not restored.*weight/zarr.json"):
+        history(archive).restore(2)
+    assert_holds(mnist_store.open(archive)["train"], X, Y)
