@@ -73,6 +73,7 @@ def past_of(path: PathLike) -> "Past":
         raise _not_editable(redacted(str(path)), "a URL")
     folder = os.path.realpath(absolute(path))
     past = Past(Folder(folder))
+    past.folder.check_is_attached()
     if past.present is None and not past.exists:
         _manifest(Path(folder))  # which says what is there instead
     return past

@@ -10,6 +10,7 @@ A lineage is one archive through all its edits. Another archive of the same name
 """
 
 import hashlib
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -65,6 +66,15 @@ class PastFolder:
 
     def __init__(self, archive: Storage) -> None:
         self.storage = archive.beside(SUFFIX)
+
+    def check_is_attached(self) -> None:
+        """A past whose disk is away must not pass for an empty one."""
+        path = self.storage.location
+        if not self.storage.is_far and os.path.islink(path) and not os.path.exists(path):
+            raise FileNotFoundError(
+                f"{path} is a link to {os.readlink(path)}, which is not there, so no version can "
+                "be read or kept. Attach that disk, or remove the link."
+            )
 
     def files(self, keys: list[str]) -> list[bytes | None]:
         if not self.storage.is_far:

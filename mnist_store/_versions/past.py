@@ -183,6 +183,7 @@ class Past:
         name = str(version)
         found = self._numbered(int(name)) if name.isdecimal() else self._tagged(name)
         if found is None:
+            self.folder.check_is_attached()
             raise DatasetNotFoundError(
                 f"{self.archive.location} has no version {version!r}. {self._offer()}"
             )

@@ -33,11 +33,6 @@ class Transaction:
         self._added: dict[str, Object] = {}
 
     def __enter__(self) -> Self:
-        if self._folder.is_symlink() and not self._folder.exists():
-            raise FileNotFoundError(
-                f"{self._folder} is a link to {os.readlink(self._folder)}, which is not there, so "
-                "no version can be kept. Attach that disk, or remove the link."
-            )
         if self._folder.is_file():
             raise FileExistsError(f"{self._folder} is a file, where the past belongs. Rename it.")
         self._changed = self._make(self._folder / INCOMING) - {self._folder.parent}

@@ -30,6 +30,7 @@ class Writer:
         """`new` is where the next present is built."""
         self.archive, self.new = archive, new
         self._read()
+        self.past.folder.check_is_attached()
         self._folder = Path(self.past.folder.storage.location)
 
     def _read(self) -> None:

@@ -155,3 +155,19 @@ def test_a_private_file_stays_private_in_the_past_and_when_it_is_restored(archiv
     assert (archive / "keys/secret").read_bytes() == b"private"
     for folder in (archive, Path(f"{archive}.versions")):
         assert b"private" not in map(Path.read_bytes, readable_by_others(folder))
+
+
+def test_a_past_whose_disk_is_away_is_not_taken_for_an_empty_one(archive, folder, tmp_path):
+    (tmp_path / "disk").mkdir()
+    Path(f"{archive}.versions").symlink_to(tmp_path / "disk")
+    drop_first_row(archive)
+    (tmp_path / "disk").rename(tmp_path / "away")
+    before = tree(archive)
+    for action in (
+        lambda: mnist_store.convert(folder, archive, overwrite=True),
+        lambda: mnist_store.verify(archive, past=True),
+        lambda: mnist_store.open(f"{archive}@1"),
+    ):
+        with pytest.raises(FileNotFoundError, match="Attach that disk"):
+            action()
+    assert tree(archive) == before
