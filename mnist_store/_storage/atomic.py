@@ -351,7 +351,7 @@ def remedies(destination: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in REMEDIES:
-            raise
+        if error.errno not in REMEDIES or REMEDIES[error.errno] in str(error):
+            raise  # the innermost block knows best which disk it was
         reason = f"cannot write {destination}: {error.strerror}. {REMEDIES[error.errno]}"
         raise type(error)(error.errno, reason) from error

@@ -19,7 +19,7 @@ def migrate(past: Past, model: Path) -> None:
     olds = [old for old in past.of_format_1 if not _clashes(past, old)]
     if not olds:
         return
-    with Transaction(folder, model) as change:
+    with atomic.remedies(folder), Transaction(folder, model) as change:
         taken = [_snapshot(folder, old, change) for old in olds]
         for old, snapshot in zip(olds, taken, strict=True):
             key = layout.version_key(snapshot.lineage, snapshot.number)

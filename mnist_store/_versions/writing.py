@@ -90,7 +90,7 @@ class Writer:
 
     @contextmanager
     def _changing(self) -> Iterator[Transaction]:
-        with Transaction(self._folder, self._model) as change:
+        with atomic.remedies(self._folder), Transaction(self._folder, self._model) as change:
             self._close_like_the_archive()
             yield change
 
@@ -232,9 +232,10 @@ class Writer:
         past, root = self.past, self.past.present
         if root is None:
             return
-        with self._changing() as change:
-            latest = Latest(past.number, root.write_id)
-            change.add_record(layout.latest_key(root.lineage), latest._asdict())
+        latest, noted = Latest(past.number, root.write_id), past.folder.latest(root.lineage)
+        if noted is None or (noted.number, noted.write_id) != (latest.number, latest.write_id):
+            with self._changing() as change:  # only if need be, so that a full disk can be pruned
+                change.add_record(layout.latest_key(root.lineage), latest._asdict())
         tags = [t.name for t in past.tags() if t.snapshot and t.snapshot.write_id == root.write_id]
         if tuple(tags) != root.record.tags:
             record = root.record._replace(tags=tuple(tags), time=past.find(past.number).time)

@@ -171,3 +171,17 @@ def test_a_past_whose_disk_is_away_is_not_taken_for_an_empty_one(archive, folder
         with pytest.raises(FileNotFoundError, match="Attach that disk"):
             action()
     assert tree(archive) == before
+
+
+def test_a_past_on_a_full_disk_is_named_and_can_be_pruned(edited, monkeypatch):
+    def touch(path, *arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    drop_first_row(edited)
+    before = numbers(edited)
+    monkeypatch.setattr(Path, "touch", touch)  # with which each file of the past begins
+    with pytest.raises(OSError, match=r"28\] cannot write \S*\.versions: No space left on device"):
+        drop_first_row(edited)
+    assert numbers(edited) == before
+    history(edited).prune(0)
+    assert [v.number for v in history(edited) if not v.tags] == before[-1:]
