@@ -73,7 +73,7 @@ def _is_unchanged(known: Object, status: os.stat_result) -> bool:
 
 
 def check_out(version: Recorded, archive: Path, new: Path) -> dict[str, int]:
-    """Build a version at `new`. Returns the modes of the files that others had added."""
+    """Build a version at `new`. Returns the modes that its files are not to exceed."""
     snapshot, modes = version.snapshot, {}
     version.locate(snapshot.borrowed)
     links = {
@@ -103,7 +103,9 @@ def check_out(version: Recorded, archive: Path, new: Path) -> dict[str, int]:
         (new / key).parent.mkdir(parents=True, exist_ok=True)
     for key, target in links.items():
         os.symlink(target, new / key)
-    return {key: mode for key, mode in modes.items() if key not in snapshot.root.shards}
+    # A shard that replaces one takes after that, as in any edit.
+    replacing = {key for key in snapshot.root.shards if (archive / key).exists()}
+    return {key: mode for key, mode in modes.items() if key not in replacing}
 
 
 def _still_gives(snapshot: Snapshot, archive: Path, key: str, target: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -265,6 +266,8 @@ class Writer:
                 raise CorruptDataError(f"{source.where(key)} is damaged. {source.remedy}")
         except CorruptDataError as error:
             raise CorruptDataError(f"Version {kept.number} is not restored. {error}") from error
+        if not self.archive.exists():  # only the past still tells who could read it
+            modes[""] = stat.S_IMODE(self._folder.stat().st_mode)
         self.publish(root, modes)
 
 

@@ -185,3 +185,22 @@ def test_a_past_on_a_full_disk_is_named_and_can_be_pruned(edited, monkeypatch):
     assert numbers(edited) == before
     history(edited).prune(0)
     assert [v.number for v in history(edited) if not v.tags] == before[-1:]
+
+
+@needs_posix
+def test_a_private_archive_that_was_lost_is_restored_as_private(archive):
+    archive.chmod(0o700)
+    history(archive).tag(1, "paper")
+    shutil.rmtree(archive)
+    history(archive).restore("paper")
+    assert readable_by_others(archive) == []
+
+
+@needs_posix
+def test_a_private_split_that_was_deleted_is_restored_as_private(archive):
+    (archive / "test").chmod(0o700)
+    with mnist_store.edit(archive) as splits:
+        del splits["test"]
+    history(archive).restore(1)
+    assert {path.name for path in readable_by_others(archive / "test")} <= {"zarr.json"}
+    assert archive / "train/labels/c/0" in readable_by_others(archive)
