@@ -31,24 +31,29 @@ def versions(past: PastFolder, last: Manifest) -> list[Folder1]:
     ids = list(dict.fromkeys((last.lineage, *last.record.past, last.write_id)))
     if not past.storage.is_far:
         ids = sorted(set(ids).intersection(names(past)))
-    roots = _roots(past, ids)
+    return with_tags(past, _roots(past, ids))
+
+
+def with_tags(past: PastFolder, roots: list[Manifest]) -> list[Folder1]:
     tags = past.files([f"{root.write_id}.tags" for root in roots])
     return [Folder1(root, _tags(past, root, data)) for root, data in zip(roots, tags, strict=True)]
 
 
-def newest(past: PastFolder) -> Manifest | None:
-    """What stands in for an archive that is gone."""
-    return max(_roots(past, names(past)), key=lambda root: root.record.time or 0, default=None)
+def all_roots(past: PastFolder) -> list[Manifest]:
+    """Of every archive that has had this name, oldest first."""
+    roots = _roots(past, names(past), is_quiet=True)
+    return sorted(roots, key=lambda root: root.record.time or 0)
 
 
-def _roots(past: PastFolder, ids: list[str]) -> list[Manifest]:
+def _roots(past: PastFolder, ids: list[str], is_quiet: bool = False) -> list[Manifest]:
     keys, roots = [f"{name}/{METADATA}" for name in ids], []
     for name, key, data in zip(ids, keys, past.files(keys), strict=True):
         where = past.storage.where(key)
         try:
             root = data and manifest.parse(manifest.load_json(data, where), where)
         except FormatError as error:
-            warn(f"A version is left out. {error}")
+            if not is_quiet:
+                warn(f"A version is left out. {error}")
             continue
         if root and root.write_id == name:
             roots.append(root)

@@ -10,7 +10,7 @@ from mnist_store._storage import atomic
 from mnist_store._versions import layout, snapshots
 from mnist_store._versions.format1 import Folder1
 from mnist_store._versions.past import Past
-from mnist_store._versions.records import Snapshot, Tag
+from mnist_store._versions.records import Latest, Snapshot, Tag
 from mnist_store._versions.transaction import INCOMING, Transaction
 
 
@@ -27,6 +27,9 @@ def migrate(past: Past, model: Path) -> None:
             for place, name in enumerate(old.tags):
                 tag = Tag(name, time.time() + place / 1000, snapshot)
                 change.add_record(layout.tag_key(name), tag.as_json())
+        lineage, present = olds[0].root.lineage, past.present
+        if latest := Latest(past.number, present.write_id) if present else past.last_given(lineage):
+            change.add_record(layout.latest_key(lineage), latest._asdict())
     for old in olds:
         name = old.root.write_id
         (folder / f"{name}.tags").unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import read_manifest
-from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
+from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, FormatError, warn
 from mnist_store._base.text import listed
 from mnist_store._storage import atomic
 from mnist_store._storage.keyed import Folder, Storage
@@ -90,7 +90,7 @@ class Past:
         return last.number if last.write_id == own.write_id else last.number + 1
 
     def last_given(self, lineage: str) -> Latest | None:
-        latest = self.folder.latest(lineage)
+        latest = self.folder.latest(lineage) or self._lost_in_format_1(lineage)
         if latest and not self.archive.is_far:
             latest = latest.given(self._place_of_present().version(METADATA))
         highest = max(self.folder.numbers(lineage), default=0)
@@ -106,7 +106,7 @@ class Past:
             return self.present.lineage
         times = {name: self._last_written(name) for name in self.folder.lineages()}
         if not times:
-            return self._newest_of_format_1.lineage if self._newest_of_format_1 else None
+            return self._roots_of_format_1[-1].lineage if self._roots_of_format_1 else None
         if len(times) > 1:
             warn(
                 f"{self.folder.storage.location} holds the pasts of several archives. The numbers "
@@ -119,12 +119,29 @@ class Past:
         return os.path.getmtime(latest) if os.path.exists(latest) else 0
 
     @cached_property
-    def _newest_of_format_1(self) -> Manifest | None:
-        return format1.newest(self.folder)
+    def _roots_of_format_1(self) -> list[Manifest]:
+        return format1.all_roots(self.folder)
+
+    def _newer_in_format_1(self) -> Manifest | None:
+        """The newest version there, if the present is gone or is an older copy."""
+        newer = self._roots_of_format_1
+        if self.present:
+            newer = [root for root in newer if self.present.write_id in root.record.past]
+        return newer[-1] if newer else None
+
+    def _lost_in_format_1(self, lineage: str) -> Latest | None:
+        """That format noted no numbers. A present that was lost had the one after its last."""
+        last = self._newer_in_format_1()
+        if last is None and self.present:
+            own = [r for r in self._roots_of_format_1 if r.write_id == self.present.write_id]
+            # A version got its folder from a tag, or else from the edit that replaced it.
+            if own and not format1.with_tags(self.folder, own)[0].tags:
+                last = self.present
+        return Latest(last.record.number + 1, "") if last and last.lineage == lineage else None
 
     @cached_property
     def of_format_1(self) -> list[Folder1]:
-        last = self.present or self._newest_of_format_1
+        last = self._newer_in_format_1() or self.present
         return format1.versions(self.folder, last) if last and last.lineage == self.lineage else []
 
     @property
@@ -204,7 +221,7 @@ class Past:
             return self._in_format_1(old, name)
         present = self.present if self.present and name in self.present.record.tags else None
         if (tag := self.folder.tag(name)) is None:
-            return self._the_present(present) if present else None
+            return self._the_present(present) if present else self._tagged_in_another_past(name)
         if tag.snapshot is None:
             raise DatasetNotFoundError(f"the tag {name!r} of {self.archive.location} was deleted.")
         if present and present.write_id != tag.snapshot.write_id:
@@ -213,6 +230,18 @@ class Past:
                 f"tag names another version, which is opened. For the copy, leave out @{name}."
             )
         return self.recorded(tag.snapshot, name)
+
+    def _tagged_in_another_past(self, name: str) -> Kept | None:
+        """An earlier archive's past stays in format 1, and its tags keep their meaning."""
+        olds = format1.with_tags(self.folder, self._roots_of_format_1)
+        holders = [old for old in olds if name in old.tags]
+        if len(holders) > 1:
+            folders = listed(self.folder.storage.where(old.root.write_id) for old in holders)
+            raise FormatError(
+                f"several earlier archives at {self.archive.location} gave the tag {name!r}. Open "
+                f"the one that you mean by its folder: {folders}."
+            )
+        return self._in_format_1(holders[0], name) if holders else None
 
     def _offer(self) -> str:
         if self.archive.is_far:

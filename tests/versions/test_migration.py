@@ -8,7 +8,7 @@ import pytest
 
 import mnist_store
 from mnist_store import history
-from tests.support.editing import killed_at, relabel
+from tests.support.editing import killed_at, numbers, relabel
 from tests.support.files import REPOSITORY, assert_holds, tree
 from tests.support.processes import needs_fork
 
@@ -76,3 +76,46 @@ def test_a_kill_at_any_point_of_the_migration_loses_nothing(tmp_path, request):
         if not was_killed:
             assert moment > 50
             break
+
+
+def folder_of(archive, number):
+    (folder,) = (
+        root.parent
+        for root in archive.parent.glob("*.versions/*/zarr.json")
+        if f'"number":{number},' in root.read_text().replace(" ", "")
+    )
+    return folder
+
+
+def test_an_older_copy_put_back_hides_no_tag_and_reuses_no_number(tmp_path):
+    archive = copied(tmp_path / "a")
+    shutil.copytree(folder_of(archive, 3), archive, dirs_exist_ok=True)
+    assert_whole(archive)
+    relabel(archive, 0, 9)
+    assert_whole(archive)
+    assert numbers(archive) == [1, 3, 4, 6, 7]
+    assert_holds(mnist_store.open(f"{archive}@6")["train"], X, THIRD)
+
+
+@pytest.mark.parametrize("is_put_back", [False, True])
+def test_the_number_of_a_present_that_was_lost_is_not_used_again(tmp_path, is_put_back):
+    archive = copied(tmp_path / "a")
+    fourth = folder_of(archive, 4)  # which it has only because it was tagged
+    shutil.rmtree(fourth)
+    fourth.with_suffix(".tags").unlink()
+    shutil.rmtree(archive)
+    if is_put_back:
+        shutil.copytree(folder_of(archive, 3), archive)
+    history(archive).restore(1)
+    assert numbers(archive) == ([1, 3, 5, 6] if is_put_back else [1, 3, 5])
+
+
+def test_its_tags_keep_their_meaning_under_a_new_archive_of_the_same_name(tmp_path):
+    archive = copied(tmp_path / "a")
+    shutil.rmtree(archive)
+    mnist_store.convert(mnist_store.Dataset.from_arrays(X[:2], FIRST[:2]), archive)
+    with pytest.raises(ValueError, match="already names version 1 of an earlier archive"):
+        history(archive).tag(1, "paper")
+    assert_holds(mnist_store.open(f"{archive}@paper")["train"], X, FIRST)
+    history(archive).restore("v1.0")
+    assert_holds(mnist_store.open(archive)["train"], X[:5], THIRD[:5])
