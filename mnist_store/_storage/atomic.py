@@ -178,13 +178,17 @@ def discard(path: Path) -> None:
         remove(new)
 
 
-def discard_whole(folder: Path, spent: Path) -> None:
-    """Remove a folder by way of another name, so that nobody finds half of it."""
+def discard_whole(folder: Path, spent: Path, mark: str) -> None:
+    """Remove a folder by way of another name, so that nobody finds half of it.
+
+    If it cannot be renamed, the file `mark`, without which nobody reads it, goes first.
+    """
     try:
         folder.rename(spent)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
+        (folder / mark).unlink()
         spent = folder
     remove(spent)
 

@@ -6,6 +6,7 @@ Every version is first recorded with copies of all its shards. Only then do its 
 import time
 from pathlib import Path
 
+from mnist_store._archive.manifest import METADATA
 from mnist_store._storage import atomic
 from mnist_store._versions import layout, snapshots
 from mnist_store._versions.format1 import Folder1
@@ -33,7 +34,7 @@ def migrate(past: Past, model: Path) -> None:
     for old in olds:
         name = old.root.write_id
         (folder / f"{name}.tags").unlink(missing_ok=True)
-        atomic.discard_whole(folder / name, folder / INCOMING / name)
+        atomic.discard_whole(folder / name, folder / INCOMING / name, METADATA)
     atomic.remove(folder / ".spent")
 
 

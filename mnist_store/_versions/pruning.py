@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from mnist_store._archive.manifest import METADATA
 from mnist_store._storage import atomic
-from mnist_store._versions import layout
+from mnist_store._versions import format1, layout
 from mnist_store._versions.layout import PastFolder
 from mnist_store._versions.past import Past
 from mnist_store._versions.records import Snapshot
@@ -28,6 +29,9 @@ def prune(past: Past, lineage: str, keep: int) -> None:
     staying = [*filter(None, tags), *(s for s in recorded if s.write not in going)]
     needed = _needed(folder, staying)
 
+    for name in {snapshot.write_id for snapshot in recorded}.intersection(format1.names(folder)):
+        if not (top / name / METADATA).exists():  # what a killed migration left of it
+            atomic.remove(top / name)
     for write in sorted(going):
         (top / layout.version_key(lineage, write.number)).unlink()
     if going:

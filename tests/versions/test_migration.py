@@ -1,13 +1,16 @@
 """A past of format 1, as release 465f2db wrote it. The fixture is never regenerated."""
 
+import errno
 import shutil
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mnist_store
 from mnist_store import history
+from mnist_store._storage import atomic
 from tests.support.editing import killed_at, numbers, relabel
 from tests.support.files import REPOSITORY, assert_holds, tree
 from tests.support.processes import needs_fork
@@ -119,3 +122,29 @@ def test_its_tags_keep_their_meaning_under_a_new_archive_of_the_same_name(tmp_pa
     assert_holds(mnist_store.open(f"{archive}@paper")["train"], X, FIRST)
     history(archive).restore("v1.0")
     assert_holds(mnist_store.open(archive)["train"], X[:5], THIRD[:5])
+
+
+def test_a_migration_that_stops_in_a_lower_layer_loses_nothing(tmp_path, monkeypatch):
+    """As overlayfs has it, the old folders cannot be renamed, and go file by file."""
+    archive = copied(tmp_path / "a")
+    third, rename, remove = folder_of(archive, 3), Path.rename, atomic.remove
+
+    def layered(path, target):
+        if path == third:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return rename(path, target)
+
+    def stopping(path):
+        if path == third:
+            remove(third / "train/labels")
+            raise KeyboardInterrupt
+        remove(path)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", layered)
+        patch.setattr(atomic, "remove", stopping)
+        relabel(archive, 0, 9)
+    relabel(archive, 0, 9)
+    assert_whole(archive)
+    history(archive).prune(5)
+    assert not third.exists()
