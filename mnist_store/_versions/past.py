@@ -1,9 +1,9 @@
 """Which versions an archive has, and which of them a number or a tag names."""
 
 import os
-import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +13,6 @@ from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, For
 from mnist_store._base.text import listed
 from mnist_store._storage import atomic
 from mnist_store._storage.keyed import Folder, Storage
-from mnist_store._storage.paths import statuses
 from mnist_store._versions import format1
 from mnist_store._versions.format1 import Folder1
 from mnist_store._versions.layout import PastFolder, latest_key
@@ -267,9 +266,13 @@ class Past:
         """The room that the folder takes. In format 1, it shares files with the archive."""
 
         def sizes(top: str) -> dict[object, int]:
-            found = statuses(os.path.realpath(top)) if os.path.isdir(top) else {}
-            files = {key: status for key, status in found.items() if stat.S_ISREG(status.st_mode)}
-            return {s.st_ino if s.st_nlink > 1 else top + k: s.st_size for k, s in files.items()}
+            found: dict[object, int] = {}
+            for folder, _, names in os.walk(top):
+                for path in (os.path.join(folder, name) for name in names):
+                    with suppress(FileNotFoundError):  # an edit may be under way
+                        status = os.stat(path)
+                        found[status.st_ino if status.st_nlink > 1 else path] = status.st_size
+            return found
 
         shared, own = sizes(self.archive.location), sizes(self.folder.storage.location)
         return sum(size for file, size in own.items() if file not in shared)

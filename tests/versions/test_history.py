@@ -235,6 +235,6 @@ def test_a_version_that_would_not_open_is_neither_tagged_nor_restored(archive):
     with pytest.raises(CorruptDataError, match=r"Version 2 is not tagged.*weight/zarr.json"):
         history(archive).tag(2, "paper")
     history(archive).restore(1)
-    with pytest.raises(CorruptDataError, match=r"Version 2 is not restored.*weight/zarr.json"):
+    with pytest.raises(CorruptDataError, match=r"Version 2 is not restored.*not valid JSON"):
         history(archive).restore(2)
     assert_holds(mnist_store.open(archive)["train"], X, Y)

@@ -1,6 +1,7 @@
 """Versions at a URL, on unusual disks, and among other users."""
 
 import errno
+import json
 import os
 import pickle
 import shutil
@@ -15,7 +16,7 @@ from mnist_store import DatasetNotFoundError, history
 from mnist_store._storage import atomic
 from tests.support.editing import drop_first_row, killed_at, numbers, relabel
 from tests.support.files import assert_holds, digits, put, tree
-from tests.support.processes import needs_fork, needs_posix
+from tests.support.processes import command, needs_fork, needs_posix
 from tests.support.s3 import BUCKET
 
 X, Y = digits(300)
@@ -204,3 +205,13 @@ def test_a_private_split_that_was_deleted_is_restored_as_private(archive):
     history(archive).restore(1)
     assert {path.name for path in readable_by_others(archive / "test")} <= {"zarr.json"}
     assert archive / "train/labels/c/0" in readable_by_others(archive)
+
+
+@needs_posix
+def test_log_counts_files_behind_links_and_passes_over_those_that_vanish(edited, tmp_path):
+    files = [path for path in Path(f"{edited}.versions").rglob("*") if path.is_file()]
+    nbytes = sum(path.stat().st_size for path in files)
+    for number, path in enumerate(files):  # as git-annex and Hugging Face's cache have them
+        path.symlink_to(path.rename(tmp_path / f"blob{number}"))
+    Path(f"{edited}.versions/.incoming/gone").symlink_to(tmp_path / "nothing")
+    assert json.loads(command("log", edited, "--json").stdout)["past_bytes"] == nbytes
