@@ -36,9 +36,9 @@ def object_key(hash: str) -> str:
 
 
 def tag_key(name: str) -> str:
-    """A name that some disk or server would confuse with another is replaced by its digest."""
-    is_plain = re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name)
-    return f"{TAGS}/{name if is_plain else '_' + _digest(name)}.json"
+    """A name that some disk or server would confuse, or hide, is replaced by its digest."""
+    is_plain = re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,30}", name)  # and so shorter than a digest
+    return f"{TAGS}/{name if is_plain else _digest(name)}.json"
 
 
 def version_key(lineage: str, number: int) -> str:

@@ -215,3 +215,10 @@ def test_log_counts_files_behind_links_and_passes_over_those_that_vanish(edited,
         path.symlink_to(path.rename(tmp_path / f"blob{number}"))
     Path(f"{edited}.versions/.incoming/gone").symlink_to(tmp_path / "nothing")
     assert json.loads(command("log", edited, "--json").stdout)["past_bytes"] == nbytes
+
+
+def test_no_file_of_a_past_has_a_name_that_github_pages_hides(edited):
+    for name in ("NeurIPS", "_draft", ".old"):
+        history(edited).tag(1, name)
+    names = [path.name for path in Path(f"{edited}.versions").rglob("*") if path.is_file()]
+    assert len(names) > 3 and [name for name in names if name[0] in "_."] == []
