@@ -1,5 +1,6 @@
 """What may be written where."""
 
+import errno
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -39,7 +40,18 @@ def foreign_error(destination: object, name: str) -> FileExistsError:
 
 
 def is_swappable(folder: Path) -> bool:
-    return not (contains(str(folder), os.getcwd()) or os.path.ismount(folder))
+    return not (contains(str(folder), os.getcwd()) or _is_mount_point(folder))
+
+
+def _is_mount_point(folder: Path) -> bool:
+    """`ismount` misses a bind mount from the same disk. Linux renames nothing across one."""
+    name = f".{os.urandom(8).hex()}"  # of no file, as the mounts are compared before it is sought
+    try:
+        os.rename(folder / name, folder.resolve().parent / name)
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return True
+    return os.path.ismount(folder)
 
 
 def check_destination(

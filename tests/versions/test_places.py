@@ -6,6 +6,8 @@ import os
 import pickle
 import shutil
 import stat
+import subprocess
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -222,3 +224,21 @@ def test_no_file_of_a_past_has_a_name_that_github_pages_hides(edited):
         history(edited).tag(1, name)
     names = [path.name for path in Path(f"{edited}.versions").rglob("*") if path.is_file()]
     assert len(names) > 3 and [name for name in names if name[0] in "_."] == []
+
+
+def test_a_bind_mount_is_refused_before_anything_changes(archive, tmp_path):
+    (tmp_path / "volume.zarr").mkdir()
+    mount = f"mount --bind {archive.name} volume.zarr"
+    private = ["unshare", "-rm", "sh", "-c"]
+    if not shutil.which("unshare") or subprocess.run([*private, mount], cwd=tmp_path).returncode:
+        pytest.skip("this system allows no private mounts")
+    tag = f'{mount} && "$0" -m mnist_store tag volume.zarr paper'
+    done = subprocess.run(
+        [*private, tag, sys.executable],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(Path(mnist_store.__file__).parents[1])},
+        capture_output=True,
+        text=True,
+    )
+    assert "a mount point" in done.stderr
+    assert not (tmp_path / "volume.zarr.versions").exists()
