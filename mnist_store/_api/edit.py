@@ -139,9 +139,15 @@ def _manifest(folder: Path) -> "Manifest":
     from mnist_store._storage.keyed import Folder
 
     if not folder.exists() and "@" in folder.name:
-        raise DatasetNotFoundError(f"{folder} is no archive. A version cannot change: restore it.")
+        raise DatasetNotFoundError(
+            f"{folder} is no archive. A version can be read, but has no past of its own and cannot "
+            f"change. Name the archive itself, {folder.name.rpartition('@')[0]}. To edit from a "
+            "version, restore it first."
+        )
     if not folder.exists():
         raise DatasetNotFoundError(f"{folder} does not exist. Write an archive with convert().")
+    if folder.suffix == ".versions" and not (folder / "zarr.json").exists():
+        raise FormatError(f"{folder} is an archive's past. Name the archive itself, {folder.stem}.")
     tree = finding.find(Folder(str(folder))) if folder.is_dir() else None
     if tree is None or tree.manifest is None:
         kind = "Zarr that another program wrote" if tree else "not a Zarr folder"
@@ -153,8 +159,9 @@ def _manifest(folder: Path) -> "Manifest":
 
 def _not_editable(where: str, kind: str) -> FormatError:
     return FormatError(
-        f"{where} is {kind}, so it cannot be edited. Make an archive with convert({where!r}, "
-        "'copy.zarr') or `mnist-store convert`, edit that, and convert it back if you need to."
+        f"{where} is {kind}, so it cannot be edited, and no versions can be listed. Make an "
+        f"archive with convert({where!r}, 'copy.zarr') or `mnist-store convert`, edit that, and "
+        "convert it back if you need to."
     )
 
 

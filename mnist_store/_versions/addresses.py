@@ -47,6 +47,11 @@ def resolved(entry: Entry) -> Entry:
     except DatasetNotFoundError:
         if _has_versions(past) and not _is_there(entry):
             raise
+        if not entry.is_far and os.path.isfile(past.archive.location) and not _is_there(entry):
+            raise DatasetNotFoundError(
+                f"{past.archive.location} is a file, and only an archive that is a folder has "
+                f"versions. Leave out @{version}, or unpack it and name the archive in it."
+            ) from None
         return entry
     if not entry.is_far and _is_there(entry):
         warn(

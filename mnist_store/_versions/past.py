@@ -244,16 +244,20 @@ class Past:
 
     def _offer(self) -> str:
         if self.archive.is_far:
-            return f"Check the name, and that {self.folder.storage.location} is on the server too."
+            where = self.folder.storage.location
+            return f"Check the name, and that {where} is on the server too, and may be read."
         versions = self.versions()
         numbers = [str(kept.number) for kept in versions]
         if len(numbers) > _MOST_LISTED:
             numbers[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = ["..."]
         tags = listed((tag for kept in versions for tag in kept.tags), 50)
-        return (
+        offer = (
             f"It has {'the versions ' + ', '.join(numbers) if numbers else 'no versions'}, and "
             f"{f'the tags {tags}' if tags else 'no tags'}."
         )
+        if self.number > 1 and not os.path.isdir(where := self.folder.storage.location):
+            offer += f" Its past, {where}, is not there. Move or rename that with the archive."
+        return offer
 
     def stands_alone(self, kept: Kept) -> bool:
         """Whether the past has every file of this version, so that it needs no present."""

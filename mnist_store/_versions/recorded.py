@@ -13,13 +13,14 @@ class Recorded(Storage):
     def __init__(self, archive: Storage, past: PastFolder, snapshot: Snapshot) -> None:
         self.location = self.origin = f"{archive.location}@{snapshot.number}"
         self.is_far = archive.is_far
+        self._borrowed = set(snapshot.borrowed)
+        reason = "Only a tagged version has files of its own. " if self._borrowed else ""
         self.remedy = (
             f"Version {snapshot.number} was pruned, or another program has changed a file that it "
-            "needs. Only a tagged version has files of its own. Restore this one from a copy."
+            f"needs. {reason}Restore this one from a copy."
         )
         self.snapshot, self._archive, self._past = snapshot, archive, past
         self._objects = dict(snapshot.objects)
-        self._borrowed = set(snapshot.borrowed)
         self._asked: set[str] = set()
 
     def place(self, key: str) -> tuple[Storage, str]:

@@ -156,9 +156,12 @@ class Writer:
         change.add_record(there, {"departures": [*departures, (snapshot.number, hash)]})
 
     def tag(self, version: int | str, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a tag is a text, not {name!r}.")
         if not re.fullmatch(r"[\w.+-]{1,100}", name) or name.isdecimal():
             raise ValueError(
-                f"a tag has letters, digits and _.+- but is no number, unlike {name!r}."
+                f"{name!r} cannot be a tag. Use up to 100 letters, digits and _.+- and not only "
+                "digits, which name a version."
             )
         kept = self.past.find(version)
         is_given = self._check_name(name, kept)
@@ -255,7 +258,9 @@ class Writer:
                 shards = () if folder == self.archive else root.shards
                 snapshot = snapshots.taken(folder, root, self.past.number, shards, change)
             source = Recorded(self.past.archive, self.past.folder, snapshot)
-        record = self.next_record(f"Restore version {kept.number}")
+        is_own = kept.root.lineage == self.past.lineage
+        what = f"version {kept.number}" if is_own else f"{version}, of an earlier archive"
+        record = self.next_record(f"Restore {what}")
         root = replace(kept.root, write_id=os.urandom(16).hex(), record=record)
         try:
             modes = snapshots.check_out(source, self.archive, self.new)

@@ -238,3 +238,16 @@ def test_a_version_that_would_not_open_is_neither_tagged_nor_restored(archive):
     with pytest.raises(CorruptDataError, match=r"Version 2 is not restored.*not valid JSON"):
         history(archive).restore(2)
     assert_holds(mnist_store.open(archive)["train"], X, Y)
+
+
+def test_a_wrong_address_is_told_what_to_do(archive, tmp_path):
+    relabel(archive, 0, 11)
+    with pytest.raises(DatasetNotFoundError, match=r"Name the archive itself, digits\.zarr\."):
+        history(f"{archive}@1")
+    with pytest.raises(mnist_store.FormatError, match=r"Name the archive itself, digits\.zarr\."):
+        history(f"{archive}.versions")
+    packed = shutil.make_archive(tmp_path / "packed", "tar", tmp_path, archive.name)
+    with pytest.raises(DatasetNotFoundError, match="Leave out @2, or unpack it"):
+        train_of(packed, 2)
+    with pytest.raises(DatasetNotFoundError, match=r"renamed\.zarr\.versions, is not there"):
+        train_of(archive.rename(tmp_path / "renamed.zarr"), 1)
