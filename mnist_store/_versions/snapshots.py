@@ -40,7 +40,7 @@ def taken(
         for inner in _files_at(archive, key):
             status = (archive / inner).stat()
             known = previous.objects.get(inner) if previous else None
-            found = known if known and _is_unchanged(known, status) else None
+            found = known if known and _is_unchanged(known, status) and change.has(known) else None
             found = found or change.add_object(archive, inner)
             objects[inner] = found._replace(stamp=stamp(status))
     keys = root.documents

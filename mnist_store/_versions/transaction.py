@@ -70,6 +70,11 @@ class Transaction:
         self._waiting[key] = path, like, archive
         return path
 
+    def has(self, found: Object) -> bool:
+        """Whether an object that a record names is still there. A copy of the past may lack it."""
+        path = self._folder / object_key(found.hash)
+        return path.is_file() and path.stat().st_size == found.size
+
     def add_object(self, archive: Path, key: str) -> Object:
         """Copy a file of an archive, unless the past already has that content, whole."""
         source = archive / key

@@ -115,6 +115,7 @@ class Writer:
         standing = self._readable_snapshot(past.number)
         previous = standing or self._readable_snapshot(past.number - 1)
         own = _shards_of(standing) if standing else {}  # from when it was tagged
+        own = {key: found for key, found in own.items() if key not in shards or change.has(found)}
         wanted = [key for key in shards if key not in own]
         taken = snapshots.taken(self.archive, root, past.number, wanted, change, previous)
         return replace(taken, objects=taken.objects | own)

@@ -251,3 +251,13 @@ def test_a_wrong_address_is_told_what_to_do(archive, tmp_path):
         train_of(packed, 2)
     with pytest.raises(DatasetNotFoundError, match=r"renamed\.zarr\.versions, is not there"):
         train_of(archive.rename(tmp_path / "renamed.zarr"), 1)
+
+
+def test_an_edit_drops_no_file_on_the_word_of_a_record_whose_object_is_lost(archive):
+    (archive / "weights.bin").write_bytes(weights := bytes(range(256)) * 5000)
+    history(archive).tag(1, "paper")
+    for path in objects(archive).values():
+        path.unlink()
+    labels = (archive / "train/labels/c/0").read_bytes()
+    relabel(archive, 0, 11)
+    assert objects(archive).keys() == {labels, weights}
