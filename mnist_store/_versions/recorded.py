@@ -1,5 +1,6 @@
 """A version of the past, as the storage that the archive then was."""
 
+import hashlib
 from itertools import groupby
 
 from mnist_store._base.errors import CorruptDataError
@@ -83,8 +84,20 @@ class Recorded(Storage):
             for request, data in zip(asked, storage.read_many([*asked.values()]), strict=True):
                 if data is None:  # which Zarr would read as its fill value
                     raise CorruptDataError(f"{self.where(request.key)} is missing. {self.remedy}")
+                self._check_hash(request, data)
                 answers[request] = data
         return [answers.get(request) for request in requests]
+
+    def _check_hash(self, request: Request, data: bytes) -> None:
+        """What others added has no seals. It is mostly read whole, and then its name tells."""
+        key, start, stop = request
+        if key in self.snapshot.root.shards:
+            return
+        found = self._objects[key]
+        if start == 0 and stop >= found.size and hashlib.sha256(data).hexdigest() != found.hash:
+            raise CorruptDataError(
+                f"{self.where(key)}, which is {key}, fails its hash. Restore it from a copy."
+            )
 
     def read_whole(self, key: str, most: int) -> bytes | None:
         size = self.size(key)

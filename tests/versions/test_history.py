@@ -261,3 +261,13 @@ def test_an_edit_drops_no_file_on_the_word_of_a_record_whose_object_is_lost(arch
     labels = (archive / "train/labels/c/0").read_bytes()
     relabel(archive, 0, 11)
     assert objects(archive).keys() == {labels, weights}
+
+
+def test_damage_to_a_tags_added_field_gives_no_other_values(archive):
+    weights = np.arange(300)
+    zarr.open_group(archive / "train").create_array("weight", data=weights, compressors=None)
+    history(archive).tag(1, "paper")
+    assert np.array_equal(train_of(archive, "paper").fields["weight"], weights)
+    objects(archive)[weights.tobytes()].write_bytes(weights[::-1].tobytes())
+    with pytest.raises(CorruptDataError, match="fails its hash"):
+        np.array(train_of(archive, "paper").fields["weight"])
