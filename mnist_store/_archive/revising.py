@@ -29,7 +29,7 @@ from mnist_store._storage import atomic
 from mnist_store._storage.keyed import Folder, Request, Target
 from mnist_store._table.table import Splits
 
-_CHUNKS_AT_ONCE = 16
+_COPIED_AT_ONCE = 2**22
 
 
 class _Stretch(NamedTuple):
@@ -195,7 +195,8 @@ class Revision(Conversion):
     def _parts(self, sharding: Sharding, span: range) -> Iterator[tuple[range, _Stretch | None]]:
         """Halve some chunks' rows until each part is unchanged, or is one chunk that changed."""
         firsts = span[:: sharding.chunk_rows]
-        found = self._unchanged(sharding, span) if len(firsts) <= _CHUNKS_AT_ONCE else None
+        is_small = len(firsts) <= max(16, _COPIED_AT_ONCE // sharding.chunk_bytes[-1])
+        found = self._unchanged(sharding, span) if is_small else None
         if found or len(firsts) == 1:
             yield span, found
             return

@@ -64,14 +64,24 @@ def published_path(path: str) -> str:
 
 def remove(path: Path) -> None:
     """Not `shutil.rmtree`, which stops at a read-only folder, and can turn Ctrl-C into an error."""
-    if not path.is_dir() or path.is_symlink():
+    if path.is_dir() and not path.is_symlink():
+        _remove_folder(str(path))
+    else:
         path.unlink(missing_ok=True)
-        return
+
+
+def _remove_folder(path: str) -> None:
     if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-        path.chmod(0o700)
-    for child in list(path.iterdir()):
-        remove(child)
-    path.rmdir()
+        os.chmod(path, 0o700)
+    with os.scandir(path) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            _remove_folder(entry.path)
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(entry.path)
+    os.rmdir(path)
 
 
 def clear(path: Path) -> None:
@@ -195,7 +205,9 @@ def discard_whole(folder: Path, spent: Path, mark: str) -> None:
 
 def publish(new: Path, destination: Path) -> None:
     """Flush `new` to disk and put it in the destination's place. Tidying up cannot fail."""
-    settle(new, destination)
+    flush_all(unflushed(new))
+    if destination.exists():
+        access.inherit(new, destination)
     swap(new, destination)
 
 
@@ -204,17 +216,13 @@ def flush_all(paths: Sequence[str | Path]) -> None:
     each(flush, paths, min(_FLUSHES_AT_ONCE, 1 + len(paths) // 6))
 
 
-def settle(new: Path, destination: Path) -> None:
-    """The part of publishing that changes nothing at the destination."""
-    paths = [
+def unflushed(new: Path) -> list[str]:
+    return [
         f"{new}{key}"
         for key, status in statuses(new).items()
         # A file with another name is long since there.
         if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1)
     ]
-    flush_all(paths)
-    if destination.exists():
-        access.inherit(new, destination)
 
 
 def swap(new: Path, destination: Path) -> None:

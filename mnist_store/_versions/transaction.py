@@ -31,6 +31,7 @@ class Transaction:
         self._waiting: dict[str, tuple[Path, Path, Path]] = {}
         """By key: the file as written, whose rights it gets, and the archive that holds that."""
         self._added: dict[str, Object] = {}
+        self._others: list[str] = []
 
     def __enter__(self) -> Self:
         if self._folder.is_file():
@@ -95,8 +96,12 @@ class Transaction:
         path = self._new_file(key, self._model / METADATA, self._model)
         path.write_bytes(records.encoded(content))
 
+    def flush_too(self, paths: list[str]) -> None:
+        """A disk takes many flushes at once in hardly more time than one."""
+        self._others += paths
+
     def _commit(self) -> None:
-        atomic.flush_all([path for path, _, _ in self._waiting.values()])
+        atomic.flush_all([*(path for path, _, _ in self._waiting.values()), *self._others])
         changed = self._changed
         for key, (path, like, archive) in self._waiting.items():
             access.take_after(path, like, archive)

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,6 @@ from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
 from mnist_store._base.progress import ignore
-from mnist_store._base.threads import each
 from mnist_store._storage import access, atomic
 from mnist_store._storage.keyed import Folder
 from mnist_store._versions import layout, migration, pruning, snapshots
@@ -65,15 +64,14 @@ class Writer:
 
     def publish(self, next_root: Manifest, modes: dict[str, int] | None = None) -> None:
         """Record the present, and swap `new` for it. `modes` limit who may read some files."""
-
-        def settle() -> None:
-            atomic.settle(self.new, self.archive)
-            for key, mode in (modes or {}).items():
-                access.narrow(self.new / key, mode)
-
         self._prepare()
-        jobs: list[Callable[[], None]] = [settle, lambda: self._record(next_root)]
-        each(lambda job: job(), jobs, len(jobs))  # both mostly wait for the disk
+        with self._changing() as change:
+            self._record(next_root, change)
+            change.flush_too(atomic.unflushed(self.new))
+        if self.archive.exists():
+            access.inherit(self.new, self.archive)
+        for key, mode in (modes or {}).items():
+            access.narrow(self.new / key, mode)
         if self.past.present is None and self.archive.exists():
             self._set_aside_damaged()
         atomic.swap(self.new, self.archive)
@@ -91,8 +89,10 @@ class Writer:
 
     @contextmanager
     def _changing(self) -> Iterator[Transaction]:
+        is_new = not self._folder.is_dir()
         with atomic.remedies(self._folder), Transaction(self._folder, self._model) as change:
-            self._close_like_the_archive()
+            if is_new:  # otherwise `_prepare` has seen to it
+                self._close_like_the_archive()
             yield change
 
     def _close_like_the_archive(self) -> None:
@@ -131,18 +131,17 @@ class Writer:
             raise self.past.fault or DatasetNotFoundError(f"{self.archive} does not exist.")
         return self.past.present
 
-    def _record(self, next_root: Manifest) -> None:
+    def _record(self, next_root: Manifest, change: Transaction) -> None:
         latest = Latest(next_root.record.number, next_root.write_id)
-        with self._changing() as change:
-            if present := self.past.present:
-                leaving = self.leaving(next_root)
-                snapshot = self._snapshot_of_present(leaving, change)
-                for key in leaving:
-                    self._note_departure(snapshot, key, change)
-                _add(snapshot, change)
-                stamp = self.past.archive.version(METADATA)
-                latest = latest._replace(parent=present.write_id, parents_stamp=stamp)
-            change.add_record(layout.latest_key(next_root.lineage), latest._asdict())
+        if present := self.past.present:
+            leaving = self.leaving(next_root)
+            snapshot = self._snapshot_of_present(leaving, change)
+            for key in leaving:
+                self._note_departure(snapshot, key, change)
+            _add(snapshot, change)
+            stamp = self.past.archive.version(METADATA)
+            latest = latest._replace(parent=present.write_id, parents_stamp=stamp)
+        change.add_record(layout.latest_key(next_root.lineage), latest._asdict())
 
     def _note_departure(self, snapshot: Snapshot, key: str, change: Transaction) -> None:
         """Tell the earlier versions, which may borrow this shard, where it goes."""
