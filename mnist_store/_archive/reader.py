@@ -118,18 +118,16 @@ class ArchiveRows(ChunkedRows):
         self._following_edits(lambda: self._fetch_runs(numbers, decode))
 
     def stored_chunks(self, numbers: list[int]) -> list[bytes]:
-        """These chunks, checked but still compressed."""
-        found = {}
-
-        def keep(which: int, slot: int, index: Index, stored: bytes | None) -> None:
-            try:
-                body = shard.checked(stored or b"", index.checksums.item(slot))
-            except Damage as damage:
-                raise self._error(which, self.rows_of(which, slot), damage) from None
-            found[which * self.sharding.chunks_per_shard + slot] = body
-
-        self.fetch(sorted(set(numbers)), keep)
-        return [found[number] for number in numbers]
+        """These rising chunks, checked but still compressed. Threads would only queue here."""
+        places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
+        indexes, found = self.indexes(sorted({which for which, _ in places})), []
+        for run in runs(places, indexes):
+            for slot, stored in run.chunks(self.storage.read(self._request(run))):
+                try:
+                    found.append(shard.checked(stored or b"", run.contents.checksums.item(slot)))
+                except Damage as damage:
+                    raise self._error(run.shard, self.rows_of(run.shard, slot), damage) from None
+        return found
 
     def fetch(self, numbers: Iterable[int], use: _Use) -> None:
         """Hand each of these chunks to `use` as it is stored, on all cores."""

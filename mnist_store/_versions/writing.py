@@ -110,14 +110,15 @@ class Writer:
             if self.past.folder.storage.size(layout.tag_key(name)) is None:
                 self._write_tag(self.past.find(self.past.number), name)
 
-    def _snapshot_of_present(self, shards: list[str], change: Transaction) -> Snapshot:
+    def _snapshot_of_present(
+        self, shards: list[str], change: Transaction, before: Snapshot | None
+    ) -> Snapshot:
         past, root = self.past, self._present
         standing = self._readable_snapshot(past.number)
-        previous = standing or self._readable_snapshot(past.number - 1)
         own = _shards_of(standing) if standing else {}  # from when it was tagged
         own = {key: found for key, found in own.items() if key not in shards or change.has(found)}
         wanted = [key for key in shards if key not in own]
-        taken = snapshots.taken(self.archive, root, past.number, wanted, change, previous)
+        taken = snapshots.taken(self.archive, root, past.number, wanted, change, standing or before)
         return replace(taken, objects=taken.objects | own)
 
     def _readable_snapshot(self, number: int) -> Snapshot | None:
@@ -135,9 +136,13 @@ class Writer:
         latest = Latest(next_root.record.number, next_root.write_id)
         if present := self.past.present:
             leaving = self.leaving(next_root)
-            snapshot = self._snapshot_of_present(leaving, change)
+            before = self._readable_snapshot(self.past.number - 1)
+            snapshot = self._snapshot_of_present(leaving, change, before)
+            parent = before if before and before.write_id == present.record.parent else None
             for key in leaving:
-                self._note_departure(snapshot, key, change)
+                # No earlier version borrows a shard that this one was the first to have.
+                if parent is None or parent.root.shards.get(key) == present.shards[key]:
+                    self._note_departure(snapshot, key, change)
             _add(snapshot, change)
             stamp = self.past.archive.version(METADATA)
             latest = latest._replace(parent=present.write_id, parents_stamp=stamp)
