@@ -79,7 +79,12 @@ def tag(arguments: Namespace) -> None:
         versions.untag(arguments.name)
         say(f"Deleted the tag {arguments.name}. Its version stays until you prune it.")
         return
-    versions.tag(version := arguments.version or versions[-1].number, arguments.name)
+    if not (version := arguments.version or past_of(arguments.archive).number):
+        raise ValueError(
+            f"{arguments.archive} itself is damaged or gone. Name the version to tag, which "
+            "`mnist-store log` lists."
+        )
+    versions.tag(version, arguments.name)
     say(f"Version {version} is now {arguments.archive}@{arguments.name}")
 
 

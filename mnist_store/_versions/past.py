@@ -264,7 +264,11 @@ class Past:
         if kept.snapshot is None:
             return bool(kept.tags) and self.folder.tag(kept.tags[0]) is not None
         borrowed = kept.snapshot.borrowed
-        return all(self.folder.departed(kept.snapshot, [key]) for key in borrowed)
+        try:
+            return all(self.folder.departed(kept.snapshot, [key]) for key in borrowed)
+        except CorruptDataError as error:
+            warn(f"Version {kept.number} cannot be read. {error}")
+            return False
 
     def nbytes(self) -> int:
         """The room that the folder takes. In format 1, it shares files with the archive."""

@@ -271,3 +271,21 @@ def test_damage_to_a_tags_added_field_gives_no_other_values(archive):
     objects(archive)[weights.tobytes()].write_bytes(weights[::-1].tobytes())
     with pytest.raises(CorruptDataError, match="fails its hash"):
         np.array(train_of(archive, "paper").fields["weight"])
+
+
+def test_the_commands_do_not_take_an_earlier_version_for_a_present_that_is_lost(archive):
+    relabel(archive, 0, 11)
+    (archive / "zarr.json").write_text("")
+    assert "Name the version to tag" in command("tag", archive, "paper", exit_code=1).stderr
+    assert history(archive)[0].tags == []
+
+
+def test_log_goes_on_past_a_damaged_note_of_a_departure(archive):
+    with edit(archive) as splits:
+        del splits["test"]
+    history(archive).restore(1)
+    drop_first_row(archive)
+    for path in archive.parent.glob("*.versions/versions/*/shards/*"):
+        path.write_text("")
+    done = command("log", archive)
+    assert "Version 1 cannot be read" in done.stderr and "The past takes" in done.stdout
