@@ -122,4 +122,9 @@ def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
         raise DatasetNotFoundError(
             f"there is no file {address.partition(':')[0]!r} in {root} or beside it."
         )
+    if "@" in (version := address.rpartition(":")[0]):  # or the present's array would answer
+        raise DatasetNotFoundError(
+            f"{address!r} is in {version}, which is not the source. Open that version on its own, "
+            "and pass its arrays to with_labels() or Dataset.from_arrays()."
+        )
     return []

@@ -289,3 +289,11 @@ def test_log_goes_on_past_a_damaged_note_of_a_departure(archive):
         path.write_text("")
     done = command("log", archive)
     assert "Version 1 cannot be read" in done.stderr and "The past takes" in done.stdout
+
+
+def test_an_address_in_another_version_never_gives_the_presents_rows(archive):
+    relabel(archive, 0, 11)
+    address = f"{archive.name}@1:train/labels"
+    assert_holds(mnist_store.open(f"{archive}@1", labels=address)["train"], X, Y)
+    with pytest.raises(DatasetNotFoundError, match="which is not the source"):
+        mnist_store.open(archive, labels=address)
