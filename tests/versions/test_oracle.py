@@ -296,9 +296,22 @@ def assert_same_rows(state, other):
 
 
 WEIGHTS = {
-    "relabel": 4, "drop": 3, "append": 3, "overwrite": 2, "restore": 3, "tag": 3, "untag": 1,
-    "prune": 2, "open_reader": 4, "add_file": 1, "move_both": 1, "back_up": 2, "destroy": 1,
-    "put_back_older": 1, "put_back_newer": 0.5, "take_links_away": 0.5,
+    "relabel": 4,
+    "drop": 3,
+    "append": 3,
+    "overwrite": 2,
+    "restore": 3,
+    "tag": 3,
+    "untag": 1,
+    "prune": 2,
+    "open_reader": 4,
+    "add_file": 1,
+    "move_both": 1,
+    "back_up": 2,
+    "destroy": 1,
+    "put_back_older": 1,
+    "put_back_newer": 0.5,
+    "take_links_away": 0.5,
     "kill": 8 if hasattr(os, "fork") else 0,
 }
 
