@@ -15,6 +15,7 @@ OUR_CLASSES = {
     "datasets": DATASETS,
     "transforms": {"Compose"},
     "transforms.functional": set(),
+    "transforms.transforms": {"Compose"},
     "transforms.v2": {"Compose"},
     "transforms.v2.functional": set(),
 }

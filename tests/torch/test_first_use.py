@@ -80,6 +80,7 @@ CHANGES = {
 def test_a_changed_step_is_left_to_torchvision_with_one_warning(
     monkeypatch, step, owner, name, change
 ):
+    monkeypatch.setattr("threading.active_count", lambda: 1)  # the test runner's draw nothing
     monkeypatch.setattr(owner, name, change(getattr(owner, name)))
     steps = [v1.RandomHorizontalFlip(), step, v1.ToTensor()]
 

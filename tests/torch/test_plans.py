@@ -40,7 +40,8 @@ def test_ever_new_settings_take_no_more_memory():
     assert 0 < count_after(range(700)) == count_after(range(700, 1400))
 
 
-def test_ever_new_sizes_take_no_more_memory():
+def test_ever_new_sizes_take_no_more_memory(monkeypatch):
+    monkeypatch.setattr("mnist_store._torch.plans._MOST_NODES", 100)
     step = v1.Pad(1, fill=7)
     transform = Compose([step])
 
