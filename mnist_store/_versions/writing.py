@@ -168,6 +168,8 @@ class Writer:
                 f"{name!r} cannot be a tag. Use up to 100 letters, digits and _.+- and not only "
                 "digits, which name a version."
             )
+        if name.endswith("."):
+            raise ValueError(f"{name!r} cannot be a tag, as Windows drops a dot at a path's end.")
         kept = self.past.find(version)
         is_given = self._check_name(name, kept)
         if not is_given:

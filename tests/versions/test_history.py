@@ -87,7 +87,7 @@ def test_a_tag_stores_each_content_once(archive):
     assert len(objects(archive)) == before + 1
 
 
-@pytest.mark.parametrize("names", [("Paper", "paper"), ("..", "."), ("größe", "a+b")])
+@pytest.mark.parametrize("names", [("Paper", "paper"), ("..a", ".a"), ("größe", "a+b")])
 def test_tags_that_a_disk_could_confuse_are_kept_apart(archive, names):
     drop_first_row(archive)
     for number, name in enumerate(names, 1):

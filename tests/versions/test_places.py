@@ -160,6 +160,7 @@ def test_a_private_file_stays_private_in_the_past_and_when_it_is_restored(archiv
         assert b"private" not in map(Path.read_bytes, readable_by_others(folder))
 
 
+@needs_posix
 def test_a_past_whose_disk_is_away_is_not_taken_for_an_empty_one(archive, folder, tmp_path):
     (tmp_path / "disk").mkdir()
     Path(f"{archive}.versions").symlink_to(tmp_path / "disk")
