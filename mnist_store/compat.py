@@ -8,9 +8,9 @@ import numpy as np
 from mnist_store._api import open as opening
 from mnist_store._api.dataset import Dataset
 from mnist_store._base.errors import FormatError
+from mnist_store._disk.paths import PathLike, absolute
 from mnist_store._formats.idx.writer import IdxWriter
 from mnist_store._rows.base import Array
-from mnist_store._storage.paths import PathLike, absolute
 
 __all__ = [
     "load_data",

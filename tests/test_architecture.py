@@ -9,6 +9,8 @@ from tests.support.files import REPOSITORY
 LAYERS = [
     "_base",
     "_kernel",
+    "_disk",
+    "_cache",
     "_storage",
     "_rows",
     "_ops",

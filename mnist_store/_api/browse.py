@@ -11,7 +11,7 @@ from mnist_store._api.edit import past_of
 from mnist_store._api.open import Source, StorageOptions, as_splits
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.extras import need
-from mnist_store._storage.paths import redacted
+from mnist_store._disk.paths import redacted
 from mnist_store._table.table import Splits
 
 if TYPE_CHECKING:

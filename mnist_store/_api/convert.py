@@ -11,14 +11,14 @@ from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed
 from mnist_store._discovery.opening import open_source
+from mnist_store._disk import atomic
+from mnist_store._disk.destination import check_destination
+from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url, redacted
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.registry import EXPORTS
 from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._inspect import reopening
 from mnist_store._rows.base import origins
-from mnist_store._storage import atomic
-from mnist_store._storage.destination import check_destination
-from mnist_store._storage.paths import PathLike, absolute, check_split_name, is_url, redacted
 from mnist_store._table.table import Splits, all_columns
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import listed
 from mnist_store._discovery.opening import open_source
+from mnist_store._disk import atomic
+from mnist_store._disk.destination import is_swappable
+from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url, redacted
 from mnist_store._formats.contents import Asked
-from mnist_store._storage import atomic
-from mnist_store._storage.destination import is_swappable
-from mnist_store._storage.paths import PathLike, absolute, check_split_name, is_url, redacted
 from mnist_store._table import replacing
 from mnist_store._table.table import Splits, all_columns
 

@@ -10,9 +10,9 @@ from mnist_store._base.checks import integer
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import printable
 from mnist_store._discovery.opening import open_source
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import PathLike
 from mnist_store._formats.contents import Asked
-from mnist_store._storage import atomic
-from mnist_store._storage.paths import PathLike
 
 if TYPE_CHECKING:
     from mnist_store._versions.past import Kept, Past

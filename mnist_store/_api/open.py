@@ -16,12 +16,12 @@ from mnist_store._discovery import pairing
 from mnist_store._discovery.account import WholeFiles
 from mnist_store._discovery.opening import Opened, open_source
 from mnist_store._discovery.source import entry_at
+from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url
 from mnist_store._formats import idx, registry
 from mnist_store._formats.contents import ORDERS, Address, Asked
 from mnist_store._formats.idx import classic, reader
 from mnist_store._rows.base import Array
 from mnist_store._storage import streams
-from mnist_store._storage.paths import PathLike, absolute, check_split_name, is_url
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
 

@@ -13,7 +13,7 @@ from mnist_store._archive.sharding import DTYPES, MARK, MOST_CHUNKS_PER_SHARD, S
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_CHUNK_BYTES, check_shape
 from mnist_store._base.text import byte_size
-from mnist_store._storage.paths import check_split_name
+from mnist_store._disk.paths import check_split_name
 from mnist_store._table.table import IMAGES, LABELS
 
 FORMAT = 2
@@ -49,6 +49,8 @@ class Manifest:
     unrelated: tuple[str, ...] = ()
     """Arrays that others added, and that only happen to be as long as a split."""
     record: Record = field(default_factory=Record)
+    consolidated: tuple[str, ...] = ()
+    """The nodes that another tool has summed up in the root, which shows them without a listing."""
 
     @property
     def lineage(self) -> str:
@@ -192,7 +194,9 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
             past=tuple(given.past),
             tags=tuple(map(str, given.tags)),
         )
-        return Manifest(write_id, splits, arrays, unrelated, record)
+        summary = root.get("consolidated_metadata") or {}
+        nodes = tuple(map(str, summary.get("metadata", ()))) if isinstance(summary, dict) else ()
+        return Manifest(write_id, splits, arrays, unrelated, record, nodes)
     except FormatError:
         raise
     except (KeyError, OverflowError, TypeError, ValueError) as error:

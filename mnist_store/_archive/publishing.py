@@ -11,9 +11,10 @@ from mnist_store._archive.sharding import MARK
 from mnist_store._archive.writer import PLAN_KEY, Conversion
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.progress import Advance
-from mnist_store._storage import atomic, destination
+from mnist_store._disk import atomic, destination
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.keyed import Folder, Request, Storage, Zipped
+from mnist_store._storage.lease import leased
 from mnist_store._storage.remote import Remote
 
 _OUR_KEYS = re.compile(rf"{re.escape(PLAN_KEY)}|([^/]+/){{0,2}}zarr\.json|[^/]+/[^/]+/c(/\d+)+")
@@ -89,8 +90,13 @@ def to_remote(
     job: Conversion, remote: Remote, overwrite: bool, sources: list[str], advance: Advance
 ) -> None:
     """An object store cannot rename. An archive exists there from when its root is written."""
-    spare = remote.spare()
     destination.check_not_source(remote.location, sources)
+    with leased(remote) as job.check_may_publish:
+        _write_remote(job, remote, overwrite, advance)
+
+
+def _write_remote(job: Conversion, remote: Remote, overwrite: bool, advance: Advance) -> None:
+    spare = remote.spare()
     present, spared = remote.sizes(), spare.sizes()
     if METADATA in spared and METADATA not in present and _is_marked(job, spare, spared):
         _replace(job, remote, spare)
@@ -113,6 +119,7 @@ def _replace(job: Conversion, remote: Remote, spare: Remote) -> None:
     old, new = remote.sizes(), [key for key in spare.sizes() if key != METADATA]
     if foreign := [key for key in old if not _is_ours(job, key)]:
         raise destination.foreign_error(remote.location, foreign[0])
+    job.check_may_publish()
     remote.delete([METADATA] if METADATA in old else [])
     remote.copy_from(spare, new)
     remote.delete(list(old.keys() - {METADATA, *new}))

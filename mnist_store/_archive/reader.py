@@ -19,6 +19,7 @@ from mnist_store._base.errors import CorruptDataError, changed_error
 from mnist_store._base.threads import each
 from mnist_store._rows.base import Array, as_read
 from mnist_store._rows.chunked import ChunkedRows, Deliver
+from mnist_store._rows.disk_copy import Segments
 from mnist_store._storage.keyed import Request, Storage
 
 T = TypeVar("T")
@@ -72,10 +73,14 @@ class ArchiveRows(ChunkedRows):
         sharding = self.sharding
         return f"{sharding.codec} {sharding.chunk_rows} {sharding.shard_rows}", self.version()
 
-    def segments(self) -> tuple[str, list[str], int]:
+    @property
+    def identity(self) -> str:
+        return f"{self.storage.identity} {self.sharding.key}"
+
+    def segments(self) -> Segments:
         """A shard's digest covers the checksum of each of its chunks."""
         names = [f"{which} {seal} {self.chunk_rows}" for which, seal in enumerate(self.seals)]
-        return self.storage.where(self.sharding.key), names, self.sharding.chunks_per_shard
+        return Segments(self.identity, names, self.sharding.chunks_per_shard, may_return=True)
 
     def load_chunk(self, number: int) -> Array:
         which, slot = divmod(number, self.sharding.chunks_per_shard)

@@ -21,11 +21,11 @@ from mnist_store._archive.sharding import MOST_CHUNKS_PER_SHARD, Sharding, plan
 from mnist_store._archive.writer import Conversion, Draft, Task, compressed
 from mnist_store._base.progress import Advance
 from mnist_store._base.threads import cores
+from mnist_store._disk import atomic
 from mnist_store._rows.base import PIECE_BYTES, Rows, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset
-from mnist_store._storage import atomic
 from mnist_store._storage.keyed import Folder, Request, Target
 from mnist_store._table.table import Splits
 

@@ -9,9 +9,9 @@ import numpy as np
 from mnist_store._archive import codecs
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_RANK
 from mnist_store._base.text import byte_size
+from mnist_store._disk.paths import safe_name
 from mnist_store._loader.order import rows_per_block
 from mnist_store._rows.base import TEXT, Rows
-from mnist_store._storage.paths import safe_name
 from mnist_store._table.table import IMAGES
 
 MARK = "mnist_store"

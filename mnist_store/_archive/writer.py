@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -21,14 +21,14 @@ from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_METADATA_BYTES
 from mnist_store._base.progress import Advance, ignore
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import cores, each
+from mnist_store._disk import atomic
 from mnist_store._ops.user import functions_in
-from mnist_store._rows.base import PIECE_BYTES, Array, Rows, origins, stored
+from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._rows.user_memmap import MemmapRows
-from mnist_store._storage import atomic
 from mnist_store._storage.credentials import Entrusted
 from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
 from mnist_store._table.table import IMAGES, Splits
@@ -93,6 +93,7 @@ class Conversion:
         """`carried` are others' files, by their new keys. `unrelated` is for the manifest."""
         self.carried, self._unrelated = carried or {}, tuple(unrelated)
         self.record = manifest.Record()
+        self.check_may_publish: Callable[[], None] = lambda: None
         self._splits, self._sources, self._executor = splits, sources, executor
         _check_keys([sharding.key for sharding in self._sources])
         self._tasks = [
@@ -175,6 +176,7 @@ class Conversion:
         )
         root = attributes.encoded(METADATA, written.root(), added)
         _check_readable(root, target.where(METADATA))
+        self.check_may_publish()
         target.write(METADATA, root)
         return written
 
@@ -226,7 +228,7 @@ class Conversion:
 
         def submit(task: Task, rows: Rows) -> "Future[Seal]":
             # Dask would answer a call that it has seen before from memory, and write nothing.
-            job = Entrusted((target, rows), [target.origin, *origins(rows)])
+            job = Entrusted((target, rows))
             return executor.submit(_work, os.urandom(8).hex(), job, *task)
 
         def oldest() -> tuple[Task, Seal]:

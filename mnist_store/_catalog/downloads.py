@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import DatasetNotFoundError
 from mnist_store._base.progress import progress_bar
 from mnist_store._catalog import catalog
 from mnist_store._catalog.catalog import Download, Item
-from mnist_store._storage import atomic, cache
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import redacted
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.paths import redacted
 
 _MOST_BYTES = 2**30
 
@@ -94,10 +95,7 @@ def _fetch(url: str, path: Path, download: Download, progress: bool) -> str | No
 
     from mnist_store._storage.remote import Remote
 
-    plain = {
-        "headers": {"Accept-Encoding": "identity"},
-        "client_kwargs": {"auto_decompress": False},
-    }
+    plain = {"client_kwargs": {"auto_decompress": False}}
     with progress_bar(f"Downloading {download.name}", download.size, progress) as advance:
 
         class Watcher(Callback):  # type: ignore[misc]
@@ -106,7 +104,7 @@ def _fetch(url: str, path: Path, download: Download, progress: bool) -> str | No
                 if path.stat().st_size > (download.size or _MOST_BYTES):
                     raise OSError("it is larger than the official file")
 
-        if not Remote(url, plain).download("", path, None, callback=Watcher()):
+        if Remote(url, plain).download("", path, None, callback=Watcher()) is None:
             return "HTTP 404"
     return None if _sha256(path) == download.sha256 else "its SHA-256 is not the official one"
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._api import audit as _audit
 from mnist_store._api import browse as _browse
 from mnist_store._api import convert as _convert
@@ -23,13 +24,14 @@ from mnist_store._api.fetch import CATALOG
 from mnist_store._api.store import account_of
 from mnist_store._base.errors import DataWarning, MnistStoreError
 from mnist_store._base.text import byte_size, counted, printable
+from mnist_store._cache import room
 from mnist_store._catalog import catalog, downloads
 from mnist_store._cli import choosing, describing
 from mnist_store._discovery.account import Account
 from mnist_store._discovery.attempt import LabelsOnlyError
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import is_url, redacted
 from mnist_store._ops.shuffling import Permutation, derive
-from mnist_store._storage import atomic, cache, room
-from mnist_store._storage.paths import is_url, redacted
 from mnist_store._table import replacing
 from mnist_store._table.table import LABELS, Splits, Table
 
@@ -190,7 +192,7 @@ def fetch(arguments: Namespace) -> None:
 def show_cache(arguments: Namespace) -> None:
     """Show or empty the cache of downloads and unpacked copies."""
     say(cache.root())
-    kinds = {"downloads": list(downloads.cached_downloads()), "unpacked copies": cache.copies()}
+    kinds = {"downloads": list(downloads.cached_downloads()), "unpacked copies": cache.all_copies()}
     for title, paths in kinds.items():
         files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
         nbytes = sum(file.stat().st_size for file in files)

@@ -8,8 +8,8 @@ from mnist_store._api.edit import past_of
 from mnist_store._api.history import as_version, history
 from mnist_store._base.text import byte_size, counted
 from mnist_store._cli.commands import as_json, say
+from mnist_store._disk import atomic
 from mnist_store._inspect.differences import changed_rows
-from mnist_store._storage import atomic
 
 _MOST_DRAWN = 100
 

@@ -14,11 +14,11 @@ from mnist_store._discovery.build import build
 from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.search import Search
 from mnist_store._discovery.source import Source, located
+from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._rows.deferred import Deferred
 from mnist_store._storage import containers
-from mnist_store._storage.paths import PathLike
 from mnist_store._table.table import Table
 
 _MOST_TRIED = 12

@@ -8,9 +8,9 @@ from mnist_store._discovery import shaping
 from mnist_store._discovery.labels import check_pair, count_error
 from mnist_store._discovery.offers import Offer
 from mnist_store._discovery.source import located
+from mnist_store._disk.paths import PathLike, redacted
 from mnist_store._formats.contents import Asked
 from mnist_store._rows.deferred import chosen_rows
-from mnist_store._storage.paths import PathLike, redacted
 from mnist_store._table.labels import with_labels
 from mnist_store._table.table import IMAGES, Table
 

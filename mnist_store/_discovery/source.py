@@ -11,12 +11,12 @@ from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._discovery import files
 from mnist_store._discovery.files import Listing
 from mnist_store._discovery.offers import addresses, array_in
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import PathLike, absolute, is_url
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked
-from mnist_store._storage import atomic
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.paths import PathLike, absolute, is_url
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
+from mnist_store import _cache as cache
 from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.failures import without_frames
 from mnist_store._formats.base import File
-from mnist_store._storage import cache, containers
+from mnist_store._storage import containers
 from mnist_store._storage.entry import Entry
 
 _PIECE_BYTES = 2**20

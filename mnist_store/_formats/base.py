@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mnist_store._base.progress import Advance
+from mnist_store._disk.destination import Ours
 from mnist_store._formats.contents import Asked, ChannelSide, Contents
 from mnist_store._formats.names import Name
-from mnist_store._storage.destination import Ours
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import Splits
 

@@ -1,20 +1,18 @@
 """Streaming a source into the cache once, and mapping its arrays from there."""
 
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import changed_error
 from mnist_store._formats.contents import Contents
 from mnist_store._formats.spool import Spool, read_spool
 from mnist_store._rows.mapped import FileRows
-from mnist_store._storage import cache
 
 # Raise this when an importer starts to read the same file differently.
 _IMPORTERS_VERSION = 8
-_TRIES = 3
 
 
 class Importable(Protocol):
@@ -40,20 +38,17 @@ def imported(source: Importable, importer: Callable[..., None], *options: Any) -
             raise changed_error(str(source))
 
     reading = f"{importer.__module__}.{importer.__name__}{options}"
-    for _ in range(_TRIES):
+    folder = cache.copy_of(source, f"{_IMPORTERS_VERSION}:{version}", build, reading)
+    try:
+        arrays, contents = read_spool(Path(folder), source.path)
+    except FileNotFoundError:  # the cache was cleared just now
         folder = cache.copy_of(source, f"{_IMPORTERS_VERSION}:{version}", build, reading)
-        try:
-            arrays, contents = read_spool(folder, source.path)
-        except (FileNotFoundError, ValueError):
-            # Cleaners and other processes remove copies. The source is the truth: start again.
-            shutil.rmtree(folder, ignore_errors=True)
-            continue
-        for name, rows in arrays.items():
-            rows.origin, rows.opened_version = source.location, version
-            rows.is_copy = True
-            rows.reopen = partial(_reopen, source, importer, options, name)
-        return contents
-    raise changed_error(f"the cached copy of {source}")
+        arrays, contents = read_spool(Path(folder), source.path)
+    for name, rows in arrays.items():
+        rows.origin, rows.opened_version = source.location, version
+        rows.is_copy, rows.keeper = True, folder
+        rows.reopen = partial(_reopen, source, importer, options, name)
+    return contents
 
 
 def _reopen(

@@ -12,6 +12,7 @@ import numpy as np
 from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreError
 from mnist_store._base.limits import check_shape
 from mnist_store._base.progress import Advance
+from mnist_store._disk.paths import safe_name
 from mnist_store._formats import names, sidecar
 from mnist_store._formats.base import Export, File, Format, Kind
 from mnist_store._formats.contents import FIELD, Asked, Contents
@@ -23,7 +24,6 @@ from mnist_store._rows.mapped import MappedRows
 from mnist_store._rows.ranged import RangedRows
 from mnist_store._storage.containers import ZIP_MAGIC
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.paths import safe_name
 from mnist_store._table.table import IMAGES, LABELS, Splits
 
 _LETTERS = {IMAGES: "x", LABELS: "y"}

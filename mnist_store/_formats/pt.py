@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError, FormatError, explained
 from mnist_store._base.limits import MAX_PICKLE_STEPS, check_shape
 from mnist_store._formats import pickled
@@ -23,7 +24,7 @@ from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import COPY_BYTES, Spool
 from mnist_store._formats.unpickler import Blob, Named, PickledArray, Unpickler
-from mnist_store._storage import cache, containers, streams
+from mnist_store._storage import containers, streams
 from mnist_store._storage.containers import ZIP_MAGIC
 from mnist_store._storage.entry import HEAD_BYTES, Entry
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mnist_store._base.errors import FormatError
+from mnist_store._disk.destination import Ours
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked, ChannelSide, Contents
-from mnist_store._storage.destination import Ours
 from mnist_store._storage.entry import Entry
 from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import Splits

@@ -10,12 +10,12 @@ from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._formats.contents import Contents
 from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
 from mnist_store._rows.mapped import FileRows, MappedRows, TextRows
 from mnist_store._rows.promotion import common_type
-from mnist_store._storage import cache, room
 from mnist_store._storage.entry import Entry
 
 COPY_BYTES = 2**20
@@ -178,8 +178,6 @@ def read_spool(folder: Path, source_path: str) -> tuple[dict[str, FileRows], Con
     arrays: dict[str, FileRows] = {}
     for name, (file_name, offset, shape, dtype, fortran) in index["arrays"].items():
         with open(source_path if file_name is None else folder / file_name, "rb") as file:
-            if file_name is not None:
-                room.hold(file)
             if dtype == _TEXT:
                 with open(f"{file.name}.edges", "rb") as edges:
                     arrays[name] = TextRows(edges, file)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._formats.spool import Spool, read_spool
 from mnist_store._rows.base import Rows, stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._rows.mapped import FileRows
 from mnist_store._rows.views import Picked, Transformed
-from mnist_store._storage import cache
 
 
 def temporary(fill: Callable[[Spool], None]) -> dict[str, FileRows]:

@@ -4,26 +4,33 @@ import hashlib
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._base.progress import progress_bar
 from mnist_store._catalog import catalog
 from mnist_store._discovery.account import Account
 from mnist_store._discovery.attempt import LabelsOnlyError
 from mnist_store._discovery.opening import Opened, Opening, open_source
+from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.idx.reader import Header, header_if_any
 from mnist_store._inspect.comparing import read_all
 from mnist_store._inspect.report import Problem, Report
 from mnist_store._rows.base import Rows, same_values, stored
+from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._rows.deferred import chosen_rows
 from mnist_store._rows.mapped import FileRows
-from mnist_store._storage import cache, containers
-from mnist_store._storage.paths import PathLike
+from mnist_store._storage import containers
 from mnist_store._table.table import IMAGES, LABELS, all_columns
 
 
 def check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Opened | None:
     """Returns the source, if it opens."""
+    with cache.rereading():
+        return _check(source, asked, report, progress)
+
+
+def _check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Opened | None:
     opening, official = Opening(source, asked), {}
     files = opening.files()
     for file in files:
@@ -42,6 +49,9 @@ def check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Ope
     _check_official_pairs(opened.account, official, report)
     read_all(opened.splits, report, progress, skips_sealed=True)
     sources = stored(*all_columns(opened.splits))
+    for rows in sources:
+        if isinstance(rows, ChunkedRows):
+            rows.recheck_copy()
     if any(isinstance(rows, FileRows) and rows.is_copy for rows in sources):
         _check_copies(opened, source, asked, report)
     return opened

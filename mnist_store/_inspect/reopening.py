@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.progress import ignore
 from mnist_store._base.text import listed
@@ -12,7 +13,6 @@ from mnist_store._formats import sidecar
 from mnist_store._formats.base import Export
 from mnist_store._formats.contents import Asked
 from mnist_store._rows.base import Rows, same_values
-from mnist_store._storage import cache
 from mnist_store._table.table import IMAGES, PATH, Splits, Table
 
 _TRIAL_ROWS = 2

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._base.threads import ahead, each
+from mnist_store._disk.paths import is_url
 from mnist_store._loader.batch import Batch, batch_of
 from mnist_store._loader.order import Order
 from mnist_store._loader.recipe import Recipe
@@ -20,7 +21,6 @@ from mnist_store._rows.base import Array, Indices, Rows, origins, owned, stored
 from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._storage.paths import is_url
 from mnist_store._table.table import IMAGES, LABELS, Table
 
 _STAGE_BYTES = 4 * 2**20

@@ -20,11 +20,11 @@ import numpy as np
 
 from mnist_store._base.errors import changed_error
 from mnist_store._base.threads import cores, each
+from mnist_store._disk.mapping import map_file
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows, is_run
 from mnist_store._rows.recycler import Recycler
 from mnist_store._rows.views import Picked
-from mnist_store._storage.mapping import map_file
 
 if hasattr(os, "posix_fadvise"):
     import resource

@@ -5,11 +5,14 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from mnist_store import _cache as cache
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import is_url
 from mnist_store._rows import chunk_cache
 from mnist_store._rows.base import Array, Indices, Rows, handle, stored
 from mnist_store._rows.chunk_cache import CACHE
@@ -17,14 +20,13 @@ from mnist_store._rows.disk_copy import DiskCopy, Segments
 from mnist_store._rows.joined import groups
 from mnist_store._rows.memory import ArrayRows, is_run
 from mnist_store._rows.views import Picked
-from mnist_store._storage import atomic
-from mnist_store._storage.paths import is_url
 
 Deliver: TypeAlias = Callable[[int, Array], None]
 
 _SEGMENT_BYTES = 32 * 2**20
 # Without a loader to say so, a pass shows in this many requests for this share of the chunks.
 _CALLS_OF_A_PASS, _SHARE_OF_A_PASS = 4, 1 / 16
+_LOOKUPS_OF_A_PASS = 128
 
 
 class _Mirror:
@@ -54,25 +56,23 @@ class ChunkedRows(Rows):
         self._capacity = chunk_cache.capacity()
         self._session = os.urandom(10).hex()
         self.forget()
+        self._may_use_copy = True
         if not self._may_mirror:
             atomic.load_locks()
 
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
-        self._key = object()
+        self._key, self._may_use_copy = object(), False
         self._may_mirror = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
         self._copy: DiskCopy | None = None
         self._is_eager = False
-        self._calls = self._misses = 0
+        self._calls = self._misses = self._lookups = 0
 
-    def segments(self) -> tuple[str, list[str], int]:
-        """For a copy on disk: the array's identity, a name for each run of chunks, their length.
-
-        Where nothing tells versions apart, a copy serves only these rows and their workers.
-        """
+    def segments(self) -> Segments:
+        """Where nothing tells versions apart, a copy serves only these rows and their workers."""
         each = max(1, _SEGMENT_BYTES // (self.chunk_rows * self.row_bytes))
         version, firsts = self.version() or self._session, range(0, self._chunk_count, each)
-        return self.identity, [f"{version} {n} {self.chunk_rows}" for n in firsts], each
+        return Segments(self.identity, [f"{version} {n} {self.chunk_rows}" for n in firsts], each)
 
     @property
     def identity(self) -> str:
@@ -82,14 +82,25 @@ class ChunkedRows(Rows):
     def _chunk_count(self) -> int:
         return -(-len(self) // self.chunk_rows)
 
-    @property
+    @cached_property
     def _is_remote(self) -> bool:
         return is_url(self.origin or "")
 
     def _start_copy(self, is_eager: bool) -> None:
         self._is_eager = is_eager
         if self._copy is None and self.nbytes and not self.is_text:
-            self._copy = DiskCopy(self, self.chunk_rows, Segments(*self.segments()), self._decoded)
+            self._copy = DiskCopy(self, self.chunk_rows, self.segments(), self._decoded)
+
+    def recheck_copy(self) -> None:
+        if self.nbytes and not self.is_text and cache.has_folder(self.identity):
+            DiskCopy(self, self.chunk_rows, self.segments(), self._decoded).recheck()
+
+    def _notice_lookups(self, count: int) -> None:
+        """At a URL, lookups use a copy that is there. Very many are a pass, and start one."""
+        is_first, self._lookups = self._lookups == 0, self._lookups + count
+        is_there = is_first and self._may_use_copy and cache.has_folder(self.identity)
+        if is_there or (self._may_use_copy and self._lookups >= _LOOKUPS_OF_A_PASS):
+            self._start_copy(is_eager=False)
 
     def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:
         rows = np.empty((len(chunks) * self.chunk_rows, *self.shape[1:]), self.dtype)
@@ -157,7 +168,9 @@ class ChunkedRows(Rows):
         if self.is_text:
             return super().row(index)
         number, offset = divmod(index, self.chunk_rows)
-        if self._copy and self._copy.has[number]:
+        if self._copy is None and self._is_remote:
+            self._notice_lookups(1)
+        if self._copy and (self._copy.has[number] or self._is_remote):
             return self.take(np.array([index]))[0]
         if not self._capacity:
             return self.load_chunk(number)[offset].copy()
@@ -179,6 +192,8 @@ class ChunkedRows(Rows):
         return None if mirror is None or not mirror.filled.all() else handle((mirror.rows,), self)
 
     def take(self, indices: Indices) -> Array:
+        if self._copy is None and self._is_remote:
+            self._notice_lookups(1 if is_run(indices) else len(indices))
         if self._copy is not None:
             return self._take_with_copy(self._copy, indices)
         if (mirror := self._mirror()) is None:

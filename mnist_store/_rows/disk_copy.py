@@ -1,29 +1,29 @@
 """A decoded copy of chunked rows, mapped from the cache and shared by all processes of a user.
 
-It has a file for each *segment*, a run of chunks, named after what it holds. So an append keeps the
-earlier segments, and no file is ever taken for that of another version. A file is the rows, and
-then a byte for each chunk, which is set only once that chunk is safely on the disk.
+It has a block for each *segment*, a run of chunks, named after what it holds. So the versions of an
+archive share those of their equal shards, and no block is ever taken for that of another version.
 """
 
-import errno
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import groupby
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError, changed_error, warn
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import each
+from mnist_store._cache import room
+from mnist_store._cache.blocks import Block
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.joined import Joined, groups
 from mnist_store._rows.mapped import MappedRows
-from mnist_store._storage import atomic, cache, room
 
 # One thread decodes while others wait for the disk. For a few chunks each, all wait for replies.
 _THREADS, _THREADS_FOR_FEW = 3, 16
@@ -34,6 +34,8 @@ class Segments(NamedTuple):
     """Of the array, whatever its version."""
     names: list[str]
     chunks_each: int
+    may_return: bool = False
+    """Whether the segments of other versions may be wanted again, as an archive's may."""
 
 
 class _Mapped(NamedTuple):
@@ -51,13 +53,16 @@ class DiskCopy:
         self.has = np.zeros(-(-len(source) // chunk_rows), bool)
         self.is_whole = False
         self._source, self._chunk_rows, self._load = source, chunk_rows, load
-        self._identity, names, self._chunks_each = segments
+        self._identity, names, self._chunks_each, self._may_return = segments
         self._names = [
             cache.digest(f"{name} {len(self._rows_of(n))} {source.shape[1:]} {source.dtype.str}")
             for n, name in enumerate(names)
         ]
         self._title = source.origin or "an array"
+        self._folder: cache.Held | None = None
+        self._blocks: dict[int, Block] = {}
         self._parts: dict[int, MappedRows] = {}
+        self._is_full = False
         self._admitted: frozenset[int] = frozenset()
         """The parts that `_mapped` covers. Only these may be filled."""
         self._locks: dict[int, threading.Lock] = {}
@@ -116,19 +121,16 @@ class DiskCopy:
         count = self._chunks_each * self._chunk_rows
         return range(len(self._source))[segment * count :][:count]
 
-    def _size_of(self, segment: int) -> int:
-        return len(self._rows_of(segment)) * self._source.row_bytes + len(self._chunks_of(segment))
-
     def _admit(self, segments: list[int]) -> None:
         if not segments:
             return
         try:
-            self._folder = cache.growing_copy(self._title, self._identity)
-            if self._unmapped(segments):
-                self._create(segments)
-            room.note_use(self._folder)
+            self._folder = self._folder or cache.folder_of(self._title, self._identity)
+            folder = Path(self._folder)
+            if self._unmapped(folder, segments) and not self._is_full:
+                self._create(folder, segments)
             reason = f"The cache has no more room: its limit, {room.VARIABLE}, is "
-            reason += f"{byte_size(room.limit(self._folder))}, and it leaves the disk some free."
+            reason += f"{byte_size(room.limit(folder))}, and it leaves the disk some free."
         except OSError as error:
             reason = f"The cache cannot be written: {str(error.strerror).rstrip('.')}."
         self._give_up([segment for segment in segments if segment not in self._parts], reason)
@@ -139,33 +141,50 @@ class DiskCopy:
             self._mapped = _Mapped(rows, shifts)
             self._admitted = frozenset(self._parts)
 
-    def _unmapped(self, segments: list[int]) -> list[int]:
-        """Map those that have a file, and return the others."""
+    def _block(self, folder: Path, segment: int) -> Block:
+        row_bytes = self._source.row_bytes
+        nbytes = len(self._rows_of(segment)) * row_bytes
+        return Block(folder / self._names[segment], nbytes, self._chunk_rows * row_bytes)
+
+    def _unmapped(self, folder: Path, segments: list[int]) -> list[Block]:
+        """Map those that have a sound file, and return the blocks of the others."""
+        lacking = []
         for segment in (segment for segment in segments if segment not in self._parts):
-            with suppress(FileNotFoundError), open(self._path(segment), "rb") as file:
-                room.hold(file)
-                if os.fstat(file.fileno()).st_size == self._size_of(segment):
-                    shape = (len(self._rows_of(segment)), *self._source.shape[1:])
-                    self._parts.setdefault(segment, MappedRows(file, 0, shape, self._source.dtype))
-        return [segment for segment in segments if segment not in self._parts]
+            shape = (len(self._rows_of(segment)), *self._source.shape[1:])
+            block = self._block(folder, segment)
+            rows = block.open(partial(MappedRows, offset=0, shape=shape, dtype=self._source.dtype))
+            if rows is None:
+                lacking.append(block)
+            else:
+                self._blocks[segment], self._parts[segment] = block, rows
+        return lacking
 
-    def _create(self, segments: list[int]) -> None:
-        def needed() -> int:
-            current = set(self._names)
-            for old in (path for path in self._folder.glob("[!.]*") if path.name not in current):
-                room.remove_if_unused(old)
-            return sum(map(self._size_of, self._unmapped(segments)))
+    def _create(self, folder: Path, segments: list[int]) -> None:
+        with cache.claimed(folder.with_name("room"), self._title):
+            lacking = self._unmapped(folder, segments)
+            wanted = sum(block.size for block in lacking)
+            if not self._may_return or (free := room.reserve(wanted, folder)) < wanted:
+                self._remove_other_versions(folder)
+                free = room.reserve(wanted, folder)
+            self._is_full = free < wanted
+            for block in lacking:
+                if (free := free - block.size) >= 0:
+                    block.create()
+            self._unmapped(folder, segments)
 
-        with cache.room_in(self._folder, self._title, needed) as free:
-            for segment in self._unmapped(segments):
-                if (free := free - self._size_of(segment)) >= 0:
-                    self._path(segment).unlink(missing_ok=True)
-                    with self._path(segment).open("xb") as file:
-                        file.truncate(self._size_of(segment))
-            self._unmapped(segments)
+    def _remove_other_versions(self, folder: Path) -> None:
+        current = set(self._names)
+        for old in (path for path in folder.glob("[!.]*") if path.stem not in current):
+            room.remove_if_unused(old)
 
-    def _path(self, segment: int) -> Path:
-        return self._folder / self._names[segment]
+    def recheck(self) -> None:
+        """Read the blocks that are there again, and remove those that fail their checksums."""
+        with suppress(OSError), cache.rereading():
+            folder = Path(held := cache.folder_of(self._title, self._identity))
+            for segment in range(len(self._names)):
+                if (block := self._block(folder, segment)).open(bool) is None:
+                    block.path.unlink(missing_ok=True)
+            del held
 
     def _try(self, segment: int, wanted: Indices | None, advance: Advance) -> None:
         try:
@@ -179,45 +198,19 @@ class DiskCopy:
         advance(self._parts[segment].nbytes)
 
     def _fill(self, segment: int, wanted: Indices | None) -> None:
-        chunks = self._chunks_of(segment)
-        has = self.has[chunks.start : chunks.stop]
+        chunks, block = self._chunks_of(segment), self._blocks[segment]
         due = np.arange(len(chunks)) if wanted is None else wanted - chunks.start
-        with self._opened(segment, "rb") as file:
-            has |= np.frombuffer(file.read(), bool)
-        if has[due].all():
-            return
-        with atomic.claimed(self._path(segment)), self._opened(segment, "r+b") as file:
-            flags, flags_at = np.frombuffer(bytearray(file.read()), bool), -len(chunks)
-            if len(due := due[~flags[due]]):
-                is_good = np.zeros(len(chunks), bool)
-                rows = self._load(chunks, (due + chunks.start).tolist(), is_good)
-                self._write(file, rows[: len(self._rows_of(segment))], is_good)
-                flags |= is_good
-                file.seek(flags_at, os.SEEK_END)
-                file.write(flags.data)
-                if not is_good[due].all():
-                    self._given_up.add(segment)
-        has |= flags
 
-    def _opened(self, segment: int, mode: str) -> BinaryIO:
-        """At its flags. After `cache --clear`, the name may be that of another process's file."""
-        file: Any = self._path(segment).open(mode)
-        if not self._parts[segment].is_in(file):
-            file.close()
-            raise FileNotFoundError(errno.ENOENT, "it was cleared")
-        file.seek(-len(self._chunks_of(segment)), os.SEEK_END)
-        return file  # type: ignore[no-any-return]
+        def load(missing: Indices) -> tuple[Array, Array]:
+            is_good = np.zeros(len(chunks), bool)
+            rows = self._load(chunks, (missing + chunks.start).tolist(), is_good)
+            if not is_good[missing].all():
+                self._given_up.add(segment)
+            return rows.reshape(-1).view(np.uint8), is_good
 
-    def _write(self, file: BinaryIO, rows: Array, is_good: Array) -> None:
-        first = 0
-        for is_run_good, run in groupby(is_good.tolist()):
-            stop = first + len(list(run)) * self._chunk_rows
-            if is_run_good:
-                file.seek(first * self._source.row_bytes)
-                file.write(rows[first:stop].reshape(-1).view(np.uint8).data)
-            first = stop
-        file.flush()
-        os.fsync(file.fileno())
+        if not block.has[due].all():
+            block.fill(due, load)
+        self.has[chunks.start : chunks.stop] |= block.has
 
     def _give_up(self, segments: list[int], reason: str) -> None:
         self._given_up.update(segments)

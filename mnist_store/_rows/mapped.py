@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mnist_store._base.errors import changed_error
+from mnist_store._disk.mapping import map_file
+from mnist_store._disk.paths import stamp
 from mnist_store._rows import bulk
 from mnist_store._rows.base import TEXT, Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._storage.mapping import map_file
-from mnist_store._storage.paths import stamp
 
 # Up to this size the kernel's read-ahead does no harm: at worst it loads the whole file.
 SMALL_FILE_BYTES = 64 * 2**20
@@ -27,7 +27,7 @@ class FileRows(Rows):
     is_copy = False
     """Whether they lie in the cache, and not in the user's own file."""
     keeper: object = None
-    """For temporary files: what removes them when the last rows let go of it."""
+    """For files in the cache: what keeps them there until the last rows let go of it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.reopen, self.opened_version)
@@ -70,9 +70,6 @@ class MappedRows(FileRows, ArrayRows):
         if not (self._stored.size and self._stored.flags.c_contiguous):
             return None
         return bulk.BulkReader(self.path, self._status, self.offset, self._stored)
-
-    def is_in(self, file: BinaryIO) -> bool:
-        return os.path.samestat(self._status, os.fstat(file.fileno()))
 
     def version(self) -> str:
         """A user's own file can change under the mapping, which a copy in the cache cannot."""

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._base.errors import changed_error
+from mnist_store._disk.mapping import map_file
+from mnist_store._disk.paths import stamp
 from mnist_store._rows.base import Array
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._storage.mapping import map_file
-from mnist_store._storage.paths import stamp
 
 
 class _Location(NamedTuple):

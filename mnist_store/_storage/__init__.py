@@ -1,1 +1,1 @@
-"""Reaching bytes: files, zips, tars and URLs; the disk cache; atomic writes."""
+"""Reaching bytes: files, zips, tars and URLs."""

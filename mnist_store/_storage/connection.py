@@ -5,18 +5,16 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from functools import cache
-from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from mnist_store._base.extras import missing_extra
 from mnist_store._base.threads import stop_if_abandoned
-from mnist_store._storage import atomic, retrying
-from mnist_store._storage.paths import redacted
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import redacted
+from mnist_store._storage import retrying
 
 TIMEOUT_SECONDS = 20
 """How long a server may take to accept a connection, or stay silent in a reply."""
-START = "start"
-"""A method of our own for HTTP, where fsspec would read all that a server without ranges sends."""
 _AT_ONCE = 64
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")
 _CHECK = "Check the address, the network and your storage_options, and try again."
@@ -38,6 +36,10 @@ class RefusedError(RequestError, PermissionError):
     pass
 
 
+class HiddenError(RefusedError):
+    """From a store that also refuses what it lacks, so that the file may just not be there."""
+
+
 class Connection:
     """It belongs to one process: a forked child cannot use its parent's."""
 
@@ -46,14 +48,12 @@ class Connection:
         atomic.load_locks()
         self._secrets = sorted(_texts(options), key=len, reverse=True)
         try:
-            from fsspec.core import url_to_fs
-
-            self.system, self.root = url_to_fs(url, **_with_defaults(url, options))
+            self.system, self.root = _file_system(url, _with_defaults(url, options))
         except ImportError as error:
             raise missing_extra(f"more packages ({error})", "remote", redacted(url)) from error
         except Exception as error:
             raise self.failure(f"cannot reach {redacted(url)}", error) from None
-        self.is_plain_http = url.lower().startswith(("http://", "https://"))
+        self.is_plain_http = _is_plain_http(url)
         if url.lower().startswith(("s3://", "s3a://")):
             self.system.retries = 1  # ours are the only ones, or they would multiply
 
@@ -73,7 +73,7 @@ class Connection:
             done = self._try(method, {number: calls[number] for number in numbers})
             for number, answer in done.items():
                 if not isinstance(answer, Exception) and is_cut(number, answer):
-                    done[number] = retrying.CutShortError("its replies are cut short")
+                    done[number] = retrying.BadReplyError("its replies are cut short")
             return done
 
         answers = retrying.retried(len(calls), attempt)
@@ -84,19 +84,20 @@ class Connection:
                 raise self.failure(f"cannot {verb} {calls[number].where}", answer) from None
         return [answers[number] for number in range(len(calls))]
 
-    def failure(self, problem: str, error: BaseException) -> OSError:
+    def failure(self, problem: str, error: BaseException, is_hidden: bool = False) -> OSError:
         """Without the error's own chain, in which other libraries show headers and signatures."""
         status = retrying.status_of(error)
         reason = f"HTTP {status}" if status else f"{type(error).__name__}: {redacted(error)}"
+        if code := retrying.code_of(error):
+            reason += f" ({code})"
         if retrying.is_timeout(error):
             reason = f"no answer in {TIMEOUT_SECONDS} seconds"
         elif pause := retrying.asked_pause(error):
             reason += f", and the server asks for a wait of {pause:,.0f} seconds"
         for secret in self._secrets:
             reason = reason.replace(secret, "...")
-        failure = (RefusedError if retrying.is_refused(error) else RequestError)(
-            f"{problem}: {reason}. {self._remedy}"
-        )
+        kind = RefusedError if retrying.is_refused(error) else RequestError
+        failure = (HiddenError if is_hidden else kind)(f"{problem}: {reason}. {self._remedy}")
         failure.reason = reason
         return failure
 
@@ -123,7 +124,7 @@ class Connection:
 
         import asyncio
 
-        function = self._start if method == START else getattr(self.system, f"_{method}")
+        function = getattr(self.system, f"_{method}")
 
         async def drain() -> None:
             while waiting:
@@ -144,12 +145,20 @@ class Connection:
             running.cancel()
         return done
 
-    async def _start(self, url: str, count: int) -> tuple[bytes, bool]:
-        session, options = await self.system.set_session(), self.system.kwargs
-        headers = {**options.get("headers", {}), "Range": f"bytes=0-{count - 1}"}
-        async with session.get(self.system.encode_url(url), **options | {"headers": headers}) as r:
-            r.raise_for_status()
-            return await r.content.readexactly(count), r.status == HTTPStatus.PARTIAL_CONTENT
+
+def _is_plain_http(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def _file_system(url: str, options: dict[str, Any]) -> tuple[Any, str]:
+    if _is_plain_http(url):
+        from mnist_store._storage.http import CheckedHTTP
+
+        return CheckedHTTP(**options), url
+    from fsspec.core import url_to_fs
+
+    system, root = url_to_fs(url, **options)
+    return system, root
 
 
 def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:

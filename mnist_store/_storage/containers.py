@@ -11,10 +11,11 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_MEMBERS
-from mnist_store._storage import cache, streams
-from mnist_store._storage.paths import stamp
+from mnist_store._disk.paths import stamp
+from mnist_store._storage import streams
 
 if TYPE_CHECKING:
     import tarfile
@@ -87,7 +88,7 @@ def as_zip(path: str) -> str:
     if not (head.startswith(streams.COMPRESSED) or is_tar(head)):
         return path
     folder = cache.copy_of(path, stamp(os.stat(path)), lambda new: _copy_tar(path, new), "zip")
-    return str(folder / "members.zip")
+    return folder.below("members.zip")
 
 
 def _copy_tar(path: str, folder: Path) -> None:

@@ -1,37 +1,60 @@
-"""How a URL's secrets reach workers, and stay out of the pickles that checkpoints and logs keep.
+"""How a URL's secrets reach a cluster's workers, and stay out of checkpoints and logs.
 
-A pickle holds only the public address. The process that unpickles it looks the rest up here, so it
-has them if it opened that address itself, was forked from one that did, or was entrusted with them.
+A plain pickle holds only the public address. `Entrusted` adds the rest.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+import io
+import pickle
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from mnist_store._storage.remote import Remote
 
 T = TypeVar("T")
 
 
-class Credentials(NamedTuple):
-    url: str
-    """With any password and query."""
-    options: Mapping[str, Any]
-
-
-KNOWN: dict[str, Credentials] = {}
-"""By public address."""
-
-
 class Entrusted(Generic[T]):
-    """Something for a worker, which pickles with the secrets of these addresses."""
+    """Something for a worker, which pickles with the secrets of the addresses that it reads."""
 
-    def __init__(self, cargo: T, addresses: Iterable[str]) -> None:
-        self.cargo, self._addresses = cargo, list(addresses)
+    def __init__(self, cargo: T) -> None:
+        self.cargo = cargo
 
     def __reduce__(self) -> tuple[Any, ...]:
-        secrets = {address: KNOWN[address] for address in self._addresses if address in KNOWN}
-        # State is unpickled after the call, so the secrets are known before the cargo needs them.
-        return _arrived, (secrets,), {"cargo": self.cargo}
+        finder = _Finder()
+        finder.dump(self.cargo)
+        # A pickle makes each object once, in order. So the cargo finds its addresses complete.
+        return _arrived, ([*map(_Grant, finder.remotes.values())], self.cargo)
 
 
-def _arrived(secrets: dict[str, Credentials]) -> Entrusted[Any]:
-    KNOWN.update(secrets)
-    return Entrusted(None, secrets)
+class _Finder(pickle.Pickler):
+    """Visits our own objects as a pickle would, and passes over users' functions and arrays."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.remotes: dict[int, Remote] = {}
+
+    def persistent_id(self, value: Any) -> int | None:
+        if not type(value).__module__.startswith("mnist_store."):
+            return None if type(value) in (tuple, list, dict, partial) else 0
+        if type(value).__name__ == "Remote":
+            self.remotes[id(value)] = value
+            return 0
+        return None
+
+
+class _Grant:
+    def __init__(self, remote: "Remote") -> None:
+        self._remote = remote
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _granted, (self._remote, self._remote.credentials)
+
+
+def _granted(remote: "Remote", credentials: tuple[str, dict[str, Any]] | None) -> None:
+    if credentials:
+        remote.grant(*credentials)
+
+
+def _arrived(grants: list[None], cargo: T) -> Entrusted[T]:
+    return Entrusted(cargo)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_error
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_METADATA_BYTES
+from mnist_store._disk.paths import stamp
 from mnist_store._storage import containers, streams
-from mnist_store._storage.paths import stamp
 
 if TYPE_CHECKING:
     import zipfile

@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError, FormatError, changed_error
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.threads import each
-from mnist_store._storage import atomic, cache
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import stamp
 from mnist_store._storage.containers import as_zip
-from mnist_store._storage.paths import stamp
 
 UNFINISHED = ".unfinished"
 _COPIED_AT_ONCE = 8 * 2**20
@@ -38,6 +39,11 @@ class Storage(ABC):
         "restore this file from a copy, or convert the source again."
     )
     """For a file that is missing or damaged."""
+
+    @property
+    def identity(self) -> str:
+        """What names it in the cache. Unlike `location`, it tells `get?id=1` from `get?id=2`."""
+        return self.location
 
     def where(self, key: str) -> str:
         return f"{self.location}/{key}" if key else self.location
@@ -245,6 +251,10 @@ class Zipped(Storage):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Zipped, (self._entry, self._prefix)
+
+    @property
+    def identity(self) -> str:
+        return f"{self._entry!r} {self._prefix}"
 
     def _read(self, ranges: list[tuple[int, int]]) -> list[bytes | None]:
         if self.is_far:

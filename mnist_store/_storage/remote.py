@@ -6,31 +6,35 @@ import re
 import string
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import changed_error
 from mnist_store._base.threads import each
-from mnist_store._storage import cache, credentials, retrying
-from mnist_store._storage.connection import START, Call, Connection
+from mnist_store._disk.paths import redacted
+from mnist_store._storage import retrying
+from mnist_store._storage.connection import Call, Connection, RefusedError, RequestError
 from mnist_store._storage.keyed import Request, Target, read_bytes
-from mnist_store._storage.paths import redacted
-
-Info: TypeAlias = dict[str, Any]
-"""What fsspec tells of a file."""
+from mnist_store._storage.replies import Info, Start, WholeFile, has_validator, version_of
 
 _SPARE = ".partial"
-_TAGS = ("ETag", "etag", "generation")
-_TIMES = ("Last-Modified", "LastModified", "last_modified", "mtime", "modify", "created")
-_VALIDATORS = (*_TAGS, *_TIMES)
-_DOWNLOADS_AT_ONCE = 4
+LOCK_KEY = ".lock"
+_DOWNLOADS_AT_ONCE = _PROBES = 4
 _WITHOUT_SECRETS = (
-    "This dataset was unpickled, and a pickle holds no storage_options, password or signature. "
-    "Put the credentials in the environment, or open() it in this process first."
+    "This dataset was unpickled, and a pickle holds no storage_options, password or query. "
+    "Put the credentials in the environment, or open() it again."
 )
+
+
+class _Lost(NamedTuple):
+    """All that a plain pickle holds of an address's secrets."""
+
+    identity: str
+    had_query: bool
 
 
 class Remote(Target):
@@ -40,26 +44,46 @@ class Remote(Target):
 
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         self.is_http = re.match(r"(?i)([a-z]+::)*https?://", url) is not None
+        self.grant(url, options)
+        self.location = self.origin = redacted(self._url)
+        self._ignores_ranges: bool | None = None if self.is_http else False
+        self._is_readable = self._is_listable = False
+        self._hides_absence = False
+        self._foreseen: dict[str, bytes | None] = {}
+        self._copies: cache.Temporary | None = None
+        self._copies_lock = threading.Lock()
+
+    def grant(self, url: str, options: Mapping[str, Any] | None) -> None:
+        """Take the address with all its secrets."""
         if self.is_http:  # only what cannot be sent as it is
             url = quote(url.partition("#")[0], safe=string.punctuation)
         address, mark, query = url.partition("?") if self.is_http else (url, "", "")
         self._url, self._query = address.rstrip("/"), mark + query
         self._options = dict(options or {})
-        self.location = self.origin = redacted(self._url)
-        self._credentials = credentials.Credentials(self._url + self._query, self._options)
-        self._has_secrets = self._credentials != (self.location, {})
-        if self._has_secrets:
-            credentials.KNOWN[self.location] = self._credentials
-        self._remedy: str | None = None
+        self._lost: _Lost | None = None
         self._connection: Connection | None = None
-        self._ignores_ranges: bool | None = None if self.is_http else False
-        self._is_readable = False
-        self._foreseen: dict[str, bytes | None] = {}
-        self._copies: cache.Temporary | None = None
-        self._copies_lock = threading.Lock()
+
+    @property
+    def credentials(self) -> tuple[str, dict[str, Any]] | None:
+        """`None` if a plain pickle has left them behind."""
+        return None if self._lost else (self._url + self._query, self._options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.location, self._has_secrets)
+        has_secrets = self.credentials != (self.location, {})
+        lost = self._lost or (_Lost(self.identity, bool(self._query)) if has_secrets else None)
+        return _restore, (self.location, lost)
+
+    def __deepcopy__(self, memo: object) -> "Remote":
+        return self._at(self._url)
+
+    def _at(self, url: str) -> "Remote":
+        other = Remote(url + self._query, self._options)
+        other._lost = self._lost and self._lost._replace(
+            identity=self._lost.identity
+            if url == self._url
+            else cache.digest(self._lost.identity + url)
+        )
+        return other
 
     def spare(self) -> "Remote":
         """Where a new archive waits, whole, while it replaces this one. Never on another host."""
@@ -67,17 +91,15 @@ class Remote(Target):
 
     @property
     def identity(self) -> str:
-        """Unlike `location`, it tells `get?id=1` from `get?id=2`."""
-        return cache.digest(self._url + self._query)
+        return self._lost.identity if self._lost else cache.digest(self._url + self._query)
 
     def below(self, key: str) -> "Remote":
-        url = f"{self._url}/{quote(key) if self.is_http else key}{self._query}"
-        return Remote(url, self._options) if key else self
+        return self._at(f"{self._url}/{quote(key) if self.is_http else key}") if key else self
 
     def beside(self, suffix: str) -> "Remote":
         """A host or a bucket has nothing beside it, so there it lies inside."""
         separator = "" if self.outer(1) else "/"
-        return Remote(self._url + separator + suffix + self._query, self._options)
+        return self._at(self._url + separator + suffix)
 
     def outer(self, depth: int) -> "tuple[Remote, str] | None":
         scheme, _, path = self._url.partition("://")
@@ -85,7 +107,7 @@ class Remote(Target):
         if len(parts) <= depth or "::" in path:
             return None
         key = "/".join(parts[-depth:])
-        parent = Remote(f"{scheme}://{'/'.join(parts[:-depth])}{self._query}", self._options)
+        parent = self._at(f"{scheme}://{'/'.join(parts[:-depth])}")
         return parent, unquote(key) if self.is_http else key
 
     def read(self, request: Request) -> bytes | None:
@@ -104,14 +126,13 @@ class Remote(Target):
     def read_files(self, keys: list[str]) -> list[bytes | None]:
         return self._ask("cat_file", [*map(self._call, keys)])
 
-    def start_of(self, key: str, count: int) -> tuple[bytes, bool]:
-        """A file's first bytes, and whether the server sent only those."""
+    def start_of(self, key: str, count: int) -> Start:
         if not self._connected().is_plain_http:
-            return self.read_ranges([Request(key, 0, count)])[0] or b"", not self.is_http
-        (found,) = self._ask(START, [self._call(key, count)])
-        if not found:
+            return Start(self.read_ranges([Request(key, 0, count)])[0] or b"", not self.is_http, {})
+        (found,) = self._ask("start", [self._call(key, count)])
+        if not isinstance(found, Start):
             raise changed_error(self.where(key))
-        return found[0], found[1]
+        return found
 
     def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
         known, self._foreseen = self._foreseen, {}
@@ -122,31 +143,49 @@ class Remote(Target):
         return [known[key] for key in keys]
 
     def _read_metadata(self, keys: list[str]) -> list[bytes | None]:
-        """Some servers refuse what they lack, so a refusal counts as missing, unless all are."""
         calls = [*map(self._call, keys)]
         # One byte is asked for alongside, to learn at no cost whether the server honours ranges.
         if is_probing := self._ignores_ranges is None:
             calls.append(self._call(keys[0] if keys else "zarr.json", start=0, end=1))
         answers = self._connected().call("cat_file", calls)
-        refusals = [a for a in answers if isinstance(a, Exception) and retrying.is_refused(a)]
         self._is_readable |= any(isinstance(answer, bytes) for answer in answers)
-        if refusals and not self._is_readable:
-            raise self._connected().failure(f"cannot read {calls[0].where}", refusals[0])
-        documents = [None if isinstance(answer, Exception) else answer for answer in answers]
-        if is_probing and (probe := documents.pop()) is not None:
-            self._ignores_ranges = len(probe) > 1
-        return documents
+        if is_probing and isinstance(probe := answers.pop(), bytes):
+            self._ignores_ranges = isinstance(probe, WholeFile) or len(probe) > 1
+        return self._absent_unless_refused(calls, answers, must_be_readable=True)
+
+    def _absent_unless_refused(
+        self, calls: list[Call], answers: list[Any], must_be_readable: bool = False
+    ) -> list[Any]:
+        """A refusal can mean "not found" only on a store that is seen to refuse what it lacks."""
+        for call, answer in zip(calls, answers, strict=False):
+            if isinstance(answer, Exception) and retrying.is_refused(answer):
+                is_hidden = self._refuses_what_it_lacks(answers)
+                if not is_hidden or (must_be_readable and not self._is_readable):
+                    raise self._connected().failure(f"cannot read {call.where}", answer, is_hidden)
+        return [None if isinstance(answer, Exception) else answer for answer in answers]
+
+    def _refuses_what_it_lacks(self, answers: list[Any]) -> bool:
+        if any(isinstance(answer, Exception) and retrying.is_missing(answer) for answer in answers):
+            return False
+        if not self._hides_absence:  # a store that is refusing at random passes one test, not all
+            calls = [self._call(f"absent-{os.urandom(8).hex()}") for _ in range(_PROBES)]
+            probes = self._connected().call("cat_file", calls)
+            self._hides_absence = all(
+                isinstance(probe, Exception) and retrying.is_refused(probe) for probe in probes
+            )
+        return bool(self._hides_absence)
 
     def read_ranges(self, requests: list[Request]) -> list[bytes | None]:
         def is_cut(number: int, data: bytes) -> bool:
             """Only the file's size can tell a short reply from a short file."""
             key, start, stop = requests[number]
-            return len(data) < stop - start and (self.size(key) or 0) >= stop
+            is_short = len(data) < stop - start and not isinstance(data, WholeFile)
+            return is_short and (self.size(key) or 0) >= stop
 
         calls = [self._call(key, start=start, end=stop) for key, start, stop in requests]
         answers = self._ask("cat_file", calls, is_cut)
         for number, (_, start, stop) in enumerate(requests):
-            if len(answers[number] or b"") > stop - start:
+            if isinstance(answers[number], WholeFile) or len(answers[number] or b"") > stop - start:
                 answers[number], self._ignores_ranges = answers[number][start:stop], True
         return answers
 
@@ -163,18 +202,24 @@ class Remote(Target):
         if path.exists():
             return
         with cache.claimed(path, self.where(key)) as new:
-            if not path.exists() and self.download(key, new, self.size(key)):
+            if not path.exists() and self.download(key, new, self.size(key)) is not None:
                 new.replace(path)
 
-    def download(self, key: str, path: Path, size: int | None, **options: Any) -> bool:
-        """Whether the file is there. Less than `size` is a cut reply. `options` go to fsspec."""
+    def download(self, key: str, path: Path, size: int | None, **options: Any) -> Info | None:
+        """What is known of the file that came, if any. `options` go to fsspec."""
 
-        def is_cut(number: int, result: None) -> bool:
-            return path.exists() and path.stat().st_size < (size or 0)
+        def is_cut(number: int, told: Info | None) -> bool:
+            return path.exists() and path.stat().st_size < ((told or {}).get("size") or size or 0)
 
         path.unlink(missing_ok=True)
-        self._ask("get_file", [self._call(key, str(path), **options)], is_cut)
-        return path.exists()
+        (told,) = self._connected().call(
+            "get_file", [call := self._call(key, str(path), **options)], "read", is_cut
+        )
+        if isinstance(told, Exception):
+            if retrying.is_missing(told):
+                return None
+            raise self._connected().failure(f"cannot read {call.where}", told)
+        return (told or {}) if path.exists() else None
 
     def size(self, key: str) -> int | None:
         size: int | None = (self.infos([key])[0] or {}).get("size")
@@ -185,7 +230,10 @@ class Remote(Target):
         return None if info is None else version_of(info)
 
     def version_of_tree(self, key: str) -> str | None:
-        files = [] if self.is_http else sorted(self._files_under(key).items())
+        try:
+            files = [] if self.is_http else sorted(self._files_under(key).items())
+        except RefusedError:  # a bucket may be read and yet not listed
+            return None
         if not files or not all(has_validator(info) for _, info in files):
             return None
         return cache.digest(repr([(path, version_of(info)) for path, info in files]))
@@ -195,19 +243,23 @@ class Remote(Target):
 
     def infos(self, keys: list[str], may_be_refused: bool = False) -> list[Info | None]:
         calls = [*map(self._call, keys)]
-        answers = (self._connected().call if may_be_refused else self._ask)("info", calls)
-        return [None if isinstance(answer, Exception) else answer for answer in answers]
+        if may_be_refused:
+            return self._absent_unless_refused(calls, self._connected().call("info", calls))
+        return self._ask("info", calls)
 
     def listing(self, key: str) -> dict[str, Info] | None:
         """What a folder holds, by name, or `None` if it cannot be listed."""
         folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"
         url = folder + self._query if self.is_http else self._path(key)
         (found,) = self._connected().call("ls", [Call(self.where(key), (url,), {"detail": True})])
+        if isinstance(found, Exception) and retrying.is_refused(found) and self._is_listable:
+            raise self._connected().failure(f"cannot list {self.where(key)}", found)
         listed = {}
         for info in () if isinstance(found, Exception) else found:
             name = info["name"].rstrip("/").removeprefix(folder)
             if name and "/" not in name and not (self.is_http and "?" in name):
                 listed[unquote(name) if self.is_http else name] = info
+        self._is_listable |= bool(listed)
         return listed or None
 
     def children(self, key: str) -> list[str] | None:
@@ -217,8 +269,7 @@ class Remote(Target):
     def create(self, key: str) -> Iterator[BinaryIO]:
         buffer = io.BytesIO()
         yield buffer
-        self._make_room(key)
-        self._change("pipe_file", [self._call(key, buffer.getvalue())])
+        self.put(key, buffer.getvalue())
 
     def sizes(self) -> dict[str, int]:
         root = self._connected().root
@@ -228,7 +279,27 @@ class Remote(Target):
             # Some stores list a folder as an empty object.
             if info["size"] or not (path == root or path.endswith("/"))
         }
-        return {key: size for key, size in sizes.items() if not key.startswith(f"{_SPARE}/")}
+        return {
+            key: size
+            for key, size in sizes.items()
+            if key != LOCK_KEY and not key.startswith(f"{_SPARE}/")
+        }
+
+    def put(self, key: str, data: bytes, only_if_absent: bool = False) -> None:
+        """A store that has no conditional writes is first asked whether the file is there."""
+        self._make_room(key)
+        if only_if_absent:
+            call = self._call(key, data, mode="create")
+            with suppress(RequestError):
+                (answer,) = self._connected().call("pipe_file", [call], "write")
+                if not isinstance(answer, Exception) or retrying.is_taken(answer):
+                    return
+            if self.read_files([key])[0] is not None:
+                return
+        self._change("pipe_file", [self._call(key, data)])
+
+    def remove(self, key: str) -> None:
+        self._ask("rm_file", [self._call(key)])
 
     def delete(self, keys: list[str]) -> None:
         self._ask("rm_file", [*map(self._call, keys)])
@@ -248,7 +319,10 @@ class Remote(Target):
 
     def _connected(self) -> Connection:
         if self._connection is None or self._connection.process != os.getpid():
-            self._connection = Connection(self._url, self._options, self._remedy)
+            if self._lost and self._lost.had_query:  # without it, the address is another source's
+                raise PermissionError(f"cannot read {self.location}. {_WITHOUT_SECRETS}")
+            remedy = _WITHOUT_SECRETS if self._lost else None
+            self._connection = Connection(self._url, self._options, remedy)
         return self._connection
 
     def _path(self, key: str) -> str:
@@ -280,22 +354,15 @@ class Remote(Target):
                 raise self._connected().failure(f"cannot write {call.where}", answer)
 
 
-def _restore(location: str, had_secrets: bool) -> Remote:
-    if had_secrets and location in credentials.KNOWN:
-        return Remote(*credentials.KNOWN[location])
+def _restore(location: str, lost: _Lost | None) -> Remote:
     remote = Remote(location, None)
-    remote._remedy = _WITHOUT_SECRETS if had_secrets else None
+    remote._lost = lost
     return remote
 
 
-# What multiprocessing pickles goes through a pipe to a worker, and is kept nowhere.
-ForkingPickler.register(Remote, lambda remote: (Remote, tuple(remote._credentials)))
+def _for_a_worker(remote: Remote) -> tuple[Any, ...]:
+    """What multiprocessing pickles goes through a pipe, and is kept nowhere."""
+    return (Remote, remote.credentials) if remote.credentials else remote.__reduce__()
 
 
-def has_validator(info: Info) -> bool:
-    return any(map(info.get, _VALIDATORS))
-
-
-def version_of(info: Info) -> str:
-    """By the best validator alone, as a listing may give a time more finely than a request."""
-    return f"{info.get('size')} {next(filter(None, map(info.get, _VALIDATORS)), None)}"
+ForkingPickler.register(Remote, _for_a_worker)

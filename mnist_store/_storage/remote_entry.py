@@ -5,20 +5,26 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fsspec.spec import AbstractBufferedFile
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import DatasetNotFoundError, changed_error
-from mnist_store._storage import cache, containers, streams
+from mnist_store._disk.paths import safe_name
+from mnist_store._storage import containers, streams
 from mnist_store._storage.entry import HEAD_BYTES, Entry
 from mnist_store._storage.keyed import Request, Storage, Zipped
-from mnist_store._storage.paths import safe_name
-from mnist_store._storage.remote import Info, Remote, has_validator, version_of
+from mnist_store._storage.remote import Remote
+from mnist_store._storage.replies import Info, Start, has_validator, may_be_same, version_of
 
 # Smaller files are downloaded whole, and so much of a packed one gives its first bytes.
 _SMALL_BYTES = 2**16
 _FILES_AT_ONCE, _BYTES_AT_ONCE = 256, 2**26
+
+
+class _OtherVersionError(Exception):
+    pass
 
 
 class RemoteEntry(Entry):
@@ -38,7 +44,7 @@ class RemoteEntry(Entry):
         return entry
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {"info": self._info, "version": self.version()}
+        kept = {"info": self._info, "version": self.version(), "has been read": True}
         return RemoteEntry, (self.remote, self.key, kept, self.member)
 
     def __repr__(self) -> str:
@@ -107,8 +113,15 @@ class RemoteEntry(Entry):
         return str(self.facts.setdefault("version", told))
 
     def current_version(self) -> str:
-        now = version_of(self.remote.infos([self.key])[0] or {})
-        return self.version() if now == version_of(self._info) else now
+        now = self.remote.infos([self.key])[0]
+        return self.version() if now and may_be_same(now, self._info) else version_of(now or {})
+
+    def _distrust_validators(self) -> None:
+        """Its replies disagree, so it is fetched in one piece, and for this opening alone."""
+        kept = {
+            name: self._info[name] for name in ("type", "size", "mimetype") if name in self._info
+        }
+        self.facts |= {"info": kept, "version": os.urandom(8).hex(), "is unsteady": True}
 
     def size(self) -> int:
         is_told = self.member is None and self._info.get("size") is not None
@@ -121,26 +134,56 @@ class RemoteEntry(Entry):
         def build(folder: Path) -> None:
             size = self._info.get("size")
             cache.check_room(self.location, size or 0, folder)
-            if not self.remote.download(self.key, folder / name, size):
+            if (told := self.remote.download(self.key, folder / name, size)) is None:
                 raise changed_error(self.location)
-            self._check_unchanged()
+            if not told:
+                self._check_unchanged()
+            elif not may_be_same(told, self._info):
+                raise _OtherVersionError
 
-        whole = self.inside("")  # a name of its own, as making a copy of the file may need it
-        return str(cache.copy_of(whole, self.version(), build, "download") / name)
+        def fetched() -> str:
+            whole = self.inside("")  # a name of its own, as making a copy of the file may need it
+            return cache.copy_of(whole, self.version(), build, "download").below(name)
+
+        if os.path.exists(path := self.facts.get("path", "")):
+            return cast(str, path)
+        try:
+            try:
+                self.facts["path"] = fetched()
+            except _OtherVersionError:
+                if self.facts.get("has been read"):
+                    raise
+                self._distrust_validators()
+                self.facts["path"] = fetched()
+        except _OtherVersionError:
+            raise changed_error(self.location) from None
+        self.facts["has been read"] = True
+        return cast(str, self.facts["path"])
 
     @property
-    def _start(self) -> tuple[bytes, bool]:
-        """The first bytes, and whether the server gives ranges."""
-        count = min(HEAD_BYTES, self.size())
-        return self._learned("start", lambda: self.remote.start_of(self.key, count))  # type: ignore[no-any-return]
+    def _start(self) -> Start:
+        def read() -> Start:
+            start = self.remote.start_of(self.key, min(HEAD_BYTES, self.size()))
+            if not may_be_same(start.info, self._info):
+                if self.facts.get("has been read"):
+                    raise changed_error(self.location)
+                self._distrust_validators()
+            self.facts["has been read"] = True
+            return start
+
+        return cast(Start, self._learned("start", read))
 
     @property
     def has_ranges(self) -> bool:
+        """Ranges can be joined only if something tells that they are of one version."""
         is_large = self.member is None and (self._info.get("size") or 0) > _SMALL_BYTES
-        return is_large and self._start[1]
+        is_undated = "weak date" in self._info and not has_validator(self._info)
+        if not is_large or is_undated:
+            return False
+        return self._start.is_range and not self.facts.get("is unsteady")
 
     def head(self) -> tuple[bytes, bool]:
-        if not self.has_ranges or (head := self._start[0]).startswith(b"BZh"):
+        if not self.has_ranges or (head := self._start.data).startswith(b"BZh"):
             return super().head()
         if not head.startswith(streams.COMPRESSED):
             return head, False
@@ -172,7 +215,7 @@ class RemoteEntry(Entry):
 
     @property
     def _is_ranged_zip(self) -> bool:
-        return self.has_ranges and self._start[0].startswith(containers.ZIP_MAGIC)
+        return self.has_ranges and self._start.data.startswith(containers.ZIP_MAGIC)
 
     def storage(self, prefix: str | None = None) -> Storage:
         if prefix is None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mnist_store._base.threads import stop_if_abandoned
-from mnist_store._storage.atomic import REMEDIES
+from mnist_store._disk.atomic import REMEDIES
 
 _TRIES = 4
 _TIMED_OUT_TRIES = 2
@@ -14,8 +14,8 @@ LONGEST_PAUSE = 300
 """A server that asks for a longer wait, in seconds, is given up on."""
 
 
-class CutShortError(OSError):
-    """A reply ended early without saying so."""
+class BadReplyError(OSError):
+    """A reply is not what was asked for, though its status says so."""
 
 
 def retried(count: int, attempt: Callable[[list[int]], dict[int, Any]]) -> dict[int, Any]:
@@ -53,13 +53,23 @@ def may_pass(answer: object) -> bool:
     """Whether this is a failure that another try could mend."""
     if not isinstance(answer, Exception):
         return False
-    is_past_the_end = status_of(answer) == 416
-    return not (is_missing(answer) or is_refused(answer) or is_past_the_end or is_local(answer))
+    is_answer = is_past_the_end(answer) or is_taken(answer)
+    return not (is_missing(answer) or is_refused(answer) or is_answer or is_local(answer))
+
+
+def is_past_the_end(error: Exception) -> bool:
+    return status_of(error) == 416
+
+
+def is_taken(error: Exception) -> bool:
+    """Whether a write that was only to create a file has met one."""
+    return isinstance(error, FileExistsError) or status_of(error) == 412
 
 
 def is_local(error: Exception) -> bool:
     """Whether it is our own disk that failed, as a download was written to it."""
-    return isinstance(error, OSError) and error.errno in REMEDIES and not is_refused(error)
+    is_of_a_disk = isinstance(error, OSError) and error.errno in REMEDIES
+    return is_of_a_disk and not is_refused(error) and status_of(error) is None
 
 
 def calls_for_a_halt(error: Exception) -> bool:
@@ -85,6 +95,15 @@ def _reply(error: BaseException) -> tuple[int | None, Any]:
 
 def status_of(error: BaseException) -> int | None:
     return _reply(error)[0]
+
+
+def code_of(error: BaseException) -> str | None:
+    """S3's own word for what is wrong, such as `ExpiredToken`."""
+    for cause in _causes(error):
+        if isinstance(response := getattr(cause, "response", None), dict):
+            code = str(response.get("Error", {}).get("Code", ""))
+            return code if code.isalpha() else None
+    return None
 
 
 def asked_pause(error: BaseException) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from mnist_store._base.extras import need
-from mnist_store._rows.base import Rows, origins
+from mnist_store._rows.base import Rows
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._storage.credentials import Entrusted
 from mnist_store._table.lazy import LazyArray
@@ -33,8 +33,6 @@ def as_dask(table: Table) -> tuple[Any, Any]:
     def convert(rows: Rows) -> Any:
         chunks = (block_rows, *rows.shape[1:])
         # Without `name=False`, Dask would read the data to name it.
-        return from_array(
-            _ForWorkers(Entrusted(rows, origins(rows))), chunks, name=False, fancy=False
-        )
+        return from_array(_ForWorkers(Entrusted(rows)), chunks, name=False, fancy=False)
 
     return convert(images), None if labels is None else convert(labels)

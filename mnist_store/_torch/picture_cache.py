@@ -19,8 +19,9 @@ import google_crc32c
 import PIL
 from PIL import Image, ImageFile
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import warn
-from mnist_store._storage import cache, room
+from mnist_store._cache import room
 
 MOST_AREA = 128 * 128
 _RECORD = struct.Struct("<QHHII")
@@ -47,13 +48,13 @@ class Decoded(NamedTuple):
 class _Files:
     """The two files, opened by one process. They are read through mappings."""
 
-    def __init__(self, folder: Path, records: int, free_bytes: int) -> None:
+    def __init__(self, held: cache.Held, records: int, free_bytes: int) -> None:
+        self._held, folder = held, Path(held)
         self.process, self._lock = os.getpid(), threading.Lock()
         (folder / "index").touch()
         self._index = (folder / "index").open("r+b", buffering=0)
         self._pixels = (folder / "pixels").open("a+b", buffering=0)
         weakref.finalize(self, _close, self._index, self._pixels)
-        room.hold(self._pixels)
         self._index.write(bytes(max(0, records * _RECORD.size - self._index.seek(0, os.SEEK_END))))
         self.records = mmap.mmap(self._index.fileno(), records * _RECORD.size, access=_READ)
         self._mapped: mmap.mmap | bytes = b""
@@ -140,15 +141,12 @@ class PictureCache:
         return self._files
 
     def _open(self) -> _Files:
-        folder = cache.growing_copy(self._root, self._identity)
-
-        def wanted_bytes() -> int:
+        held = cache.folder_of(self._root, self._identity)
+        folder = Path(held)
+        with cache.claimed(folder.with_name("room"), self._root):
             stored = sum(path.stat().st_size for path in folder.glob("pixels"))
-            return max(0, self._wanted_bytes - stored)
-
-        with cache.room_in(folder, self._root, wanted_bytes) as free_bytes:
-            room.note_use(folder)
-            return _Files(folder, len(self._numbers), free_bytes)
+            free_bytes = room.reserve(max(0, self._wanted_bytes - stored), folder)
+            return _Files(held, len(self._numbers), free_bytes)
 
     def _give_up(self, error: OSError) -> None:
         self._is_usable, self._files = False, None

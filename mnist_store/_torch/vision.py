@@ -11,8 +11,9 @@ from torchvision import datasets
 
 from mnist_store._api.open import open_idx, open_pair
 from mnist_store._catalog import catalog, downloads
+from mnist_store._disk import atomic
 from mnist_store._rows.base import Array
-from mnist_store._storage import atomic, containers
+from mnist_store._storage import containers
 from mnist_store._storage.entry import Entry
 from mnist_store._torch.aliases import DropIn
 from mnist_store._torch.in_memory import InMemory

@@ -6,6 +6,7 @@ from typing import Any
 from mnist_store._archive import finding
 from mnist_store._archive.finding import Tree
 from mnist_store._base.errors import DatasetNotFoundError, warn
+from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.entry import Entry
 from mnist_store._storage.keyed import Folder, Storage, storage_of
 from mnist_store._versions.past import Past
@@ -89,5 +90,5 @@ def _is_there(entry: Entry) -> bool:
         return os.path.lexists(entry.location)
     try:
         return entry.is_file() or finding.find(storage_of(entry)) is not None
-    except PermissionError:  # some servers refuse what they lack
+    except HiddenError:
         return False

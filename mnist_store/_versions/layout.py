@@ -19,6 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from mnist_store._archive.shard import Seal
 from mnist_store._base.errors import CorruptDataError
+from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.keyed import Storage
 from mnist_store._versions import records
 from mnist_store._versions.records import Latest, Object, Snapshot, Tag, Write
@@ -81,7 +82,7 @@ class PastFolder:
             return [self.storage.read_whole(key, sys.maxsize) for key in keys]
         try:
             return self.storage.read_metadata(keys)
-        except PermissionError:  # some servers refuse what they lack
+        except HiddenError:
             return [None] * len(keys)
 
     def names(self, key: str) -> list[str]:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from mnist_store._archive.manifest import METADATA
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from mnist_store._versions import layout, snapshots
 from mnist_store._versions.format1 import Folder1
 from mnist_store._versions.past import Past

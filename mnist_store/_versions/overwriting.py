@@ -6,7 +6,7 @@ from mnist_store._archive import publishing
 from mnist_store._archive.writer import Conversion
 from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import Advance
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from mnist_store._versions.layout import SUFFIX
 from mnist_store._versions.writing import Writer
 

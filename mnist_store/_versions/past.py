@@ -11,7 +11,8 @@ from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import read_manifest
 from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, FormatError, warn
 from mnist_store._base.text import listed
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
+from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.keyed import Folder, Storage
 from mnist_store._versions import format1
 from mnist_store._versions.format1 import Folder1
@@ -74,9 +75,8 @@ class Past:
             return read_manifest(self._place_of_present())
         except CorruptDataError as error:
             self.fault = error
-        except PermissionError:
-            if not self.archive.is_far:  # some servers refuse what they lack
-                raise
+        except HiddenError:
+            pass
         return None
 
     def _number_of_present(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from mnist_store._archive.manifest import METADATA
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from mnist_store._storage.keyed import Folder, Request, Storage
 from mnist_store._versions.layout import PastFolder
 from mnist_store._versions.recorded import Recorded
@@ -37,6 +37,10 @@ class Pinned(Storage):
             return _reopened, (self._archive, self._write, self._tag)
         source = None if self.source is self._archive else self.source
         return Pinned, (self._archive, self._write, source, self._tag)
+
+    @property
+    def identity(self) -> str:
+        return self._archive.identity
 
     @property
     def remedy(self) -> str:  # type: ignore[override]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mnist_store._archive.manifest import METADATA
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from mnist_store._versions import format1, layout
 from mnist_store._versions.layout import PastFolder
 from mnist_store._versions.past import Past

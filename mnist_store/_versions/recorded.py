@@ -3,8 +3,9 @@
 import hashlib
 from itertools import groupby
 
+from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError
-from mnist_store._storage import atomic, cache
+from mnist_store._disk import atomic
 from mnist_store._storage.keyed import Folder, Request, Storage
 from mnist_store._versions.layout import PastFolder, object_key
 from mnist_store._versions.records import Snapshot

@@ -8,9 +8,9 @@ from pathlib import Path
 from mnist_store._archive import cargo
 from mnist_store._archive.manifest import Manifest
 from mnist_store._base.errors import CorruptDataError
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
+from mnist_store._disk.paths import stamp
 from mnist_store._storage.keyed import Folder
-from mnist_store._storage.paths import stamp
 from mnist_store._versions.past import written_at
 from mnist_store._versions.recorded import Recorded
 from mnist_store._versions.records import Object, Snapshot

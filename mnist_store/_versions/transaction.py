@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from mnist_store._archive.manifest import METADATA
 from mnist_store._base.errors import changed_error
-from mnist_store._storage import access, atomic
-from mnist_store._storage.paths import stamp
+from mnist_store._disk import access, atomic
+from mnist_store._disk.paths import stamp
 from mnist_store._versions import records
 from mnist_store._versions.layout import object_key
 from mnist_store._versions.records import Object

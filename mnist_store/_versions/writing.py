@@ -15,7 +15,7 @@ from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
 from mnist_store._base.progress import ignore
-from mnist_store._storage import access, atomic
+from mnist_store._disk import access, atomic
 from mnist_store._storage.keyed import Folder
 from mnist_store._versions import layout, migration, pruning, snapshots
 from mnist_store._versions.checking import Checker

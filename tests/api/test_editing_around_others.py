@@ -9,7 +9,7 @@ import zarr
 
 import mnist_store
 from mnist_store import Dataset, DataWarning, concat, convert, edit
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from tests.support import processes
 from tests.support.files import put, tree
 

@@ -1,4 +1,6 @@
-import pickle
+import copy
+import json
+import time
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import zarr
 
 import mnist_store
 from mnist_store import CorruptDataError, Dataset, DatasetNotFoundError, convert
+from mnist_store._archive.writer import Conversion
 from mnist_store._storage.connection import Connection
 from mnist_store._storage.remote import Remote
 from tests.support import processes
@@ -105,7 +108,7 @@ def place(request, tmp_path, small_shards):
 def test_an_archive_is_written_read_and_verified(place, folder, train):
     url, options = place
     dataset = convert(folder, url, storage_options=options)["train"]
-    assert_holds(pickle.loads(pickle.dumps(dataset)), *train)
+    assert_holds(copy.deepcopy(dataset), *train)
     assert mnist_store.verify(url, against=folder, storage_options=options).ok
     theirs = zarr.open_array(f"{url}/train/images", mode="r", storage_options=options)
     assert_same(theirs[:], train[0])
@@ -160,6 +163,31 @@ def test_an_overwrite_that_fails_at_any_step_leaves_the_old_or_the_new(place, mo
             outcomes.append([mnist_store.verify(found, against=side).ok for side in (old, new)])
     assert set(map(tuple, outcomes)) == {(True, False), (False, True)}
     assert len(outcomes) < 18
+
+
+def test_a_second_writer_is_refused_and_the_first_is_unharmed(place, train, held_out, monkeypatch):
+    url, options = place
+    write, second = Conversion.write, Dataset.from_arrays(*held_out)
+
+    def write_beside_another(job, *arguments):
+        with pytest.raises(FileExistsError, match="another conversion"):
+            convert(second, url, storage_options=options, overwrite=True)
+        return write(job, *arguments)
+
+    monkeypatch.setattr(Conversion, "write", write_beside_another)
+    written = convert(Dataset.from_arrays(*train), url, storage_options=options)
+    assert_holds(written["train"], *train)
+    assert Remote(url, options).size(".lock") is None
+
+
+def test_a_killed_writers_lease_runs_out(place, folder):
+    url, options = place
+    lease = {"token": "theirs", "machine": "another", "process": 1}
+    Remote(url, options).write(".lock", json.dumps(lease | {"until": time.time() + 99}).encode())
+    with pytest.raises(FileExistsError, match="try again in 2 minutes"):
+        convert(folder, url, storage_options=options)
+    Remote(url, options).write(".lock", json.dumps(lease | {"until": time.time() - 1}).encode())
+    assert list(convert(folder, url, storage_options=options)) == ["train", "test"]
 
 
 def test_wrong_keys_are_reported_as_such(s3_options):

@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import os
 import shutil
 import time
 import warnings
@@ -15,7 +14,7 @@ import zarr
 import mnist_store
 from mnist_store import CorruptDataError, Dataset, DataWarning
 from mnist_store._archive.reader import ArchiveRows
-from mnist_store._storage import room
+from mnist_store._cache import room
 from tests.support.files import assert_same, digits, flip_bit
 from tests.support.processes import command, finish, needs_linux, needs_posix, start
 
@@ -155,13 +154,13 @@ def test_what_does_not_fit_keeps_the_part_that_does(path, cache, monkeypatch, gi
 
 
 def test_a_full_disk_slows_training_and_leaves_nothing_half_written(path, monkeypatch):
-    def fail(descriptor):
-        os.lseek(descriptor, 0, os.SEEK_SET)
-        os.write(descriptor, bytes(999))
+    def fail(file, start, data):
+        file.seek(start)
+        file.write(data[:999])
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.warns(DataWarning, match="No space"):
-        patch.setattr(os, "fsync", fail)
+        patch.setattr("mnist_store._cache.blocks._write_at", fail)
         assert_epoch(opened(path))
     assert_epoch(opened(path))
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import mnist_store
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from tests.support.files import assert_holds, put, tree
 from tests.support.processes import needs_posix
 

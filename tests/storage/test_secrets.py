@@ -7,10 +7,10 @@ import os
 import pickle
 from concurrent.futures import Executor, Future
 
+import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store._storage import credentials
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, put_classic
 
@@ -18,8 +18,7 @@ TOKEN, SIGNATURE = "k7Qz9w", "p3Xv8r"
 
 
 @pytest.fixture
-def private(archive, web, monkeypatch):
-    monkeypatch.setattr(credentials, "KNOWN", {})
+def private(archive, web):
     web.fault = lambda path: None if path.endswith(SIGNATURE) else 403
     options = {"headers": {"Authorization": f"Bearer {TOKEN}"}}
     return mnist_store.open(f"{web.url}/digits.zarr?s={SIGNATURE}", storage_options=options)[
@@ -28,10 +27,7 @@ def private(archive, web, monkeypatch):
 
 
 def elsewhere(value):
-    """Unpickled as in a process that has never seen the secrets."""
-    pickled = pickle.dumps(value)
-    credentials.KNOWN.clear()
-    return pickle.loads(pickled)
+    return pickle.loads(pickle.dumps(value))
 
 
 def test_a_pickle_holds_no_secret_and_says_so_where_one_is_needed(private, train):
@@ -40,6 +36,15 @@ def test_a_pickle_holds_no_secret_and_says_so_where_one_is_needed(private, train
     assert_holds(copy.deepcopy(private), *train)
     with pytest.raises(PermissionError, match="a pickle holds no storage_options"):
         elsewhere(private)
+
+
+def test_addresses_that_differ_in_their_query_never_swap_rows(tmp_path, web):
+    for number in (1, 2):
+        np.savez(tmp_path / f"{number}.npz", x=np.full((3, 2, 2), number, np.uint8))
+    web.alias = lambda path: f"/{path[-1]}.npz" if "/get?" in path else path
+    first, second = (mnist_store.open(f"{web.url}/get?id={n}")["train"] for n in (1, 2))
+    for again in (copy.deepcopy, elsewhere):
+        assert [again(dataset).images[0].max() for dataset in (first, second)] == [1, 2]
 
 
 def test_a_spawned_worker_gets_them(private, train):
@@ -55,9 +60,8 @@ def test_dask_gets_them_also_through_a_scheduler(private, train):
 def test_any_executor_gets_them(private, train, tmp_path):
     class FarAway(Executor):
         def submit(self, function, *arguments):
-            known, future = dict(credentials.KNOWN), Future()
+            future = Future()
             future.set_result(function(*elsewhere(arguments)))
-            credentials.KNOWN.update(known)
             return future
 
     assert_holds(mnist_store.convert(private, tmp_path / "b", executor=FarAway())["train"], *train)

@@ -63,11 +63,13 @@ def test_a_large_packed_file_shows_its_first_bytes_without_being_downloaded(tmp_
 def test_a_file_that_changes_gives_an_error_and_then_its_new_rows(tmp_path, web):
     put_classic(tmp_path, (X, Y))
     url = f"{web.url}/train-images-idx3-ubyte"
-    old = mnist_store.open(url)["train"]
+    old, cached = (mnist_store.open(url)["train"] for _ in range(2))
+    old[0]
     list(mnist_store.open(url)["train"].batches(999))
     os.utime(put(tmp_path / "train-images-idx3-ubyte", 255 - X), (1e9, 1e9))
     with pytest.raises(MnistStoreError, match="changed"):
         old[3000]
+    assert_same(cached[3000][0], X[3000])
     assert_same(next(iter(mnist_store.open(url)["train"].batches(9))).images, 255 - X[:9])
 
 

@@ -35,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, fault):
-        path = self.server.folder / unquote(urlsplit(self.path).path).lstrip("/")
+        path = self.server.folder / unquote(urlsplit(self.server.alias(self.path)).path).lstrip("/")
         if isinstance(fault, int) or not path.is_file():
             return fault if isinstance(fault, int) else 404, b"", {}
         wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
@@ -69,6 +69,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.delay, self.fault, self.log = 0, lambda path: None, []
+        self.alias = lambda path: path
         self.headers, self.most_at_once, self._active = {}, 0, []
 
     @contextmanager

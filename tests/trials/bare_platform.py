@@ -18,6 +18,6 @@ sys.modules.update(resource=None)
 
 
 def pytest_configure(config):
-    from mnist_store._storage import atomic
+    from mnist_store._disk import atomic
 
     atomic._exchange = lambda first, second: False

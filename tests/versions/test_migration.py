@@ -10,7 +10,7 @@ import pytest
 
 import mnist_store
 from mnist_store import history
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from tests.support.editing import killed_at, numbers, relabel
 from tests.support.files import REPOSITORY, assert_holds, tree
 from tests.support.processes import needs_fork

@@ -14,7 +14,7 @@ import pytest
 
 import mnist_store
 from mnist_store import Dataset, DatasetNotFoundError, DataWarning, MnistStoreError, history
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from tests.support.editing import killed_at, refuse_links
 from tests.support.files import assert_holds, digits
 

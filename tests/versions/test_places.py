@@ -15,7 +15,7 @@ import pytest
 
 import mnist_store
 from mnist_store import DatasetNotFoundError, history
-from mnist_store._storage import atomic
+from mnist_store._disk import atomic
 from tests.support.editing import drop_first_row, killed_at, numbers, relabel
 from tests.support.files import assert_holds, digits, put, tree
 from tests.support.processes import command, needs_fork, needs_posix

@@ -8,11 +8,11 @@ from typing import BinaryIO
 import numpy as np
 
 from mnist_store._base.progress import Advance
+from mnist_store._disk.destination import create
 from mnist_store._formats import columns, sidecar
 from mnist_store._formats.csv.lines import quoted
 from mnist_store._formats.csv.values import FORMULA
 from mnist_store._rows.base import Array
-from mnist_store._storage.destination import create
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import Splits, Table
 

@@ -13,12 +13,12 @@ from numpy.typing import DTypeLike
 
 from mnist_store._base.checks import integer
 from mnist_store._base.progress import Advance, ignore
+from mnist_store._disk import atomic
+from mnist_store._disk.destination import check_destination, create
+from mnist_store._disk.paths import PathLike, absolute
 from mnist_store._formats import sidecar
 from mnist_store._formats.idx.reader import TYPES, Header
 from mnist_store._rows.base import Array, Rows, origins
-from mnist_store._storage import atomic
-from mnist_store._storage.destination import check_destination, create
-from mnist_store._storage.paths import PathLike, absolute
 from mnist_store._table.table import Splits
 from mnist_store._table.user_arrays import as_rows
 

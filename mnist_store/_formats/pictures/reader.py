@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from mnist_store import _cache as cache
 from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.text import listed
@@ -22,7 +23,7 @@ from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import TEXT, Indices, Rows
 from mnist_store._rows.deferred import Deferred
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._storage import cache, containers
+from mnist_store._storage import containers
 from mnist_store._table.table import IMAGES, LABELS, PATH
 
 _BY_FOLDER = "folder"

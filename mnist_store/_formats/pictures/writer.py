@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mnist_store._base.progress import Advance
+from mnist_store._disk.destination import Ours
+from mnist_store._disk.paths import is_plain_name
 from mnist_store._formats import sidecar
 from mnist_store._formats.pictures import folders
-from mnist_store._storage.destination import Ours
-from mnist_store._storage.paths import is_plain_name
 from mnist_store._table.table import PATH, Splits, Table
 
 

@@ -17,11 +17,12 @@ def _recognises_tree(entry: Entry, is_file: bool) -> Any:
         return tree
     if entry.is_far:
         from mnist_store._archive import finding
+        from mnist_store._storage.connection import HiddenError
         from mnist_store._storage.keyed import storage_of
 
         try:
             return finding.find(storage_of(entry))
-        except PermissionError:  # some servers refuse what they lack
+        except HiddenError:
             if entry.name.lower().endswith(".zarr"):
                 raise
             return None

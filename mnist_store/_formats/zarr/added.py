@@ -6,6 +6,7 @@ from mnist_store._archive import cargo
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import ArchiveRows, read_manifest
 from mnist_store._base.errors import warn
+from mnist_store._disk.paths import is_plain_name, safe_name
 from mnist_store._formats.contents import FIELD, Contents
 from mnist_store._formats.zarr import foreign
 from mnist_store._formats.zarr.markers import MARKERS
@@ -13,23 +14,26 @@ from mnist_store._formats.zarr.nodes import Node
 from mnist_store._rows.base import stored
 from mnist_store._storage.containers import check_inside
 from mnist_store._storage.keyed import Storage, StoredFile
-from mnist_store._storage.paths import safe_name
 from mnist_store._table.table import Splits
 
 Files: TypeAlias = dict[str, StoredFile | bytes]
 
 
 def added_nodes(storage: Storage, root: Manifest) -> list[str]:
-    """The arrays and groups that others have put into an archive. A web server is not asked."""
-    if storage.is_http:
-        return []
+    """The arrays and groups that others have put into an archive.
+
+    A web server is not asked for a listing, which would be one more wait at each opening.
+    """
     ours = {METADATA, *root.splits, *(f"{split}/{METADATA}" for split in root.splits)}
     ours |= {f"{sharding.split}/{safe_name(sharding.column)}" for sharding in root.arrays}
-    keys = (
-        f"{folder}/{name}".lstrip("/")
-        for folder in ("", *root.splits)
-        for name in storage.children(folder) or ()
-    )
+    keys: list[str] = []
+    for folder in ("", *root.splits):
+        names = None if storage.is_http else storage.children(folder)
+        summed_up = (node.rpartition("/") for node in root.consolidated)
+        names = names or [
+            name for parent, _, name in summed_up if parent == folder and is_plain_name(name)
+        ]
+        keys += [f"{folder}/{name}".lstrip("/") for name in names]
     added = (key for key in keys if key not in ours)
     return [key for key in added if any(storage.read_metadata([f"{key}/{m}" for m in MARKERS]))]
 

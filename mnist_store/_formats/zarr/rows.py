@@ -70,7 +70,7 @@ class ForeignRows(SliceableRows):
 
     @property
     def identity(self) -> str:
-        return f"{self._node} {self._array.axis} {self.shape}"
+        return f"{self._node.storage.identity} {self._node.key} {self._array.axis} {self.shape}"
 
     def version(self) -> str | None:
         """A chunk can be rewritten alone, so every file counts. Over HTTP that costs too much."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mnist_store._storage.paths import statuses
+from mnist_store._disk.paths import statuses
 
 
 def inherit(new: Path, old: Path) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
 
-from mnist_store._storage.paths import contains
+from mnist_store._disk.paths import contains
 
 Ours: TypeAlias = Callable[[Path, str], bool]
 """Whether a file, named relative to a folder, is one that this library would write there."""

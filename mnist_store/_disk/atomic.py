@@ -20,8 +20,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mnist_store._base.threads import each
-from mnist_store._storage import access
-from mnist_store._storage.paths import statuses
+from mnist_store._disk import access
+from mnist_store._disk.paths import statuses
 
 REMEDIES: dict[int | None, str] = {
     **dict.fromkeys((errno.ENOSPC, errno.EFBIG), "Free some space, or write somewhere else."),

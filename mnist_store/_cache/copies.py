@@ -1,0 +1,153 @@
+"""Copies that are made in one go: an unpacked file, or a download. Each is a folder."""
+
+import errno
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mnist_store._base.errors import changed_error
+from mnist_store._base.progress import LONG_JOB_BYTES, Advance, ignore, progress_bar
+from mnist_store._cache import receipts, room
+from mnist_store._cache.location import claimed, copies_folder, digest, explained, root
+from mnist_store._cache.room import Held
+from mnist_store._disk.paths import redacted
+
+_COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial|\.used")
+_VERSION_IN_PATH = re.compile(r"(?<=[0-9a-f]{20})-[0-9a-f]{20}(?=-[0-9a-f]{20})")
+_CHECKSUMS, _RECEIPT = ".checksums", ".receipt"
+
+
+def copy_of(source: object, version: str, build: Callable[[Path], None], reading: str = "") -> Held:
+    """The folder that `build` filled for this version of `source`, built now if need be.
+
+    A source has a copy for each way of `reading` it. Those of its other versions are removed.
+    """
+    # The copy of a download follows it from version to version.
+    slot = copies_folder() / digest(_VERSION_IN_PATH.sub("", repr(source)))
+    current = f"{slot.name}-{digest(version)}-"
+    folder = slot.with_name(current + digest(reading))
+    if held := _if_sound(folder):
+        return held
+    with claimed(slot, source) as new:
+        if held := _if_sound(folder):
+            return held
+        for name in os.listdir(slot.parent):
+            if name.startswith(f"{slot.name}-") and not name.startswith(current):
+                room.remove_if_unused(slot.with_name(name))
+        new.mkdir()
+        build(new)
+        nbytes = _seal(new, source)
+        # Held from before it has its name, where a folder with a mapped file can be renamed.
+        early = None if os.name == "nt" else room.held(new)
+        if folder.exists():
+            room.discard(folder)
+        new.rename(folder)
+        if (held := room.held(folder)) is None:
+            raise changed_error(f"the cached copy of {redacted(source)}")
+        del early
+    with claimed(folder.with_name("room"), source):
+        room.note_added(nbytes, folder)
+    return held
+
+
+def _seal(folder: Path, source: object) -> int:
+    """Returns the bytes that it takes."""
+    files = sorted(folder.iterdir())
+    for path in files:
+        receipts.backdate(path)
+    checksums = {path.name: _checksum(path) for path in files}
+    (folder / _CHECKSUMS).write_text(json.dumps(checksums))
+    _label(folder, source)
+    receipts.write(folder / _RECEIPT, statuses := [path.stat() for path in files])
+    return sum(status.st_size for status in statuses)
+
+
+def _if_sound(folder: Path) -> Held | None:
+    if (held := room.held(folder)) is None:
+        return None
+    try:
+        checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
+        statuses = [(folder / name).stat() for name in checksums]
+
+        def check() -> bool:
+            total = sum(status.st_size for status in statuses)
+            with progress_bar("Checking the cache", total, total > 8 * LONG_JOB_BYTES) as advance:
+                return all(_checksum(folder / n, advance) == c for n, c in checksums.items())
+
+        return held if receipts.holds(folder / _RECEIPT, statuses, check) else None
+    except (OSError, TypeError, ValueError):
+        return None
+
+
+def _checksum(path: Path, advance: Advance = ignore) -> int:
+    from google_crc32c import extend
+
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while data := file.read(2**20):
+            checksum = extend(checksum, data)
+            advance(len(data))
+    return checksum
+
+
+def folder_of(source: str, identity: str) -> Held:
+    """A folder for the blocks of a source, which come one by one. It is made if need be."""
+    folder = copies_folder() / _blocks_name(identity)
+    if held := room.held(folder):
+        return held
+    with claimed(folder.with_name("room"), source), explained(source):
+        if (held := room.held(folder)) is None:
+            folder.mkdir(exist_ok=True)
+            _label(folder, source)
+        if (held := held or room.held(folder)) is None:
+            raise FileNotFoundError(errno.ENOENT, "it was cleared")
+    return held
+
+
+def has_folder(identity: str) -> bool:
+    try:
+        return (copies_folder() / _blocks_name(identity)).exists()
+    except OSError:
+        return False
+
+
+def _blocks_name(identity: str) -> str:
+    return "-".join([digest(identity), digest("any version"), digest("blocks")])
+
+
+def _label(folder: Path, source: object) -> None:
+    (folder / room.LABEL).write_text(f"{redacted(source)}\n", "utf-8", "backslashreplace")
+
+
+def remembered(question: str, version: str, answer: Callable[[], Any]) -> Any:
+    """What `answer` gives, as JSON values. It is asked once for each version, if there is room."""
+
+    def build(folder: Path) -> None:
+        (folder / "answer.json").write_text(json.dumps(answer()))
+
+    try:
+        held = copy_of(question, version, build)
+        return json.loads(Path(held, "answer.json").read_bytes())
+    except (OSError, json.JSONDecodeError):
+        return answer()
+
+
+def all_copies() -> list[Path]:
+    """Every copy that we made, finished or not. Other things in the folder are not ours."""
+    folders = [folder for folder in root().glob("unpacked*") if os.access(folder, os.W_OK)]
+    return [path for top in folders for path in top.iterdir() if _COPY_NAME.fullmatch(path.name)]
+
+
+def usage() -> Counter[str]:
+    """The bytes that each source's copies take."""
+    used: Counter[str] = Counter()
+    for _, nbytes, folder in room.copies_in(copies_folder()):
+        label = folder / room.LABEL
+        used[label.read_text("utf-8", "replace")[:-1] if label.exists() else "something older"] += (
+            nbytes
+        )
+    return used

@@ -1,0 +1,1 @@
+"""The local disk: paths, rights, mappings, and writing that appears whole or not at all."""

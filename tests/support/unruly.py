@@ -1,0 +1,118 @@
+"""A server on loopback that speaks HTTP, or as much of S3 as reading needs, and misbehaves."""
+
+import gzip
+import hashlib
+import re
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+CODES = {
+    403: "AccessDenied",
+    404: "NoSuchKey",
+    429: "TooMany",
+    500: "InternalError",
+    503: "SlowDown",
+}
+OF_ANY_STORE = [*CODES, "cut"]
+OF_THE_WEB = [*OF_ANY_STORE, "no ranges", "gzip", "redirect", "other range", "weak tag", "new tag"]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        fault = self.server.fault(self.path)
+        status, body, headers = self._answer(fault)
+        self.send_response(status)
+        for header in {"Content-Length": len(body), **headers}.items():
+            self.send_header(*header)
+        self.end_headers()
+        if self.command == "GET":
+            self.server.sent += len(body)
+            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+        self.close_connection = fault == "cut"
+
+    do_HEAD = do_GET
+
+    def _answer(self, fault):
+        address = urlsplit(self.path)
+        path, query = self.server.folder / unquote(address.path[1:]), dict(parse_qsl(address.query))
+        if fault == "redirect":
+            return 302, b"", {"Location": f"{address.path}?signature={id(self)}"}
+        if fault not in CODES and "list-type" in query:
+            return 200, _listing(path, query), {}
+        if fault in CODES or not path.is_file():
+            status = fault if fault in CODES else 404
+            return status, f"<Error><Code>{CODES[status]}</Code></Error>".encode(), {}
+        data = path.read_bytes()
+        tag = f'"{id(self)}"' if fault == "new tag" else _tag(data)
+        headers = {"ETag": "W/" * (fault == "weak tag") + tag}
+        if fault == "gzip":
+            data, headers = gzip.compress(data, 1), headers | {"Content-Encoding": "gzip"}
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if not wanted or fault == "no ranges":
+            return 200, data, headers
+        start, stop = int(wanted[1]), int(wanted[2]) + 1
+        if fault == "other range" and start:
+            start, stop = start - 1, stop - 1
+        if not (part := data[start:stop]):
+            return 416, b"", {}
+        headers["Content-Range"] = f"bytes {start}-{start + len(part) - 1}/{len(data)}"
+        return 206, part, headers
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _tag(data):
+    return f'"{hashlib.md5(data).hexdigest()}"'
+
+
+def _listing(bucket, query):
+    prefix, items = query.get("prefix", ""), {}
+    for path in sorted(filter(type(bucket).is_file, bucket.rglob("*"))):
+        if (key := path.relative_to(bucket).as_posix()).startswith(prefix):
+            name, delimiter, _ = key[len(prefix) :].partition(query.get("delimiter") or "\0")
+            facts = f"<Size>{path.stat().st_size}</Size><ETag>{_tag(path.read_bytes())}</ETag>"
+            items[name] = (
+                f"<CommonPrefixes><Prefix>{prefix}{name}/</Prefix></CommonPrefixes>"
+                if delimiter
+                else f"<Contents><Key>{key}</Key>{facts}</Contents>"
+            )
+    body = f"<KeyCount>{len(items)}</KeyCount>{''.join(items.values())}"
+    return f"<ListBucketResult>{body}</ListBucketResult>".encode()
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    block_on_close = False
+
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.fault, self.sent = lambda path: None, 0
+        self.s3_options = {
+            "key": "key",
+            "secret": "secret",
+            "endpoint_url": self.url,
+            "client_kwargs": {"region_name": "us-east-1"},
+        }
+
+
+@contextmanager
+def serving(folder):
+    with Server(folder) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()
