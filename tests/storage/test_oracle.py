@@ -1,4 +1,4 @@
-"""Wherever a source lies and whatever goes wrong, a read gives the local file's rows or an error."""
+"""Wherever a source lies and whatever goes wrong, a read gives its rows or an error."""
 
 import os
 import random
@@ -20,12 +20,13 @@ VERSIONS = [digits(400, seed=seed) for seed in (0, 1)]
 KINDS = ["a.zarr", "a.zarr.zip", "a.npz", "train-images-idx3-ubyte", "theirs.zarr"]
 PLACES = ["folder", "http", "s3"]
 CROWDING = """
-    import itertools, numpy as np, os
+    import itertools, numpy as np, os, time
     os.environ["MNIST_STORE_CACHE_GB"] = "0.0002"
     for turn in itertools.count():
-        np.savez_compressed(path := f"{sys.argv[1]}/{turn % 9}.npz", x=np.zeros((200, 28, 28), "u1"))
+        path = f"{sys.argv[1]}/{turn % 9}.npz"
+        np.savez_compressed(path, x=np.zeros((200, 28, 28), "u1"))
         mnist_store.open(path)
-        __import__("time").sleep(0.02)
+        time.sleep(0.02)
 """
 
 
