@@ -1,10 +1,12 @@
 """Wherever a source lies and whatever goes wrong, a read gives its rows or an error."""
 
+import gc
 import os
 import random
 import shutil
 import warnings
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,12 +22,13 @@ VERSIONS = [digits(400, seed=seed) for seed in (0, 1)]
 KINDS = ["a.zarr", "a.zarr.zip", "a.npz", "train-images-idx3-ubyte", "theirs.zarr"]
 PLACES = ["folder", "http", "s3"]
 CROWDING = """
-    import itertools, numpy as np, os, time
+    import contextlib, itertools, numpy as np, os, time
     os.environ["MNIST_STORE_CACHE_GB"] = "0.0002"
     for turn in itertools.count():
         path = f"{sys.argv[1]}/{turn % 9}.npz"
         np.savez_compressed(path, x=np.zeros((200, 28, 28), "u1"))
-        mnist_store.open(path)
+        with contextlib.suppress(Exception):  # its copies are damaged while it uses them
+            mnist_store.open(path)
         time.sleep(0.02)
 """
 
@@ -93,9 +96,11 @@ def version_of(pieces):
 
 
 def damage(cache, rng):
-    for path in sorted(cache.rglob("*")):
+    gc.collect()  # damage to a file while it is mapped is out of scope
+    files = (Path(folder, name) for folder, _, names in os.walk(cache) for name in names)
+    for path in sorted(files):
         if rng.random() < 0.3:
-            with allowing(OSError):  # a folder, or another process has just evicted it
+            with allowing(OSError):  # another process may just have evicted it
                 size = path.stat().st_size
                 if rng.random() < 0.8 and size:
                     flip_bit(path, rng.randrange(size))
@@ -139,7 +144,7 @@ def test_a_read_gives_the_rows_or_an_error(server, place, kind, seed, tmp_path, 
                         publish(folder, kind, VERSIONS[current][0], labels)
                         assert version_of(pieces + read(dataset, rng)) == was
                 server.fault = lambda path: None
-                dataset = None  # damage to a file while it is mapped is out of scope
+                dataset = None
                 damage(cache, rng)
                 dataset = opened(server, place, kind)
                 assert version_of(read(dataset, rng) + read(dataset, rng)) == current
