@@ -46,8 +46,9 @@ def test_pairing_twins_and_cached_copies_are_checked(folder, train):
     packed = put(folder / "train-labels-idx1-ubyte.gz", train[1][::-1])
     assert "differs from its twin" in verify(folder).problems[0].message
     (folder / "train-labels-idx1-ubyte").unlink()
-    flip_bit(folder / mnist_store.open_idx(packed).filename, 20)
-    assert "cached copy" in verify(folder).problems[0].message
+    flip_bit(copy := folder / mnist_store.open_idx(packed).filename, 20)
+    assert verify(folder).ok
+    assert copy.read_bytes().endswith(train[1][::-1].tobytes())
     packed.unlink()
     put(folder / "train-labels-idx1-ubyte", train[1][:9])
     assert "300 images but" in verify(folder).problems[0].message

@@ -27,7 +27,7 @@ def test_eight_processes_open_one_cold_gz(tmp_path, cache, rounds):
         data = digits(5000, seed=seed)
         put_classic(tmp_path, data, suffix=".gz")
         assert together(code, [[tmp_path]] * 8) == [str(data[0].sum())] * 8
-        assert len(list(cache.glob("unpacked-*/*"))) == 2
+        assert len(list(cache.glob("unpacked-*/[!.]*"))) == 2
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
