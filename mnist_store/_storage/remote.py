@@ -247,6 +247,11 @@ class Remote(Target):
             return self._absent_unless_refused(calls, self._connected().call("info", calls))
         return self._ask("info", calls)
 
+    def infos_if_given(self, keys: list[str]) -> list[Info | None]:
+        """`None` says only that the server did not tell, and never that a file is absent."""
+        answers = self._connected().call("info", [*map(self._call, keys)])
+        return [None if isinstance(answer, Exception) else answer for answer in answers]
+
     def listing(self, key: str) -> dict[str, Info] | None:
         """What a folder holds, by name, or `None` if it cannot be listed."""
         folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"

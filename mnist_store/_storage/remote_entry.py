@@ -87,17 +87,42 @@ class RemoteEntry(Entry):
     def children(
         self, is_wanted: Callable[[str], bool], usual: Sequence[str] = ()
     ) -> list[tuple[str, Entry, bool]]:
-        """If the server lists nothing, those of the `usual` names that it has."""
-        listed = self._listed or {name: {} for name in usual}
-        entries = {name: self.child(name) for name in sorted(listed) if is_wanted(name)}
+        """If the server lists nothing, those of the `usual` names that it has.
+
+        A listed file is there even if the server withholds it, which then shows when it is read.
+        """
+        if self._listed is None:
+            self._check_empty()
+            return self._guessed_children(sorted(set(filter(is_wanted, usual))))
+        listed = {name: info for name, info in self._listed.items() if is_wanted(name)}
+        entries = {name: self.child(name) for name in sorted(listed)}
         folders = {name for name in entries if listed[name].get("type") == "directory"}
         vague = [n for n in entries if n not in folders and not has_validator(listed[n])]
-        asked = self.remote.infos([entries[name].key for name in vague], may_be_refused=True)
-        infos = listed | dict(zip(vague, asked, strict=True))
-        for name, entry in entries.items():
-            entry.facts["info"] = infos[name]
-        is_real = {name: info and (self._listed or _is_data(info)) for name, info in infos.items()}
-        return [(name, entry, name in folders) for name, entry in entries.items() if is_real[name]]
+        asked = self.remote.infos_if_given([entries[name].key for name in vague])
+        for name, info in (listed | dict(zip(vague, asked, strict=True))).items():
+            if info:
+                entries[name].facts["info"] = info
+        return [(name, entry, name in folders) for name, entry in entries.items()]
+
+    def _guessed_children(self, names: list[str]) -> list[tuple[str, Entry, bool]]:
+        infos = self.remote.infos([self.child(name).key for name in names], may_be_refused=True)
+        return [
+            (name, RemoteEntry(self.remote, self.child(name).key, {"info": info}), False)
+            for name, info in zip(names, infos, strict=True)
+            if info and _is_data(info)
+        ]
+
+    def _check_empty(self) -> None:
+        """A web server links to a folder, but then shows no files in it. It may yet have some."""
+        if not self.remote.is_http or self.facts.get("info", {}).get("type") != "directory":
+            return
+        page, index = self.remote.infos_if_given([f"{self.key}/", f"{self.key}/index.html"])
+        if index or not page:
+            answer = "its index.html" if index else '"not found"'
+            raise DatasetNotFoundError(
+                f"{self} cannot be listed: the server answers with {answer}. Have the server list "
+                "that folder, or serve the data as a zip."
+            )
 
     def check_allowed(self) -> None:
         self.remote.infos([self.key])

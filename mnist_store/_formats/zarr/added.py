@@ -27,15 +27,25 @@ def added_nodes(storage: Storage, root: Manifest) -> list[str]:
     ours = {METADATA, *root.splits, *(f"{split}/{METADATA}" for split in root.splits)}
     ours |= {f"{sharding.split}/{safe_name(sharding.column)}" for sharding in root.arrays}
     keys: list[str] = []
+    promised: list[str] = []
     for folder in ("", *root.splits):
-        names = None if storage.is_http else storage.children(folder)
-        summed_up = (node.rpartition("/") for node in root.consolidated)
-        names = names or [
-            name for parent, _, name in summed_up if parent == folder and is_plain_name(name)
-        ]
-        keys += [f"{folder}/{name}".lstrip("/") for name in names]
-    added = (key for key in keys if key not in ours)
-    return [key for key in added if any(storage.read_metadata([f"{key}/{m}" for m in MARKERS]))]
+        if names := None if storage.is_http else storage.children(folder):
+            keys += [f"{folder}/{name}".lstrip("/") for name in names]
+            continue
+        for node in root.consolidated:
+            parent, _, name = node.rpartition("/")
+            if parent == folder and is_plain_name(name):
+                promised.append(node)
+    found = []
+    for key in (key for key in (*keys, *promised) if key not in ours):
+        if any(storage.read_metadata([f"{key}/{marker}" for marker in MARKERS])):
+            found.append(key)
+        elif key in promised and storage.is_far:
+            warn(
+                f"{storage.where(key)} is left out: the consolidated metadata names it, but the "
+                "server does not give it. Make it readable there, or consolidate again without it."
+            )
+    return found
 
 
 def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) -> None:
