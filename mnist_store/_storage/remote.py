@@ -244,7 +244,10 @@ class Remote(Target):
     def infos(self, keys: list[str], may_be_refused: bool = False) -> list[Info | None]:
         calls = [*map(self._call, keys)]
         if may_be_refused:
-            return self._absent_unless_refused(calls, self._connected().call("info", calls))
+            answers = self._connected().call("info", calls)
+            # Such a folder may still serve its files, as nginx's and Apache's do.
+            answers = [None if retrying.is_unlisted_folder(found) else found for found in answers]
+            return self._absent_unless_refused(calls, answers)
         return self._ask("info", calls)
 
     def infos_if_given(self, keys: list[str]) -> list[Info | None]:

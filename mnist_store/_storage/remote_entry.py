@@ -172,6 +172,7 @@ class RemoteEntry(Entry):
 
         if os.path.exists(path := self.facts.get("path", "")):
             return cast(str, path)
+        self.check_exists()
         try:
             try:
                 self.facts["path"] = fetched()

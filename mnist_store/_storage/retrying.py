@@ -120,6 +120,13 @@ def is_refused(error: BaseException) -> bool:
     return isinstance(error, PermissionError) or status_of(error) in (401, 403)
 
 
+def is_unlisted_folder(answer: object) -> bool:
+    """Whether a web server led to a folder's own address, and then would not show it."""
+    request = getattr(answer, "request_info", None)
+    is_forbidden = getattr(answer, "status", None) == 403
+    return is_forbidden and request is not None and request.url.path.endswith("/")
+
+
 def is_missing(error: BaseException) -> bool:
     """fsspec also says `FileNotFoundError` for a server that it cannot reach, giving the cause."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
