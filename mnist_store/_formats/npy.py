@@ -139,6 +139,8 @@ def _map(entry: Entry) -> MappedRows:
         _check_payload(header, os.fstat(file.fileno()).st_size - file.tell(), path)
         rows = MappedRows(file, file.tell(), header.shape, header.dtype, fortran=header.fortran)
     rows.origin, rows.reopen = path, partial(_map, entry)
+    if entry.is_far:  # each machine has a download of its own
+        rows.opened_version = entry.version()
     return rows
 
 

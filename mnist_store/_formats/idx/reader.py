@@ -178,6 +178,8 @@ def _map(entry: Entry) -> MappedRows:
         shape = stored_shape(header, os.fstat(file.fileno()).st_size - header.offset, path)
         rows = MappedRows(file, header.offset, shape, header.dtype)
     rows.origin, rows.reopen = path, partial(_map, entry)
+    if entry.is_far:  # each machine has a download of its own
+        rows.opened_version = entry.version()
     return rows
 
 
