@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from functools import cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from mnist_store._base.extras import missing_extra
 from mnist_store._base.threads import stop_if_abandoned
@@ -18,6 +19,21 @@ TIMEOUT_SECONDS = 20
 _AT_ONCE = 64
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")
 _CHECK = "Check the address, the network and your storage_options, and try again."
+_systems: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_inherited: list[Any] = []
+
+
+def _keep_inherited() -> None:
+    """A forked child must never collect its parent's file systems, as fsspec would have it do.
+
+    That takes their sockets out of the selector which both share, so the parent hears no replies.
+    """
+    for system in _systems.values():
+        _inherited.extend([system, *type(system)._cache.values()])
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited)
 
 
 class Call(NamedTuple):
@@ -53,6 +69,7 @@ class Connection:
             raise missing_extra(f"more packages ({error})", "remote", redacted(url)) from error
         except Exception as error:
             raise self.failure(f"cannot reach {redacted(url)}", error) from None
+        _systems[id(self.system)] = self.system
         self.is_plain_http = _is_plain_http(url)
         if url.lower().startswith(("s3://", "s3a://")):
             self.system.retries = 1  # ours are the only ones, or they would multiply
