@@ -6,7 +6,7 @@ No member is ever written under its own name, and no link is followed.
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -25,9 +25,8 @@ ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 LINK = b"a link in a tar"
 """What stands in the place of one."""
 
-_kept: ContextVar["tuple[ExitStack, dict[str, zipfile.ZipFile]] | None"] = ContextVar(
-    "kept", default=None
-)
+_MOST_KEPT_OPEN = 16
+_kept: ContextVar["dict[str, zipfile.ZipFile] | None"] = ContextVar("kept", default=None)
 
 
 def is_tar(head: bytes) -> bool:
@@ -42,23 +41,34 @@ def zip_errors() -> tuple[type[Exception], ...]:
 
 @contextmanager
 def kept_open() -> Iterator[None]:
-    """Inside this block each container's index is read once, however many members are."""
-    with ExitStack() as stack:
-        stack.callback(_kept.reset, _kept.set((stack, {})))
+    """Inside this block a container's index is read once for all the members read in a row."""
+    opened: dict[str, zipfile.ZipFile] = {}
+    token = _kept.set(opened)
+    try:
         yield
+    finally:
+        _kept.reset(token)
+        for archive in opened.values():
+            archive.close()
 
 
 @contextmanager
 def open_zip(path: str) -> Iterator["zipfile.ZipFile"]:
     import zipfile
 
-    with ExitStack() as just_here:
-        stack, opened = _kept.get() or (just_here, {})
-        # Or a replaced zip's old members would be cached as those of the new one.
-        if (key := f"{path} {stamp(os.stat(path))}") not in opened:
-            with explained_zip(path):
-                opened[key] = stack.enter_context(zipfile.ZipFile(as_zip(path)))
-        yield opened[key]
+    opened = _kept.get()
+    # Or a replaced zip's old members would be cached as those of the new one.
+    key = f"{path} {stamp(os.stat(path))}"
+    with explained_zip(path):
+        archive = (opened or {}).pop(key, None) or zipfile.ZipFile(as_zip(path))
+    if opened is None:
+        with archive:
+            yield archive
+        return
+    opened[key] = archive
+    for old in list(opened)[:-_MOST_KEPT_OPEN]:
+        opened.pop(old, None)  # it closes itself when its last reader lets go of it
+    yield archive
 
 
 @contextmanager
