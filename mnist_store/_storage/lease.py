@@ -32,7 +32,8 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
         if not is_mine():
             raise FileExistsError(
                 f"another conversion is writing {remote.location}. Wait for it, or choose another "
-                f"destination. If it was killed, try again in {_LASTS_SECONDS // 60} minutes."
+                f"destination. If it was killed, try again in {_LASTS_SECONDS // 60} minutes, "
+                f"or delete {remote.where(LOCK_KEY)}."
             )
 
     def renew() -> None:
@@ -59,8 +60,11 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
 
 
 def _machine() -> str:
-    """Containers share a boot, but neither a name nor their processes' numbers."""
-    return cache.digest(f"{socket.gethostname()} {boot()}")
+    """Where a process's number means the same. Containers may share both a boot and a name."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    return cache.digest(f"{socket.gethostname()} {boot()} {namespace}")
 
 
 def _is_abandoned(lock: bytes | None) -> bool:
