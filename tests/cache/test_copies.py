@@ -1,0 +1,111 @@
+"""Cached copies are right, are made once, and stay while they are used."""
+
+import os
+
+import numpy as np
+import pytest
+
+import mnist_store
+from mnist_store._cache import room
+from tests.support import processes
+from tests.support.files import assert_holds, assert_same, flip_bit, put_classic
+
+
+def assert_shuffles(source, images):
+    loader = mnist_store.open(source)["train"].batches(300, shuffle=True, with_indices=True)
+    ((found, _, rows),) = loader
+    assert_same(found, images[rows])
+
+
+def files_in(cache):
+    return [path for path in cache.rglob("*") if path.is_file()]
+
+
+@pytest.fixture
+def large_archive(archive, monkeypatch):
+    """Too large to be kept decoded in memory."""
+    monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "0.1")
+    return archive
+
+
+def test_the_cache_is_not_listed_for_each_new_copy(tmp_path, train, monkeypatch):
+    listings, copies_in = [], room.copies_in
+    monkeypatch.setattr(room, "copies_in", lambda top: listings.append(top) or copies_in(top))
+    for number in range(12):
+        mnist_store.open(put_classic(tmp_path / str(number), train, suffix=".gz"))["train"][0]
+    assert len(listings) == 1
+
+
+def test_versions_share_the_copy_of_their_images(large_archive, cache, train):
+    for number in range(3):
+        assert_shuffles(large_archive, train[0])
+        with mnist_store.edit(large_archive) as splits:
+            splits["train"] = splits["train"].with_labels(np.full(300, number, np.uint8))
+    assert 1 <= sum(path.stat().st_size for path in files_in(cache)) / train[0].nbytes < 1.2
+
+
+@pytest.mark.parametrize("source", ["large_archive", "packed", "url"])
+@pytest.mark.parametrize("part", ["rows", ".source", ".checksums", "receipt", ".used"])
+@pytest.mark.parametrize("damage", ["flip", "halve", "empty", "remove"])
+def test_a_damaged_copy_is_made_anew(request, tmp_path, cache, train, source, part, damage):
+    if source == "large_archive":
+        source = request.getfixturevalue(source)
+    else:
+        packed = put_classic(tmp_path / "packed", train, suffix=".gz")
+        source = packed if source == "packed" else f"{request.getfixturevalue('web').url}/packed"
+    assert_shuffles(source, train[0])
+    largest = max(files_in(cache), key=os.path.getsize)
+    for path in [largest] if part == "rows" else cache.rglob(f"*{part}"):
+        middle = path.stat().st_size // 2
+        if damage == "flip":
+            flip_bit(path, middle, 7)
+        elif damage == "remove":
+            path.unlink()
+        else:
+            os.truncate(path, middle if damage == "halve" else 0)
+    assert_shuffles(source, train[0])
+
+
+@processes.needs_linux
+def test_a_copy_in_use_outlasts_a_full_cache(tmp_path, cache, train, monkeypatch):
+    monkeypatch.setenv("MNIST_STORE_CACHE_GB", "0.0001")
+    folders = [put_classic(tmp_path / name, train, suffix=".gz") for name in "abcd"]
+    dataset = mnist_store.open(folders[0])["train"]
+    assert_holds(dataset, *train)
+    in_use = files_in(cache)
+    code = """
+        for folder in sys.argv[1:] * 10:
+            total = mnist_store.open(folder)["train"].images[:].sum()
+        print(total)
+    """
+    others = [processes.start(code, *folders[1:][::step]) for step in (1, -1, 1)]
+    assert [*map(processes.finish, others)] == [str(train[0].sum())] * 3
+    assert all(path.exists() for path in in_use)
+
+
+@processes.needs_posix
+def test_more_packed_files_than_descriptors_open(tmp_path):
+    for n in range(150):
+        images, labels = np.full((2, 4, 4), n, np.uint8), np.arange(2)
+        np.savez_compressed(tmp_path / f"train-{n:05}-of-00150.npz", x=images, y=labels)
+    code = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        print(mnist_store.open(sys.argv[1])["train"].images[:][::2, 0, 0].tolist())
+    """
+    assert processes.run(code, tmp_path) == str([*range(150)])
+
+
+@processes.needs_fork
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:This DataLoader will")
+def test_a_data_loader_s_workers_stop_fetching(archive, web, train):
+    data = pytest.importorskip("torch.utils.data")
+    from mnist_store.torch import TorchDataset
+
+    dataset = TorchDataset(mnist_store.open(f"{web.url}/digits.zarr")["train"])
+    loader = data.DataLoader(dataset, 50, True, num_workers=2, multiprocessing_context="fork")
+    for _ in range(3):
+        web.log.clear()
+        labels = np.concatenate([labels for _, labels in loader])
+        assert sorted(labels.tolist()) == sorted(train[1].tolist())
+    assert [served.path for served in web.log if "images/c" in served.path] == []
