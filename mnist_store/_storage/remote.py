@@ -255,6 +255,14 @@ class Remote(Target):
         answers = self._connected().call("info", [*map(self._call, keys)])
         return [None if isinstance(answer, Exception) else answer for answer in answers]
 
+    def infos_or_refusals(self, keys: list[str]) -> list[Info | Exception | None]:
+        """A refusal is kept where it tells that the file is there."""
+        answers = self._connected().call("info", [*map(self._call, keys)])
+        refusals = [a for a in answers if isinstance(a, Exception) and retrying.is_refused(a)]
+        if refusals and self._refuses_what_it_lacks(answers):
+            refusals = []
+        return [None if isinstance(a, Exception) and a not in refusals else a for a in answers]
+
     def listing(self, key: str) -> dict[str, Info] | None:
         """What a folder holds, by name, or `None` if it cannot be listed."""
         folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"

@@ -105,12 +105,16 @@ class RemoteEntry(Entry):
         return [(name, entry, name in folders) for name, entry in entries.items()]
 
     def _guessed_children(self, names: list[str]) -> list[tuple[str, Entry, bool]]:
-        infos = self.remote.infos([self.child(name).key for name in names], may_be_refused=True)
-        return [
-            (name, RemoteEntry(self.remote, self.child(name).key, {"info": info}), False)
-            for name, info in zip(names, infos, strict=True)
-            if info and _is_data(info)
-        ]
+        found: list[tuple[str, Entry, bool]] = []
+        entries = [*map(self.child, names)]
+        answers = self.remote.infos_or_refusals([entry.key for entry in entries])
+        for name, entry, answer in zip(names, entries, answers, strict=True):
+            if isinstance(answer, Exception):
+                found.append((name, entry, False))
+            elif answer and _is_data(answer):
+                entry.facts["info"] = answer
+                found.append((name, entry, False))
+        return found
 
     def _check_empty(self) -> None:
         """A web server links to a folder, but then shows no files in it. It may yet have some."""

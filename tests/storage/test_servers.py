@@ -121,6 +121,13 @@ def test_a_listed_file_that_is_withheld_is_an_error(
         mnist_store.open(f"{site.url}/{source}")["train"].images[:]
 
 
+def test_refused_labels_are_an_error_also_where_nothing_is_listed(folder, web, held_out):
+    web.fault = lambda path: 403 if path.endswith(CLASSIC_NAMES[1]) else None
+    with pytest.raises(PermissionError, match=f"{CLASSIC_NAMES[1]}: HTTP 403"):
+        mnist_store.open(f"{web.url}/idx/{CLASSIC_NAMES[0]}")
+    assert_holds(mnist_store.open(f"{web.url}/idx/{CLASSIC_NAMES[2]}")["test"], *held_out)
+
+
 @pytest.mark.parametrize("cause", ["403", "not found", "index.html"])
 def test_a_class_that_cannot_be_listed_is_named(pictures, site, cause):
     if cause == "index.html":
