@@ -151,6 +151,8 @@ class _Scanner:
         self._depth, self._is_thorough, self._matters = depth, asked.picks_a_dataset, matters
         self._waiting = deque([_Spot(root, is_folder)])
         self._tars: list[_Spot] = []
+        self._withheld: dict[str, Exception] = {}
+        """By the folder above: why a server would not list a folder."""
         self._shallowest = depth + 1
         self._examined = self._seen_below = 0
 
@@ -164,6 +166,14 @@ class _Scanner:
         else:
             for tar in self._tars:
                 self._pass_over(tar.entry, f"{tar.entry} is a tar: open it by its path.")
+        self._check_no_class_is_withheld()
+
+    def _check_no_class_is_withheld(self) -> None:
+        """Without one of the folders of pictures, the others would get other labels."""
+        for file in self.listing.files if self._withheld else ():
+            error = self._withheld.get(str(file).rsplit("/", 2)[0])
+            if error and file.format.name == "pictures":
+                raise error
 
     def _pass_over(self, entry: Entry, problem: str) -> None:
         self.listing.unread.append(Unread(str(entry), Name(), FormatError(problem)))
@@ -180,6 +190,8 @@ class _Scanner:
                 if not spot.parts or self._examined > MAX_DATA_FILES:
                     raise
                 self.listing.unread.append(Unread(str(spot.entry), Name(), without_frames(error)))
+                if spot.is_folder and spot.entry.is_far and not self._is_below_a_dataset(spot):
+                    self._withheld[str(spot.entry).rpartition("/")[0]] = error
 
     def _is_below_a_dataset(self, spot: _Spot) -> bool:
         return not self._is_thorough and len(spot.name.place) > self._shallowest

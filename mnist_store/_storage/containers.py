@@ -48,8 +48,8 @@ def kept_open() -> Iterator[None]:
         yield
     finally:
         _kept.reset(token)
-        for archive in opened.values():
-            archive.close()
+        while opened:  # an event loop that began meanwhile keeps this context for good
+            opened.popitem()[1].close()
 
 
 @contextmanager

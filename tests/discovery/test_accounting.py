@@ -1,5 +1,6 @@
 """Every array is accounted for, and every call that a message advises works."""
 
+import gc
 import json
 import os
 import pickle
@@ -245,6 +246,8 @@ def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
         assert_holds(store["train"], *pair)
         is_downloaded = sum(own.nbytes for own in web.log) >= pair[0].nbytes
         assert (store.sources, is_downloaded) == ([url], version != 1)
+    del store  # what is open stays in the cache
+    gc.collect()
     os.utime(tmp_path / "a.npz", (1e9, 1e9))
     web.fault = lambda path: "cut"
     with pytest.raises(OSError, match="cannot read"):

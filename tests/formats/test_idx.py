@@ -65,7 +65,7 @@ def test_a_compressed_file_is_unpacked_once_and_again_when_it_changes(tmp_path, 
     before = path.stat()
     os.utime(put(path, np.uint8([3, 4])), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert open_idx(path).tolist() == [3, 4]
-    assert len(list(cache.glob("unpacked-*/*"))) == 1
+    assert len(list(cache.glob("unpacked-*/[!.]*"))) == 1
     assert list(tree(tmp_path)) == ["file.gz"]
 
 

@@ -129,12 +129,12 @@ def test_refused_labels_are_an_error_also_where_nothing_is_listed(folder, web, h
 
 
 @pytest.mark.parametrize("cause", ["403", "not found", "index.html"])
-def test_a_class_that_cannot_be_listed_is_named(pictures, site, cause):
+def test_a_class_that_cannot_be_listed_is_an_error(pictures, site, cause):
     if cause == "index.html":
         put(pictures / "dog/index.html", b"<html>Welcome</html>")
     else:
         site.answer = withholding("/dog", 403 if cause == "403" else 404)
-    with pytest.warns(DataWarning, match=f"pets/dog.*{cause}"):
+    with pytest.raises((PermissionError, DatasetNotFoundError), match=f"pets/dog.*{cause}"):
         mnist_store.open(f"{site.url}/pets")
 
 
