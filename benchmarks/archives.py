@@ -17,6 +17,7 @@ import zarr
 import mnist_store
 from benchmarks.data import IMAGES, LABELS, Data, by_take, memmaps
 from benchmarks.race import BATCH, US, Result, exhaust, race, same_rows_as, scaled
+from mnist_store._cache import write_behind
 
 ROLES = ("images", "labels")
 _PIPELINES = {
@@ -135,7 +136,7 @@ def _whole(archive: object, context: dict[str, Any] | None = None) -> Iterator[A
 
 
 def _whole_and_kept(archive: object, context: dict[str, Any], path: Path) -> Iterator[Any]:
-    """With a copy on the disk for later runs, as we keep one."""
+    """With a copy on the disk for later runs."""
     arrays = _read(archive, context)
     with path.open("wb", buffering=0) as file:
         file.writelines(array.data for array in arrays)
@@ -179,10 +180,12 @@ def _remote(data: Data, archive: Path) -> Result:
         }
 
         def clear() -> None:
+            write_behind.wait()
             shutil.rmtree(cache, ignore_errors=True)
             cache.mkdir(0o700)
 
         seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust, before=clear)
+        write_behind.wait()
     return Result(
         "First block epoch over HTTP, 20 ms a request",
         "ms",

@@ -40,7 +40,7 @@ def results(data: Data) -> Iterator[Result]:
     for _ in range(100):
         relabel(aged)
     sizes = {US: _megabytes(aged, Path(f"{aged}.versions")), _YOUNG: _megabytes(clean)}
-    yield Result("Disk after 100 edits of 20 labels", "MB", sizes, {_YOUNG: (1 / 1.5, 1 / 1.1)})
+    yield Result("Disk after 100 edits of 20 labels", "MB", sizes, {_YOUNG: (0.67, 0.91)})
     for _ in range(899):
         relabel(aged)
 

@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 import mnist_store  # noqa: E402
+from mnist_store._cache import write_behind  # noqa: E402
 from tests.support import files, http, s3  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -58,7 +59,8 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("MNIST_STORE_CACHE", str(folder))
     monkeypatch.delenv("MNIST_STORE_CHUNK_CACHE_MB", raising=False)
-    return folder
+    yield folder
+    write_behind.wait()
 
 
 @pytest.fixture(scope="session")

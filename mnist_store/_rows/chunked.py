@@ -4,13 +4,15 @@ import os
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mnist_store import _cache as cache
+from mnist_store._base.errors import CorruptDataError
+from mnist_store._cache.write_behind import fetch_then_keep
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url
 from mnist_store._rows import chunk_cache
@@ -65,7 +67,7 @@ class ChunkedRows(Rows):
         self._key, self._may_use_copy = object(), False
         self._may_mirror = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
         self._copy: DiskCopy | None = None
-        self._is_eager = False
+        self._is_eager = self._has_begun = False
         self._calls = self._misses = self._lookups = 0
 
     def segments(self) -> Segments:
@@ -88,7 +90,8 @@ class ChunkedRows(Rows):
 
     def _start_copy(self, is_eager: bool) -> None:
         self._is_eager = is_eager
-        if self._copy is None and self.nbytes and not self.is_text:
+        is_kept = self._has_begun and self.is_at_hand()
+        if self._copy is None and self.nbytes and not (self.is_text or is_kept):
             self._copy = DiskCopy(self, self.chunk_rows, self.segments(), self._decoded)
 
     def recheck_copy(self) -> None:
@@ -103,6 +106,10 @@ class ChunkedRows(Rows):
             self._start_copy(is_eager=False)
 
     def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:
+        mirror: _Mirror | None = CACHE.get(self._key)
+        if mirror and not self.gaps() and mirror.filled[chunks.start : chunks.stop].all():
+            is_good[:] = True
+            return mirror.padded[chunks.start * self.chunk_rows : chunks.stop * self.chunk_rows]
         rows = np.empty((len(chunks) * self.chunk_rows, *self.shape[1:]), self.dtype)
 
         def deliver(number: int, chunk: Array) -> None:
@@ -128,6 +135,26 @@ class ChunkedRows(Rows):
                 has = copy.has[numbers]
             return None if len(has) and has.all() else has
         return None
+
+    def _prefer_memory(self, indices: Indices) -> None:
+        """If a first pass at a URL wants all that memory can hold, it need not wait for a disk."""
+        if self._has_begun or (copy := self._copy) is None:
+            return
+        self._has_begun = True
+        if not (self._is_remote and (self._may_mirror or CACHE.get(self._key))):
+            return
+        every = np.arange(self._chunk_count)
+        wanted = np.count_nonzero(np.bincount(indices // self.chunk_rows))
+
+        def fetch() -> bool:
+            if (self._is_eager or wanted == len(every)) and (mirror := self._mirror()):
+                with suppress(CorruptDataError):  # it is met again if those rows are wanted
+                    self._complete(mirror, every * self.chunk_rows)
+                    return True
+            return False
+
+        if fetch_then_keep(self.identity, fetch, partial(copy.fill, every, False)):
+            self._copy, self._may_use_copy = None, False
 
     def _notice_pass(self, indices: Indices, misses: int) -> None:
         if misses and (self._is_remote or not is_run(indices)):
@@ -194,6 +221,7 @@ class ChunkedRows(Rows):
     def take(self, indices: Indices) -> Array:
         if self._copy is None and self._is_remote:
             self._notice_lookups(1 if is_run(indices) else len(indices))
+        self._prefer_memory(indices)
         if self._copy is not None:
             return self._take_with_copy(self._copy, indices)
         if (mirror := self._mirror()) is None:
@@ -226,6 +254,7 @@ class ChunkedRows(Rows):
 
     def stage(self, indices: Indices) -> Rows:
         """A pass in order reads each chunk once, so it keeps only an array that is small."""
+        self._prefer_memory(indices)
         if (copy := self._copy) is not None:
             if self._copied(indices) is not None:
                 return ArrayRows(self.take(indices))
@@ -238,6 +267,7 @@ class ChunkedRows(Rows):
         return Picked(self, indices)
 
     def warm(self, indices: Indices) -> bool:
+        self._prefer_memory(indices)
         if (copy := self._copy) is not None:
             if self._copied(indices) is not None:
                 return False

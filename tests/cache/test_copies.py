@@ -1,12 +1,13 @@
 """Cached copies are right, are made once, and stay while they are used."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store._cache import room
+from mnist_store._cache import blocks, room
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, flip_bit, put_classic
 
@@ -109,3 +110,20 @@ def test_a_data_loader_s_workers_stop_fetching(archive, web, train):
         labels = np.concatenate([labels for _, labels in loader])
         assert sorted(labels.tolist()) == sorted(train[1].tolist())
     assert [served.path for served in web.log if "images/c" in served.path] == []
+
+
+def test_a_first_epoch_at_a_url_does_not_wait_for_its_copy(archive, web, train, monkeypatch):
+    may_write, write = threading.Event(), blocks._write_at
+    monkeypatch.setattr(blocks, "_write_at", lambda *own: may_write.wait(60) and write(*own))
+    url = f"{web.url}/digits.zarr"
+    try:
+        for _ in range(2):
+            dataset = mnist_store.open(url)["train"]
+            for images, _, rows in dataset.batches(64, shuffle=True, with_indices=True):
+                assert np.array_equal(images, train[0][rows])
+            was_waiting, shards = not may_write.is_set(), [s for s in web.log if "/c/" in s.path]
+            assert bool(shards) == was_waiting
+            may_write.set()
+            web.log.clear()
+    finally:
+        may_write.set()
