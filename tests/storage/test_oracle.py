@@ -14,7 +14,7 @@ import zarr
 
 import mnist_store
 from mnist_store import Dataset, MnistStoreError
-from tests.support import unruly
+from tests.support import http, unruly
 from tests.support.files import digits, flip_bit
 from tests.support.processes import start
 
@@ -43,7 +43,7 @@ def server(tmp_path, monkeypatch, small_shards):
     monkeypatch.setattr("mnist_store._storage.retrying._FIRST_PAUSE", 0)
     monkeypatch.setattr("mnist_store._rows.chunked._SEGMENT_BYTES", 100_000)
     monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "0.1")
-    with unruly.serving(tmp_path) as serving:
+    with http.serving(tmp_path, unruly.Server) as serving:
         yield serving
 
 

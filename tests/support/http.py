@@ -83,8 +83,8 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving(folder):
-    with Server(folder) as server:
+def serving(folder, kind=Server):
+    with kind(folder) as server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:

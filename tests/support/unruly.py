@@ -3,8 +3,7 @@
 import gzip
 import hashlib
 import re
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -104,15 +103,3 @@ class Server(ThreadingHTTPServer):
             "endpoint_url": self.url,
             "client_kwargs": {"region_name": "us-east-1"},
         }
-
-
-@contextmanager
-def serving(folder):
-    with Server(folder) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
