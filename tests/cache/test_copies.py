@@ -1,5 +1,6 @@
 """Cached copies are right, are made once, and stay while they are used."""
 
+import gc
 import os
 import threading
 
@@ -55,6 +56,7 @@ def test_a_damaged_copy_is_made_anew(request, tmp_path, cache, train, source, pa
         packed = put_classic(tmp_path / "packed", train, suffix=".gz")
         source = packed if source == "packed" else f"{request.getfixturevalue('web').url}/packed"
     assert_shuffles(source, train[0])
+    gc.collect()  # Windows cannot remove what is still mapped
     largest = max(files_in(cache), key=os.path.getsize)
     for path in [largest] if part == "rows" else cache.rglob(f"*{part}"):
         middle = path.stat().st_size // 2
