@@ -172,3 +172,15 @@ def test_s3s_own_code_is_told_and_slow_down_is_tried_again(server, tmp_path):
     faults = iter([503, 503])
     server.fault = lambda path: next(faults, None)
     assert np.array_equal(dataset[0][0], VERSIONS[0][0][0])
+
+
+@pytest.mark.parametrize("fault", ["other range", "gzip", "replaced"])
+def test_ranges_of_a_file_without_checksums_are_never_taken_on_trust(server, tmp_path, fault):
+    kind, labels = "train-images-idx3-ubyte", VERSIONS[0][1]
+    publish(tmp_path / "bucket", kind, *VERSIONS[0])
+    dataset = opened(server, "http", kind)
+    if fault == "replaced":
+        publish(tmp_path / "bucket", kind, VERSIONS[1][0], labels)
+    server.fault = lambda path: fault
+    with pytest.raises((MnistStoreError, OSError), match=r"other bytes|compressed|changed"):
+        dataset.images[20]

@@ -36,6 +36,15 @@ def test_every_version_stays_and_costs_only_the_shards_that_changed(archive):
         train_of(archive, 27)
 
 
+def test_pruning_keeps_the_shards_that_a_staying_version_had_borrowed(archive):
+    relabel(archive, 0, 50), relabel(archive, 0, Y[0]), relabel(archive, 0, 60)
+    drop_first_row(archive)
+    next(archive.parent.glob("*.versions/versions/*/4.json")).unlink()  # the one that names them
+    history(archive).prune(1)
+    assert numbers(archive) == [3, 5]
+    assert_holds(train_of(archive, 3), X, Y)
+
+
 def test_a_disk_without_hard_links_keeps_every_version(archive, monkeypatch):
     monkeypatch.setattr(os, "link", refuse_links)
     relabel(archive, 0, 50), drop_first_row(archive)
