@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from mnist_store._archive.manifest import METADATA, Manifest, load_json
 from mnist_store._archive.reader import ArchiveRows
+from mnist_store._disk.paths import folders_of
 from mnist_store._rows.views import Transformed
 from mnist_store._storage.keyed import Folder, Storage
 from mnist_store._table.table import Splits, Table
@@ -17,7 +18,7 @@ _ARRAY_FILES = re.compile(r"zarr\.json|\.zarray|\.zattrs|c([./]\d+)*|\d+([./]\d+
 def others_files(folder: Folder, root: Manifest) -> list[str]:
     """The keys of others' files and symbolic links, and with a closing slash, of empty folders."""
     ours = {*root.documents, *root.shards}
-    our_folders = {key[: found.start()] for key in ours for found in re.finditer("/", key)}
+    our_folders = folders_of(ours)
     keys, waiting = [], [""]
     for prefix in waiting:
         with os.scandir(f"{folder.location}/{prefix}") as listing:

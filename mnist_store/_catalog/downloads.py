@@ -1,6 +1,5 @@
 """Downloading the catalogue's files into the cache, once, and checking their hashes."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from mnist_store._base.progress import progress_bar
 from mnist_store._catalog import catalog
 from mnist_store._catalog.catalog import Download, Item
 from mnist_store._disk import atomic
-from mnist_store._disk.paths import redacted
+from mnist_store._disk.paths import file_hash, redacted
 from mnist_store._storage.entry import Entry
 
 _MOST_BYTES = 2**30
@@ -57,7 +56,7 @@ def _obtain(item: Item, download: Download, mirrors: list[str], progress: bool) 
     with cache.claimed(path, download.name, is_public=True) as scratch:
         if _is_checked(path, download):
             return
-        if not path.exists() or _sha256(path) != download.sha256:
+        if not path.exists() or file_hash(path) != download.sha256:
             _download(item, download, scratch, mirrors, progress)
             atomic.publish(scratch, path)
         _receipt(path).write_text(f"{download.sha256} {Entry(str(path)).version()}")
@@ -106,9 +105,4 @@ def _fetch(url: str, path: Path, download: Download, progress: bool) -> str | No
 
         if Remote(url, plain).download("", path, None, callback=Watcher()) is None:
             return "HTTP 404"
-    return None if _sha256(path) == download.sha256 else "its SHA-256 is not the official one"
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None if file_hash(path) == download.sha256 else "its SHA-256 is not the official one"

@@ -1,7 +1,6 @@
 """Who may read and write what we make: never more people than could before."""
 
 import os
-import re
 import shutil
 import stat
 import sys
@@ -10,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mnist_store._disk.paths import statuses
+from mnist_store._disk.paths import folders_of, statuses
 
 
 def inherit(new: Path, old: Path) -> None:
@@ -45,8 +44,7 @@ def take_after(path: Path, model: Path, top: Path) -> None:
 
 def close_like(folder: Path, model: Path, keys: list[str]) -> None:
     """Close a folder to whoever cannot read all of these files of `model`. Never open it."""
-    names = {key[: found.start()] for key in keys for found in re.finditer("/", key)}
-    paths = [f"{model}/{key}" for key in ("", *names, *keys)]
+    paths = [f"{model}/{key}" for key in ("", *folders_of(keys), *keys)]
     if folder.is_symlink():  # so it has other folders above it
         paths += map(str, model.parents)
     status, wanted = folder.stat(), model.stat()

@@ -1,8 +1,10 @@
 """Paths and URLs as users give them."""
 
+import hashlib
 import os
 import re
 import stat
+from collections.abc import Iterable
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -47,6 +49,17 @@ def stamp(status: os.stat_result) -> str:
     time of creation in its place.
     """
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def file_hash(path: PathLike) -> str:
+    """The SHA-256 of a file."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def folders_of(keys: Iterable[str]) -> set[str]:
+    """Every folder that leads to one of these files: `a` and `a/b` for `a/b/c`."""
+    return {key[: found.start()] for key in keys for found in re.finditer("/", key)}
 
 
 def statuses(root: PathLike) -> dict[str, os.stat_result]:

@@ -57,20 +57,29 @@ INLINE void turn_hue(COLOURS, ptrdiff_t area, int32_t turn)
     }
 }
 
+typedef struct {
+    int32_t hue, saturation, value;
+} ByteHsv;
+
 /* Pillow keeps hue and saturation as bytes. One step of hue is up to six grey levels, so its
  * roundings must fall the same way here. */
+INLINE ByteHsv byte_hsv(int32_t r, int32_t g, int32_t b)
+{
+    const int32_t top = MAX(r, MAX(g, b)), range = top - MIN(r, MIN(g, b));
+    const int32_t plus = r == top ? b : g == top ? r : g, minus = r == top ? g : g == top ? b : r;
+    const int32_t base = r == top ? 0 : g == top ? 2 : 4;
+    const float across = (float)MAX(range, 1);
+    const float sixths = (float)((double)base + (float)(top - plus) / across - (float)(top - minus) / across);
+    const double turns = sixths / 6.0 + 1.0;
+    const int32_t hue = (int32_t)((float)(turns - (int32_t)turns) * 255.0);
+    return (ByteHsv){hue, (int32_t)((float)range / (float)MAX(top, 1) * 255.0), top};
+}
+
 INLINE void turn_byte_hue(COLOURS, ptrdiff_t area, int32_t turn)
 {
     for (ptrdiff_t i = 0; i < area; i++) {
-        const int32_t r = red[i], g = green[i], b = blue[i];
-        const int32_t top = MAX(r, MAX(g, b)), range = top - MIN(r, MIN(g, b));
-        const int32_t plus = r == top ? b : g == top ? r : g, minus = r == top ? g : g == top ? b : r;
-        const int32_t base = r == top ? 0 : g == top ? 2 : 4;
-        const float across = (float)MAX(range, 1);
-        const float sixths = (float)((double)base + (float)(top - plus) / across - (float)(top - minus) / across);
-        const double turns = sixths / 6.0 + 1.0;
-        const int32_t hue = ((int32_t)((float)(turns - (int32_t)turns) * 255.0) + turn) & 255;
-        const int32_t depth = top * (int32_t)((float)range / (float)MAX(top, 1) * 255.0);
+        const ByteHsv hsv = byte_hsv(red[i], green[i], blue[i]);
+        const int32_t top = hsv.value, hue = (hsv.hue + turn) & 255, depth = top * hsv.saturation;
         red[i] = (uint8_t)(top - (depth * dimming(6 * hue, 5, 255) + 32512) / 65025);
         green[i] = (uint8_t)(top - (depth * dimming(6 * hue, 3, 255) + 32512) / 65025);
         blue[i] = (uint8_t)(top - (depth * dimming(6 * hue, 1, 255) + 32512) / 65025);

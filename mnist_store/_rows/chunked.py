@@ -101,8 +101,9 @@ class ChunkedRows(Rows):
     def _notice_lookups(self, count: int) -> None:
         """At a URL, lookups use a copy that is there. Very many are a pass, and start one."""
         is_first, self._lookups = self._lookups == 0, self._lookups + count
-        is_there = is_first and self._may_use_copy and cache.has_folder(self.identity)
-        if is_there or (self._may_use_copy and self._lookups >= _LOOKUPS_OF_A_PASS):
+        if not self._may_use_copy:
+            return
+        if self._lookups >= _LOOKUPS_OF_A_PASS or (is_first and cache.has_folder(self.identity)):
             self._start_copy(is_eager=False)
 
     def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from mnist_store._archive.checking import Fault, shard_faults
 from mnist_store._archive.reader import ArchiveRows, metadata_faults
 from mnist_store._base.errors import CorruptDataError
+from mnist_store._disk.paths import file_hash
 from mnist_store._versions.past import Kept, Past
 from mnist_store._versions.recorded import Recorded
-from mnist_store._versions.transaction import file_hash
 
 
 def faults(past: Past) -> tuple[int, list[Fault]]:

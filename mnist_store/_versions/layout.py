@@ -9,7 +9,6 @@
 A lineage is one archive through all its edits. Another archive of the same name has its own.
 """
 
-import hashlib
 import os
 import re
 import sys
@@ -17,7 +16,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 
-from mnist_store._archive.shard import Seal
+from mnist_store._archive.shard import Seal, digest
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.keyed import Storage
@@ -59,7 +58,7 @@ def departures_key(lineage: str, key: str, seal: Seal) -> str:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+    return digest(text.encode(errors="surrogatepass"))
 
 
 class PastFolder:

@@ -9,12 +9,12 @@ from mnist_store._archive import cargo
 from mnist_store._archive.manifest import Manifest
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._disk import atomic
-from mnist_store._disk.paths import stamp
+from mnist_store._disk.paths import file_hash, stamp
 from mnist_store._storage.keyed import Folder
 from mnist_store._versions.past import written_at
 from mnist_store._versions.recorded import Recorded
 from mnist_store._versions.records import Object, Snapshot
-from mnist_store._versions.transaction import Transaction, file_hash
+from mnist_store._versions.transaction import Transaction
 
 # A smaller file is hashed at each edit, as it may change within one tick of the disk's clock.
 _ALWAYS_HASHED_BYTES = 2**20

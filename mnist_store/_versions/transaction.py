@@ -1,6 +1,5 @@
 """Adding files to the past, each whole, on the disk, and no more open than its source."""
 
-import hashlib
 import os
 from pathlib import Path
 from types import TracebackType
@@ -9,17 +8,12 @@ from typing import Any, Self
 from mnist_store._archive.manifest import METADATA
 from mnist_store._base.errors import changed_error
 from mnist_store._disk import access, atomic
-from mnist_store._disk.paths import stamp
+from mnist_store._disk.paths import file_hash, stamp
 from mnist_store._versions import records
 from mnist_store._versions.layout import object_key
 from mnist_store._versions.records import Object
 
 INCOMING = ".incoming"
-
-
-def file_hash(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Transaction:

@@ -16,13 +16,14 @@ from mnist_store._archive.reader import ArchiveRows
 from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
 from mnist_store._base.progress import ignore
 from mnist_store._disk import access, atomic
+from mnist_store._disk.paths import file_hash
 from mnist_store._storage.keyed import Folder
 from mnist_store._versions import layout, migration, pruning, snapshots
 from mnist_store._versions.checking import Checker
 from mnist_store._versions.past import Kept, Past
 from mnist_store._versions.recorded import Recorded
 from mnist_store._versions.records import Latest, Object, Snapshot, Tag
-from mnist_store._versions.transaction import Transaction, file_hash
+from mnist_store._versions.transaction import Transaction
 
 
 class Writer:

@@ -14,10 +14,19 @@ class Served(NamedTuple):
     nbytes: int
 
 
-class _Handler(BaseHTTPRequestHandler):
+class QuietHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, *arguments):
+        pass
+
+
+class _Handler(QuietHandler):
     def do_GET(self):
         with self.server.busy():
             time.sleep(self.server.delay)
@@ -50,13 +59,6 @@ class _Handler(BaseHTTPRequestHandler):
             file.seek(start)
             body = file.read(stop - start)
         return 206, body, {"Content-Range": f"bytes {start}-{stop - 1}/{size}"}
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
-    def log_message(self, *arguments):
-        pass
 
 
 class Server(ThreadingHTTPServer):

@@ -3,9 +3,10 @@
 import gzip
 import hashlib
 import re
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tests.support.http import QuietHandler
 
 CODES = {
     403: "AccessDenied",
@@ -18,10 +19,7 @@ OF_ANY_STORE = [*CODES, "cut"]
 OF_THE_WEB = [*OF_ANY_STORE, "no ranges", "gzip", "redirect", "other range", "weak tag", "new tag"]
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
+class _Handler(QuietHandler):
     def do_GET(self):
         fault = self.server.fault(self.path)
         status, body, headers = self._answer(fault)
@@ -61,13 +59,6 @@ class _Handler(BaseHTTPRequestHandler):
             return 416, b"", {}
         headers["Content-Range"] = f"bytes {start}-{start + len(part) - 1}/{len(data)}"
         return 206, part, headers
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
-    def log_message(self, *arguments):
-        pass
 
 
 def _tag(data):

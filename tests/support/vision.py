@@ -62,3 +62,18 @@ def assert_identical(found, expected):
 def assert_alike(script, ours, theirs):
     """A script gives the same on both, and leaves the generators in the same states."""
     assert_identical(seeded(script, ours), seeded(script, theirs))
+
+
+class Forwarding(torch.utils.data.Dataset):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        image, label = self.inner[index]
+        return image, label + 100
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)

@@ -77,21 +77,6 @@ def test_a_torch_dataset_gives_whole_batches_too(forbid):
     vision.assert_identical(vision.seeded(list, ours.DataLoader(dataset, 5)), expected)
 
 
-class Forwarding(data.Dataset):
-    def __init__(self, inner):
-        self.inner = inner
-
-    def __len__(self):
-        return len(self.inner)
-
-    def __getitem__(self, index):
-        image, label = self.inner[index]
-        return image, label + 100
-
-    def __getattr__(self, name):
-        return getattr(self.inner, name)
-
-
 class Inverted(data.Subset):
     def __getitem__(self, index):
         return v2.RandomInvert(1)(super().__getitem__(index))
@@ -127,9 +112,9 @@ def inverting_collate(samples):
 
 
 TOUCHED = {
-    "a wrapper": (Forwarding, {}),
-    "a wrapper in a subset": (lambda own: data.Subset(Forwarding(own), range(9)), {}),
-    "a wrapper among ours": (lambda own: data.ConcatDataset([own, Forwarding(own)]), {}),
+    "a wrapper": (vision.Forwarding, {}),
+    "a wrapper in a subset": (lambda own: data.Subset(vision.Forwarding(own), range(9)), {}),
+    "a wrapper among ours": (lambda own: data.ConcatDataset([own, vision.Forwarding(own)]), {}),
     "a subclass": (with_wrapped_getitem, {}),
     "a subclass of Subset": (lambda own: Inverted(own, range(9)), {}),
     "a subclass of ConcatDataset": (lambda own: Shifted([own, own]), {}),

@@ -13,6 +13,7 @@ from tests.support import processes
 torch = pytest.importorskip("torch")
 
 from mnist_store.torch import MNIST, TorchDataset, TorchLoader  # noqa: E402
+from tests.support.vision import Forwarding  # noqa: E402
 
 IN_A_GROUP = """
     import json, os, socket, torch.distributed as distributed
@@ -131,21 +132,6 @@ def test_a_resumed_worker_draws_from_global_generators_as_the_unbroken_run():
     assert (len(resumed.dataset), resumed.batch_size) == (12, 2)
 
 
-class Shifted(torch.utils.data.Dataset):
-    def __init__(self, inner):
-        self.inner = inner
-
-    def __len__(self):
-        return len(self.inner)
-
-    def __getitem__(self, index):
-        image, label = self.inner[index]
-        return image, label + 100
-
-    def __getattr__(self, name):
-        return getattr(self.inner, name)
-
-
 @pytest.mark.parametrize("in_a_subset", [False, True])
 def test_a_wrapper_that_forwards_attributes_is_not_bypassed(tmp_path, folder, train, in_a_subset):
     to_tensor = pytest.importorskip("torchvision").transforms.ToTensor()
@@ -154,7 +140,7 @@ def test_a_wrapper_that_forwards_attributes_is_not_bypassed(tmp_path, folder, tr
         MNIST(tmp_path, transform=to_tensor),
         TorchDataset(mnist_store.open(folder)["train"]),
     ):
-        wrapped = Shifted(inner)
+        wrapped = Forwarding(inner)
         wrapped = torch.utils.data.Subset(wrapped, range(9)) if in_a_subset else wrapped
         _, labels = next(iter(torch.utils.data.DataLoader(wrapped, 4)))
         assert labels.tolist() == (train[1][:4] + 100).tolist()

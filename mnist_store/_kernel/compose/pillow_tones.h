@@ -39,15 +39,8 @@ INLINE void pillow_saturate(COLOURS, ptrdiff_t area, float factor)
 INLINE void pillow_turn_hue(COLOURS, ptrdiff_t area, int32_t turn)
 {
     for (ptrdiff_t i = 0; i < area; i++) {
-        const int32_t r = red[i], g = green[i], b = blue[i];
-        const int32_t top = MAX(r, MAX(g, b)), range = top - MIN(r, MIN(g, b));
-        const int32_t plus = r == top ? b : g == top ? r : g, minus = r == top ? g : g == top ? b : r;
-        const int32_t base = r == top ? 0 : g == top ? 2 : 4;
-        const float across = (float)MAX(range, 1);
-        const float sixths = (float)((double)base + (float)(top - plus) / across - (float)(top - minus) / across);
-        const double turns = sixths / 6.0 + 1.0;
-        const int32_t hue = ((int32_t)((float)(turns - (int32_t)turns) * 255.0) + turn) & 255;
-        const int32_t saturation = (int32_t)((float)range / (float)MAX(top, 1) * 255.0);
+        const ByteHsv hsv = byte_hsv(red[i], green[i], blue[i]);
+        const int32_t top = hsv.value, hue = (hsv.hue + turn) & 255, saturation = hsv.saturation;
 
         const double place = hue * 6.0 / 255.0;
         const int32_t sector = (int32_t)place; /* 6 is 0 again */
