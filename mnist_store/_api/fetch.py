@@ -3,8 +3,8 @@
 from mnist_store._api.store import Store
 from mnist_store._catalog import catalog, downloads
 from mnist_store._discovery import shaping
-from mnist_store._discovery.account import WholeFiles
 from mnist_store._discovery.opening import Opened, open_source
+from mnist_store._discovery.report import WholeFiles
 from mnist_store._formats.contents import Asked, Layout
 from mnist_store._formats.idx import reader as idx
 from mnist_store._storage.entry import Entry
@@ -37,10 +37,11 @@ def fetch(name: str, *, mirror: str | None = None, progress: bool = True) -> Sto
 
 def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool = True) -> Opened:
     item = catalog.item(name)
-    choices = asked.name, asked.format, asked.images, asked.labels
+    choices = asked.name, asked.format, asked.images, asked.labels, asked.spec
     if item.splits and any(choice is not None for choice in choices):
         raise ValueError(
-            f"name=, format=, images= and labels= do not apply to {CATALOG}{name}. Leave them out."
+            f"name=, format=, images=, labels= and spec= do not apply to {CATALOG}{name}. Leave "
+            "them out."
         )
     folder = downloads.obtain(item, mirror, progress)
     if not item.splits:
@@ -57,5 +58,7 @@ def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool =
         table = with_labels(Table({IMAGES: pictures}), labels, item.class_names)
         table = images.transpose(table) if item.transposed else table
         table = table if item.label_column is None else label_column(table, item.label_column)
-        splits[split] = shaping.resized(shaping.arranged(table, Layout(), asked, name)[0], asked)
+        order = asked.order or shaping.guess_order(table.images, Layout(), asked.shape, name)[0]
+        table = shaping.arranged(table, Layout(), asked.shape, order, name)
+        splits[split] = shaping.resized(table, asked.size, asked.channels)
     return Opened(splits, WholeFiles(splits, "idx"))

@@ -12,14 +12,16 @@ from mnist_store._api.store import Store
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._catalog import catalog
-from mnist_store._discovery import pairing
-from mnist_store._discovery.account import WholeFiles
+from mnist_store._discovery import addresses, pair
 from mnist_store._discovery.opening import Opened, open_source
+from mnist_store._discovery.report import WholeFiles
 from mnist_store._discovery.source import entry_at
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url
-from mnist_store._formats import idx, registry
+from mnist_store._formats import idx, registry, sidecar
+from mnist_store._formats import spec as specs
 from mnist_store._formats.contents import ORDERS, Address, Asked
 from mnist_store._formats.idx import classic, reader
+from mnist_store._formats.spec import Spec
 from mnist_store._rows.base import Array
 from mnist_store._storage import streams
 from mnist_store._table.labels import as_one_store
@@ -27,6 +29,7 @@ from mnist_store._table.table import Splits
 
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 Source: TypeAlias = PathLike | Mapping[str, Dataset] | Dataset
+SpecSource: TypeAlias = Mapping[str, Any] | PathLike | None
 
 _NO_OPTIONS = Asked()
 
@@ -42,6 +45,8 @@ def open(
     order: Literal["rows", "columns", "planes"] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
+    spec: SpecSource = None,
+    skip_bad: bool = False,
     storage_options: StorageOptions = None,
 ) -> Store:
     """Open a dataset as a mapping from split name to `Dataset`. Nothing is written beside it.
@@ -55,14 +60,18 @@ def open(
             mat, cifar, libsvm, arff, pt, arrow, webdataset, or class-files for an array file for
             each class.
         images: The address of the images: `FILE`, `ARRAY` or `FILE:ARRAY`, as `mnist-store info`
-            lists them. Or a dict of addresses by split.
-        labels: The same for the labels. A table's column may be given by its number, and pictures'
-            own folders as `"folder"`. `False` means none.
+            lists them, or a folder or glob of pictures. Or a dict of addresses by split.
+        labels: The same for the labels. A table's column may be given by its number, pictures' own
+            folders as `"folder"`, and a part of their names as `"name:REGEX"`. `False` means none.
         shape: One image's shape, for flat rows.
         order: How a flat row holds a picture: `"rows"` as in NumPy, `"columns"` as in MATLAB, or
             `"planes"` as in CIFAR. By default the pixels decide where they can, and else by rows.
         channels: For pictures, 1 or 3. For IDX, confirms colour under a 3-D header.
         size: `(height, width)` to resize to.
+        spec: A dict like `Store.spec`, or the path of such a JSON file. It is obeyed, and nothing
+            is guessed. By default, a `mnist-store.json` beside the data is.
+        skip_bad: Leave out picture files that cannot be read or have no label. `Store.ignored`
+            names them.
         storage_options: Passed to fsspec for a URL, such as S3's `key` and `secret`.
 
     Raises:
@@ -72,7 +81,9 @@ def open(
     >>> mnist_store.open("catalog:sample", size=(14, 14))["test"]
     <Dataset: 200 images, 14x14 uint8, uint8 labels>
     """
-    asked = as_asked(name, format, images, labels, shape, order, channels, size, storage_options)
+    asked = as_asked(
+        name, format, images, labels, shape, order, channels, size, spec, skip_bad, storage_options
+    )
     return Store(*announced(source, asked))
 
 
@@ -85,12 +96,21 @@ def as_asked(
     order: str | None = None,
     channels: int | None = None,
     size: Any = None,
+    spec: SpecSource = None,
+    skip_bad: bool | None = False,
     storage_options: StorageOptions = None,
 ) -> Asked:
     if order not in (None, *ORDERS):
         raise ValueError(f"order is one of {', '.join(map(repr, ORDERS))}, not {order!r}.")
     if shape is not None and np.ndim(shape) != 1:
         raise TypeError(f"shape is one image's, such as (28, 28), not {shape!r}.")
+    if spec is not None and any(option is not None for option in (name, format, images)):
+        raise ValueError(
+            "a spec says which images to read, so leave out name=, format= and images=."
+        )
+    for _, address in addresses.given(labels):
+        if str(address).startswith(specs.NAME_PREFIX):
+            specs.name_pattern(str(address))
     return Asked(
         name,
         format and registry.named(format).name,
@@ -101,7 +121,24 @@ def as_asked(
         None if channels is None else integer("channels", channels, 1),
         None if size is None else height_and_width("size", size),
         storage_options,
+        None if spec is None else _as_spec(spec),
+        bool(skip_bad),
     )
+
+
+def _as_spec(given: Mapping[str, Any] | PathLike) -> Spec:
+    if isinstance(given, Mapping):
+        return specs.parse(given, "the spec")
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"spec is a dict or the path of a JSON file, not {given!r}.")
+    entry = entry_at(given)
+    entry.check_exists()
+    if not entry.is_file():
+        raise FormatError(f"{entry} is a folder. spec= takes the path of a JSON file.")
+    spec = sidecar.read(entry)
+    if not isinstance(spec, Spec):
+        raise FormatError(f"{entry} has format 1, which is no spec. Put it beside its data.")
+    return spec
 
 
 def _address(option: str, value: Any) -> Any:
@@ -115,12 +152,12 @@ def _address(option: str, value: Any) -> Any:
 def announced(source: PathLike, asked: Asked) -> Opened:
     """Any source, opened, with its warnings given."""
     if isinstance(source, str) and source.startswith(CATALOG):
-        splits, account = fetched(source.removeprefix(CATALOG), asked)
+        splits, report = fetched(source.removeprefix(CATALOG), asked)
     else:
-        splits, account = _found(source, asked)
+        splits, report = _found(source, asked)
         splits = catalog.with_official_classes(splits)
-    account.announce()
-    return Opened(splits, account)
+    report.announce()
+    return Opened(splits, report)
 
 
 def _found(source: PathLike, asked: Asked) -> Opened:
@@ -172,7 +209,7 @@ def open_pair(
     3
     """
     return Dataset(
-        pairing.pair(images, labels, as_asked(channels=channels, storage_options=storage_options))
+        pair.pair(images, labels, as_asked(channels=channels, storage_options=storage_options))
     )
 
 

@@ -1,11 +1,11 @@
 """Store: the splits of one dataset."""
 
 from collections.abc import Iterator, Mapping
-from typing import Self
+from typing import Any, Self
 
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._base.text import listed
-from mnist_store._discovery.account import Account
+from mnist_store._discovery.report import OpenReport
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits, Table
 
@@ -21,19 +21,19 @@ class Store(Mapping[str, Dataset]):
     """
 
     def __init__(
-        self, splits: Mapping[str, Dataset] | Splits, account: Account | None = None
+        self, splits: Mapping[str, Dataset] | Splits, report: OpenReport | None = None
     ) -> None:
         names = sorted(splits, key=lambda name: _USUAL_ORDER.get(name, len(_USUAL_ORDER)))
         self._tables = as_one_store({name: _as_table(splits[name]) for name in names})
         self._datasets: dict[str, Dataset] = {}
-        self._account = account or Account()
+        self._report = report or OpenReport()
         self._closed = False
 
     def __getitem__(self, split: str) -> Dataset:
         if self._closed:
             raise ValueError("this store is closed. Open it again.")
         if split not in self._tables:
-            reasons = "".join(f" {note}" for note in self._account.faults)
+            reasons = "".join(f" {note}" for note in self._report.faults)
             raise KeyError(f"there is no split {split!r}, only {listed(self._tables)}.{reasons}")
         if split not in self._datasets:
             self._datasets[split] = Dataset(self._tables[split])
@@ -46,14 +46,24 @@ class Store(Mapping[str, Dataset]):
         return len(self._tables)
 
     @property
+    def spec(self) -> dict[str, Any]:
+        """What was read as what, as a dict that `json` can write and `open(spec=)` obeys.
+
+        >>> np.savez("digits.npz", x=np.zeros((2, 8, 8), "uint8"), y=[3, 1])
+        >>> mnist_store.open("digits.npz").spec["splits"]
+        {'train': {'images': 'digits.npz:x', 'labels': 'digits.npz:y', 'fields': {}}}
+        """
+        return self._report.spec.as_json()
+
+    @property
     def sources(self) -> list[str]:
         """The paths or URLs that were read."""
-        return list(self._account.sources)
+        return self._report.sources()
 
     @property
     def ignored(self) -> list[str]:
         """The data files that were passed over, and arrays as `FILE:ARRAY`."""
-        return list(self._account.ignored)
+        return list(self._report.ignored)
 
     def close(self) -> None:
         """Let go of the files. Datasets and arrays already handed out stay valid.
@@ -85,5 +95,5 @@ def _as_table(split: Dataset | Table) -> Table:
     return split if isinstance(split, Table) else table_of(split)
 
 
-def account_of(store: Store) -> Account:
-    return store._account
+def report_of(store: Store) -> OpenReport:
+    return store._report

@@ -7,7 +7,7 @@ from typing import Literal
 from mnist_store._api.dataset import Dataset
 from mnist_store._api.edit import past_of
 from mnist_store._api.fetch import CATALOG
-from mnist_store._api.open import Source, StorageOptions, announced, as_asked, as_splits
+from mnist_store._api.open import Source, SpecSource, StorageOptions, announced, as_asked, as_splits
 from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._disk.paths import is_url, redacted
 from mnist_store._formats.contents import Address, Asked
@@ -32,6 +32,8 @@ def verify(
     order: Literal["rows", "columns", "planes"] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
+    spec: SpecSource = None,
+    skip_bad: bool = False,
     progress: bool = False,
     storage_options: StorageOptions = None,
 ) -> Report:
@@ -41,7 +43,7 @@ def verify(
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         against: Another source, with which every value and field is compared.
         past: Check all the versions and tags of an archive on disk too.
-        name, format, images, labels, shape, order, channels, size: As `open` takes them.
+        name, format, images, labels, shape, order, channels, size, spec, skip_bad: As for `open`.
         progress: Show a bar.
         storage_options: Passed to fsspec for a URL.
 
@@ -52,7 +54,9 @@ def verify(
     >>> mnist_store.verify("digits.zarr", against="catalog:sample").ok
     True
     """
-    asked = as_asked(name, format, images, labels, shape, order, channels, size, storage_options)
+    asked = as_asked(
+        name, format, images, labels, shape, order, channels, size, spec, skip_bad, storage_options
+    )
     report = Report()
     other = None if against is None else as_splits(against, storage_options)
     splits: Splits | None = None
@@ -70,8 +74,8 @@ def verify(
             opened = check(source, asked, report, progress)
         if opened is not None:
             splits = as_one_store(opened.splits)
-            for message in opened.account.warnings():
-                if message not in opened.account.faults:  # which are problems already
+            for message in opened.report.warnings():
+                if message not in opened.report.faults:  # which are problems already
                     report.notes.append(message)
                     warn(message)
     if splits is not None and other is not None:

@@ -1,4 +1,4 @@
-"""Calls that a message advises. They are data, so that they can be tried before they are given."""
+"""Calls of `open` that a message advises, as they are typed in Python and on the command line."""
 
 import shlex
 from collections.abc import Iterable
@@ -62,9 +62,12 @@ def restored(text: str, calls: Iterable[tuple[str, dict[str, Any]]]) -> Doubt:
 
 def option(name: str, value: object) -> str:
     """An option as it is typed in Python and on the command line."""
+    flag = f"--{name.replace('_', '-')}"
+    if value is True:
+        return f"{name}=True ({flag})"
     if isinstance(value, dict):
         typed = [f"{split}={address}" for split, address in value.items()]
     else:
         typed = [dimensions(value) if isinstance(value, tuple) else str(value)]
-    words = (f"--{name} {'none' if value is False else shlex.quote(word)}" for word in typed)
+    words = (f"{flag} {'none' if value is False else shlex.quote(word)}" for word in typed)
     return f"{name}={value!r} ({' '.join(words)})"

@@ -30,6 +30,14 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def nearest(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the likeliest of the known names, or "" if none is like it."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(wrong, list(known), 1, cutoff=0.4)
+    return f"The nearest is {close[0]!r}." if close else ""
+
+
 def merged(runs: Iterable[range]) -> list[range]:
     """In order, with those that touch made one."""
     result: list[range] = []

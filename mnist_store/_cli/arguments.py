@@ -19,6 +19,7 @@ from mnist_store._base.text import printable
 from mnist_store._cli import commands, versions
 from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
+from mnist_store._formats.spec import NAME_PREFIX
 
 Command: TypeAlias = Callable[[Namespace], int | None]
 """It may return an exit status."""
@@ -34,6 +35,8 @@ class _Addresses(Action):
 
     def __call__(self, parser: ArgumentParser, found: Namespace, text: Any, _: Any = None) -> None:
         split, is_by_split, address = text.partition("=")
+        if text.startswith(NAME_PREFIX):  # a regular expression may hold an equals sign
+            is_by_split = ""
         earlier = getattr(found, self.dest)
         if earlier is not None and not (is_by_split and isinstance(earlier, dict)):
             parser.error(f"to give --{self.dest} more than once, write each as SPLIT=ADDRESS.")
@@ -74,14 +77,17 @@ def _source(parser: ArgumentParser) -> None:
     add("--name", help="pick one of several datasets in a folder")
     formats = [format.name for format in FORMATS]
     add("--format", type=str.lower, choices=formats, metavar="FORMAT", help=", ".join(formats))
-    images = "FILE, ARRAY or FILE:ARRAY, as info lists them; SPLIT=ADDRESS may be repeated"
+    images = "FILE, ARRAY, FILE:ARRAY or a folder of pictures; SPLIT=ADDRESS may be repeated"
     add("--images", action=_Addresses, metavar="ADDRESS", help=images)
-    labels = "the same; also a column's number, folder for pictures, or none"
+    labels = "the same; also a column's number, folder, name:REGEX, or none"
     add("--labels", action=_Addresses, metavar="ADDRESS", help=labels)
     add("--shape", type=_shape, metavar="HxW[xC]", help="one image's shape, for flat rows")
     add("--order", type=str.lower, choices=ORDERS, metavar="ORDER", help=", ".join(ORDERS))
     add("--channels", type=int, metavar="N", help="colour under a 3-D IDX header; pictures: 1 or 3")
     add("--size", type=_size, metavar="HxW", help="resize the images")
+    add("--spec", metavar="FILE", help="a JSON file that says what to read as what")
+    skip = "leave out pictures that cannot be read or have no label"
+    add("--skip-bad", action="store_true", default=None, help=skip)
     add("--transpose", action="store_true", help="swap rows and columns, as EMNIST's files need")
 
 
@@ -89,6 +95,8 @@ def _info(parser: ArgumentParser) -> None:
     _source(parser)
     parser.add_argument("--stats", action="store_true", help="read the data: classes, mean, std")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    save = "write the spec beside the data, as mnist-store.json, for every later open to obey"
+    parser.add_argument("--save-spec", action="store_true", help=save)
 
 
 def _show(parser: ArgumentParser) -> None:

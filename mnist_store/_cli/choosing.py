@@ -9,14 +9,17 @@ import numpy as np
 
 from mnist_store._api.dataset import Dataset
 from mnist_store._api.open import announced, as_asked
-from mnist_store._api.store import Store, account_of
+from mnist_store._api.store import Store, report_of
 from mnist_store._base.text import listed
 from mnist_store._formats.names import SPLITS
 from mnist_store._inspect.classes import Classes
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import Table
 
-_OPEN_OPTIONS = ("name", "format", "images", "labels", "shape", "order", "channels", "size")
+_OPEN_OPTIONS = (
+    *("name", "format", "images", "labels", "shape", "order", "channels", "size"),
+    *("spec", "skip_bad"),
+)
 
 
 def open_options(arguments: Namespace) -> dict[str, Any]:
@@ -26,7 +29,7 @@ def open_options(arguments: Namespace) -> dict[str, Any]:
 def pick_store(arguments: Namespace) -> Store:
     store = Store(*announced(arguments.source, as_asked(**open_options(arguments))))
     if arguments.transpose:
-        return Store({name: split.transpose() for name, split in store.items()}, account_of(store))
+        return Store({name: split.transpose() for name, split in store.items()}, report_of(store))
     return store
 
 

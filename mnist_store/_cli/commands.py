@@ -7,6 +7,7 @@ import time
 import warnings
 from argparse import Namespace
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,15 @@ from mnist_store._api import open as _open
 from mnist_store._api import verify as _verify
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._api.fetch import CATALOG
-from mnist_store._api.store import account_of
+from mnist_store._api.store import report_of
 from mnist_store._base.errors import DataWarning, MnistStoreError
 from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._cache import room
 from mnist_store._catalog import catalog, downloads
 from mnist_store._cli import choosing, describing
-from mnist_store._discovery.account import Account
-from mnist_store._discovery.attempt import LabelsOnlyError
+from mnist_store._discovery import saving
+from mnist_store._discovery.layouts.array_files import LabelsOnlyError
+from mnist_store._discovery.report import OpenReport
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url, redacted
 from mnist_store._ops.shuffling import Permutation, derive
@@ -43,13 +45,13 @@ def info(arguments: Namespace) -> None:
     try:
         store = choosing.pick_store(arguments)
         tables = {key: table_of(split) for key, split in store.items()}
-        account, notes = account_of(store), account_of(store).warnings()
+        account, notes = report_of(store), report_of(store).warnings()
     except LabelsOnlyError as error:
         tables = {key: Table({LABELS: labels}) for key, labels in error.labels.items()}
-        account, notes = Account(), ["There are no images beside these labels."]
+        account, notes = OpenReport(), ["There are no images beside these labels."]
     except MnistStoreError as error:  # which is when the list is needed most
         if arrays := getattr(error, "arrays", None):
-            found = describing.account_facts(Account(arrays))
+            found = describing.report_facts(OpenReport(arrays))
             print(as_json(found) if arguments.json else "\n".join(describing.array_lines(found)))
         raise
     splits = {key: describing.describe(table, arguments.stats) for key, table in tables.items()}
@@ -59,9 +61,18 @@ def info(arguments: Namespace) -> None:
         "splits": splits,
         "hints": list(describing.hints(splits, is_corrected)),
         "notes": notes,
-        **describing.account_facts(account),
+        **describing.report_facts(account),
     }
+    saved = _save_spec(arguments, account) if arguments.save_spec else None
     print(as_json(report) if arguments.json else "\n".join(describing.as_text(report)))
+    if saved and not arguments.json:
+        say("", f"Wrote {saved}")
+
+
+def _save_spec(arguments: Namespace, report: OpenReport) -> Path:
+    if arguments.transpose:
+        raise ValueError("a spec cannot hold --transpose. Give --order columns in its place.")
+    return saving.save_spec(report.spec, arguments.source)
 
 
 def show(arguments: Namespace) -> None:

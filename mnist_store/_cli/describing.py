@@ -9,7 +9,7 @@ import numpy as np
 from mnist_store._base.checks import square_side
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
-from mnist_store._discovery.account import TWIN, USED, Account
+from mnist_store._discovery.report import TWIN, USED, OpenReport
 from mnist_store._formats.idx.reader import header_if_any
 from mnist_store._inspect import statistics
 from mnist_store._inspect.classes import Classes, title_of
@@ -40,9 +40,10 @@ def describe(table: Table, stats: bool) -> dict[str, Any]:
     return facts
 
 
-def account_facts(account: Account) -> dict[str, Any]:
+def report_facts(account: OpenReport) -> dict[str, Any]:
     return {
-        "sources": account.sources,
+        "spec": account.spec.as_json(),
+        "sources": account.sources(),
         "ignored": account.ignored,
         "twins": {line.where: line.reason.text for line in account.lines if line.verdict == TWIN},
         "arrays": [line._asdict() | {"reason": line.reason.text} for line in account.lines],
@@ -148,8 +149,7 @@ def array_lines(report: dict[str, Any]) -> Iterator[str]:
 def _form(shape: tuple[int, ...] | None, dtype: str | None) -> str:
     if shape is None:
         return ""
-    is_undecoded = 0 in shape[1:]
-    return counted(shape[0], "picture") if is_undecoded else f"{dimensions(shape)} {dtype}"
+    return counted(shape[0], "picture") if dtype == "pictures" else f"{dimensions(shape)} {dtype}"
 
 
 def _verdict(verdict: str, reason: str) -> str:

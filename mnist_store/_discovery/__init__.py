@@ -1,7 +1,6 @@
-"""From whatever people have to one dataset, in a straight line that names no format.
+"""From whatever people have to one dataset: guess a spec, obey it, and check it.
 
-`files` lists a source, `choose` groups its files into datasets by their names, `offers` asks the
-formats what those hold, `plan` says what each array is, and `build` makes the tables. One rule, in
-`belonging`, serves for files and arrays alike. `account` finds what was ignored by subtraction, and
-`opening` runs it all, and tries each piece of advice before it is given.
+`scan` lists a source. `layouts` guesses a spec from the listing, unless one is given. `load` makes
+the tables that the spec describes, and guesses nothing. `checks` judges the result, and `report`
+says what became of each file. `opening` runs these in turn.
 """

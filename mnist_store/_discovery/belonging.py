@@ -1,39 +1,49 @@
-"""The one rule: an array belongs to the images whose address it shares or extends.
+"""The rule of belonging: an array belongs to the images whose address it shares or extends.
 
 Words for splits and roles do not count, so `train-writers` extends `train-images`. Failing that it
 goes to images whose address extends its own, as `labels` does to `mnist_images`. Its rows must then
-match theirs, by count or by id, which `joining` sees to.
+match theirs, by count or by id.
 """
 
 import re
 from collections.abc import Callable, Iterable
 from itertools import filterfalse
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mnist_store._formats.names import Name
 
 T = TypeVar("T")
 K = TypeVar("K")
 
-_COUNT = re.compile(r"\d+(x\d+)*|small|large|full|mini|subset", re.IGNORECASE)
+SIZE_WORDS = ("small", "large", "full", "mini", "subset")
+_COUNT = re.compile("|".join([r"\d+(x\d+)*", *SIZE_WORDS]), re.IGNORECASE)
 
 
-def are_related(guest: Name, host: Name) -> bool:
+def are_related(first: Name, second: Name) -> bool:
     """Whether one address shares or extends the other."""
-    return guest.stem <= host.stem or guest.stem >= host.stem
+    return first.stem <= second.stem or first.stem >= second.stem
 
 
-def closeness(guest: Name, host: Name) -> tuple[bool, bool, int]:
-    """Of several hosts, the closest has the longest address that the guest's contains."""
-    is_related = are_related(guest, host)
-    return host.stem <= guest.stem, is_related, -len(guest.stem ^ host.stem) * is_related
+def owners(name: Name, images: Iterable[T], name_of: Callable[[T], Name]) -> list[T]:
+    """The images that something of this name belongs to. If it is related to none, all of them."""
+    everyone = list(images)
+    shorter = [one for one in everyone if name_of(one).stem <= name.stem]
+    longer = [one for one in everyone if name_of(one).stem > name.stem]
+    return least(shorter or longer, lambda one: len(name_of(one).stem ^ name.stem)) or everyone
 
 
-def best(items: Iterable[T], merit: Callable[[T], Any]) -> list[T]:
-    """All that share the highest merit."""
-    rated = [(merit(item), item) for item in items]
-    highest = max((value for value, _ in rated), default=None)
-    return [item for value, item in rated if value == highest]
+def least(items: Iterable[T], measure: Callable[[T], int]) -> list[T]:
+    """All that share the lowest measure."""
+    groups = grouped(items, measure)
+    return groups[min(groups)] if groups else []
+
+
+def narrowed(items: Iterable[T], *conditions: Callable[[T], object]) -> list[T]:
+    """Each condition in turn keeps the items that meet it, unless none does."""
+    kept = list(items)
+    for condition in conditions:
+        kept = [item for item in kept if condition(item)] or kept
+    return kept
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -1,70 +1,118 @@
-"""Opening a source from end to end, with each piece of advice tried before it is given."""
+"""Opening a source from end to end: scan it, find its spec, load that, and check it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
-from mnist_store._base.advice import Advice, ChoiceError, Doubt, doubt
+from mnist_store._base.advice import ChoiceError, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.text import dimensions
-from mnist_store._discovery import leftovers, verdicts
-from mnist_store._discovery.account import IGNORED, Account, Line, at_most, file_line, line_of
-from mnist_store._discovery.attempt import Attempt, is_affordable
-from mnist_store._discovery.build import build
-from mnist_store._discovery.failures import without_frames
-from mnist_store._discovery.search import Search
-from mnist_store._discovery.source import Source, located
+from mnist_store._discovery import layouts, shaping
+from mnist_store._discovery.arrays import Reader, in_sequence
+from mnist_store._discovery.checks import siblings, unlabelled
+from mnist_store._discovery.checks.unused import UnusedCheck
+from mnist_store._discovery.layouts import saved
+from mnist_store._discovery.layouts.reading import Guess, Reading
+from mnist_store._discovery.layouts.readings import named_reading, readings_of
+from mnist_store._discovery.load import Loaded, load
+from mnist_store._discovery.report import IGNORED, Line, OpenReport, at_most, file_line, line_of
+from mnist_store._discovery.source import located
+from mnist_store._discovery.spec_files import SpecFiles
+from mnist_store._discovery.used import enter_used
 from mnist_store._disk.paths import PathLike
+from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import Asked
-from mnist_store._rows.deferred import Deferred
+from mnist_store._formats.contents import Asked, Layout
+from mnist_store._formats.spec import Spec
 from mnist_store._storage import containers
 from mnist_store._table.table import Table
 
-_MOST_TRIED = 12
 _MOST_LISTED = 12
 
 
 class Opened(NamedTuple):
     splits: dict[str, Table]
-    account: Account
+    report: OpenReport
 
 
-def open_source(source: PathLike, asked: Asked) -> Opened:
+def open_source(source: PathLike, options: Asked) -> Opened:
     with containers.kept_open():
-        return Opening(source, asked).run()
+        return Opening(source, options).run()
 
 
 class Opening:
-    def __init__(self, given: PathLike, asked: Asked) -> None:
-        self._adviser = _Adviser(given, asked)
-        try:
-            self.source = self._adviser.source = located(given, asked)
-        except ChoiceError as error:
-            raise FormatError(str(self._adviser.checked(error.doubt, []))) from None
-        self._search, self._asked = Search(self.source, asked), asked
+    def __init__(self, given: PathLike, options: Asked) -> None:
+        spec: Spec | None = options.spec
+        self.source = located(given, _for_scanning(options, spec))
+        if spec is None and (spec := saved.at_the_top(self.source, options)) and spec.read_as:
+            self.source = located(given, _for_scanning(options, spec))
+        self._spec, self._options = spec, options
+        self._reader = Reader(options)
+        """That of a given or saved spec."""
 
     def run(self) -> Opened:
         with self._refusing():
-            return self._opened(_planned(self._search))
+            guess = self._guess()
+            files = SpecFiles(guess.spec, self.source, guess.reader)
+            try:
+                if guess.is_guessed:
+                    _guess_orders(guess, files)
+                loaded = load(guess.spec, self.source, files)
+            finally:  # a source that was replaced halfway would give old images with new labels
+                versions = guess.reader.versions
+                if any(file.entry.version() != was for file, was in versions.items()):
+                    raise changed_error(self.source.path)
+            return Opened(loaded.tables, self._checked(guess, loaded))
 
     def files(self) -> list[File]:
         """Those of the dataset that would be opened, with their spare copies."""
         with self._refusing():
-            candidate = self._search.chosen()
-        return [*candidate.anchors, *(f for f in candidate.sides if f.kind is not Kind.NOTES)]
+            if self._spec is not None:
+                guess = self._guess()
+                return SpecFiles(guess.spec, self.source, guess.reader).files
+            return [file for file in self._chosen.files if file.kind is not Kind.NOTES]
 
-    def _opened(self, attempt: Attempt) -> Opened:
-        account, stock = Account(), attempt.stock
-        try:
-            splits = build(attempt.plan, self._asked, account.doubts)
-        finally:  # a source that was replaced halfway would give old images with new labels
-            if any(file.entry.version() != was for file, was in stock.versions.items()):
-                raise changed_error(self.source.path)
-        verdicts.enter(stock, attempt.plan, self._asked, account)
-        leftovers.enter(self._search, attempt, account)
-        account.doubts = [self._adviser.checked(found, stock.claims) for found in account.doubts]
-        return Opened(splits, account)
+    @cached_property
+    def _readings(self) -> list[Reading]:
+        if self._spec is not None or self.source.file is not None:
+            return []
+        return readings_of(self.source, self._options)
+
+    @cached_property
+    def _named(self) -> Reading | None:
+        return named_reading(self.source, self._options, self._readings)
+
+    @cached_property
+    def _chosen(self) -> Reading:
+        return self._named or layouts.choose(self._readings, self.source, self._options)
+
+    def _guess(self) -> Guess:
+        if self._spec is not None:
+            return saved.obeyed(self._spec, self.source, self._reader)
+        return self._chosen.taken()
+
+    def _checked(self, guess: Guess, loaded: Loaded) -> OpenReport:
+        source, options, report = self.source, self._options, OpenReport()
+        enter_used(guess.spec, loaded, report)
+        is_named = self._spec is None and self._named is not None and options.images is not None
+        own_files = [] if self._spec is not None else self._chosen.files
+        unused = UnusedCheck(source, guess, loaded, self._readings, report)
+        report.doubts += (*guess.doubts, *loaded.doubts)
+        if guess.is_guessed:
+            report.doubts += siblings.check(guess.spec, loaded, source.path, options)
+            report.doubts += unlabelled.check(guess, loaded, source)
+        unused.run(own_files, is_by_choice=options.picks_a_dataset or is_named)
+        name = names.squashed([options.name or ""])
+        if source.file is not None and name not in names.squashed([source.path]):
+            text = (
+                f"name= (--name) picks among the datasets of a folder, and is ignored for "
+                f"{source.path}. Within a file, name the arrays with images= and labels=."
+            )
+            report.doubts.append(doubt(text))
+        report.spec = replace(guess.spec, written_by=None)
+        return report
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -74,9 +122,7 @@ class Opening:
         except MnistStoreError as error:
             refusal, arrays = error, list(self._arrays())
             if isinstance(error, ChoiceError):
-                failed = (a for a in self._search.attempts.values() if a.error is error)
-                files = [file for attempt in failed for file in attempt.candidate.anchors]
-                refusal = FormatError(f"{self._adviser.checked(error.doubt, files)}{_told(arrays)}")
+                refusal = FormatError(f"{error}{_told(arrays)}")
             vars(refusal)["arrays"] = arrays
             self._let_go(error)
             raise refusal from error.__cause__
@@ -85,58 +131,47 @@ class Opening:
         """A refusal's handler may replace the files, which Windows bars if they are mapped."""
         from traceback import clear_frames
 
-        self._search.attempts.clear()
+        for name in ("_readings", "_named", "_chosen"):
+            vars(self).pop(name, None)
+        self._reader = Reader(self._options)
         clear_frames(error.__traceback__)
 
     def _arrays(self) -> Iterator[Line]:
         """As far as they can be listed at little cost."""
-        search = self._search
-        for candidate in search.candidates or list(search.attempts):
-            is_known = candidate in search.attempts or is_affordable(candidate.files)
-            offered = search.attempt(candidate).stock.offered if is_known else []
-            for file in candidate.files:
-                found = [line_of(o, IGNORED, doubt("")) for o in offered if o.file is file]
-                yield from found or [file_line(file, IGNORED, doubt(""))]
+        named = vars(self).get("_named")
+        readings = [named] if named else vars(self).get("_readings", [])
+        found = dict(self._reader.arrays)
+        for reading in readings:
+            _ = reading.guess  # which reads its files, if that is cheap
+            found |= {file: reading.reader.arrays.get(file, []) for file in reading.files}
+        for file, arrays in found.items():
+            lines = [line_of(array, IGNORED, doubt("")) for array in arrays]
+            yield from lines or [file_line(file, IGNORED, doubt(""))]
 
 
-def _planned(search: Search) -> Attempt:
-    if (attempt := search.attempt(search.chosen())).error is not None:
-        raise attempt.error
-    return attempt
+def _for_scanning(options: Asked, spec: Spec | None) -> Asked:
+    if spec is None:
+        return options
+    try:
+        format = spec.read_as and registry.named(spec.read_as).name
+    except ValueError as error:
+        raise spec.error("read_as", str(error)) from None
+    return options._replace(spec=spec, format=format)
+
+
+def _guess_orders(guess: Guess, files: SpecFiles) -> None:
+    """It takes the pixels themselves, and so is done only for the reading that is taken."""
+    for split in guess.spec.splits.values():
+        if split.order is None and not files.are_pictures(split.images[0]):
+            images = in_sequence([files.array(address, "images") for address in split.images])
+            layout = images.contents.layouts.get(images.key, Layout())
+            split.order, doubts = shaping.guess_order(
+                images.rows, layout, split.shape, images.where
+            )
+            guess.doubts += doubts
 
 
 def _told(lines: list[Line]) -> str:
     arrays = [f"{a.address!r} ({dimensions(a.shape)} {a.dtype})" for a in lines if a.shape]
     shown = at_most(arrays, _MOST_LISTED)
     return f" It has {shown}, which images= and labels= can name." if arrays else ""
-
-
-class _Adviser:
-    def __init__(self, given: PathLike, asked: Asked) -> None:
-        self._given, self._asked, self._tried = given, asked, 0
-        self.source: Source | None = None
-
-    def checked(self, found: Doubt, files: Iterable[File]) -> Doubt:
-        """Files too large to read twice leave the advice of their format as it is."""
-        if not found.advice or not is_affordable(files):
-            return found
-        return found._replace(advice=tuple(filter(self._works, found.advice)))
-
-    def _works(self, call: Advice) -> bool:
-        self._tried += 1
-        try:
-            return self._tried <= _MOST_TRIED and self._opens(call)
-        except (MnistStoreError, ValueError, ImportError) as error:
-            without_frames(error)  # an attempt may hold it
-            return False
-
-    def _opens(self, call: Advice) -> bool:
-        asked = self._asked._replace(**call.options)
-        listed = self.source if asked.format == self._asked.format else None
-        search = Search(listed or located(self._given, asked), asked)
-        if not is_affordable(search.chosen().anchors):
-            return call.options.keys().isdisjoint(("images", "labels"))
-        plan = _planned(search).plan
-        if not any(isinstance(s.images.offer.rows, Deferred) for s in plan.splits.values()):
-            build(plan, asked, [])
-        return True

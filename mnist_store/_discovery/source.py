@@ -1,6 +1,7 @@
 """From what the caller gave to a listing, and the files in it that the caller has named."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,15 +9,19 @@ from urllib.parse import unquote
 
 from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
-from mnist_store._discovery import files
-from mnist_store._discovery.files import Listing
-from mnist_store._discovery.offers import addresses, array_in
+from mnist_store._discovery import scan
+from mnist_store._discovery.addresses import array_in, given
+from mnist_store._discovery.picture_sets import pictures_at
+from mnist_store._discovery.scan import Listing
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import PathLike, absolute, is_url
 from mnist_store._formats import names, registry
+from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._storage.entry import Entry
+
+_MOST_NEIGHBOURS = 32
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:
     """Unless a file `is_alone`, its neighbours are listed too."""
     entry = entry_at(source, asked.storage_options)
     name = unquote(entry.name) if entry.is_far else entry.name
-    if (file := files.identified(entry, name, names.parse(name), asked)) is None:
-        return Source(entry, files.listing_of(entry, asked))
+    if (file := scan.identified(entry, name, names.parse(name), asked)) is None:
+        return Source(entry, scan.listing_of(entry, asked))
     is_whole = not file.head or (entry.is_far and file.kind in (Kind.TABLE, Kind.BUNDLE))
     if is_alone or is_whole or (folder := entry.parent()) is None:
         return _alone(file, asked)
@@ -61,25 +66,27 @@ def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:
     root = outer if outer and outer.can_be_listed else folder
     try:
         is_near = partial(_may_be_near, file=file)
-        around = files.listing_of(root, asked, int(root is outer), is_near, name)
+        around = scan.listing_of(root, asked, int(root is outer), is_near, name)
     except (MnistStoreError, PermissionError):
         return _alone(file, asked)
     listed = [f for f in around.files if f.head and unquote(str(f)) == unquote(str(file))]
     if not listed or listed[0].problem or asked.format not in (None, listed[0].format.name):
         return _alone(file, asked)
+    if root is not outer:
+        return Source(entry, around, listed[0])
+    # As options, the files may also be named from the file's own folder.
+    near = {f: replace(f, aliases=(_relative(f.entry, folder),)) for f in around.files}
+    return Source(entry, replace(around, files=[*near.values()]), near[listed[0]])
 
-    def from_folder(found: File) -> File:
-        address = os.path.relpath(str(found), str(folder)).replace(os.sep, "/")
-        return replace(found, address=address) if root is outer else found
 
-    near = {found: from_folder(found) for found in around.files if not found.members}
-    return Source(entry, replace(around, root=folder, files=[*near.values()]), near[listed[0]])
+def _relative(entry: Entry, folder: Entry) -> str:
+    return os.path.relpath(str(entry), str(folder)).replace(os.sep, "/")
 
 
 def _alone(file: File, asked: Asked) -> Source:
     is_guessed = file.entry.is_far and file.kind is Kind.ARRAY
     root = file.entry.parent() or file.entry
-    listing = files.gathered(Listing(root, [file], is_guessed=is_guessed), asked)
+    listing = scan.gathered(Listing(root, [file], is_guessed=is_guessed), asked)
     found = listing.files[0]
     if asked.format is not None and found.format is not registry.named(asked.format):
         raise ChoiceError(
@@ -99,7 +106,11 @@ def _may_be_near(file_name: str, file: File) -> bool:
 def named_files(source: Source, option: Any, asked: Asked) -> list[File]:
     """The files that `images=` or `labels=` names, whether or not the search met them."""
     found: list[File] = []
-    for _, address in addresses(option):
+    for _, address in given(option):
+        if specs.is_of_pictures(str(address)) or pictures_at(
+            source.listing.pictures, (str(address),)
+        ):
+            continue
         listed = [file for file in source.listing.files if array_in(file, address) is not None]
         exact = [file for file in listed if str(address).startswith(file.address)]
         found += exact or listed or _unlisted(source, str(address), asked)
@@ -116,8 +127,10 @@ def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
         nearby = (folder.child(name) for folder in folders if folder)
         for entry in (*nearby, entry_at(name, asked.storage_options)):
             if entry.is_file():
-                file = files.identified(entry, name, names.parse(entry.name), options)
-                return [file] if file else []
+                is_inside = str(entry).startswith((f"{root}/", f"{root}{os.sep}"))
+                own = _relative(entry, root) if is_inside else str(entry)
+                file = scan.identified(entry, own, names.parse(entry.name), options)
+                return [replace(file, aliases=(name,))] if file else []
     if names.is_file_name(address.partition(":")[0]):
         raise DatasetNotFoundError(
             f"there is no file {address.partition(':')[0]!r} in {root} or beside it."
@@ -128,3 +141,18 @@ def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
             "and pass its arrays to with_labels() or Dataset.from_arrays()."
         )
     return []
+
+
+def neighbours(source: Source, asked: Asked) -> list[File]:
+    """The files beside a single file. Those of its own suffix too, unless they are many."""
+    file, root = source.file, source.listing.root
+    if file is None or not file.head or root.is_far or not os.path.isdir(root.location):
+        return source.listing.files
+    suffix = os.path.splitext(file.entry.name)[1]
+    listed = {other.address for other in source.listing.files}
+    with suppress(MnistStoreError, PermissionError):
+        alike = {n for n in root.names() if os.path.splitext(n)[1] == suffix and n not in listed}
+        if 0 < len(alike) <= _MOST_NEIGHBOURS:
+            found = scan.listing_of(root, asked._replace(format=None), 0, alike.__contains__)
+            return [*source.listing.files, *found.files]
+    return source.listing.files

@@ -104,7 +104,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     numeric = {n for n, kind in enumerate(schema.types) if _is_number(kind)}
     class_names = _class_names(schema)
     ours = (schema.metadata or {}).get(sidecar.NAME.encode())
-    described = sidecar.parse(ours, spool.source) if ours else None
+    described = sidecar.as_description(sidecar.parse(ours, spool.source)) if ours else None
     is_asked = asked.labels is not None  # by the caller, and not by our description
     if described and not is_asked:
         is_labelled = "label" in header and "label" not in described.fields
@@ -143,9 +143,10 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     if described:
         contents.roles |= dict.fromkeys(fields, FIELD)
         contents.titles |= {key: described.fields.get(key, key) for key in fields}
-        contents.splits = dict.fromkeys([*contents.roles, PATH], described.splits[""])
+        split = next(iter(described.splits.values()))
+        contents.splits = dict.fromkeys([*contents.roles, PATH], split)
         contents.is_as_written = True
-        if side := described.channels.get(described.splits[""]):
+        if side := described.channels.get(split):
             contents.channels[IMAGES] = side
         if described.classes:
             contents.classes[IMAGES] = described.classes

@@ -54,6 +54,8 @@ class File:
     """What a description beside it calls its labels."""
     channels: ChannelSide | None = None
     """Where that description says its images have their channels."""
+    aliases: tuple[str, ...] = ()
+    """How the caller has spelled it, if otherwise."""
     found: Any = None
     """What its format learned while recognising it, and need not learn again."""
 

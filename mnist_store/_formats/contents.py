@@ -14,12 +14,8 @@ FIELD = "field"
 SPLIT = "split"
 """It names each row's split."""
 ROW_NUMBER = "row number"
-FILE_NAMES = "file names"
-"""Ids that alone tie the images to other files, as the images' order is only ours."""
 CLASSES = "classes"
 """A name for each label."""
-FALLBACK = "fallback"
-"""Labels, for want of any others."""
 
 BY_ROWS, BY_COLUMNS, BY_PLANES = ORDERS = ("rows", "columns", "planes")
 
@@ -40,6 +36,9 @@ class Asked(NamedTuple):
     channels: int | None = None
     size: tuple[int, int] | None = None
     storage_options: Mapping[str, Any] | None = None
+    spec: Any = None
+    """A `Spec` to obey."""
+    skip_bad: bool = False
     is_side_table: bool = False
     """Whether the file that is being read describes images that are elsewhere."""
 
@@ -90,8 +89,6 @@ class Contents:
     """Where the file says that an array of images has its channels."""
     headed: list[str] = field(default_factory=list)
     """The arrays whose first row could as well be a header."""
-    members: dict[str, list[str]] = field(default_factory=dict)
-    """Where each row of an array is a file: those files."""
     unread: dict[str, str] = field(default_factory=dict)
     """What could be data but was not read, with the reason."""
     doubts: dict[str, list[Doubt]] = field(default_factory=dict)

@@ -80,7 +80,7 @@ def _claim_npz(file: File, asked: Asked) -> Contents:
     for member in file.entry.members():
         entry, key = file.entry.inside(member), member.removesuffix(".npy")
         if member == sidecar.NAME:
-            _apply(sidecar.read(entry), contents)
+            _apply(sidecar.as_description(sidecar.read(entry)), contents)
         elif member.endswith(".npy"):
             with entry.unpacked() as stream:
                 header = _read_header(stream, str(entry))
@@ -154,7 +154,7 @@ def _unpack(entry: Entry, spool: Spool) -> None:
     spool.declare("", file, header.shape, header.dtype, fortran=header.fortran)
 
 
-def _apply(described: sidecar.Sidecar, contents: Contents) -> None:
+def _apply(described: sidecar.Description, contents: Contents) -> None:
     contents.splits, contents.titles = described.splits, described.fields
     contents.is_as_written = True
     for key, split in described.splits.items():
@@ -170,22 +170,21 @@ def write_npz(splits: Splits, path: Path, advance: Advance) -> None:
     """Under Keras's keys, `x_train` and `y_train`, and with fields named likewise."""
     import zipfile
 
-    keys: dict[str, str] = {}
-    fields = {}
-    reserved = {f"{letter}_{split}" for letter in "xy" for split in splits}
+    keys: dict[str, dict[str, str]] = {split: {} for split in splits}
+    taken = {f"{letter}_{split}" for letter in "xy" for split in splits}
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for split, table in splits.items():
             for column, rows in table.columns.items():
                 key = f"{_LETTERS.get(column) or safe_name(column)}_{split}"
-                if column not in _LETTERS:
-                    while key in keys or key in reserved:
-                        key = f"field_{key}"
-                    fields[key] = column
-                keys[key] = split
+                while column not in _LETTERS and key in taken:
+                    key = f"field_{key}"
+                taken.add(key)
+                keys[split][column] = key
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
                     _write_array(file, rows, advance)
-        if (described := sidecar.describe(splits, keys, fields)).is_needed:
-            archive.writestr(sidecar.NAME, bytes(described))
+        spec = sidecar.describe(splits, keys)
+        if sidecar.is_needed(spec) or any(table.fields for table in splits.values()):
+            archive.writestr(sidecar.NAME, sidecar.as_bytes(spec))
 
 
 def _write_array(file: Any, rows: Rows, advance: Advance) -> None:

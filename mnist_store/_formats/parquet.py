@@ -77,9 +77,15 @@ def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
         table = splits[split]
         classes = table.classes and (shared or table.classes)
         write_file({split: table.with_columns({}, classes=classes)}, folder / name, advance)
-    (folder / sidecar.NAME).write_bytes(bytes(sidecar.describe(splits, files)))
+    addresses = {split: _addresses(name, splits[split]) for name, split in files.items()}
+    sidecar.write(sidecar.describe(splits, addresses), folder)
     if splits.keys() - {"train", "validation", "test"}:
         (folder / _CARD).write_bytes(_card(files))
+
+
+def _addresses(file: str, table: Table) -> dict[str, str]:
+    arrays = {column: "label" if column == LABELS else column for column in table.columns}
+    return {column: f"{file}:{array}" for column, array in arrays.items()}
 
 
 def write_file(splits: Splits, path: Path, advance: Advance) -> None:
@@ -104,10 +110,10 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
     features: dict[str, Any] = {"image": {"_type": "Image"}} if is_pictures else {}
     if has_classes:
         features["label"] = {"names": list((table.classes or {}).values()), "_type": "ClassLabel"}
-    fields = {headers[column]: column for column in table.fields}
+    own_columns = {column: headers[column] for column in table.columns}
     metadata = {
         "huggingface": json.dumps({"info": {"features": features}}),
-        sidecar.NAME: bytes(sidecar.describe(splits, {"": split}, fields)),
+        sidecar.NAME: sidecar.as_bytes(sidecar.describe(splits, {split: own_columns})),
     }
     first_row = {name: rows.span(0, 1) for name, rows in table.columns.items()}
     schema = batch(first_row).schema.with_metadata(metadata)

@@ -1,4 +1,7 @@
-"""Our own `mnist-store.json`, which says of the files beside it what their format cannot."""
+"""`mnist-store.json`: a spec that is stored beside the data, or inside an npz or parquet file.
+
+Format 1 named only the splits of our own files. It is read as a `Description`, and not written.
+"""
 
 import json
 import os
@@ -6,79 +9,114 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mnist_store._base.errors import FormatError
 from mnist_store._disk.destination import Ours
 from mnist_store._formats import names
+from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked, ChannelSide, Contents
+from mnist_store._formats.spec import Spec, SplitSpec
 from mnist_store._storage.entry import Entry
 from mnist_store._table.labels import shared_classes
-from mnist_store._table.table import Splits
+from mnist_store._table.table import IMAGES, LABELS, Splits
 
 NAME = "mnist-store.json"
-_FORMAT = 1
+_WRITER = "mnist-store"
 _SIDES: dict[str, ChannelSide] = {"first": "first", "last": "last"}
 
 
 @dataclass(frozen=True)
-class Sidecar:
-    """What IDX, npz, CSV and PNG have no place for."""
+class Description:
+    """What our own files are, by their names."""
 
     classes: dict[int, str] | None = None
     splits: dict[str, str] = field(default_factory=dict)
-    """The split of each file, folder or array, by its name."""
+    """The split of each file, folder or array."""
     fields: dict[str, str] = field(default_factory=dict)
-    """The field that an array is, by the array's name."""
+    """The field that an array is."""
     channels: dict[str, ChannelSide] = field(default_factory=dict)
     """By split, where its images have their channels, if their shape would mislead."""
 
-    @property
-    def is_needed(self) -> bool:
-        """Whether it says more than the files' own names do."""
-        is_usual = {"train", "validation", "test"}.issuperset(self.splits.values())
-        return are_telling(self.classes) or bool(self.fields or self.channels) or not is_usual
 
-    def __bytes__(self) -> bytes:
-        content = {"format": _FORMAT, "classes": self.classes, "splits": self.splits}
-        optional = {"fields": self.fields, "channels": self.channels}
-        given = {key: value for key, value in optional.items() if value}
-        return json.dumps(content | given, indent=1).encode()
-
-
-def read(entry: Entry) -> Sidecar:
+def read(entry: Entry) -> Spec | Description:
     return parse(entry.text(), str(entry))
 
 
-def parse(text: str | bytes, where: str) -> Sidecar:
+def parse(text: str | bytes, where: str) -> Spec | Description:
     try:
         content = json.loads(text)
-        is_newer = content["format"] > _FORMAT
-        if not is_newer:
-            classes = {int(label): str(name) for label, name in (content["classes"] or {}).items()}
-            splits, fields = content["splits"], content.get("fields", {})
-            channels = {split: _SIDES[side] for split, side in content.get("channels", {}).items()}
-            return Sidecar(classes or None, _as_texts(splits), _as_texts(fields), channels)
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+    except (RecursionError, ValueError) as error:
+        raise FormatError(
+            f"{where} is damaged: it is not JSON ({error}). Mend it, or remove it to open the "
+            "data without it."
+        ) from None
+    if isinstance(content, dict) and content.get("format") == 1:
+        return _parse_format_1(content, where)
+    return specs.parse(content, where)
+
+
+def _parse_format_1(content: dict[str, Any], where: str) -> Description:
+    try:
+        classes = {int(label): str(name) for label, name in (content["classes"] or {}).items()}
+        splits = {key: str(split) for key, split in content["splits"].items()}
+        fields = {key: str(name) for key, name in content.get("fields", {}).items()}
+        channels = {split: _SIDES[side] for split, side in content.get("channels", {}).items()}
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FormatError(
             f"{where} is damaged ({error!r}). Remove it to open the data without its names."
         ) from error
-    raise FormatError(f"{where} is from a newer version. Upgrade mnist-store.")
+    return Description(classes or None, splits, fields, channels)
 
 
-def _as_texts(mapping: dict[str, object]) -> dict[str, str]:
-    return {key: str(value) for key, value in mapping.items()}
+def as_description(stored: Spec | Description) -> Description:
+    """For the spec inside a file, whose addresses are that file's own arrays."""
+    if isinstance(stored, Description):
+        return stored
+    classes: dict[int, str] = {}
+    splits, fields, channels = {}, {}, {}
+    for name, split in stored.splits.items():
+        for column, (address, *_) in split.columns().items():
+            splits[address] = name
+            if column not in (IMAGES, LABELS):
+                fields[address] = column
+        if isinstance(split.classes, dict):
+            classes |= split.classes
+        if split.channel_axis:
+            channels[name] = split.channel_axis
+    return Description(classes or None, splits, fields, channels)
 
 
-def describe(
-    splits: Splits, files: dict[str, str], fields: dict[str, str] | None = None
-) -> Sidecar:
-    channels = {
-        split: table.channels
-        for split, table in splits.items()
-        if table.channels and table.channel_axis != replace(table, channels=None).channel_axis
-    }
-    return Sidecar(shared_classes(splits), files, fields or {}, channels)
+def describe(splits: Splits, addresses: dict[str, dict[str, str]]) -> Spec:
+    """The spec of an export, from the address of each column of each split."""
+    spec = Spec(written_by=_WRITER)
+    classes = shared_classes(splits)
+    for name, table in splits.items():
+        columns: dict[str, specs.Parts] = {key: (at,) for key, at in addresses[name].items()}
+        images, labels = columns.pop(IMAGES), columns.pop(LABELS, ())
+        split = spec.splits[name] = SplitSpec(images, labels, columns, classes=classes)
+        if table.channel_axis != replace(table, channels=None).channel_axis:
+            split.channel_axis = table.channels
+    return spec
+
+
+def is_needed(spec: Spec) -> bool:
+    """Whether an export's spec says more than the names of its files do."""
+    if not {"train", "validation", "test"}.issuperset(spec.splits):
+        return True
+    return any(
+        split.channel_axis or (isinstance(split.classes, dict) and are_telling(split.classes))
+        for split in spec.splits.values()
+    )
+
+
+def as_bytes(spec: Spec) -> bytes:
+    return json.dumps(spec.as_json(), indent=1).encode() + b"\n"
+
+
+def write(spec: Spec, folder: Path) -> None:
+    (folder / NAME).write_bytes(as_bytes(spec))
 
 
 def are_telling(classes: dict[int, str] | None) -> bool:
@@ -95,25 +133,42 @@ def ownership(usual_files: str) -> Callable[[Splits], Ours]:
     return lambda splits: is_ours
 
 
-def listed_in(folder: Path) -> dict[str, str]:
-    return read(Entry(str(folder / NAME))).splits if (folder / NAME).is_file() else {}
+def listed_in(folder: Path) -> set[str]:
+    """The files and folders that we wrote there. A user's own spec makes nothing ours."""
+    if not (folder / NAME).is_file():
+        return set()
+    stored = read(Entry(str(folder / NAME)))
+    if isinstance(stored, Description):
+        return set(stored.splits)
+    if stored.written_by != _WRITER:
+        return set()
+    return {address.partition(":")[0] for address in stored.addresses()}
 
 
 def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
-    sidecars = {os.path.dirname(str(f)): read(f.entry) for f in files if f.format is FORMAT}
+    """Reads each sidecar. One of format 1 gives the files beside it their names."""
+    if asked.spec is not None:
+        return files
+    files = [replace(f, found=read(f.entry)) if f.format is FORMAT else f for f in files]
+    described = {
+        os.path.dirname(str(file)): file.found
+        for file in files
+        if isinstance(file.found, Description)
+    }
 
-    def described(file: File) -> File:
+    def named(file: File) -> File:
         folder, file_name = os.path.split(str(file))
-        if (sidecar := sidecars.get(folder)) is None:
+        description = described.get(folder)
+        if description is None or file.format is FORMAT:
             return file
         name = file.name
-        if split := sidecar.splits.get(file_name):
+        if split := description.splits.get(file_name):
             role = names.parse(file_name.removeprefix(split)).role
             name = names.Name((), split, role, place=name.place)
-        channels = sidecar.channels.get(split) if split else None
-        return replace(file, name=name, classes=sidecar.classes, channels=channels)
+        channels = description.channels.get(split) if split else None
+        return replace(file, name=name, classes=description.classes, channels=channels)
 
-    return [described(file) for file in files if file.format is not FORMAT] if sidecars else files
+    return [*map(named, files)]
 
 
 FORMAT = Format(

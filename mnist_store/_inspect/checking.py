@@ -7,9 +7,9 @@ import numpy as np
 from mnist_store import _cache as cache
 from mnist_store._base.progress import progress_bar
 from mnist_store._catalog import catalog
-from mnist_store._discovery.account import Account
-from mnist_store._discovery.attempt import LabelsOnlyError
+from mnist_store._discovery.layouts.array_files import LabelsOnlyError
 from mnist_store._discovery.opening import Opened, Opening, open_source
+from mnist_store._discovery.report import OpenReport
 from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import Asked
@@ -44,9 +44,9 @@ def _check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Op
         if opening.source.file is None:
             report._add(opening.source.path, None, str(error))
         return None
-    for message in opened.account.faults:
+    for message in opened.report.faults:
         report._add(opening.source.path, None, message)
-    _check_official_pairs(opened.account, official, report)
+    _check_official_pairs(opened.report, official, report)
     read_all(opened.splits, report, progress, skips_sealed=True)
     sources = stored(*all_columns(opened.splits))
     for rows in sources:
@@ -86,7 +86,7 @@ def _check_copies(opened: Opened, source: PathLike, asked: Asked, report: Report
 
 
 def _check_official_pairs(
-    account: Account, official: dict[str, str | None], report: Report
+    account: OpenReport, official: dict[str, str | None], report: Report
 ) -> None:
     """Several datasets use MNIST's file names and sizes, so their files get mixed up."""
     titles = {(use.split, use.column): official.get(use.file) for use in account.uses}

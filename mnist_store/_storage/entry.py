@@ -58,12 +58,20 @@ class Entry(_Place):
         self, is_wanted: Callable[[str], bool], usual: Sequence[str] = ()
     ) -> list[tuple[str, "Entry", bool]]:
         """The name and entry of what a folder holds, and whether that is a folder."""
+        return [
+            (name, Entry(os.path.join(self.location, name)), is_folder)
+            for name, is_folder in sorted(self.names().items())
+            if is_wanted(name)
+        ]
+
+    def names(self) -> dict[str, bool]:
+        """What a folder on disk holds, and whether each is a folder."""
         before = os.stat(self.location)
         with os.scandir(self.location) as found:
-            children = [(c.name, Entry(c.path), c.is_dir()) for c in found if is_wanted(c.name)]
+            names = {child.name: child.is_dir() for child in found}
         if not os.path.samestat(before, os.stat(self.location)):
             raise changed_error(self.location)  # an overwrite was emptying it as we listed it
-        return sorted(children)
+        return names
 
     def check_exists(self) -> None:
         path = self.location

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import mnist_store
 from mnist_store import FormatError, MnistStoreError
-from mnist_store._api.store import account_of
+from mnist_store._api.store import report_of
 from tests.support.files import assert_holds, assert_same, digits, put, put_classic
 from tests.support.layouts import X, Y, pictures, table
 from tests.support.processes import command
@@ -258,6 +258,6 @@ def test_a_file_at_a_url_is_downloaded_once_and_again_when_it_changes(
 def test_the_short_way_for_the_classic_folder_agrees_with_the_plan(folder):
     short, planned = mnist_store.open(folder), mnist_store.open(folder, format="idx")
     assert sorted(short.sources) == sorted(planned.sources)
-    assert sorted(account_of(short).lines) == sorted(account_of(planned).lines)
+    assert sorted(report_of(short).lines) == sorted(report_of(planned).lines)
     for split, dataset in planned.items():
         assert_holds(short[split], dataset.images, dataset.labels)

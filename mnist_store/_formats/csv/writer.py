@@ -12,9 +12,9 @@ from mnist_store._disk.destination import create
 from mnist_store._formats import columns, sidecar
 from mnist_store._formats.csv.lines import quoted
 from mnist_store._formats.csv.values import FORMULA
-from mnist_store._rows.base import Array
+from mnist_store._rows.base import Array, Rows
 from mnist_store._storage.entry import Entry
-from mnist_store._table.table import Splits, Table
+from mnist_store._table.table import IMAGES, LABELS, Splits, Table
 
 _OUR_HEADER = re.compile(rb"label0,|(label,)?(pixel0|1x1)")
 _BYTE_CELLS = np.array([b"%d," % value for value in range(256)], "S5")
@@ -38,9 +38,24 @@ def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
     folder.mkdir()
     for split, table in splits.items():
         write_file({split: table}, folder / f"{split}.csv", advance)
-    files = {f"{split}.csv": split for split in splits}
-    if (described := sidecar.describe(splits, files)).is_needed:
-        (folder / sidecar.NAME).write_bytes(bytes(described))
+    addresses = {split: _addresses(f"{split}.csv", table) for split, table in splits.items()}
+    if sidecar.is_needed(spec := sidecar.describe(splits, addresses)):
+        sidecar.write(spec, folder)
+
+
+def _addresses(file: str, table: Table) -> dict[str, str]:
+    arrays = {IMAGES: IMAGES}
+    if table.labels is not None:
+        arrays[LABELS] = "label" if math.prod(table.labels.shape[1:]) == 1 else LABELS
+    fields = list(_fields(table))
+    keys = columns.field_roles(fields, list(range(len(fields))), file)
+    arrays |= zip(fields, keys, strict=True)
+    return {column: f"{file}:{array}" for column, array in arrays.items()}
+
+
+def _fields(table: Table) -> dict[str, Rows]:
+    """Those that fit into one cell."""
+    return {name: rows for name, rows in table.fields.items() if rows.shape[1:] in ((), (1,))}
 
 
 def _write(table: Table, file: BinaryIO, advance: Advance) -> None:
@@ -48,7 +63,7 @@ def _write(table: Table, file: BinaryIO, advance: Advance) -> None:
         raise ValueError("a CSV file cannot describe a split without rows. Leave that split out.")
     if table.labels is not None and len(table.labels.shape) > 2:
         raise ValueError("CSV cannot hold labels that are images. Write Zarr or npz instead.")
-    fields = {name: rows for name, rows in table.fields.items() if rows.shape[1:] in ((), (1,))}
+    fields = _fields(table)
     header = [*_header(table), *map(_quoted, fields)]
     file.write(",".join(header).encode() + b"\n")
     numbers = [rows for rows in (table.labels, table.images) if rows is not None]

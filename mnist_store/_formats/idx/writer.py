@@ -73,21 +73,21 @@ def write_idx(
 def write_folder(splits: Splits, folder: Path, advance: Advance, suffix: str = "") -> None:
     """Under the classic names."""
     folder.mkdir()
-    files = {}
+    files: dict[str, dict[str, str]] = {split: {} for split in splits}
     for split, table in splits.items():
         for column, rows in table.only(()).columns.items():
             stem = f"{'t10k' if split == 'test' else split}-{column}"
             dtype = stored_type(rows, stem)
             name = f"{stem}-idx{len(rows.shape)}-{_TYPE_WORDS[dtype.str[1:]]}{suffix}"
-            if name in files:
+            if (folder / name).exists():
                 raise ValueError(
                     "the splits 'test' and 't10k' would share their files. Rename one."
                 )
             with create(folder / name, name) as file:
                 write_rows(file, name, rows, dtype, advance)
-            files[name] = split
-    if (described := sidecar.describe(splits, files)).is_needed:
-        (folder / sidecar.NAME).write_bytes(bytes(described))
+            files[split][column] = name
+    if sidecar.is_needed(spec := sidecar.describe(splits, files)):
+        sidecar.write(spec, folder)
 
 
 def write_rows(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import dimensions
 from mnist_store._base.threads import each
-from mnist_store._formats.pictures import picture, plain_png
+from mnist_store._formats.pictures import masks, picture, plain_png
 from mnist_store._formats.pictures.picture import Decoded
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
@@ -33,20 +34,39 @@ class Encoded(NamedTuple):
     data: bytes
 
 
+class PictureForm(NamedTuple):
+    """The arguments of a `Decoder`."""
+
+    channels: int | None = None
+    size: tuple[int, int] | None = None
+    skip_bad: bool | None = None
+    """`None` where the caller cannot leave pictures out, and so is not advised to."""
+    are_masks: bool = False
+
+
 class Decoder:
     """Spools pictures under several keys. All get one size, and are grey unless one is colour.
 
     They keep their values if all have one depth. Otherwise all get the range of 16 bits.
     """
 
-    def __init__(self, spool: Spool, channels: int | None, size: tuple[int, int] | None) -> None:
+    def __init__(
+        self,
+        spool: Spool,
+        channels: int | None,
+        size: tuple[int, int] | None,
+        skip_bad: bool | None = None,
+        are_masks: bool = False,
+    ) -> None:
         if channels not in (None, 1, 3):
             raise ValueError(f"pictures are read with channels=1 or channels=3, not {channels}.")
         self._spool, self._channels, self._size = spool, channels, size
+        self._skip_bad, self._are_masks = skip_bad, are_masks
         self._keys: set[str] = set()
         self._first: tuple[str, tuple[int, ...]] | None = None
         self._is_colour = channels == 3
-        self._unreadable: list[str] = []
+        self.unreadable: dict[str, str] = {}
+        """Why, by where each is."""
         self._whites: dict[int, str] = {}
         """The first picture of each depth."""
         self._white: int | None = None
@@ -55,7 +75,7 @@ class Decoder:
     def add(self, key: str, pictures: Iterable[Encoded]) -> None:
         for group in self._groups(pictures):
             decoded = self._decode_all(group)
-            if self._unreadable:
+            if self._has_failed or not decoded:
                 continue  # only to find the others that cannot be read
             arrays = self._of_one_depth(decoded)
             if not self._is_colour and any(pixels.ndim == 3 for pixels in arrays):
@@ -66,14 +86,13 @@ class Decoder:
             self._keys.add(key)
             self._spool.append(key, np.stack(arrays))
 
+    @property
+    def _has_failed(self) -> bool:
+        return bool(self.unreadable) and not self._skip_bad
+
     def finish(self) -> None:
-        if self._unreadable:
-            shown = self._unreadable[:_MOST_LISTED]
-            rest = len(self._unreadable) - len(shown)
-            raise FormatError(
-                f"{'; '.join(shown)}{f'; and {rest:,} more' * bool(rest)}. Replace or remove "
-                f"{'it' if len(shown) == 1 else 'them'}."
-            )
+        if self._has_failed:
+            raise self._unreadable_error()
         if self._white is not None:
             self._spool.contents.whites |= dict.fromkeys(self._keys, self._white)
         if len(self._whites) > 1:
@@ -84,6 +103,19 @@ class Decoder:
                 "To keep every value as it is, save them all with one depth."
             )
             self._spool.contents.doubt(doubt(mixed))
+
+    def _unreadable_error(self) -> FormatError:
+        faults = [
+            f"{where} cannot be read as a picture: {why}"
+            for where, why in islice(self.unreadable.items(), _MOST_LISTED)
+        ]
+        if rest := len(self.unreadable) - len(faults):
+            faults.append(f"and {rest:,} more")
+        them = "it" if len(faults) == 1 else "them"
+        text = f"{'; '.join(faults)}. Replace or remove {them}."
+        if self._skip_bad is None or self._first is None:
+            return FormatError(text)
+        return ChoiceError(text, advice(f"To leave {them} out", skip_bad=True))
 
     def _of_one_depth(self, decoded: list[Decoded]) -> list[Array]:
         if len(self._whites) == 1:
@@ -111,7 +143,8 @@ class Decoder:
         results: dict[int, Decoded | str] = {}
 
         def decode(places: range) -> None:
-            plain = None if self._size else plain_png.decode_all([group[n].data for n in places])
+            is_plain = not (self._size or self._are_masks)
+            plain = plain_png.decode_all([group[n].data for n in places]) if is_plain else None
             if plain is not None and (plain.ndim == 3 or self._channels != 1):
                 results.update(zip(places, map(Decoded, plain), strict=True))
             else:
@@ -126,12 +159,12 @@ class Decoder:
         decoded = []
         for place, (where, _) in enumerate(group):
             if isinstance(result := results[place], str):
-                self._unreadable.append(f"{where} cannot be read as a picture: {result}")
+                self.unreadable[where] = result
                 continue
             pixels = result.pixels
             self._whites.setdefault(result.white, where)
             self._first = self._first or (where, pixels.shape[:2])
-            if pixels.shape[:2] != self._first[1] and not self._unreadable:
+            if pixels.shape[:2] != self._first[1] and not self._has_failed:
                 raise ChoiceError(
                     f"{where} is {dimensions(pixels.shape[:2])}, but {self._first[0]} is "
                     f"{dimensions(self._first[1])}.",
@@ -147,6 +180,8 @@ class Decoder:
         if encoded.data in (b"", LINK):
             return "it is a link, and links are not followed" if encoded.data else "it is empty"
         try:
+            if self._are_masks:
+                return masks.decode(encoded.data, self._size)
             return picture.decode(encoded.data, self._channels, self._size)
         except UnidentifiedImageError:
             return "its format is unknown"

@@ -1,118 +1,27 @@
-"""What a source's pictures offer, by split: pixels, paths, and their folders as labels."""
+"""Decoding picture files into the cache, once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Self
+from hashlib import sha256
+from typing import NamedTuple
 
-import numpy as np
-
-from mnist_store import _cache as cache
-from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
+from mnist_store._base.advice import Doubt
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
-from mnist_store._base.text import listed
-from mnist_store._formats import names, sidecar
-from mnist_store._formats.base import File
-from mnist_store._formats.contents import FALLBACK, FILE_NAMES, Asked, Contents
 from mnist_store._formats.imported import imported
-from mnist_store._formats.pictures import folders
-from mnist_store._formats.pictures.decoding import Decoder, Encoded
-from mnist_store._formats.pictures.folders import Picture, Placed
+from mnist_store._formats.pictures.decoding import Decoder, Encoded, PictureForm
+from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._formats.spool import Spool
-from mnist_store._ops.labels import narrowest
-from mnist_store._rows.base import TEXT, Indices, Rows
-from mnist_store._rows.deferred import Deferred
-from mnist_store._rows.memory import ArrayRows
+from mnist_store._rows.base import Rows
 from mnist_store._storage import containers
-from mnist_store._table.table import IMAGES, LABELS, PATH
-
-_BY_FOLDER = "folder"
+from mnist_store._storage.entry import Entry
 
 
-def claim(whole: File, asked: Asked) -> Contents:
-    described = whole.found or sidecar.Sidecar()
-    pictures = [Picture(file.address, file.entry) for file in whole.members]
-    placed = folders.by_split(str(whole), pictures, set(described.splits))
-    lone = folders.drop_false_classes(placed, asked.labels == _BY_FOLDER)
-    depth = None if asked.labels == _BY_FOLDER else 1
-    titles = {
-        picture: "/".join(inner[:depth])
-        for inside in placed.values()
-        for picture, inner in inside.items()
-        if inner and asked.labels is not False
-    }
-    numbers, classes = folders.number_classes(sorted(set(titles.values())))
-    contents = Contents(is_as_written=True, answers=[LABELS] if depth is None and titles else [])
-    for split, inside in placed.items():
-        found = {titles.get(picture) for picture in inside}
-        are_classes = None not in found and (len(numbers) > 1 or depth is None)
-        labels = {p: numbers[titles[p]] if are_classes else 0 for p in inside}
-        order = sorted(labels, key=lambda p: (labels[p], folders.natural(p.path), p.path))
-        prefix = f"{split}/" if split else ""
-        paths = [picture.path.encode(errors="backslashreplace").decode() for picture in order]
-        contents.add(prefix + IMAGES, _Undecoded(str(whole), asked, order), split, IMAGES)
-        contents.add(prefix + PATH, ArrayRows(np.array(paths, TEXT)), split, PATH)
-        contents.roles[prefix + PATH] = FILE_NAMES
-        contents.members[prefix + IMAGES] = [str(picture.entry) for picture in order]
-        if found != {None}:
-            rows = _labels(order, titles, numbers, is_confirmed=asked.labels == _BY_FOLDER)
-            contents.add(prefix + _BY_FOLDER, rows, split, _BY_FOLDER)
-            contents.roles[prefix + _BY_FOLDER] = LABELS if are_classes else FALLBACK
-            contents.classes[prefix + _BY_FOLDER] = described.classes or classes
-        if asked.labels is None:
-            contents.doubts[prefix + _BY_FOLDER] = list(_doubts(numbers, inside))
-        if len(numbers) > 1 or described.classes:
-            contents.classes[prefix + IMAGES] = described.classes or classes
-    if lone and asked.labels is None:
-        text = f"The pictures in {listed(lone)} get no labels, as no other split has such a folder."
-        contents.doubt(doubt(text, advice("If it is a class", labels=_BY_FOLDER)))
-    return contents
-
-
-def _labels(
-    pictures: list[Picture], titles: dict[Picture, str], numbers: dict[str, int], is_confirmed: bool
-) -> Rows:
-    dtype = narrowest(0, max(numbers.values()))
-
-    def load() -> Rows:
-        roles = [name for name in numbers if names.is_plain_role(name) and len(name) > 2]
-        if roles and not is_confirmed:
-            raise ChoiceError(
-                f"The folders {listed(numbers)} around {pictures[0].entry} would be the classes, "
-                f"but {roles[0]!r} does not sound like one. If it holds the data, open it by its "
-                "path.",
-                advice("If they are classes", labels=_BY_FOLDER),
-            )
-        for loose in (picture for picture in pictures if picture not in titles):
-            raise ChoiceError(
-                f"{loose.entry} lies beside the class folders, so it has no class. Move it into "
-                "one, or out of the dataset.",
-                advice("To read all without labels", labels=False),
-            )
-        return ArrayRows(np.array([numbers[titles[picture]] for picture in pictures], dtype))
-
-    return Deferred((len(pictures),), dtype, load)
-
-
-def _doubts(numbers: dict[str, int], placed: Placed) -> Iterator[Doubt]:
-    """About reading the folders as classes."""
-    confirm = advice("To confirm that", labels=_BY_FOLDER)
-    words = [name for name in numbers if not name.isdecimal()]
-    moved = [name for name in numbers if name.isdecimal() and name != str(numbers[name])]
-    if moved and 0 < 2 * len(words) < len(numbers):
-        yield doubt(
-            f"The folders {listed(words)} are not numbers like the others, so all are counted in "
-            f"sorted order, and the folder {moved[-1]!r} gets the label {numbers[moved[-1]]}.",
-            confirm,
-        )
-    inner = sorted(set(filter(None, placed.values())))
-    if deep := [pair for pair in pairwise(inner) if pair[0][0] == pair[1][0]]:
-        yield doubt(
-            "The top folders are read as the classes, but they hold folders of their own, such "
-            f"as {listed(map('/'.join, deep[0]))}. If the top ones are splits or datasets, open "
-            "each by its path.",
-            advice("If the inner ones are the classes", labels=_BY_FOLDER),
-        )
+class DecodedGroups(NamedTuple):
+    arrays: list[Rows | None]
+    """For each group, or `None` if none of its pictures could be read."""
+    skipped: dict[str, str]
+    """With `skip_bad`: the path of each picture that was left out, and why."""
+    doubts: list[Doubt]
 
 
 @dataclass(frozen=True)
@@ -121,8 +30,9 @@ class _Source:
 
     path: str
     choice: object
-    """The options that decided which pictures these are."""
-    groups: Sequence[list[Picture]] = field(repr=False)
+    """What tells these pictures from others of the same source."""
+    groups: Sequence[list[str]] = field(repr=False)
+    folders: Mapping[str, PictureFolder] = field(repr=False)
 
     def __str__(self) -> str:
         return self.path
@@ -131,47 +41,49 @@ class _Source:
     def location(self) -> str:
         return self.path
 
+    def entry(self, path: str) -> Entry:
+        folder, _, name = path.rpartition("/")
+        return self.folders[folder].entry(name)
+
     def version(self) -> str:
-        files = {p.entry.location: p.entry for group in self.groups for p in group}
-        return cache.digest(repr((self.groups, [entry.version() for entry in files.values()])))
+        paths = ["\0".join(group) for group in self.groups]
+        versions = [folder.version() for folder in self.folders.values()]
+        text = "\0\0".join([*paths, *versions])
+        return sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
-class _Undecoded(Deferred):
-    """Only the pictures that a dataset keeps are decoded, and all of them to one form."""
-
-    def __init__(self, path: str, asked: Asked, pictures: list[Picture]) -> None:
-        self._path, self._asked, self._pictures = path, asked, pictures
-        shape = (len(pictures), *(asked.size or (0, 0)))
-        super().__init__(shape, np.uint8, lambda: self.load_together([(self, None)])[0])
-
-    @classmethod
-    def load_together(cls, wanted: Sequence[tuple[Self, Indices | None]]) -> list[Rows]:
-        groups = [
-            rows._pictures if chosen is None else [rows._pictures[n] for n in chosen]
-            for rows, chosen in wanted
-        ]
-        first, _ = wanted[0]
-        asked = first._asked
-        source = _Source(first._path, (asked.name, asked.labels), groups)
-        decoded = imported(source, _decode, asked.channels, asked.size)
-        first.doubts = decoded.doubts.get("", ())
-        return [decoded.arrays[str(number)] for number in range(len(groups))]
+def decode_groups(
+    source: str,
+    choice: object,
+    groups: Sequence[list[str]],
+    folders: Mapping[str, PictureFolder],
+    form: PictureForm,
+) -> DecodedGroups:
+    """All groups together, so that they get one form. `folders` are theirs, by address."""
+    contents = imported(_Source(source, choice, groups, folders), _decode, form)
+    arrays = [contents.arrays.get(str(number)) for number in range(len(groups))]
+    return DecodedGroups(arrays, contents.unread, contents.doubts.get("", []))
 
 
-def _decode(
-    source: _Source, spool: Spool, channels: int | None, size: tuple[int, int] | None
-) -> None:
-    decoder = Decoder(spool, channels, size)
+def _decode(source: _Source, spool: Spool, form: PictureForm) -> None:
+    decoder = Decoder(spool, *form)
+    groups = [[*map(source.entry, group)] for group in source.groups]
     with containers.kept_open():
-        total = sum(picture.entry.size() for group in source.groups for picture in group)
+        total = sum(entry.size() for group in groups for entry in group)
         with progress_bar(f"Decoding {source}", total, total >= LONG_JOB_BYTES // 8) as advance:
-            for number, group in enumerate(source.groups):
+            for number, group in enumerate(groups):
                 decoder.add(str(number), _encoded(group, advance))
     decoder.finish()
+    if decoder.unreadable:
+        for paths, entries in zip(source.groups, groups, strict=True):
+            for path, entry in zip(paths, entries, strict=True):
+                if str(entry) in decoder.unreadable:
+                    spool.contents.unread[path] = decoder.unreadable[str(entry)]
 
 
-def _encoded(pictures: list[Picture], advance: Advance) -> Iterator[Encoded]:
-    entries = [picture.entry for picture in pictures]
-    for entry, data in zip(entries, entries[0].read_each(entries) if entries else (), strict=True):
+def _encoded(entries: list[Entry], advance: Advance) -> Iterator[Encoded]:
+    if not entries:
+        return
+    for entry, data in zip(entries, entries[0].read_each(entries), strict=True):
         yield Encoded(str(entry), data)
         advance(len(data))

@@ -11,9 +11,9 @@ import numpy as np
 from mnist_store._base.progress import Advance
 from mnist_store._disk.destination import Ours
 from mnist_store._disk.paths import is_plain_name
-from mnist_store._formats import sidecar
+from mnist_store._formats import sidecar, spec
 from mnist_store._formats.pictures import folders
-from mnist_store._table.table import PATH, Splits, Table
+from mnist_store._table.table import IMAGES, LABELS, PATH, Splits, Table
 
 
 def write(splits: Splits, folder: Path, advance: Advance) -> None:
@@ -27,8 +27,11 @@ def write(splits: Splits, folder: Path, advance: Advance) -> None:
             Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image).save(folder / path)
             advance(image.nbytes)
     # Anyone's pictures could have these names, so the sidecar is what marks them as ours.
-    described = sidecar.describe(splits, {split: split for split in splits})
-    (folder / sidecar.NAME).write_bytes(bytes(described))
+    addresses = {split: {IMAGES: split, PATH: spec.PATH} for split in splits}
+    for split, table in splits.items():
+        if table.labels is not None:
+            addresses[split][LABELS] = spec.FOLDER
+    sidecar.write(sidecar.describe(splits, addresses), folder)
 
 
 def ownership(splits: Splits) -> Ours:
@@ -104,9 +107,8 @@ def _origins(table: Table) -> list[tuple[str, str]]:
 
 def _keeps_order(files: list[str], labels: list[int | None]) -> bool:
     """Whether the names are safe and, within each class, distinct and in the order of the rows."""
-    last: dict[int | None, list[str | int]] = {}
-    for file, label in zip(files, labels, strict=False):
-        key = folders.natural(file)
+    last: dict[int | None, str] = {}
+    for file, key, label in zip(files, folders.natural_keys(files), labels, strict=False):
         if not is_plain_name(file) or (label in last and key <= last[label]):
             return False
         last[label] = key

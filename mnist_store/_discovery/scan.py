@@ -1,4 +1,4 @@
-"""Listing what a folder, a zip or a tar holds, and what each file's name and first bytes say."""
+"""Lists what a folder, a zip or a tar holds, and what each file's name and first bytes say."""
 
 import os
 from collections import deque
@@ -12,18 +12,21 @@ from mnist_store._discovery import twins
 from mnist_store._discovery.belonging import without_counts
 from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.twins import Matters
-from mnist_store._formats import names, registry
+from mnist_store._formats import names, registry, sidecar
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.impostors import EmptyFileError, UnknownFileError
 from mnist_store._formats.names import Name
+from mnist_store._formats.pictures.decoding import SUFFIXES
+from mnist_store._formats.pictures.folders import PictureFolder
+from mnist_store._formats.spec import Spec
 from mnist_store._storage.containers import is_tar
 from mnist_store._storage.entry import Entry
 
 _NEVER_DATA = (
     *(".md", ".rst", ".pdf", ".html", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc", ".ipynb"),
     *(".sh", ".md5", ".sha256", ".tmp", ".bak", ".m", ".r", ".svg", ".ckpt", ".keras", ".onnx"),
-    *(".safetensors", ".whl", ".docx", ".pptx", ".lock"),
+    *(".safetensors", ".whl", ".docx", ".pptx", ".lock", "~"),
 )
 _NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
 _ANNOTATIONS = (".json", ".cls", ".xml", ".txt")
@@ -34,9 +37,12 @@ class Unread(NamedTuple):
     """Something in the source that no format reads."""
 
     where: str
+    address: str
     name: Name
     error: Exception | None
     """`None` for text that matters only if it may hold the labels."""
+    may_be_data: bool = True
+    """Whether anything speaks for that. Otherwise only lying among pictures would."""
 
 
 @dataclass
@@ -44,6 +50,8 @@ class Listing:
     root: Entry
     """What the files' addresses are relative to."""
     files: list[File] = field(default_factory=list)
+    pictures: dict[str, PictureFolder] = field(default_factory=dict)
+    """By address, each folder that holds any."""
     unread: list[Unread] = field(default_factory=list)
     twins: list[tuple[str, str]] = field(default_factory=list)
     """Each spare copy, and what is read in its place."""
@@ -62,6 +70,8 @@ def listing_of(
     """With `matters`, only the files whose names it accepts are looked at, and no zips or tars."""
     scanner = _Scanner(root, asked, depth, matters, beside)
     scanner.run()
+    for folder in scanner.listing.pictures.values():
+        folder.names.sort()
     return gathered(scanner.listing, asked)
 
 
@@ -117,10 +127,11 @@ def _inside_folder(outer: Name, folder: str) -> Name:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.endswith(("~", ".versions")) or name in _NEVER_SEARCHED
+    return name.startswith(".") or name.endswith(".versions") or name in _NEVER_SEARCHED
 
 
 def _may_be_data(path: str) -> bool:
+    """A folder's path ends in `/`."""
     return not (path.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, path.split("/"))))
 
 
@@ -131,6 +142,10 @@ class _Spot(NamedTuple):
     is_folder: bool
     parts: tuple[str, ...] = ()
     name: Name = Name()
+
+    @property
+    def address(self) -> str:
+        return "/".join(self.parts)
 
     def enter(self, entry: Entry, folder: str, is_folder: bool = True) -> "_Spot":
         return _Spot(entry, is_folder, (*self.parts, folder), _inside_folder(self.name, folder))
@@ -149,6 +164,7 @@ class _Scanner:
         self.listing = Listing(root, is_guessed=is_folder and not root.can_be_listed)
         self._usual = names.usual_files(beside) if self.listing.is_guessed else []
         self._depth, self._is_thorough, self._matters = depth, asked.picks_a_dataset, matters
+        self._wanted = _wanted_addresses(asked)
         self._waiting = deque([_Spot(root, is_folder)])
         self._tars: list[_Spot] = []
         self._withheld: dict[str, Exception] = {}
@@ -158,25 +174,35 @@ class _Scanner:
 
     def run(self) -> None:
         self._drain()
-        found = [f for f in self.listing.files if f.kind.may_be_images and not f.name.is_byproduct]
-        has_data = any(f.head for f in found) or len({os.path.dirname(str(f)) for f in found}) > 1
-        if self._is_thorough or not has_data:  # a tar must be unpacked to be listed
-            self._waiting += self._tars
-            self._drain()
-        else:
-            for tar in self._tars:
-                self._pass_over(tar.entry, f"{tar.entry} is a tar: open it by its path.")
+        self._wanted += self._saved_addresses()
+        has_arrays = any(file.kind.may_be_images and file.head for file in self.listing.files)
+        has_data = has_arrays or len(self.listing.pictures) > 1
+        for tar in self._tars:  # a tar must be unpacked to be listed
+            is_wanted = any(one.startswith(f"{tar.address}/") for one in self._wanted)
+            if self._is_thorough or is_wanted or not has_data:
+                self._waiting.append(tar)
+            else:
+                problem = f"{tar.entry} is a tar: open it by its path."
+                self._pass_over(tar.entry, tar.address, problem)
+        self._drain()
         self._check_no_class_is_withheld()
+
+    def _saved_addresses(self) -> list[str]:
+        """Those of a spec that lies at the top, if a tar waits that it could need."""
+        saved = [file for file in self.listing.files if file.address == sidecar.NAME]
+        if not (saved and self._tars) or self._wanted:
+            return []
+        spec = sidecar.read(saved[0].entry)
+        return list(spec.addresses()) if isinstance(spec, Spec) else []
 
     def _check_no_class_is_withheld(self) -> None:
         """Without one of the folders of pictures, the others would get other labels."""
-        for file in self.listing.files if self._withheld else ():
-            error = self._withheld.get(str(file).rsplit("/", 2)[0])
-            if error and file.format.name == "pictures":
+        for folder in self.listing.pictures.values():
+            if error := self._withheld.get(folder.location.rpartition("/")[0]):
                 raise error
 
-    def _pass_over(self, entry: Entry, problem: str) -> None:
-        self.listing.unread.append(Unread(str(entry), Name(), FormatError(problem)))
+    def _pass_over(self, entry: Entry, address: str, problem: str) -> None:
+        self.listing.unread.append(Unread(str(entry), address, Name(), FormatError(problem)))
 
     def _drain(self) -> None:
         while self._waiting:
@@ -189,20 +215,24 @@ class _Scanner:
             except (MnistStoreError, PermissionError) as error:
                 if not spot.parts or self._examined > MAX_DATA_FILES:
                     raise
-                self.listing.unread.append(Unread(str(spot.entry), Name(), without_frames(error)))
+                unread = Unread(str(spot.entry), spot.address, Name(), without_frames(error))
+                self.listing.unread.append(unread)
                 if spot.is_folder and spot.entry.is_far and not self._is_below_a_dataset(spot):
                     self._withheld[str(spot.entry).rpartition("/")[0]] = error
 
     def _is_below_a_dataset(self, spot: _Spot) -> bool:
-        return not self._is_thorough and len(spot.name.place) > self._shallowest
+        is_thorough = self._is_thorough or self._wanted
+        return not is_thorough and len(spot.name.place) > self._shallowest
 
     def _visit_folder(self, spot: _Spot) -> None:
         is_below = self._is_below_a_dataset(spot)
         is_spent = is_below and self._seen_below > MAX_DATA_FILES
-        children = [] if is_spent else spot.entry.children(self._matters or bool, self._usual)
-        self._seen_below += len(children) if is_below else 0
+        pictures, children = ([], []) if is_spent else self._contents_of(spot.entry)
+        self._seen_below += len(pictures) + len(children) if is_below else 0
         if is_below and self._seen_below > MAX_DATA_FILES:
             raise FormatError(f"{spot.entry} was not searched: open it by its path.")
+        if pictures:
+            self._picture_folder(spot).names += pictures
         for name, entry, is_folder in children:
             if not _may_be_data(name + "/" * is_folder):
                 continue
@@ -211,12 +241,30 @@ class _Scanner:
             elif tree := registry.as_tree(entry, False, *spot.address_and_name(name)):
                 self._add(tree)
             elif len(spot.parts) == self._depth:
-                self._pass_over(entry, f"{entry} is nested too deep. Open it by its path.")
+                problem = f"{entry} is nested too deep. Open it by its path."
+                self._pass_over(entry, spot.address_and_name(name)[0], problem)
             elif not os.path.exists(f"{entry}/pyvenv.cfg"):
                 self._waiting.append(spot.enter(entry, name))
 
+    def _contents_of(self, folder: Entry) -> tuple[list[str], list[tuple[str, Entry, bool]]]:
+        """The names of the pictures on disk, which may be millions, and all other children."""
+        if folder.is_far or self._matters:
+            return [], folder.children(self._matters or bool, self._usual)
+        pictures, others = [], []
+        for name, is_folder in folder.names().items():
+            if is_folder or name[0] == "." or not name.lower().endswith(SUFFIXES):
+                others.append((name, Entry(os.path.join(folder.location, name)), is_folder))
+            else:
+                pictures.append(name)
+        return pictures, sorted(others)
+
+    def _picture_folder(self, spot: _Spot) -> PictureFolder:
+        if spot.address not in self.listing.pictures:
+            self.listing.pictures[spot.address] = PictureFolder(spot.address, str(spot.entry))
+        return self.listing.pictures[spot.address]
+
     def _visit_container(self, container: _Spot) -> None:
-        entry, address = container.entry, "/".join(container.parts)
+        entry, address = container.entry, container.address
         name = names.parse(entry.name)._replace(place=container.name.place[:-1])
         if address and (tree := registry.as_tree(entry, True, address, name)):
             self._add(tree)
@@ -230,12 +278,19 @@ class _Scanner:
                 self._examine(entry.inside(member), file_name, spot)
 
     def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
-        lower, format = file_name.lower(), registry.by_name(file_name)
+        lower = file_name.lower()
+        if lower.endswith(SUFFIXES):
+            if not self._matters:
+                folder = self._picture_folder(spot)
+                folder.names.append(file_name)
+                folder.entries[file_name] = entry
+            return
+        format = registry.by_name(file_name)
         file = File(entry, *spot.address_and_name(file_name), format or registry.CLASSIC)
         if format:
             self.listing.files.append(_as(format, file))
         elif lower.endswith(_ANNOTATIONS[:-1]):
-            self.listing.unread.append(Unread(str(entry), file.name, None))
+            self._note_unread(file, None)
         elif not lower.endswith(_UNFINISHED):
             self._count(entry, spot)
             try:
@@ -243,8 +298,10 @@ class _Scanner:
             except (MnistStoreError, PermissionError) as error:
                 self._note_unreadable(file, without_frames(error))
         elif file.name.role and not os.path.exists(entry.location.rpartition(".")[0]):
-            problem = FormatError(f"{entry} is a download that has not finished.")
-            self.listing.unread.append(Unread(str(entry), file.name, problem))
+            self._note_unread(file, FormatError(f"{entry} is a download that has not finished."))
+
+    def _note_unread(self, file: File, error: Exception | None, may_be_data: bool = True) -> None:
+        self.listing.unread.append(Unread(str(file), file.address, file.name, error, may_be_data))
 
     def _count(self, entry: Entry, spot: _Spot) -> None:
         self._examined += not self._is_below_a_dataset(spot)
@@ -270,7 +327,7 @@ class _Scanner:
                 f"{path} is only partly unpacked in {copy.folder}, where {listed(copy.faults, 6)} "
                 "is missing or differs. Unpack it again, open it by its path, or move it away."
             )
-            self._pass_over(file.entry, self.listing.faults[-1])
+            self._pass_over(file.entry, file.address, self.listing.faults[-1])
         else:
             self.listing.twins.append((path, copy.folder))
 
@@ -279,18 +336,25 @@ class _Scanner:
         meant = _meant_format(lower, name)
         is_text = isinstance(error, UnknownFileError) and b"\0" not in file.entry.head()[0]
         is_known = not isinstance(error, UnknownFileError | EmptyFileError)
-        sounds_like_data = name.role or (name.split and not is_text)
+        own_name = names.parse(file.entry.name)
+        sounds_like_data = own_name.role or (own_name.split and not is_text)
         if meant and name.is_telling:
             self._add(replace(file, format=meant, problem=error, kind=Kind.TABLE))
-        elif name.is_byproduct or lower.endswith(_ANNOTATIONS):
-            self.listing.unread.append(Unread(str(file), name, None))
+        elif lower.endswith(_ANNOTATIONS):
+            self._note_unread(file, None)
         elif meant or is_known or sounds_like_data or lower.endswith((".zip", ".gz", ".bin")):
-            self.listing.unread.append(Unread(str(file), name, error))
+            self._note_unread(file, error)
+        elif not is_text:
+            self._note_unread(file, error, may_be_data=False)
 
     def _add(self, file: File) -> None:
         self.listing.files.append(file)
         if file.kind.may_be_images and file.name.is_telling and not file.name.is_byproduct:
             self._shallowest = min(self._shallowest, len(file.name.place))
+
+
+def _wanted_addresses(asked: Asked) -> list[str]:
+    return list(asked.spec.addresses()) if asked.spec else []
 
 
 def _meant_format(file_name: str, name: Name) -> Format | None:

@@ -1,6 +1,7 @@
 """What became of each file and array of a source."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os.path import basename
@@ -8,11 +9,13 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import Doubt, doubt
 from mnist_store._base.errors import warn
+from mnist_store._discovery.arrays import FoundArray
 from mnist_store._discovery.belonging import grouped
-from mnist_store._discovery.offers import Offer
 from mnist_store._formats.base import File
+from mnist_store._formats.pictures.folders import PictureFolder
+from mnist_store._formats.spec import Spec, SplitSpec
 from mnist_store._rows.base import origins
-from mnist_store._table.table import Splits
+from mnist_store._table.table import IMAGES, LABELS, Splits
 
 _MOST_NAMED = 40
 USED, TWIN, IGNORED, UNRELATED = "used", "twin", "ignored", "unrelated"
@@ -42,15 +45,24 @@ class Use(NamedTuple):
 
 
 @dataclass
-class Account:
+class OpenReport:
     lines: list[Line] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
+    spec: Spec = field(default_factory=Spec)
+    files: list[str] = field(default_factory=list)
+    """Those that were read, but for pictures."""
+    pictures: list[list[str]] = field(default_factory=list)
+    """The paths of those that were read, below the source."""
+    folders: Mapping[str, PictureFolder] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     """All that is warned of, the faults included."""
     faults: list[str] = field(default_factory=list)
     """What shows that data is missing, such as labels without images. `verify` fails on these."""
+
+    def sources(self) -> list[str]:
+        places = (path.rpartition("/") for paths in self.pictures for path in paths)
+        return [*(str(self.folders[folder].entry(name)) for folder, _, name in places), *self.files]
 
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(map(str, self.doubts)))
@@ -63,22 +75,20 @@ class Account:
         self.faults.append(text)
         self.doubts.append(doubt(text))
 
-    def pass_over(self, lines: list[Line], is_by_choice: bool = False) -> None:
-        """One warning for each reason, unless the caller has asked for something else."""
+    def pass_over(self, lines: list[Line], is_quiet: bool = False) -> None:
+        """With one warning for each reason."""
         self.lines += lines
         ignored = [line for line in lines if line.verdict == IGNORED]
         self.ignored += (line.where for line in ignored)
         for text, same in grouped(ignored, lambda line: line.reason.text).items():
-            if not is_by_choice and text not in self.faults:
+            if not is_quiet and text not in self.faults:
                 places = _some_of([line.where for line in same])
                 self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
 
 
-def line_of(offer: Offer, verdict: str, reason: Doubt) -> Line:
-    shape, dtype = offer.rows.shape, "text" if offer.rows.is_text else offer.rows.dtype.name
-    if offer.key in offer.contents.members:  # their size is not known before they are decoded
-        shape, dtype = shape[:1], "pictures"
-    return Line(offer.where, offer.address, offer.file.format.name, verdict, reason, shape, dtype)
+def line_of(array: FoundArray, verdict: str, reason: Doubt) -> Line:
+    shape, dtype = array.rows.shape, "text" if array.rows.is_text else array.rows.dtype.name
+    return Line(array.where, array.address, array.file.format.name, verdict, reason, shape, dtype)
 
 
 def file_line(file: File, verdict: str, reason: Doubt) -> Line:
@@ -100,7 +110,7 @@ def _some_of(places: list[str]) -> str:
     return f"{len(places):,} items in {folder.rstrip(':')} ({shown})" if folder else shown
 
 
-class WholeFiles(Account):
+class WholeFiles(OpenReport):
     """For tables in which each column is a file, and nothing was passed over.
 
     It is written out only when asked for, as that takes a tenth of the time of opening MNIST.
@@ -114,9 +124,14 @@ class WholeFiles(Account):
             for column, rows in table.columns.items()
         ]
 
-    @cached_property
-    def sources(self) -> list[str]:  # type: ignore[override]
+    def sources(self) -> list[str]:
         return [use.file for use in self.uses]
+
+    @cached_property
+    def spec(self) -> Spec:  # type: ignore[override]
+        files = {(use.split, use.column): (basename(use.file),) for use in self.uses}
+        splits = dict.fromkeys(use.split for use in self.uses)
+        return Spec({name: SplitSpec(files[name, IMAGES], files[name, LABELS]) for name in splits})
 
     @cached_property
     def uses(self) -> list[Use]:  # type: ignore[override]

@@ -1,0 +1,115 @@
+"""What shows by its content that it is no dataset: weights, curves, logs, plots, blank sheets.
+
+A name can speak against an excuse, as `train` and `labels` do, but never makes one.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from mnist_store._base.errors import MnistStoreError
+from mnist_store._discovery.arrays import FoundArray, can_be_pictures
+from mnist_store._formats import names
+from mnist_store._formats.base import File, Kind
+from mnist_store._formats.pictures.decoding import SUFFIXES
+from mnist_store._formats.pictures.folders import PictureFolder
+from mnist_store._table.labels import distinct
+from mnist_store._table.table import IMAGES, LABELS
+
+FEW_PICTURES = 2
+"""So many are a cover or a figure."""
+_MOST_PLOTS = 100
+_MOST_CURVES = 15
+_SAMPLE_VALUES = 2**16
+_LOG_COLUMN = re.compile(r"(?i)epoch|step|iter(ation)?|.*loss|.*acc(uracy)?|lr")
+_PICKLED_MODEL = re.compile(rb"sklearn\.(?!utils|datasets)|torch\.nn|keras|xgboost|lightgbm")
+
+
+def is_excused(
+    array: FoundArray,
+    table: Sequence[FoundArray],
+    counts: Collection[int],
+    shapes: Collection[tuple[int, ...]],
+) -> bool:
+    """`table` has all arrays of its file. `counts` and `shapes` are those of the splits."""
+    rows = array.rows
+    if rows.shape in ((1,), (1, 1)) or is_blank_sheet(table) or is_log(table):
+        return True
+    if array.name.role in (IMAGES, LABELS) and not names.parse(array.title).is_class_list:
+        return False
+    if rows.shape in shapes or (len(rows) == 1 and can_be_pictures(rows)):
+        return True  # one picture, such as the mean
+    if len(rows) in counts:
+        return False
+    if rows.dtype.kind == "f" and np.prod(rows.shape[1:]) <= _MOST_CURVES and not array.name.split:
+        return True
+    lists_the_labels = names.parse(array.title).is_class_list or "mapping" in array.title
+    return (lists_the_labels and not rows.is_text) or are_weights(table)
+
+
+def are_weights(arrays: Sequence[FoundArray]) -> bool:
+    """Whether they are all floats, and the largest is noise around 0, unlike any picture."""
+    arrays = [array for array in arrays if array.rows.shape not in ((1,), (1, 1))]
+    if not arrays or any(a.rows.dtype.kind != "f" or a.name.role or a.name.split for a in arrays):
+        return False
+    rows = max((array.rows for array in arrays), key=lambda rows: rows.nbytes)
+    count = min(len(rows), rows.rows_in(8 * _SAMPLE_VALUES))
+    values = np.nan_to_num(rows.span(0, count).astype(np.float64)).reshape(-1)
+    if len(values) < 2 or values.min() >= 0:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(values[:-1], values[1:])[0, 1] < 0.3)
+
+
+def is_log(table: Sequence[FoundArray]) -> bool:
+    """By the header of a narrow table."""
+    is_narrow = all(array.is_vector for array in table)
+    return is_narrow and any(a.key and _LOG_COLUMN.fullmatch(a.title) for a in table)
+
+
+def is_blank(array: FoundArray) -> bool:
+    return array.is_vector and len(array.rows) > 2 and len(distinct(array.rows)) == 1
+
+
+def is_blank_sheet(table: Sequence[FoundArray]) -> bool:
+    """Ids, and one and the same answer for each."""
+    answers = [array for array in table if not array.is_id]
+    is_named = any(array.file.name.role == LABELS for array in table)
+    return (
+        len(answers) < len(table) and bool(answers) and not is_named and all(map(is_blank, answers))
+    )
+
+
+def names_pictures(table: Sequence[FoundArray]) -> bool:
+    texts = (array.rows for array in table if array.rows.is_text and len(array.rows))
+    return any(str(rows.row(0)).lower().endswith(SUFFIXES) for rows in texts)
+
+
+def is_no_data(file: File) -> bool:
+    """By its first bytes: a pickled model, or a narrow table with no labels and no pictures."""
+    if file.kind is Kind.NOTES:
+        return not any(suffix.encode() in file.head.lower() for suffix in SUFFIXES)
+    return file.format.name == "pickle" and _PICKLED_MODEL.search(file.head[:256]) is not None
+
+
+def are_figures(folders: Sequence[PictureFolder]) -> bool:
+    return sum(len(folder.names) for folder in folders) <= FEW_PICTURES or are_plots(folders)
+
+
+def are_plots(folders: Sequence[PictureFolder]) -> bool:
+    """Matplotlib signs its files."""
+    if sum(len(folder.names) for folder in folders) > _MOST_PLOTS:
+        return False
+    with suppress(MnistStoreError, OSError):
+        entries = (folder.entry(name) for folder in folders for name in folder.names)
+        return all(b"atplotlib version" in entry.head()[0] for entry in entries)
+    return False
+
+
+def may_be_picture(address: str, bases: Sequence[str]) -> bool:
+    """Whether a file of unknown bytes lies where a picture of a class would."""
+    return any(
+        address.removeprefix(base).count("/") == 1 for base in bases if address.startswith(base)
+    )

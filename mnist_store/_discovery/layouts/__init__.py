@@ -1,0 +1,161 @@
+"""Guessing: the ordered table of layouts. `docs/opening.md` gives each a paragraph.
+
+Each way to read some of a source's files as a dataset is a `Reading`, which gives a spec or a
+refusal. The first layout that a reading fits is taken. Check 1 then names all the others.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mnist_store._base.advice import Advice, ChoiceError, advice
+from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
+from mnist_store._base.text import listed
+from mnist_store._discovery.belonging import least, narrowed
+from mnist_store._discovery.layouts.reading import Reading
+from mnist_store._discovery.source import Source
+from mnist_store._formats import names, registry
+from mnist_store._formats.contents import Asked
+
+# So many pictures are no longer a few figures.
+_MANY_PICTURES = 20
+
+
+class Layout(NamedTuple):
+    name: str
+    fits: Callable[[Reading], bool]
+
+
+def _are_named_arrays(reading: Reading) -> bool:
+    if reading.picture_count or not reading.has_image_files:
+        return False
+    if reading.guess is None:  # it is refused, or too large to be parsed on trial
+        return reading.name.is_telling or reading.refusal is None
+    is_named = reading.name.is_telling or reading.guess.has_named_images
+    return reading.guess.has_picture_rows and (is_named or reading.guess.has_labels)
+
+
+def _are_sorted_pictures(reading: Reading) -> bool:
+    if not reading.picture_count:
+        return False
+    has_labels = reading.guess is not None and reading.guess.has_labels
+    return has_labels or reading.picture_count >= _MANY_PICTURES
+
+
+def _is_unnamed_array(reading: Reading) -> bool:
+    if reading.picture_count or reading.guess is None:
+        return False
+    return reading.guess.has_picture_rows and not reading.guess.is_model
+
+
+LAYOUTS = (
+    Layout("named arrays", _are_named_arrays),
+    Layout("folders of pictures", _are_sorted_pictures),
+    Layout("an array with no name", _is_unnamed_array),
+    Layout("a few pictures", lambda reading: reading.picture_count > 2),
+    Layout("other rows", lambda r: not r.picture_count and r.has_image_files and not r.is_model),
+    Layout("whatever is left", lambda reading: True),
+)
+
+
+def choose(readings: list[Reading], source: Source, options: Asked) -> Reading:
+    """Of the readings that fit the first layout, the one nearest to the top."""
+    found = _selected(readings, source, options)
+    if len(found) > 1:
+        fitting = ([*filter(layout.fits, found)] for layout in LAYOUTS)
+        found = next(filter(None, fitting))
+        found = least(found, lambda reading: len(reading.name.place))
+        found = narrowed(found, lambda one: one.guess is None or one.guess.has_labels)
+        found = least(found, lambda reading: registry.ALL.index(reading.format))
+    if len(found) > 1:
+        titles = listed(sorted(reading.title for reading in found), 30)
+        raise ChoiceError(
+            f"{source.path} holds several datasets: {titles}.",
+            *(call for reading in found[:8] for call in calls_for(reading, readings)),
+            *as_class_files(readings),
+        )
+    if not (options.picks_a_dataset or any(layout.fits(found[0]) for layout in LAYOUTS[:2])):
+        _check_no_split_is_unread(source)
+    return found[0]
+
+
+def calls_for(reading: Reading, readings: list[Reading], when: str = "") -> list[Advice]:
+    """The options that pick a reading, if it has a spec or is too large to tell."""
+    if reading.refusal is not None and not isinstance(reading.refusal, ChoiceError):
+        return []
+    when = when or f"For {reading.title!r}"
+    options: dict[str, object] = {"format": reading.format.name}
+    if not reading.picture_count:
+        rivals = _called(reading.title, readings)
+        options = {"name": reading.title} | (options if len(rivals) > 1 else {})
+    if isinstance(reading.refusal, ChoiceError):
+        return [Advice(when, options | call.options) for call in reading.refusal.doubt.advice]
+    return [Advice(when, options)]
+
+
+def as_class_files(readings: list[Reading]) -> list[Advice]:
+    """Only arrays that are all alike can each be a class."""
+    files = [file for reading in readings for file in reading.files if file.kind.may_be_images]
+    if len(files) < 2 or any(file.name.role or not file.format.is_lazy for file in files):
+        return []
+    try:
+        contents = [file.format.claim(file, Asked()) for file in files]
+    except MnistStoreError:
+        return []
+    forms = {(rows.shape[1:], rows.dtype) for one in contents for rows in one.arrays.values()}
+    if len(forms) != 1 or not forms.pop()[0]:
+        return []
+    return [advice("If each file is one class", format="class-files")]
+
+
+def _selected(readings: list[Reading], source: Source, options: Asked) -> list[Reading]:
+    """Those that `format=` and `name=` leave."""
+    found = [reading for reading in readings if options.format in (None, reading.format.name)]
+    if not found:
+        raise _nothing_found_error(source, options)
+    if options.name is None:
+        return found
+    if called := _called(options.name, found):
+        return called
+    titles = listed(dict.fromkeys(reading.title for reading in found), 30)
+    raise DatasetNotFoundError(
+        f"{source.path} has no dataset named {options.name!r}. It has {titles}."
+    )
+
+
+def _called(name: str, readings: list[Reading]) -> list[Reading]:
+    """The datasets with this title, or else with these words in their titles."""
+    spelled, words = names.squashed([name]), names.parse(name).stem
+    titled = [one for one in readings if spelled == names.squashed([one.title])]
+    worded = [one for one in readings if spelled and spelled == names.squashed(one.name.words)]
+    return titled or worded or [one for one in readings if words and words <= one.name.stem]
+
+
+def _check_no_split_is_unread(source: Source) -> None:
+    """A few figures are not the dataset, if a file that is named for a split cannot be read."""
+    for unread in source.listing.unread:
+        if unread.error and unread.may_be_data and unread.name.split:
+            raise unread.error
+
+
+def _nothing_found_error(source: Source, options: Asked) -> MnistStoreError:
+    entry, listing = source.entry, source.listing
+    for unread in listing.unread:
+        if isinstance(unread.error, MnistStoreError) and unread.may_be_data:
+            return unread.error
+    if listing.is_guessed:
+        entry.check_allowed()
+        return DatasetNotFoundError(
+            f"{source.path} is neither a file, a Zarr archive, nor a folder that lists any data or "
+            "has it under the usual names. Check the address."
+        )
+    present = entry.members() if entry.is_file() else [child[0] for child in entry.children(bool)]
+    if not present:
+        return DatasetNotFoundError(
+            f"{source.path} holds no data files: it is empty. Check the path, or get a dataset "
+            "with fetch()."
+        )
+    return DatasetNotFoundError(
+        f"{source.path} holds no {options.format or 'data'} files that are read: it has "
+        f"{listed(present, 6)}. Check the path. Data in another form goes through "
+        "Dataset.from_arrays() or from_iterable()."
+    )

@@ -1,0 +1,336 @@
+"""The spec of a source's pictures: splits by folder, and labels from a table, folders or masks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.errors import FormatError
+from mnist_store._discovery import addresses
+from mnist_store._discovery.arrays import Column, FoundArray, Reader
+from mnist_store._discovery.belonging import narrowed
+from mnist_store._discovery.layouts import class_folders, columns, masks, picture_tables
+from mnist_store._discovery.layouts.folder_tree import Node, tree_of
+from mnist_store._discovery.layouts.picture_tables import JoinedTable
+from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.split_folders import FolderSearch, SplitFolder
+from mnist_store._discovery.load_pictures import picture_sets_of
+from mnist_store._discovery.picture_sets import PictureSet, pictures_at
+from mnist_store._discovery.source import Source
+from mnist_store._formats import sidecar
+from mnist_store._formats import spec as specs
+from mnist_store._formats.base import File, Kind
+from mnist_store._formats.contents import Asked
+from mnist_store._formats.pictures.folders import PictureFolder, number_classes
+from mnist_store._formats.sidecar import Description
+from mnist_store._formats.spec import RowFilter, Spec, SplitSpec
+from mnist_store._rows.base import Indices
+from mnist_store._table.labels import distinct
+from mnist_store._table.table import LABELS
+
+Folders = Mapping[str, PictureFolder]
+_MASK_FIELD = "mask"
+
+
+@dataclass
+class _PictureSplit:
+    name: str
+    folder: str
+    """The name of the split that its folder makes, which a table may have divided."""
+    spec: SplitSpec
+    columns: list[Column] = field(default_factory=list)
+    rows: Indices | None = None
+    """Which of the folder's pictures it has. `None` for all."""
+
+
+def are_asked_for(source: Source, options: Asked) -> bool:
+    """Whether an option names pictures, or labels that only pictures have."""
+    folders = source.listing.pictures
+    given = (*addresses.given(options.images), *addresses.given(options.labels))
+    return bool(folders) and any(_is_of_pictures(str(address), folders) for _, address in given)
+
+
+def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -> Guess:
+    options = reader.options
+    spec = Spec(size=options.size, channels=options.channels, skip_bad=options.skip_bad)
+    result = Guess(spec, reader)
+    stored = (file.found for file in source.listing.files if file.address == sidecar.NAME)
+    description = next((one for one in stored if isinstance(one, Description)), None)
+    found = _find_splits(source, folders, description, result)
+    sets = picture_sets_of(spec, source, list(spec.splits))
+    by_folder = class_folders.class_addresses(sets)
+    if description or options.labels == specs.FOLDER:
+        with_folders = (name for name in sets if sets[name].distinct_titles(specs.FOLDER))
+        lone = [name for name in with_folders if description or not _has_filler(sets[name])]
+        by_folder = dict.fromkeys([*by_folder, *lone], specs.FOLDER)
+    column_labels = _only_columns(options.labels, folders)
+    key = _only_columns(options.images, folders)
+    arrays = picture_tables.read_tables(files, result, column_labels, key)
+    paths = {name: sets[name].paths() for name in sets} if arrays else {}
+    pool = next((split.name for split in found if not split.is_named), None)
+    tables, faults = picture_tables.join_tables(arrays, paths, pool, result)
+    splits = [split for name in sets for split in _with_tables(name, name == pool, tables, result)]
+    spec.splits = {}
+    for split in splits:
+        if spec.splits.setdefault(split.name, split.spec) is not split.spec:
+            raise FormatError(
+                f"in {source.path}, a table and a folder both make the {split.name!r} split. "
+                "Open one of the folders by its path."
+            )
+        _label(split, sets[split.folder], by_folder.get(split.folder), source, result)
+    _check_failures(faults, result)
+    _name_classes(splits, sets, arrays, description, result)
+    return result
+
+
+def _is_of_pictures(address: str, folders: Folders) -> bool:
+    if specs.is_of_pictures(address) and address != specs.PATH:
+        return True
+    is_inner = any(f"/{folder}/".count(f"/{address}/") for folder in folders)
+    return is_inner or bool(pictures_at(folders, (address,)))
+
+
+def _only_columns(option: Any, folders: Folders) -> Any:
+    """An option, without the addresses that name pictures or their paths."""
+    kept = {s: a for s, a in addresses.given(option) if not _is_of_pictures(str(a), folders)}
+    if option is False:
+        return False
+    return kept.get(None, kept or None)
+
+
+def _has_filler(found: PictureSet) -> bool:
+    titles = found.distinct_titles(specs.TOP_FOLDER)
+    return len(titles) == 1 and class_folders.only_holds_pictures(titles.pop())
+
+
+def _find_splits(
+    source: Source, folders: Folders, description: Description | None, guess: Guess
+) -> list[SplitFolder]:
+    """Enters each split's pictures and masks in the spec."""
+    options, root = guess.reader.options, tree_of(folders)
+    wanted = {
+        split: str(address)
+        for split, address in addresses.given(options.labels)
+        if _is_of_pictures(str(address), folders) and not specs.is_of_pictures(str(address))
+    }
+    are_classes = options.labels in (specs.FOLDER, specs.TOP_FOLDER) or description is not None
+    pairs = []
+    if not are_classes:
+        may_ask = options.labels is None and options.images is None
+        pairs = masks.take_out_folders(root, source.path, wanted.get(None), may_ask)
+    for node in list(root.walk()):
+        if node.address in wanted.values():
+            root.remove(node)
+    search = FolderSearch(source.path, guess, description.splits if description else ())
+    splits = _given_splits(root, folders, search, options) or search.run(root)
+    for split in splits:
+        (address,) = split.images
+        inside = [pair for pair in pairs if address in (".", pair.images.rpartition("/")[0])]
+        if len(inside) == 1:
+            address = inside[0].images
+        own = guess.spec.splits[split.name] = SplitSpec((address,), shape=options.shape)
+        paired = next(filter(None, (pair.masks_of(address) for pair in pairs)), None)
+        given = wanted.get(split.name) or (None if pairs else wanted.get(None))
+        found = given or paired or (None if are_classes else _by_affix(address, folders))
+        if found and (given or pictures_at(folders, (found,))):
+            own.fields[_MASK_FIELD] = (found,)
+        own.order = options.order
+    used = [parts[0] for split in guess.spec.splits.values() for parts in split.fields.values()]
+    for pair in pairs:
+        if not any(f"{address}/".startswith(f"{pair.masks}/") for address in used):
+            guess.spec.ignored.append(pair.masks)
+            guess.reasons[pair.masks] = doubt(f"They are the masks of {pair.images!r}.")
+    return splits
+
+
+def _by_affix(address: str, folders: Folders) -> str | None:
+    return masks.glob_by_affix(pictures_at(folders, (address,)))
+
+
+def _given_splits(
+    root: Node, folders: Folders, search: FolderSearch, options: Asked
+) -> list[SplitFolder]:
+    """A folder that is given for no split may itself hold splits."""
+    splits = []
+    for name, given in addresses.given(options.images):
+        address = str(given).removeprefix("./").rstrip("/")
+        if not pictures_at(folders, (address,)):
+            continue
+        node = next((node for node in root.walk() if node.as_address == address), None)
+        if name is None and node is not None:
+            return search.run(node)
+        splits.append(SplitFolder(name or "train", (address,), is_named=name is not None))
+    return splits
+
+
+def _with_tables(
+    folder: str, is_pool: bool, tables: list[JoinedTable], guess: Guess
+) -> Iterator[_PictureSplit]:
+    """Pictures whose folder names no split take it from a column, or from their tables' names."""
+    spec = guess.spec.splits[folder]
+    tables = [table for table in tables if folder in table.places]
+
+    def split_of(name: str, own: list[JoinedTable], rows: Indices | None = None) -> _PictureSplit:
+        joins = {file: join for table in own for file, join in table.joins().items()}
+        found = columns.with_tables_stacked([c for table in own for c in table.columns(folder)])
+        found = found if rows is None else [column.at(rows) for column in found]
+        own_spec = replace(spec, joins=joins, fields=dict(spec.fields))
+        return _PictureSplit(name, folder, own_spec, found, rows)
+
+    whole = split_of(folder, tables)
+    lists = {table.key.file.name.split for table in tables} - {None}
+    if is_pool and (by_column := columns.splits_in_column(whole.columns)):
+        column, filters = by_column
+        guess.set_aside(column.array)
+        for name, only in filters.items():
+            split = split_of(name, tables, columns.rows_with(column, only.values or ()))
+            split.spec.only = only
+            yield split
+    elif is_pool and lists - {"train"}:
+        for name in sorted(map(str, lists | {"train"})):
+            has_list = name in lists
+            naming = [t for t in tables if t.key.file.name.split in ([name] if has_list else lists)]
+            is_listed = np.logical_or.reduce([table.places[folder] >= 0 for table in naming])
+            rows = np.flatnonzero(is_listed == has_list)
+            if not len(rows):
+                continue
+            split = split_of(
+                name, [t for t in tables if t.key.file.name.split in (None, name)], rows
+            )
+            listed = RowFilter(tuple(table.key.address for table in naming))
+            split.spec.joins |= {file: j for table in naming for file, j in table.joins().items()}
+            split.spec.only, split.spec.excepted = (listed, None) if has_list else (None, listed)
+            yield split
+    else:
+        yield whole
+
+
+def _label(
+    split: _PictureSplit, pictures: PictureSet, by_folder: str | None, source: Source, guess: Guess
+) -> None:
+    """The labels are the first of: the caller's, a table's, folders, masks, a sole column."""
+    spec, option = split.spec, guess.reader.options.labels
+    given = addresses.given_for(option, split.name)
+    column = None if option is False else _label_column(split, guess)
+    is_given_column = column is not None and column.array.is_given
+    if option is False:
+        pass
+    elif given is not None and specs.is_of_pictures(str(given)):
+        is_unlabelled = given == specs.FOLDER and by_folder is None and option == given
+        spec.labels, column = () if is_unlabelled else (str(given),), None
+    elif given is not None and not is_given_column and _MASK_FIELD in spec.fields:
+        spec.labels, column = spec.fields.pop(_MASK_FIELD), None
+    elif column and (
+        is_given_column or not by_folder or _overrules(column, split, pictures, guess)
+    ):
+        spec.labels = column.array.addresses
+    elif by_folder:
+        if option is None:
+            class_folders.check_are_classes(pictures, source.path)
+        spec.labels, column = (by_folder,), None
+    elif _MASK_FIELD in spec.fields:
+        spec.labels = spec.fields.pop(_MASK_FIELD)
+    elif column := _sole_column(split):
+        spec.labels = column.array.addresses
+    others = [other for other in split.columns if other is not column]
+    if column is not None and column.places is not None and not column.is_whole:
+        others = [other.at(np.flatnonzero(column.places >= 0)) for other in others]
+    own = {specs.PATH: (specs.PATH,), **spec.fields}
+    spec.fields = own | columns.as_fields(others, guess, own)
+
+
+def _label_column(split: _PictureSplit, guess: Guess) -> Column | None:
+    named = [
+        column
+        for column in split.columns
+        if column.array.name.role == LABELS
+        and column.array.given_split in (None, split.name)
+        and not columns.is_blank_sheet(column, guess)
+    ]
+    named = narrowed(
+        named,
+        lambda column: column.array.is_given,
+        lambda column: column.is_whole,
+        lambda column: not column.array.name.stem - {"metadata"},
+    )
+    for other in named[1:]:
+        if not columns.are_equal(named[0], other):
+            raise columns.rivals_error(LABELS, split.name, [named[0].array, other.array])
+        guess.set_aside(other.array, named[0].array)
+    return named[0] if named else None
+
+
+def _overrules(column: Column, split: _PictureSplit, pictures: PictureSet, guess: Guess) -> bool:
+    """Whether a table's labels are taken over class folders: if it has all, and they differ."""
+    by_path = pictures.titles(specs.TOP_FOLDER)
+    titles = np.array(list(by_path.values()), object)[
+        slice(None) if split.rows is None else split.rows
+    ]
+    is_listed = slice(None) if column.places is None else column.places >= 0
+    if columns.are_one_to_one(titles[is_listed], column.values()[is_listed].tolist()):
+        guess.set_aside(column.array)
+        return False
+    if not column.is_whole:
+        call = advice("To use it", labels=column.array.address)
+        guess.explain(column.array, doubt("It lacks some pictures, and its labels differ.", call))
+        return False
+    split.spec.fields[specs.FOLDER] = (specs.FOLDER,)
+    text = f"The labels are {column.array.where}, but the pictures' folders sort them otherwise."
+    confirm = advice("To confirm that", labels=column.array.address)
+    guess.doubts.append(doubt(text, confirm, advice("For the folders", labels=specs.FOLDER)))
+    return True
+
+
+def _sole_column(split: _PictureSplit) -> Column | None:
+    plain = [
+        column
+        for column in split.columns
+        if columns.may_be_labels(column.array)
+        and not columns.is_prediction(column.array)
+        and not (split.spec.only and split.spec.only.column == column.array.addresses)
+    ]
+    return plain[0] if len(plain) == 1 and columns.holds_classes(plain[0].array) else None
+
+
+def _check_failures(faults: list[Exception], guess: Guess) -> None:
+    """Pictures do not go without labels that lie in a table that has failed."""
+    option = guess.reader.options.labels
+    if guess.has_labels or option is False:
+        return
+    for file, error in guess.reader.failures.items():
+        if file.kind is Kind.SIDE and file.name.split != "test":
+            faults.append(error)
+    if faults:
+        raise faults[0]
+    if option is not None:
+        raise ChoiceError(f"labels={option!r} gives none of the pictures a label.")
+
+
+def _name_classes(
+    splits: list[_PictureSplit],
+    sets: dict[str, PictureSet],
+    arrays: list[FoundArray],
+    description: Description | None,
+    guess: Guess,
+) -> None:
+    """The names of folders are written down, so that one more or less cannot renumber the rest."""
+    titles: set[str] = set()
+    for split in splits:
+        if split.spec.labels and specs.is_of_pictures(split.spec.labels[0]):
+            titles |= sets[split.folder].distinct_titles(split.spec.labels[0])
+    from_folders = number_classes(sorted(titles))[1] or None
+    if description and description.classes and guess.reader.options.labels is not False:
+        from_folders = description.classes
+    joined = {part for s in splits for column in s.columns for part in column.array.originals()}
+    lists = [array for array in arrays if joined.isdisjoint(array.originals())]
+    for split in splits:
+        own = (c.array for c in split.columns if c.array.addresses == split.spec.labels)
+        labels = next(own, None)
+        names_list = columns.find_class_list(lists, labels, guess)
+        is_text = labels is not None and labels.rows.is_text
+        if from_folders and not (labels and is_text and distinct(labels.rows) - titles):
+            split.spec.classes = from_folders
+        elif names_list:
+            split.spec.classes = names_list.address

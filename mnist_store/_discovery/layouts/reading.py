@@ -1,0 +1,90 @@
+"""One way to read some of a source's files as a dataset, and the spec that it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from mnist_store._base.advice import Doubt
+from mnist_store._base.errors import MnistStoreError
+from mnist_store._discovery import excuses
+from mnist_store._discovery.arrays import FoundArray, Reader, is_cheap_to_read
+from mnist_store._discovery.failures import without_frames
+from mnist_store._formats.base import File, Format
+from mnist_store._formats.names import Name
+from mnist_store._formats.spec import Spec
+
+
+@dataclass
+class Guess:
+    """A spec, and what was learned on the way to it."""
+
+    spec: Spec
+    reader: Reader
+    is_guessed: bool = True
+    doubts: list[Doubt] = field(default_factory=list)
+    reasons: dict[str, Doubt] = field(default_factory=dict)
+    """By address: why a file, folder or array is not in the spec."""
+    redundant: dict[str, str | None] = field(default_factory=dict)
+    """By address, arrays that say nothing new, each with the address of any that it repeats."""
+    has_picture_rows: bool = True
+    has_named_images: bool = True
+
+    @property
+    def has_labels(self) -> bool:
+        return any(split.labels for split in self.spec.splits.values())
+
+    @property
+    def is_model(self) -> bool:
+        files = self.reader.arrays.values()
+        return bool(files) and all(map(excuses.are_weights, files))
+
+    def explain(self, array: FoundArray, reason: Doubt) -> None:
+        self.reasons |= dict.fromkeys(array.addresses, reason)
+
+    def set_aside(self, array: FoundArray, twin: FoundArray | None = None) -> None:
+        self.redundant |= dict.fromkeys(array.addresses, twin.address if twin else None)
+
+
+@dataclass(eq=False)
+class Reading:
+    title: str
+    """As `name=` takes it."""
+    name: Name
+    format: Format
+    files: list[File]
+    reader: Reader
+    make: Callable[[], Guess]
+    has_image_files: bool = True
+    picture_count: int = 0
+    described: list[str] = field(default_factory=list)
+    """For a saved spec: the addresses of its images."""
+
+    @cached_property
+    def _outcome(self) -> Guess | Exception:
+        try:
+            return self.make()
+        except MnistStoreError as error:
+            return without_frames(error)
+
+    @cached_property
+    def _is_tried(self) -> bool:
+        return bool(self.picture_count) or is_cheap_to_read(self.files)
+
+    @property
+    def guess(self) -> Guess | None:
+        """`None` if it is refused, or if its files are too large to be parsed on trial."""
+        return self._outcome if self._is_tried and isinstance(self._outcome, Guess) else None
+
+    @property
+    def refusal(self) -> Exception | None:
+        return self._outcome if self._is_tried and isinstance(self._outcome, Exception) else None
+
+    @property
+    def is_model(self) -> bool:
+        return self.guess is not None and self.guess.is_model
+
+    def taken(self) -> Guess:
+        """Its spec, at whatever cost. Raises its refusal."""
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
