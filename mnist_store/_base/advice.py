@@ -47,6 +47,10 @@ class ChoiceError(FormatError):
         super().__init__(str(self.doubt))
 
 
+class MissingLabelError(ChoiceError):
+    """A table that describes images elsewhere has a row with an empty or NA label."""
+
+
 def as_doubt(error: Exception) -> Doubt:
     return error.doubt if isinstance(error, ChoiceError) else Doubt(str(error))
 

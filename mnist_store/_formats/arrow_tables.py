@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice
+from mnist_store._base.advice import ChoiceError, MissingLabelError, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_RANK
 from mnist_store._base.text import listed
@@ -47,12 +47,15 @@ def spool_table(schema: Any, batches: Iterable[Any], asked: Asked, spool: Spool)
         if _is_picture(schema.types[place])
     }
     first, shape = 0, columns.image_shape([schema.names[n] for n in pixels], len(pixels))
+    has_images = bool(pixels) or IMAGES in keys.values()
     for batch in filter(len, batches):
         if pixels:
             _append(IMAGES, _as_pixels(_side_by_side(batch, pixels)).reshape(-1, *shape), spool)
         if label_columns:
             spool.append(LABELS, _side_by_side(batch, label_columns))
         for place, key in list(keys.items()):
+            if key == LABELS and batch.column(place).null_count:
+                raise _unlabelled_error(spool.source, has_images)
             try:
                 _add(key, batch.column(place), decoders.get(key), first, spool)
             except _Unfit as reason:
@@ -61,10 +64,10 @@ def spool_table(schema: Any, batches: Iterable[Any], asked: Asked, spool: Spool)
     for decoder in decoders.values():
         decoder.finish()
     if first:
-        _finish(spool)
+        _finish(spool, asked)
 
 
-def _finish(spool: Spool) -> None:
+def _finish(spool: Spool, asked: Asked) -> None:
     if spool.contents.roles.get(PATH) == PATH:
         spool.contents.roles[PATH] = FIELD
     if not spool.contents.is_as_written:
@@ -75,11 +78,14 @@ def _finish(spool: Spool) -> None:
         if LABELS in spool and spool.row_shape(LABELS) == (1,):
             for piece in spool.take_back(LABELS):
                 spool.append(LABELS, piece[:, 0])
-    has_classes = LABELS in spool.contents.classes
+    classes, key = spool.contents.classes, LABELS
+    if asked.labels is False:  # the column that would have been the labels
+        named = [name for name in classes if columns.is_label(name) or len(classes) == 1]
+        key = next((name for name in named if name != IMAGES and name in spool), LABELS)
     # Hugging Face gives a test set the label -1.
-    if has_classes and all((piece == -1).all() for piece in spool.pieces(LABELS)):
-        spool.take_back(LABELS)
-        spool.contents.classes[IMAGES] = spool.contents.classes.pop(LABELS)
+    if key in classes and all((piece == -1).all() for piece in spool.pieces(key)):
+        spool.take_back(key)
+        classes[IMAGES] = classes.pop(key)
 
 
 def _side_by_side(batch: Any, places: list[int]) -> Array:
@@ -89,12 +95,13 @@ def _side_by_side(batch: Any, places: list[int]) -> Array:
 def _check_labels(spool: Spool) -> None:
     for piece in spool.pieces(LABELS) if LABELS in spool else ():
         if ((piece == "") if piece.dtype.kind == "T" else (piece != piece)).any():
-            raise _unlabelled_error(spool.source)
+            raise _unlabelled_error(spool.source, IMAGES in spool)
 
 
-def _unlabelled_error(where: str) -> ChoiceError:
+def _unlabelled_error(where: str, has_images: bool) -> ChoiceError:
     as_field = advice("To read that column as a field", labels=False)
-    return ChoiceError(f"{where} has rows without a label.", as_field)
+    error = ChoiceError if has_images else MissingLabelError
+    return error(f"{where} has rows without a label.", as_field)
 
 
 def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int], dict[int, str]]:
@@ -132,7 +139,7 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
         keys[image] = IMAGES
     others = sorted(set(range(len(header))) - {*pixels, *labels, *keys})
     unmarked = ["" if name.startswith("__index_level_") else name for name in header]
-    fields = columns.field_roles(unmarked, others, spool.source)
+    fields = columns.field_roles(unmarked, others, spool.source, set(others) - numeric)
     keys |= dict(zip(others, fields, strict=True))
     contents.roles = {IMAGES: IMAGES, LABELS: LABELS, **fields}
     contents.classes = {
@@ -206,8 +213,6 @@ def _is_list(kind: Any) -> bool:
 
 
 def _add(key: str, column: Any, decoder: Decoder | None, first: int, spool: Spool) -> None:
-    if key == LABELS and column.null_count:
-        raise _unlabelled_error(spool.source)
     if decoder is None:
         values = _values(column)
         may_be_widened = key == IMAGES and not spool.contents.is_as_written

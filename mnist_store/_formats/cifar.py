@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice
+from mnist_store._base.advice import Advice, ChoiceError, advice
 from mnist_store._base.checks import square_side
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._formats import pickled
@@ -29,6 +29,11 @@ _KEYS = re.compile(rb"batch_label|(fine|coarse)_labels|filenames")
 _ROLES = {"data": IMAGES, "labels": LABELS, "fine_labels": LABELS}
 _PIXELS = 3072
 _RECORDS_AT_ONCE = 1024
+_TRAINING_BATCH = re.compile(r"data_batch_\d+(\.bin|\.mat)?(\.gz)?", re.IGNORECASE)
+_ONE_OF = re.compile(rb"training batch \d+ of (\d{1,4})")
+_TEN_BATCHES = 5
+_TEN_BATCH_BYTES = range(30_730_000, 31_100_000)
+"""10,000 records, and in a pickle their file names."""
 
 
 def _recognises(head: bytes, entry: Entry) -> bool:
@@ -58,9 +63,41 @@ def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
         if found[1:] and not all(_WHOLE_SPLIT.fullmatch(file.entry.name) for file in found)
         for file in found
     }
-    return [
+    files = [
         replace(file, format=FORMAT, kind=Kind.TABLE) if file in batches else file for file in files
     ]
+    return _with_batch_counts(files)
+
+
+def _with_batch_counts(files: list[File]) -> list[File]:
+    """Their numbers leave no gap where the last batch is missing, so their names get the count."""
+    series: dict[str, list[File]] = {}
+    for file in files:
+        if _TRAINING_BATCH.fullmatch(file.entry.name):
+            series.setdefault(os.path.dirname(str(file)), []).append(file)
+    counts: dict[File, int] = {}
+    for folder, batches in series.items():
+        count = _batch_count(folder, batches[0])
+        if all(1 <= (batch.name.part or 0) <= count for batch in batches):
+            counts |= dict.fromkeys(batches, count)
+    return [
+        replace(file, name=file.name._replace(parts=counts[file])) if file in counts else file
+        for file in files
+    ]
+
+
+def _batch_count(folder: str, batch: File) -> int:
+    """0 if unknown: other datasets borrow this format, with any number of batches."""
+    if said := _ONE_OF.search(batch.head):
+        return int(said[1])
+    is_named = os.path.basename(folder).lower().startswith("cifar-10-batches")
+    return _TEN_BATCHES if is_named or batch.entry.size() in _TEN_BATCH_BYTES else 0
+
+
+def advice_for(entry: Entry, packed: bool) -> list[Advice]:
+    """For a file of unknown bytes: to read it as records, if it divides into them."""
+    divides = not packed and any(entry.size() % (_PIXELS + labels) == 0 for labels in (1, 2))
+    return [advice("If it is CIFAR's records", format=FORMAT.name)] if divides else []
 
 
 def _claim(file: File, asked: Asked) -> Contents:
@@ -75,9 +112,10 @@ def _unpack_pickle(entry: Entry, spool: Spool) -> None:
     shape = arrays["data"].shape if "data" in arrays else ()
     side = square_side(shape[1], 3) if len(shape) == 2 else 0
     if not side:
+        has_stack = any(len(array.shape) > 1 for array in arrays.values())
         raise ChoiceError(
             f"{entry} is not a CIFAR batch, whose 'data' has three square planes in each row.",
-            advice("To read it as it is", format="pickle"),
+            *([advice("To read it as it is", format="pickle")] if has_stack else []),
         )
     for key, array in arrays.items():
         spool.contents.roles[key] = _ROLES.get(key, FIELD)

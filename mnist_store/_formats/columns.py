@@ -63,6 +63,11 @@ def find(wanted: str | int | None, header: list[str]) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def address(place: int, header: list[str]) -> str | int:
+    """By which an option finds a column: its name, unless an earlier one has that too."""
+    return header[place] if header.index(header[place]) == place else place
+
+
 def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] = ()) -> Columns:
     """`unfit` are the columns that cannot be one pixel, such as those of text."""
     answers = []
@@ -80,8 +85,10 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
         raise ChoiceError(
             f"{where} has several columns that could be the label: "
             f"{listed(header[n] for n in labels)}.",
-            *(advice("To choose", labels=header[n]) for n in labels[:3]),
+            *(advice("To choose", labels=address(n, header)) for n in labels[:3]),
         )
+    elif len(labels) > 1 and asked.labels == LABELS:  # the title of one-hot columns
+        answers.append(LABELS)
 
     forms = {n: re.sub(r"\d+", "", squashed([header[n]])) for n in rest}
     counts = Counter(forms.values())
@@ -95,13 +102,20 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
     return Columns(_in_natural_order(pixels, header), labels, answers)
 
 
-def field_roles(header: list[str], places: list[int], where: str) -> dict[str, str]:
-    """A distinct name for each of these columns, and what it is."""
+def field_roles(
+    header: list[str], places: list[int], where: str, unfit: Collection[int] = ()
+) -> dict[str, str]:
+    """A distinct name for each of these columns, and what it is. `unfit` is as for `by_name`."""
     if len(places) > MAX_FIELDS:
+        forms = Counter(re.sub(r"\d+", "", header[n]) for n in places if n not in unfit)
         raise ChoiceError(
             f"{where} has {len(places):,} columns that are not pixels, and the limit is "
             f"{MAX_FIELDS:,}.",
-            advice("If they are the pixels", images=re.sub(r"\d+", "", header[places[-1]])),
+            *(
+                advice("If they are the pixels", images=form)
+                for form, count in forms.most_common(1)
+                if form and len(header) - count <= MAX_FIELDS
+            ),
         )
     roles: dict[str, str] = {}
     for name in (header[place] for place in places):

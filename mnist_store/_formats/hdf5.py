@@ -14,10 +14,11 @@ from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
 from mnist_store._base.text import listed
+from mnist_store._formats import matlab_variables
 from mnist_store._formats.base import Format
 from mnist_store._formats.contents import SPLIT
 from mnist_store._formats.imported import imported
-from mnist_store._formats.orientation import Variable, spool_rows
+from mnist_store._formats.orientation import Shape, Variable, is_vector, spool_rows
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._storage.entry import Entry
@@ -39,7 +40,7 @@ def unpack(
         import_module("hdf5plugin")  # which registers more kinds of compression
     # Through a file of our own, which neither takes a lock nor meets that of a writer.
     with open(path, "rb") as file, explained(str(entry), "HDF5"), h5py.File(file, "r") as root:
-        variables = {}
+        variables, cells = {}, {}
         for count, (key, found) in enumerate(_walk(h5py, root, "", 0)):
             if count == MAX_FIELDS:
                 raise FormatError(
@@ -49,13 +50,16 @@ def unpack(
                 continue
             if reason := found if isinstance(found, str) else _fault(h5py, found):
                 spool.contents.unread[key] = reason
+                cells[key] = _shapes_in(h5py, found)
             elif (texts := _matlab_texts(root, found)) is not None:
-                if len(texts) > 1:  # a single text is a title
-                    variables[key] = Variable(texts.shape, TEXT, texts.__getitem__)
+                variables[key] = Variable(texts.shape, TEXT, texts.__getitem__)
             elif found.shape and not found.attrs.get("MATLAB_empty"):
                 check_shape(f"{entry}:{key}", found.shape, found.dtype.itemsize)
                 offset = None if packed or root.userblock_size else _offset(h5py, found, path)
                 variables[key] = _variable(found, offset, is_matlab)
+        if is_matlab:
+            matlab_variables.refuse_pictures_in_cells(cells, variables, str(entry))
+            variables = matlab_variables.with_texts_as_rows(variables, spool)
         spool_rows(variables, shape, is_matlab, spool)
         _spool_fuel_splits(root, spool)
 
@@ -83,12 +87,29 @@ def _spool_fuel_splits(root: Any, spool: Spool) -> None:
     spool.contents.roles["split"] = SPLIT
 
 
+def _matlab_class(dataset: Any) -> str:
+    """MATLAB writes it as bytes, and other programs also as text."""
+    kind = dataset.attrs.get("MATLAB_class", "")
+    return kind.decode() if isinstance(kind, bytes) else str(kind)
+
+
+def _shapes_in(h5py: Any, found: Any) -> list[Shape]:
+    """Those of the first cells of a MATLAB cell array."""
+    if not isinstance(found, h5py.Dataset) or found.external or found.is_virtual:
+        return []
+    if h5py.check_ref_dtype(found.dtype) is not h5py.Reference:
+        return []
+    references = np.ravel(found[()])[: matlab_variables.MOST_CELLS_SEEN]
+    cells = (found.file[reference] for reference in references if reference)
+    return [cell.shape[::-1] for cell in cells if isinstance(cell, h5py.Dataset) and cell.shape]
+
+
 def _matlab_texts(root: Any, dataset: Any) -> Array | None:
     """MATLAB keeps texts as UTF-16 code units: in a padded matrix, or one to each cell."""
-    kind = dataset.attrs.get("MATLAB_class")
-    if kind == b"char":
-        rows = [] if dataset.attrs.get("MATLAB_empty") else dataset[()].T
-    elif kind == b"cell":
+    kind = _matlab_class(dataset)
+    if kind == "char":
+        rows = [] if dataset.attrs.get("MATLAB_empty") else np.atleast_2d(dataset[()].T)
+    elif kind == "cell":
         rows = [root[reference][()].ravel() for reference in dataset[()].T.ravel()]
     else:
         return None
@@ -118,12 +139,12 @@ def _walk(h5py: Any, group: Any, path: str, depth: int) -> Iterator[tuple[str, A
 def _fault(h5py: Any, dataset: Any) -> str | None:
     if dataset.external or dataset.is_virtual:
         return _ELSEWHERE
-    if (kind := dataset.attrs.get("MATLAB_class")) == b"cell":
+    if (kind := _matlab_class(dataset)) == "cell":
         cells = (dataset.file[reference] for reference in np.ravel(dataset[()]))
         are_texts = dataset.dtype.kind == "O" and all(map(_is_one_matlab_text, cells))
         return None if are_texts else "it is a MATLAB cell array, not numbers or texts"
     if "MATLAB_object_decode" in dataset.attrs:
-        return f"it is a MATLAB object of the class {kind.decode()}, not numbers or texts"
+        return f"it is a MATLAB object of the class {kind}, not numbers or texts"
     settings = dataset.id.get_create_plist()
     for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
         if not h5py.h5z.filter_avail(number):
@@ -137,8 +158,8 @@ def _fault(h5py: Any, dataset: Any) -> str | None:
 
 
 def _is_one_matlab_text(cell: Any) -> bool:
-    is_text = cell.attrs.get("MATLAB_class") == b"char" and not cell.attrs.get("MATLAB_empty")
-    return bool(is_text and cell.shape[1:] == (1,))
+    is_text = _matlab_class(cell) == "char" and not cell.attrs.get("MATLAB_empty")
+    return bool(is_text and is_vector(cell.shape))
 
 
 def _offset(h5py: Any, dataset: Any, path: str) -> int | None:

@@ -23,8 +23,17 @@ _BY_START = {
         "is a Git LFS pointer, not the data. Run `git lfs pull` in that repository"
     ),
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text. Save it as CSV in UTF-8",
-    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*": (
-        "is a single picture. Open the folder that holds the pictures"
+    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|\0\0\0\x0cjP  |\xff\x4f\xff\x51|qoif": (
+        "is a single picture. If it is one of many, open their folder. A sheet of tiles is not "
+        "read: cut it up with NumPy, and use Dataset.from_arrays()"
+    ),
+    rb"[\x51-\x56]\x4c\x3d\x1e": (
+        "is a binary matrix as NORB has them, not a MATLAB file, and is not read. Load the values "
+        "after its header with np.fromfile, and use Dataset.from_arrays()"
+    ),
+    rb"(?=\s*\S)([ .#+*@Xx]{8,}+\r?\n){8}|([01]{24,}+\r?\n){24}": (
+        "holds pictures drawn in characters, which are not read. Turn its lines into arrays, and "
+        "use Dataset.from_arrays() or from_iterable()"
     ),
     rb".{4}ftyp(hei[cx]|mif1|avif)": "is a HEIC or AVIF picture. Save it as JPEG or PNG",
     LINK: "is a link, and links in a tar are never followed. Extract the tar, and open the folder",

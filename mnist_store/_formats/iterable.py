@@ -32,7 +32,16 @@ def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:
 
     arrays = temporary(fill)
     labels = arrays.pop(LABELS, None)
-    return with_labels(Table(arrays), labels, classes)
+    return with_labels(Table(arrays), labels, _class_names(items) if classes is None else classes)
+
+
+def _class_names(items: Any) -> dict[int, str] | None:
+    """Those that a Hugging Face dataset keeps in the `ClassLabel` feature of its labels."""
+    features = getattr(items, "features", None)
+    if not isinstance(features, Mapping):
+        return None
+    found = getattr(dict(_by_column(features)).get(LABELS), "names", None)
+    return dict(enumerate(map(str, found))) if isinstance(found, list) else None
 
 
 def _checked(items: Any) -> Iterator[dict[str, Array]]:

@@ -27,7 +27,7 @@ def _records(entry: Entry) -> Iterator[dict[str, Any]]:
 
 def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
     spool_records(_records(entry), spool)
-    name_labels(asked, spool)
+    name_labels(asked, spool, is_side_table=True)
 
 
 FORMAT = Format(

@@ -10,13 +10,13 @@ import numpy as np
 from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_FOLDER_DEPTH, MAX_WHOLE_VALUES
-from mnist_store._formats import hdf5
+from mnist_store._formats import hdf5, matlab_variables
 from mnist_store._formats.base import File, Format
 from mnist_store._formats.contents import Asked, Contents
 from mnist_store._formats.imported import imported
-from mnist_store._formats.orientation import Variable, spool_rows
+from mnist_store._formats.orientation import Shape, Variable, spool_rows
 from mnist_store._formats.spool import Spool
-from mnist_store._rows.base import TEXT, Array
+from mnist_store._rows.base import TEXT
 from mnist_store._storage.entry import Entry
 
 _NO_ARRAY = "it is a MATLAB object or cell array, not numbers or texts"
@@ -43,21 +43,23 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | N
             )
         loaded = io.loadmat(path, appendmat=False)
         content = {name: value for name, value in loaded.items() if not name.startswith("__")}
-        variables = {}
+        variables, cells = {}, {}
         for key, array in _arrays(content, "", 0):
-            if array is None:
+            if type(array) is not np.ndarray or array.dtype.kind not in "biufT":
                 spool.contents.unread[key] = _NO_ARRAY
-            elif array.size > (array.dtype.kind == "T"):  # a single text is a title
+                cells[key] = _shapes_in(array)
+            elif array.size:
                 variables[key] = Variable(array.shape, array.dtype, array.__getitem__)
-    spool_rows(variables, shape, True, spool)
+    matlab_variables.refuse_pictures_in_cells(cells, variables, str(entry))
+    spool_rows(matlab_variables.with_texts_as_rows(variables, spool), shape, True, spool)
 
 
-def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[str, Array | None]]:
-    """The arrays in the variables and in their structs. `None` stands for what cannot be read."""
+def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """The variables and the members of their structs. Texts come as an array with one a row."""
     for name, value in content.items():
         key, array = path + name, value.toarray() if hasattr(value, "toarray") else value
         if type(array) is not np.ndarray:
-            yield key, None
+            yield key, array
         elif array.dtype.names and array.size == 1 and depth < MAX_FOLDER_DEPTH:
             members = dict(zip(array.dtype.names, array.item(), strict=True))
             yield from _arrays(members, f"{key}/", depth + 1)
@@ -66,7 +68,14 @@ def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[st
         elif array.dtype.kind == "O" and all(_is_text(cell) for cell in array.flat):
             yield key, np.array(["".join(cell) for cell in array.flat], TEXT)
         else:
-            yield key, array if array.dtype.kind in "biuf" else None
+            yield key, array
+
+
+def _shapes_in(array: Any) -> list[Shape]:
+    """Those of the first cells of a cell array, or of their members in a struct array."""
+    cells = np.ravel(array)[: matlab_variables.MOST_CELLS_SEEN].tolist()
+    members = (member for cell in cells for member in (cell if isinstance(cell, tuple) else [cell]))
+    return [member.shape for member in members if isinstance(member, np.ndarray)]
 
 
 def _is_text(cell: Any) -> bool:

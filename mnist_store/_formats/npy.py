@@ -13,11 +13,12 @@ from mnist_store._base.errors import CorruptDataError, FormatError, MnistStoreEr
 from mnist_store._base.limits import check_shape
 from mnist_store._base.progress import Advance
 from mnist_store._disk.paths import safe_name
-from mnist_store._formats import names, sidecar
+from mnist_store._formats import names, pickled, sidecar
 from mnist_store._formats.base import Export, File, Format, Kind
 from mnist_store._formats.contents import FIELD, Asked, Contents
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
+from mnist_store._formats.unpickler import PickledArray, Unpickler
 from mnist_store._rows.base import Rows
 from mnist_store._rows.deferred import Deferred
 from mnist_store._rows.mapped import MappedRows
@@ -42,16 +43,26 @@ class _Header(NamedTuple):
         return bool(self.shape) and self.dtype.kind in "biuf"
 
     @property
+    def is_one_object(self) -> bool:
+        """Whether it is what `np.save` makes of a dict: a pickle behind the header."""
+        return self.dtype.kind == "O" and not self.shape
+
+    @property
     def payload(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
 def _glance(file: File) -> Kind:
-    return Kind.ARRAY if _read_header(io.BytesIO(file.head), str(file)).shape[1:] else Kind.SIDE
+    header = _read_header(io.BytesIO(file.head), str(file))
+    if header.is_one_object:
+        return Kind.BUNDLE
+    return Kind.ARRAY if header.shape[1:] else Kind.SIDE
 
 
 def _claim(file: File, asked: Asked) -> Contents:
     entry: Any = file.entry
+    if file.head and _glance(file) is Kind.BUNDLE:
+        return imported(entry, _unpack_object)
     if not (file.packed or entry.has_ranges):
         return Contents({"": _map(entry)})
     header = _read_header(stream := io.BytesIO(file.head), str(file))
@@ -152,6 +163,18 @@ def _unpack(entry: Entry, spool: Spool) -> None:
         file = spool.new_file()
         _check_payload(header, spool.copy(stream, file, header.payload + 1), str(entry))
     spool.declare("", file, header.shape, header.dtype, fortran=header.fortran)
+
+
+def _unpack_object(entry: Entry, spool: Spool) -> None:
+    with entry.unpacked(progress=True) as stream:
+        _read_header(stream, str(entry))
+        array = Unpickler(stream, str(entry), spool).load()
+        stream.read(1)  # at the end, gzip checks its checksum
+    match array:
+        case PickledArray(values=[content]):
+            pickled.spool_arrays(pickled.named_arrays(content, entry, spool), spool)
+        case _:
+            raise CorruptDataError(f"{entry} does not hold what its header says. Save it again.")
 
 
 def _apply(described: sidecar.Description, contents: Contents) -> None:

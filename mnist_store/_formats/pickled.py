@@ -20,6 +20,7 @@ from mnist_store._storage.entry import Entry
 
 _START = re.compile(rb"\x80[\x02-\x05].|\(*(cnumpy\.|[dl]p[01]\n|[}\]]q[\0\1])", re.DOTALL)
 _SPLITS_BY_COUNT = {1: ["train"], 2: ["train", "test"], 3: ["train", "validation", "test"]}
+_CLASS_ROWS = re.compile(r"(?i)class|label|categor")
 _MOST_DEPTH = 2
 _MOST_VALUES = 2**28
 """In a list, whose items may all be one object and so cost the file next to nothing."""
@@ -111,7 +112,11 @@ def _values(array: PickledArray) -> Array:
 
 
 def _unpack(entry: Entry, spool: Spool) -> None:
-    arrays = unpickled(entry, spool)
+    spool_arrays(unpickled(entry, spool), spool)
+
+
+def spool_arrays(arrays: dict[str, PickledArray | Array], spool: Spool) -> None:
+    """Floats that are all bytes over 256, as in the tutorials' file, become those bytes again."""
     floats = {
         key: array
         for key, array in arrays.items()
@@ -147,12 +152,50 @@ def _named(value: Any, name: str, depth: int) -> Iterator[tuple[str, PickledArra
     if isinstance(value, list | tuple) and value:
         inner = _parts(value)
     if inner is not None and depth < _MOST_DEPTH:
-        for key, item in inner.items():
+        for key, item in _with_listed_rows(inner).items():
             yield from _named(item, f"{name}/{key}".lstrip("/"), depth + 1)
     elif isinstance(value, PickledArray) and value.is_rows and value.dtype.kind not in "SU":
         yield name, value
     elif _rank(value) or (isinstance(value, dict) and value):
         yield name, _as_array(value)
+
+
+def _with_listed_rows(members: dict[str, Any]) -> dict[str, Any]:
+    """A dict from each class to its row numbers, as mini-ImageNet has, becomes a class a row."""
+    stacks = (item for item in members.values() if isinstance(item, PickledArray))
+    counts = {stack.shape[0] for stack in stacks if len(stack.shape) > 1}
+    found = {}
+    for key, item in members.items():
+        groups = _group_of_each_row(item, counts) if isinstance(item, dict) and counts else None
+        if groups is None:
+            found[key] = item
+            continue
+        others = {*members, *found} - {key}
+        has_labels = any(names.parse(other).role == "labels" for other in others)
+        is_labels = _CLASS_ROWS.search(key) and not (has_labels or names.parse(key).split)
+        found["labels" if is_labels else key] = groups
+    return found
+
+
+def _group_of_each_row(groups: dict[str, Any], counts: set[int]) -> list[Any] | None:
+    """`None` unless they list each row once. Lists for splits are no groups."""
+    if len(groups) < 2 or all(names.parse(group).split for group in groups):
+        return None
+    lists, total = [], 0
+    for item in groups.values():
+        rows = _as_array(item) if _rank(item) == 1 else None
+        if rows is None or rows.dtype.kind not in "iu" or total + len(rows) > max(counts):
+            return None
+        lists.append(rows)
+        total += len(rows)
+    listed = np.concatenate(lists)
+    order = np.argsort(listed)
+    if total not in counts or not np.array_equal(listed[order], np.arange(total)):
+        return None
+    are_numbers = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", group, re.ASCII) for group in groups)
+    titles = [int(group) if are_numbers else group for group in groups]
+    places = np.repeat(np.arange(len(lists)), [len(rows) for rows in lists])
+    return [titles[place] for place in places[order]]
 
 
 def _is_many_images(value: Any) -> bool:

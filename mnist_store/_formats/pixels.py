@@ -15,6 +15,16 @@ def roughness(values: Array, *axes: int) -> float:
         return float(np.mean([step.mean() for step in steps])) if steps and values.size else 0.0
 
 
+def disorder(values: Array, axis: int) -> float:
+    """How unlike neighbours are, beside those far apart: near 1 for samples, far less for pixels.
+
+    Unlike roughness, it does not depend on how alike the samples are.
+    """
+    far_apart = np.stack([values, np.roll(values, values.shape[axis] // 2, axis)])
+    spread = roughness(far_apart, 0)
+    return roughness(values, axis) / spread if spread else 1.0
+
+
 def is_clearly_smoother(first: float, second: float) -> bool:
     """A wrong reading of real pictures is at least half as rough again. Noise gives a tie."""
     return first < 0.8 * second

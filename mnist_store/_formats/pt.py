@@ -12,6 +12,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,7 +21,7 @@ import numpy as np
 from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError, FormatError, explained
 from mnist_store._base.limits import MAX_PICKLE_STEPS, check_shape
-from mnist_store._formats import pickled
+from mnist_store._formats import names, pickled
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import COPY_BYTES, Spool
@@ -56,7 +58,10 @@ _ADMITTED = (
 )
 _MOST_OWN_FILES = 32
 _PICKLE = re.compile(r"[^/]*/data\.pkl")
-_MODEL = re.compile(rb"state_dict|optimizer|torch\.nn\.|[.\0](weight|bias)(_\w+)?[q\x94]")
+_MAY_BE_MODEL = re.compile(rb"state_dict|optimizer|torch\.nn\.|[.\0](weight|bias)(_\w+)?[q\x94]")
+_LAYERS = re.compile(rb"torch\.nn\.|state_dict|\w\.(weight|bias)(_\w+)?[q\x94]")
+_PARAMETER = re.compile(r"state_dict|optimizer|(^|[./])(weight|bias)(_\w+)?$")
+_MOST_DEPTH = 5
 
 
 @dataclass
@@ -172,6 +177,14 @@ class _TorchUnpickler(Unpickler):
         cache.check_size(self._name, blob.nbytes)
 
 
+class _OutlineUnpickler(_TorchUnpickler):
+    """For the shapes and types alone. It also gets through a model's `state_dict`."""
+
+    def _build(self, target: Any, state: Any) -> None:
+        if not (isinstance(target, dict) and isinstance(state, dict) and "_metadata" in state):
+            super()._build(target, state)
+
+
 def _is_whole(tensor: PickledArray, nbytes: int) -> bool:
     """Whether it is all of its storage, in C's order."""
     shape, size = tensor.shape, tensor.dtype.itemsize
@@ -215,7 +228,53 @@ def _glance(file: File) -> Kind:
         else:
             with _records(inner) as open_record, open_record("data.pkl") as stream:
                 head = stream.read(HEAD_BYTES)
-    return Kind.NOTHING if _MODEL.search(head) else Kind.BUNDLE
+    if not _MAY_BE_MODEL.search(head):
+        return Kind.BUNDLE
+    try:
+        is_model = _is_model(_outline(file.entry, inner))
+    except (FormatError, CorruptDataError):  # it holds objects, as a model that is saved whole does
+        is_model = _LAYERS.search(head) is not None
+    return Kind.NOTHING if is_model else Kind.BUNDLE
+
+
+def _outline(entry: Entry, inner: Entry | None) -> Any:
+    """What the file holds, without reading any tensor's values."""
+    name = str(entry)
+    with TemporaryDirectory() as folder, Spool(name, Path(folder)) as spool:
+        if inner is None:
+            with entry.unpacked() as stream:
+                unpickler = _OutlineUnpickler(stream, name, spool)
+                return [unpickler.load() for _ in range(4)][-1]
+        if any(info.CRC for info in entry.zip_index()):
+            with inner.unpacked() as stream:
+                return _OutlineUnpickler(stream, name, spool).load()
+        with _records(inner) as open_record, open_record("data.pkl") as stream:
+            return _OutlineUnpickler(stream, name, spool).load()
+
+
+def _is_model(content: Any) -> bool:
+    """Whether it has the matrices of layers, and nothing like images or labelled rows."""
+    tensors = dict(_tensors_in(content, "", 0, set()))
+    matrices = {key: tensor for key, tensor in tensors.items() if len(tensor.shape) > 1}
+    parameters = {key for key in matrices if _PARAMETER.search(key)}
+    vectors = (tensor for tensor in tensors.values() if len(tensor.shape) == 1)
+    label_counts = {vector.shape[0] for vector in vectors if vector.dtype.kind in "iu"}
+    for key in matrices.keys() - parameters:
+        name = names.parse(key)
+        if name.role == "images" or not name.words or matrices[key].shape[0] in label_counts:
+            return False
+    return bool(parameters)
+
+
+def _tensors_in(
+    value: Any, path: str, depth: int, seen: set[int]
+) -> Iterator[tuple[str, PickledArray]]:
+    if isinstance(value, PickledArray):
+        yield path, value
+    elif isinstance(value, dict | list | tuple) and depth < _MOST_DEPTH and id(value) not in seen:
+        seen.add(id(value))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _tensors_in(item, f"{path}/{key}".lstrip("/"), depth + 1, seen)
 
 
 def _unpack(entry: Entry, spool: Spool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice
+from mnist_store._base.advice import ChoiceError, MissingLabelError, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import columns
@@ -66,7 +66,9 @@ def _append(key: str, values: list[Any], is_text: bool, spool: Spool) -> bool:
     return False
 
 
-def name_labels(asked: Asked, spool: Spool, fallback: Sequence[str] = ()) -> None:
+def name_labels(
+    asked: Asked, spool: Spool, fallback: Sequence[str] = (), is_side_table: bool = False
+) -> None:
     """The key that is asked for, or else those named as labels, or else `fallback`."""
     if asked.labels is False:
         return
@@ -80,4 +82,5 @@ def name_labels(asked: Asked, spool: Spool, fallback: Sequence[str] = ()) -> Non
         spool.contents.roles[key] = LABELS
         if any((p == "" if p.dtype.kind == "T" else p != p).any() for p in spool.pieces(key)):
             as_field = advice("To read it as a field", labels=False)
-            raise ChoiceError(f"{spool.source} has rows without a {key!r}.", as_field)
+            error = MissingLabelError if is_side_table else ChoiceError
+            raise error(f"{spool.source} has rows without a {key!r}.", as_field)

@@ -1,6 +1,5 @@
 """The formats, and what a file is. First bytes decide, not the name."""
 
-from mnist_store._base.advice import advice
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import (
     arff,
@@ -96,6 +95,6 @@ def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
     raise impostors.UnknownFileError(
         f"{entry} is not an IDX file, nor of another format that is read: it starts with "
         f"{head[:12]!r}. Raw values with no header go through np.memmap and Dataset.from_arrays().",
-        advice("If it is a table", format=GUESS.name),
-        advice("If it is CIFAR's records", format=cifar.FORMAT.name),
+        *csv.reader.advice_for(head),
+        *cifar.advice_for(entry, packed),
     )

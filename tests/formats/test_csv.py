@@ -245,8 +245,11 @@ def test_a_label_column_by_number_spares_a_test_set_without_one(tmp_path):
 def test_one_hot_columns_after_the_pixels(tmp_path):
     one_hot = np.eye(10, dtype=np.uint8)[LABELS]
     np.savetxt(tmp_path / "semeion.data", np.c_[PIXELS, one_hot], "%d", newline=" \n")
-    with pytest.raises(FormatError, match=r"labels=-1.*shape="):
+    with pytest.raises(FormatError, match=r"one-hot labels, pass shape=\(28, 28\)"):
         mnist_store.open(tmp_path / "semeion.data")
+    assert_holds(
+        mnist_store.open(tmp_path / "semeion.data", shape=(28, 28))["train"], IMAGES, one_hot
+    )
     found = mnist_store.open(tmp_path / "semeion.data", labels=-1, shape=(28, 28))
     assert_holds(found["train"], IMAGES, one_hot)
 
@@ -331,3 +334,26 @@ def test_a_long_cell_is_read_and_the_callers_limit_stays(tmp_path):
     finally:
         csv.field_size_limit(limit)
     assert dataset.fields["note"][1] == "a, b" * 50_000
+
+
+def test_rows_that_make_no_square_get_their_own_shape_advised(tmp_path):
+    narrow = IMAGES[:, :, 4:24]
+    np.savetxt(tmp_path / "a.txt", narrow.reshape(80, -1), "%d")
+    with pytest.raises(FormatError, match=r"If all are pixels, pass shape=\(28, 20\)") as caught:
+        mnist_store.open(tmp_path / "a.txt")
+    assert "--labels" not in str(caught.value)
+    assert_same(mnist_store.open(tmp_path / "a.txt", shape=(28, 20))["train"].images, narrow)
+
+
+def test_a_last_column_with_minus_one_is_no_pixel_to_mend(tmp_path):
+    labels = np.where(np.arange(80) < 3, -1, LABELS.astype(int))
+    pd.DataFrame(np.c_[PIXELS, labels]).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(FormatError, match=r"no pixel has\. If the last .* labels=-1 \S+ -1\)\.$"):
+        mnist_store.open(tmp_path / "a.csv")
+    assert mnist_store.open(tmp_path / "a.csv", labels=-1)["train"].labels.tolist() == [*labels]
+
+
+def test_a_first_row_unlike_the_others_is_named(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.vstack([np.arange(784) * 0.5, PIXELS / 255]), "%.2f", ",")
+    with pytest.warns(DataWarning, match="line 1 is read as an image"):
+        mnist_store.open(tmp_path / "a.csv")

@@ -121,7 +121,7 @@ def test_a_resized_edge_does_not_wrap_around(tmp_path):
         (tiff(GREY, tags={339: 2}), "signed"),
         (netpbm(6, RGB, 65535)[:-3], "truncated"),
         (netpbm(5, GREY, 1023), "from 0 to 1023"),
-        (b"Pf 1 1 -1.0\n" + struct.pack("<f", 0.5), "no fixed range"),
+        (b"Pf 1 1 -1.0\n" + struct.pack("<f", 1.5), "no fixed range"),
     ],
     ids=["planes", "premultiplied", "signed", "cut", "too bright", "floats"],
 )

@@ -78,3 +78,17 @@ def test_checksums_are_checked_unless_there_are_none(tmp_path):
         torch.serialization.set_crc32_options(True)
     assert_holds(mnist_store.open(tmp_path / "a.pt")["train"], X, Y)
     assert mnist_store.verify(tmp_path / "a.pt").ok
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_key_named_weight_makes_no_model(tmp_path, is_zip):
+    contents = {
+        "train.pt": {"images": IMAGES, "labels": LABELS, "weight": torch.ones(len(Y))},
+        "test.pt": torch.nn.Linear(784, 10).state_dict(),
+    }
+    for name, content in contents.items():
+        torch.save(content, tmp_path / name, _use_new_zipfile_serialization=is_zip)
+    store = mnist_store.open(tmp_path)
+    assert list(store) == ["train"]
+    assert_holds(store["train"], X, Y)
+    assert list(store["train"].fields) == ["weight"]

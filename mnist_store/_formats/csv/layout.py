@@ -4,17 +4,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+
 from mnist_store._base.advice import Advice, ChoiceError, advice
 from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
+from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import columns
 from mnist_store._formats.columns import WIDE, Columns
 from mnist_store._formats.contents import Asked
 from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
+from mnist_store._formats.csv.shapes import likely_shapes
 from mnist_store._formats.pictures.decoding import SUFFIXES
 from mnist_store._table.table import IMAGES, LABELS
 
@@ -45,6 +50,11 @@ class Layout:
     declared: dict[int, frozenset[str] | None] = field(default_factory=dict)
     """For the columns whose type the file declares: the words that each may hold, or `None` for
     any."""
+    texts: frozenset[int] = frozenset()
+    """The columns whose first cells are mostly not numbers."""
+    may_lack_labels: bool = False
+    """Whether it is a side table whose labels are read as a field, gaps and all."""
+    has_header: bool = True
 
     @property
     def width(self) -> int:
@@ -98,6 +108,36 @@ def assign(
     where: str,
 ) -> Layout:
     """Say what each column is. `data` are the cells of the first rows."""
+    layout = None
+    if asked.labels is False or isinstance(asked.labels, str):
+        # To ask for the labels that would be found anyway changes nothing, but ends the guessing.
+        with suppress(FormatError):
+            unasked = asked._replace(labels=None)
+            layout = _confirmed(_assign(separator, first_line, header, data, unasked, where), asked)
+    layout = layout or _assign(separator, first_line, header, data, asked, where)
+    may_lack_labels = asked.labels is False and not layout.columns.pixels
+    return replace(layout, may_lack_labels=may_lack_labels, has_header=bool(header))
+
+
+def _confirmed(layout: Layout, asked: Asked) -> Layout | None:
+    """The same layout, if it has the labels that are asked for."""
+    labels = layout.columns.labels
+    if not labels:
+        return layout if asked.labels is False else None
+    if asked.labels != (layout.header[labels[0]] if len(labels) == 1 else LABELS):
+        return None
+    answered = layout.columns._replace(answers=[*layout.columns.answers, LABELS])
+    return replace(layout, columns=answered, label_is_guessed=False)
+
+
+def _assign(
+    separator: str | None,
+    first_line: int,
+    header: list[str],
+    data: list[list[str]],
+    asked: Asked,
+    where: str,
+) -> Layout:
     width = len(header) or Counter(map(len, data)).most_common(1)[0][0]
     names = header or [f"column{n}" for n in range(width)]
     sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
@@ -126,7 +166,9 @@ def assign(
     if not header and 0 not in (*found.pixels, *found.labels) and _counts_up(sample[0]):
         names[0] = ""  # as pandas calls its index
     shape = columns.image_shape([names[n] for n in found.pixels], len(found.pixels))
-    return Layout(where, separator, first_line, names, found, shape, guessed)
+    return Layout(
+        where, separator, first_line, names, found, shape, guessed, texts=frozenset(texts)
+    )
 
 
 def _separator(lines: list[Line]) -> str | None:
@@ -183,7 +225,9 @@ def _counts_up(values: Sequence[str]) -> bool:
 def _numbers_the_columns(rows: list[list[str]], line: int, where: str) -> bool:
     """Whether the first row is 0,1,2,..., which pandas writes for columns without names."""
     numbers = [cell for cell in rows[0] if is_number(cell)]
-    if len(numbers) > 256 and (_counts_up(numbers[1:]) or _counts_up(numbers[:-1])):
+    is_unlike_the_next = len(numbers) > WIDE and len(rows) > 1 and not _counts_up(rows[1][1:-1])
+    is_no_image = len(numbers) > 256 or is_unlike_the_next
+    if is_no_image and any(_counts_up(run) for run in (numbers[1:], numbers[:-1])):
         return True  # the label's column may be numbered on its own
     if len(numbers) < 4 or numbers[0] not in ("0", "1") or not _counts_up(numbers):
         return False
@@ -206,7 +250,7 @@ def _with_packed(
     if chosen not in packed and len(packed) > 1:
         raise ChoiceError(
             f"{where} has several columns that hold an image in a cell.",
-            *(advice("To choose", images=names[n]) for n in packed[:3]),
+            *(advice("To choose", images=columns.address(n, names)) for n in packed[:3]),
         )
     place = chosen if chosen in packed else packed[0]
     if place in found.labels:
@@ -278,7 +322,7 @@ def _by_position(
         )
     if extra == 1 or (extra == 2 and _counts_up(firsts)):
         return Columns(places[extra:], [places[extra - 1]], [])
-    raise _unclear_error(places, asked, where)
+    raise _unclear_error(places, sample, texts, asked, where)
 
 
 def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> Columns:
@@ -292,21 +336,45 @@ def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> 
     return Columns([n for n in pixels if n != label], labels, [LABELS])
 
 
-def _unclear_error(places: list[int], asked: Asked, where: str) -> ChoiceError:
+def _unclear_error(
+    places: list[int], sample: _Sample, texts: set[int], asked: Asked, where: str
+) -> ChoiceError:
     image = f"an image of shape {asked.shape}" if asked.shape else "a square image"
-    side = square_side(len(places) - 1, 3)
-    shape = asked.shape or ((side, side, 3) if side else (math.isqrt(len(places)),) * 2)
-    # With more columns to spare than a row of pixels, the pictures are hardly squares.
-    fits = asked.shape or len(places) - math.prod(shape) <= shape[0]
-    return ChoiceError(
+    text = (
         f"{where} has {len(places):,} unnamed columns, which is not {image} with or without a "
         "label, so it is unclear which are pixels."
-        + ("" if fits else " For pictures of another shape, pass shape=(height, width)."),
-        *(
-            Advice(when, label | {"shape": shape} if fits else label)
-            for when, label in (LABEL_FIRST, LABEL_LAST)
-        ),
     )
+    side = square_side(len(places) - 1, 3)
+    shape = asked.shape or ((side, side, 3) if side else None)
+    if shape:
+        return ChoiceError(text, *_label_calls(places, shape, texts))
+    return ChoiceError(
+        f"{text} Give the pictures' shape=(height, width), and labels= if a column holds them.",
+        *_shape_calls(places, sample),
+    )
+
+
+def _label_calls(places: list[int], shape: tuple[int, ...], texts: set[int]) -> list[Advice]:
+    """For each end that leaves a picture's worth of numbers at the other."""
+    size = math.prod(shape)
+    ends = (LABEL_FIRST, places[0], places[-size:]), (LABEL_LAST, -1, places[:size])
+    return [
+        advice(call.when, labels=label, shape=shape)
+        for call, label, pixels in ends
+        if texts.isdisjoint(pixels) and len(places) - size <= MAX_FIELDS
+    ]
+
+
+def _shape_calls(places: list[int], sample: _Sample) -> list[Advice]:
+    """Those that account for every column."""
+    if not all(is_number(cell) for n in places for cell in sample[n]):
+        return []
+    side = math.isqrt(len(places))
+    spare = len(places) - side * side
+    if spare > 2 and any(_are_one_hot(end, sample) for end in (places[:spare], places[-spare:])):
+        return [advice("If the other columns are one-hot labels", shape=(side, side))]
+    rows = np.array([[float(cell.replace(",", ".")) for cell in sample[n]] for n in places]).T
+    return [advice("If all are pixels", shape=shape) for shape in likely_shapes(rows)]
 
 
 def _are_one_hot(places: list[int], sample: _Sample) -> bool:

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, doubt
+from mnist_store._base.advice import Advice, ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
@@ -24,6 +25,7 @@ from mnist_store._storage.entry import Entry
 from mnist_store._table.table import IMAGES, LABELS
 
 SAMPLE_LINES = 100
+_LEAST_ROWS = 10
 _TABLE = re.compile(
     rb'\d"? *[,;|\t ] *"?[-+.\d]'  # two numbers in a row
     rb'|(\d *"? *[,;|\t ] *"? *[A-Za-z_.]{1,30} ?\d*){16}'  # a header too long to see past
@@ -59,6 +61,14 @@ def _is_wide(head: bytes) -> bool:
     return max(forms.values(), default=0) >= columns.WIDE or _NUMBERS.search(longest) is not None
 
 
+def advice_for(head: bytes) -> list[Advice]:
+    """For a file of unknown bytes: to read it as a table, if its last whole line is a row."""
+    last_lines = head.splitlines()[-2:]
+    is_row = b"\0" not in head and not any(map(_SOURCE_CODE.search, last_lines))
+    has_pixels = is_row and any(map(_NUMBERS.search, last_lines))
+    return [advice("If it is a table", format="csv")] if has_pixels else []
+
+
 def claim(file: File, asked: Asked) -> Contents:
     return imported(file.entry, _unpack, asked.of_tables())
 
@@ -77,19 +87,23 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     labels = layout.columns.labels
     places = [place for place in values if place not in labels]
     header = [unescaped(name) for name in layout.header]
-    fields = columns.field_roles(header, places, spool.source)
-    ends, dtype = _Ends(), None
+    fields = columns.field_roles(header, places, spool.source, layout.texts)
+    ends, dtype = _Ends(layout), None
     for block in blocks:
         parsed = parsing.parse_fast(block, layout) or parsing.parse_plain(block, layout)
         for column, cells in zip(values.values(), zip(*parsed.others, strict=True), strict=True):
             column.add(cells, block)
-        if layout.columns.pixels:
-            dtype = dtype or parsing.pixel_type(parsed.pixels, block[0].text)
-            spool.append(IMAGES, parsing.as_stored(parsed.pixels, dtype, block, layout))
+        if not layout.columns.pixels:
+            continue
+        if dtype is None:
+            dtype = parsing.pixel_type(parsed.pixels, block[0].text)
+            _check_first_row(parsed.pixels, layout, spool)
         if layout.label_is_guessed:
             ends.add([row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels)
-    if layout.label_is_guessed:
-        ends.check(spool)
+            ends.check_misfit(parsed.pixels, dtype)
+        spool.append(IMAGES, parsing.as_stored(parsed.pixels, dtype, block, layout))
+    if layout.label_is_guessed and dtype is not None:
+        ends.check(dtype, spool)
     marks = {mark for column in values.values() for mark in column.decimal_marks}
     for pieces in zip(*(values[place].pieces(LABELS, marks) for place in labels), strict=True):
         spool.append(LABELS, pieces[0] if len(labels) == 1 else _side_by_side(pieces, spool.source))
@@ -103,6 +117,20 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     spool.contents.headed = [LABELS] if layout.may_be_headed else []
     if len(labels) == 1:
         spool.contents.titles[LABELS] = layout.header[labels[0]]
+
+
+def _check_first_row(pixels: Array, layout: Layout, spool: Spool) -> None:
+    """A header of numbers, such as wavelengths, would pass for an image."""
+    if layout.has_header or pixels.shape[1] < columns.WIDE or len(pixels) < _LEAST_ROWS:
+        return
+    rises = (pixels[:, 1:] > pixels[:, :-1]).all(axis=1)
+    is_outside = (pixels[0] < pixels[1:].min()) | (pixels[0] > pixels[1:].max())
+    if (rises[0] and not rises[1:].any()) or is_outside.mean() > 0.5:
+        unlike = (
+            f"{layout.source}: line {layout.first_line} is read as an image, but is unlike all the "
+            "others. If it is a header, remove it, or name the columns label,pixel0,pixel1,..."
+        )
+        spool.contents.doubt(doubt(unlike))
 
 
 def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
@@ -119,7 +147,10 @@ def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
 class _Ends:
     """The evidence on whether a table without a header has its label first or last."""
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout) -> None:
+        lacks = "has no name for its labels" if layout.has_header else "has no header"
+        self._unnamed = f"{layout.source} {lacks}"
+        self._layout = layout
         self._firsts: Counter[float] = Counter()
         self._lasts: Counter[float] = Counter()
         self._brightest = -np.inf
@@ -130,34 +161,58 @@ class _Ends:
             self._lasts.update(pixels[:, -1].tolist())
             self._brightest = max(self._brightest, pixels[:, :-1].max(initial=0))
 
-    def check(self, spool: Spool) -> None:
+    def check_misfit(self, pixels: Array, dtype: np.dtype[Any]) -> None:
+        """What cannot be a pixel may be a label, such as -1, and is then no cell to mend."""
+        if _fit(pixels[:, -1], dtype) or not _fit(pixels[:, :-1], dtype):
+            return
+        if _looks_like_labels(self._lasts) and self._firsts_fit(dtype):
+            raise ChoiceError(
+                f"{self._unnamed}, and its last column has values that no pixel has.",
+                self._last_call(),
+            )
+
+    def _firsts_fit(self, dtype: np.dtype[Any]) -> bool:
+        return _fit(np.array([*self._firsts]), dtype)
+
+    def _last_call(self) -> Advice:
+        place = self._layout.columns.pixels[-1]
+        is_last = place == self._layout.width - 1
+        return LABEL_LAST if is_last else advice(LABEL_LAST.when, labels=place)
+
+    def check(self, dtype: np.dtype[Any], spool: Spool) -> None:
         """Labels take a few values, none nearly always. A corner pixel takes one or many."""
         firsts, lasts = self._firsts, self._lasts
         if not firsts or max(firsts) > self._brightest >= max(lasts):
             return  # no pixel is that bright
+        first_call = advice(LABEL_FIRST.when, labels=self._layout.columns.labels[0])
         if len(firsts) == firsts.total() > 10 and max(firsts) - min(firsts) < len(firsts):
             raise ChoiceError(
-                f"{spool.source} has no header, and its first column could number the rows.",
-                LABEL_FIRST,
-                NO_LABEL,
+                f"{self._unnamed}, and its first column could number the rows.",
+                first_call,
+                *([] if self._layout.has_header else [NO_LABEL]),
             )
+        if not self._firsts_fit(dtype):
+            return
         blank = ({0}, {255})
         last_may_be = _looks_like_labels(lasts) and lasts.total() > 2 * len(lasts)
         only_first_is_blank = set(firsts) in blank and set(lasts) not in blank
         last_is_likelier = not _looks_like_labels(firsts) or max(lasts) > self._brightest
         if only_first_is_blank or (last_may_be and last_is_likelier):
             raise ChoiceError(
-                f"{spool.source} has no header, and its last column looks more like labels than "
-                "its first.",
-                LABEL_LAST,
-                LABEL_FIRST,
+                f"{self._unnamed}, and its last column looks more like labels than its first.",
+                self._last_call(),
+                first_call,
             )
         if last_may_be:
             guess = (
-                f"{spool.source} has no header. Its first column is read as the labels, but the "
-                "last could be."
+                f"{self._unnamed}. Its first column is read as the labels, but the last could be."
             )
-            spool.contents.doubt(doubt(guess, LABEL_FIRST, LABEL_LAST))
+            spool.contents.doubt(doubt(guess, first_call, self._last_call()))
+
+
+def _fit(values: Array, dtype: np.dtype[Any]) -> bool:
+    with np.errstate(all="ignore"):
+        return dtype.kind == "f" or np.array_equal(values.astype(dtype), values)
 
 
 def _looks_like_labels(counts: Counter[float]) -> bool:

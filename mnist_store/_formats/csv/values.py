@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line, is_number
@@ -87,7 +87,7 @@ class ValueColumn:
                     note(self._codes, cell, count, "has a leading zero or too many digits")
                 continue
             if self._is_label and cell in ("", "?"):
-                raise FormatError(f"{located(cell, 'is no label')} {MEND}")
+                raise self._gap_error(located(cell, "is no label"))
             is_gap = _MISSING.fullmatch(cell) is not None
             if not is_gap and allowed is not None and cell not in allowed:
                 raise FormatError(f"{located(cell, 'is not what the header declares')} {MEND}")
@@ -95,6 +95,10 @@ class ValueColumn:
             if len(self._words) < _MOST_WORDS:
                 self._words[cell] += count
         self._spool.append(self._key, np.array(cells, TEXT))
+
+    def _gap_error(self, fault: str) -> FormatError:
+        error = FormatError if self._layout.columns.pixels else MissingLabelError
+        return error(f"{fault} {MEND}")
 
     def _note_spelling(self, cell: str) -> None:
         """`1.1` beside `1.10` may be two codes, and `1,5` beside `1.500` two numbers."""
@@ -119,7 +123,9 @@ class ValueColumn:
         if self._clash and not is_text:
             self._check_spellings(key)
         for texts in (piece.tolist() for piece in self._spool.take_back(self._key)):
-            if is_text:
+            if is_text and self._layout.may_lack_labels:
+                yield np.array(["" if text == "?" else unescaped(text) for text in texts], TEXT)
+            elif is_text:
                 yield np.array([unescaped(text) for text in texts], TEXT)
             elif are_integers and not self._words:
                 yield self._narrowed([int(text.replace(group_mark, "")) for text in texts])
@@ -144,7 +150,9 @@ class ValueColumn:
     def _check_labels(self) -> None:
         """One word among numbers makes all labels names, numbered anew, so it must be meant."""
         if not self._texts.count:
-            raise FormatError(f"{self._gaps.first} {MEND}")
+            if any(np.isinf(_as_float(word)) for word in self._words):
+                raise FormatError(f"{self._gaps.first} {MEND}")
+            raise self._gap_error(self._gaps.first)
         first, *others = self._words
         is_lone_sign = not others and not first[0].isalpha()  # such as - for a gap
         are_strays = max(self._words.values()) == 1 and self._numbers > 2 * len(self._words)

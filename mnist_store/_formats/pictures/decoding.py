@@ -21,6 +21,7 @@ from mnist_store._storage.containers import LINK
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pbm", ".pgm", ".pnm", ".ppm"),
+    *(".jpe", ".dib", ".tga", ".jp2", ".j2k", ".j2c", ".jpx", ".pcx", ".qoi", ".ras", ".sgi"),
 )
 _WHITE_16 = 65535
 _MOST_AT_ONCE = 2048

@@ -14,6 +14,23 @@ PNG_DEPTH, _PNG_COLOUR = 24, 25
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _PLANAR_CONFIGURATION = 258, 262, 284
 _LUMA = (0.299, 0.587, 0.114)
 """ITU-R 601, as Pillow uses for 8 bits."""
+_SGI_SAMPLE_BYTES = 3
+_JPEG2000_START = b"\xff\x4f\xff\x51"
+"""The markers SOC and SIZ. After 40 bytes come the count of channels, and 3 bytes on each."""
+
+
+class UnsupportedPictureError(ValueError):
+    """A sound picture, of a kind that is not read."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason} (load such pictures yourself, and use Dataset.from_iterable())")
+
+
+def floats(picture: Any) -> Array:
+    values = np.asarray(picture, np.float32)
+    if not ((values >= 0) & (values <= 1)).all():
+        raise UnsupportedPictureError("its floats go beyond 0 to 1, and so have no fixed range")
+    return values
 
 
 def white_of(picture: Any, data: bytes) -> int:
@@ -28,6 +45,24 @@ def white_of(picture: Any, data: bytes) -> int:
         if decoder == "raw" or picture.mode == "1":
             return 65535 if picture.mode == "I" else 255
         return max(255, int(arguments[-1]))
+    if picture.format == "JPEG2000":
+        return _jpeg2000_white(data)
+    if picture.format == "SGI" and data[_SGI_SAMPLE_BYTES] > 1:
+        raise UnsupportedPictureError("SGI pictures are read only with 8 bits a sample")
+    return 255
+
+
+def _jpeg2000_white(data: bytes) -> int:
+    """Pillow would shift or cut the values of other depths, and of signed samples."""
+    start = data.index(_JPEG2000_START) + 40
+    channels = int.from_bytes(data[start : start + 2])
+    depths = [code + 1 for code in data[start + 2 :][: 3 * channels : 3]]
+    if depths == [16]:
+        return 65535
+    if set(depths) != {8}:
+        raise UnsupportedPictureError(
+            "JPEG 2000 is read only with unsigned samples of 8 bits, or of 16 if it is grey"
+        )
     return 255
 
 
@@ -37,6 +72,8 @@ def decode(picture: Any, data: bytes, white: int) -> Array:
         samples = _netpbm_samples(picture, data, white)
     elif picture.format == "PNG":
         samples = _png_samples(picture, data)
+    elif picture.format == "JPEG2000":
+        samples = np.asarray(picture)
     else:
         samples = _tiff_samples(picture, data, white)
     samples = np.atleast_3d(samples).astype(np.uint16)
@@ -58,8 +95,8 @@ def resized(pixels: Array, size: tuple[int, int], white: int) -> Array:
     if pixels.ndim == 3:
         return np.dstack([resized(pixels[..., n], size, white) for n in range(3)])
     picture = Image.fromarray(pixels.astype(np.float32))
-    floats = np.asarray(picture.resize(size[::-1], Image.Resampling.LANCZOS))
-    return np.asarray(np.rint(floats).clip(0, white), np.uint16)
+    values = np.asarray(picture.resize(size[::-1], Image.Resampling.LANCZOS)).clip(0, white)
+    return np.asarray(values if pixels.dtype.kind == "f" else np.rint(values), pixels.dtype)
 
 
 def _without_transparency(samples: Array, white: int) -> Array:

@@ -14,14 +14,20 @@ from mnist_store._rows.base import Array
 if TYPE_CHECKING:
     from PIL import Image
 
-_DECODERS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
+_DECODERS = [
+    *("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "QOI", "SGI", "SUN"),
+    *("DIB", "PCX", "TGA"),  # last, as they have little or no magic number
+]
 _ORIENTATION = 274
 
 
 class Decoded(NamedTuple):
     pixels: Array
     white: int = 255
-    """The largest value that the file could hold. Above 255, the pixels are uint16."""
+    """The largest value that the file could hold. Above 255, the pixels are uint16.
+
+    It is 1 for float32.
+    """
 
 
 def decode(data: bytes, channels: int | None, size: tuple[int, int] | None) -> Decoded:
@@ -38,7 +44,7 @@ def decode(data: bytes, channels: int | None, size: tuple[int, int] | None) -> D
         else:
             pixels = np.asarray(Image.fromarray(pixels).convert("L"))
     if size is not None:
-        if white > 255:
+        if white != 255:
             pixels = high_depth.resized(pixels, size, white)
         else:
             resized = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.LANCZOS)
@@ -49,15 +55,21 @@ def decode(data: bytes, channels: int | None, size: tuple[int, int] | None) -> D
 def _any_picture(data: bytes) -> Decoded:
     from PIL import Image
 
-    picture = Image.open(io.BytesIO(data), formats=_DECODERS)
+    picture: Image.Image = Image.open(io.BytesIO(data), formats=_DECODERS)
     if picture.width * picture.height > MAX_PICTURE_PIXELS:
         raise ValueError(f"it has more than {MAX_PICTURE_PIXELS:,} pixels")
     if picture.format == "PNG":  # Pillow decodes without looking at the pixels' checksums
         Image.open(io.BytesIO(data), formats=["PNG"]).verify()
     if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":  # a JPEG with previews
         raise ValueError("it has several frames")
-    if picture.mode == "F" or (picture.mode == "I" and picture.format != "PPM"):
-        raise ValueError("its values are signed or of 32 bits, and so have no fixed range")
+    if picture.mode == "F":
+        return Decoded(high_depth.floats(picture), 1)
+    if picture.mode == "I" and picture.format != "PPM":
+        raise high_depth.UnsupportedPictureError(
+            "its values are signed or of 32 bits, and so have no fixed range"
+        )
+    if picture.format == "TGA" and picture.mode == "RGBA" and not np.asarray(picture)[..., 3].any():
+        picture = picture.convert("RGB")  # the fourth byte is only padding
     white = high_depth.white_of(picture, data)
     if white > 255:
         pixels = high_depth.decode(picture, data, white)
