@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -107,6 +107,7 @@ def _shapes_in(h5py: Any, found: Any) -> list[Shape]:
 def _matlab_texts(root: Any, dataset: Any) -> Array | None:
     """MATLAB keeps texts as UTF-16 code units: in a padded matrix, or one to each cell."""
     kind = _matlab_class(dataset)
+    rows: Iterable[Array]
     if kind == "char":
         rows = [] if dataset.attrs.get("MATLAB_empty") else np.atleast_2d(dataset[()].T)
     elif kind == "cell":

@@ -123,7 +123,7 @@ def _check_first_row(pixels: Array, layout: Layout, spool: Spool) -> None:
     """A header of numbers, such as wavelengths, would pass for an image."""
     if layout.has_header or pixels.shape[1] < columns.WIDE or len(pixels) < _LEAST_ROWS:
         return
-    rises = (pixels[:, 1:] > pixels[:, :-1]).all(axis=1)
+    rises = np.asarray((pixels[:, 1:] > pixels[:, :-1]).all(axis=1))
     is_outside = (pixels[0] < pixels[1:].min()) | (pixels[0] > pixels[1:].max())
     if (rises[0] and not rises[1:].any()) or is_outside.mean() > 0.5:
         unlike = (
