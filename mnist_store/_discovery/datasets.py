@@ -85,19 +85,21 @@ def _is_variant(group: list[File], dataset: list[File]) -> bool:
 
 
 def _by_format(files: list[File]) -> Iterable[list[File]]:
-    """The format only breaks ties: a later one may still add a split that the earlier lacks."""
-    while files:
+    """A group for each format. A later format may still lend a split that an earlier lacks."""
+    lent: set[File] = set()
+    while not lent.issuperset(files):
         stem, format = files[0].name.stem, files[0].format
-        same = [file for file in files if file.format is format or file.name.stem > stem]
-        taken = {file.name.split for file in same if file.name.stem == stem}
-        for file in files:
-            is_missing = None not in taken and file.name.split not in (None, *taken)
-            if is_missing and file not in same and not file.problem:
-                alike = (f for f in files if f.format is file.format and f not in same)
-                same += [f for f in alike if f.name.split == file.name.split]
-                taken.add(file.name.split)
-        yield same
-        files = [file for file in files if file not in same]
+        own = [file for file in files if file.format is format or file.name.stem > stem]
+        files = [file for file in files if file not in own]
+        splits = {file.name.split for file in own if file.name.stem == stem}
+        borrowed: list[File] = []
+        for file in files if None not in splits else ():
+            if file.name.split not in (None, *splits) and not file.problem:
+                alike = (other for other in files if other.format is file.format)
+                borrowed += (other for other in alike if other.name.split == file.name.split)
+                splits.add(file.name.split)
+        lent.update(borrowed)
+        yield own + borrowed
 
 
 def _sides_of(
@@ -122,7 +124,8 @@ def _may_describe(side: File, images: File) -> bool:
     """A table that its name does not tie to the data may be anyone's answers, unless ids do."""
     name, place = side.name, images.name.place
     is_table = side.format is registry.GUESS or side.kind is Kind.NOTES
-    if is_table and name.is_result and not name.is_metadata:
+    own = name._replace(words=tuple(w for w in name.words if w.lower() not in images.name.stem))
+    if is_table and own.is_result and not name.is_metadata:
         return False
     is_tied = name.is_telling or name.is_metadata or not is_table
     return is_tied and name.place[: len(place)] == place

@@ -37,22 +37,23 @@ def is_excused(
     rows = array.rows
     if rows.shape in ((1,), (1, 1)) or is_blank_sheet(table) or is_log(table):
         return True
-    if array.name.role in (IMAGES, LABELS) and not names.parse(array.title).is_class_list:
-        return False
-    if rows.shape in shapes or (len(rows) == 1 and can_be_pictures(rows)):
+    if rows.shape in shapes or (len(rows) == 1 and can_be_pictures(rows) and not array.name.split):
         return True  # one picture, such as the mean
     if len(rows) in counts:
         return False
-    if rows.dtype.kind == "f" and np.prod(rows.shape[1:]) <= _MOST_CURVES and not array.name.split:
-        return True
-    lists_the_labels = names.parse(array.title).is_class_list or "mapping" in array.title
-    return (lists_the_labels and not rows.is_text) or are_weights(table)
+    if names.parse(array.title).is_class_list or array.title == "mapping":
+        return not rows.is_text  # the labels that there are, as numbers
+    is_named = array.file.name.role or array.name.split or _are_paired(table)
+    are_curves = rows.dtype.kind == "f" and np.prod(rows.shape[1:]) <= _MOST_CURVES
+    return (are_curves and not is_named) or are_weights(table)
 
 
 def are_weights(arrays: Sequence[FoundArray]) -> bool:
     """Whether they are all floats, and the largest is noise around 0, unlike any picture."""
     arrays = [array for array in arrays if array.rows.shape not in ((1,), (1, 1))]
-    if not arrays or any(a.rows.dtype.kind != "f" or a.name.role or a.name.split for a in arrays):
+    if not arrays or _are_paired(arrays):
+        return False
+    if any(a.rows.dtype.kind != "f" or a.file.name.role or a.name.split for a in arrays):
         return False
     rows = max((array.rows for array in arrays), key=lambda rows: rows.nbytes)
     count = min(len(rows), rows.rows_in(8 * _SAMPLE_VALUES))
@@ -63,6 +64,12 @@ def are_weights(arrays: Sequence[FoundArray]) -> bool:
         return bool(np.corrcoef(values[:-1], values[1:])[0, 1] < 0.3)
 
 
+def _are_paired(arrays: Sequence[FoundArray]) -> bool:
+    """Whether there are images and as many labels, by their names or their places."""
+    images = {len(array.rows) for array in arrays if array.name.role == IMAGES}
+    return any(array.name.role == LABELS and len(array.rows) in images for array in arrays)
+
+
 def is_log(table: Sequence[FoundArray]) -> bool:
     """By the header of a narrow table."""
     is_narrow = all(array.is_vector for array in table)
@@ -70,7 +77,7 @@ def is_log(table: Sequence[FoundArray]) -> bool:
 
 
 def is_blank(array: FoundArray) -> bool:
-    return array.is_vector and len(array.rows) > 2 and len(distinct(array.rows)) == 1
+    return array.is_vector and len(array.rows) > 1 and len(distinct(array.rows)) == 1
 
 
 def is_blank_sheet(table: Sequence[FoundArray]) -> bool:
@@ -90,7 +97,8 @@ def names_pictures(table: Sequence[FoundArray]) -> bool:
 def is_no_data(file: File) -> bool:
     """By its first bytes: a pickled model, or a narrow table with no labels and no pictures."""
     if file.kind is Kind.NOTES:
-        return not any(suffix.encode() in file.head.lower() for suffix in SUFFIXES)
+        has_pictures = any(suffix.encode() in file.head.lower() for suffix in SUFFIXES)
+        return not (has_pictures or file.name.role == LABELS)
     return file.format.name == "pickle" and _PICKLED_MODEL.search(file.head[:256]) is not None
 
 

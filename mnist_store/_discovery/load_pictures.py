@@ -10,7 +10,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
 from mnist_store._discovery import join, picture_sets
 from mnist_store._discovery.arrays import FoundArray
-from mnist_store._discovery.picture_sets import PictureSet, Run, is_within, pictures_at
+from mnist_store._discovery.picture_sets import PictureSet, Run, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._discovery.spec_files import SpecFiles
 from mnist_store._formats import spec as specs
@@ -42,15 +42,16 @@ def picture_sets_of(spec: Spec, source: Source, names: list[str]) -> dict[str, P
     for name in names:
         own = spec.splits[name].images
         others = [part for other in names for part in spec.splits[other].images if part not in own]
-        runs = pictures_at(folders, own).runs
-        runs = [run for run in runs if not _is_excluded(run, [*others, *spec.ignored])]
+        excluded = {*others, *spec.ignored}
+        runs = [run for run in pictures_at(folders, own).runs if not _is_excluded(run, excluded)]
         sets[name] = PictureSet(runs).without(masks | _ignored_pictures(spec, runs))
     return sets
 
 
-def _is_excluded(run: Run, addresses: list[str]) -> bool:
-    inner = (one for one in addresses if one.startswith(run.base) and f"{one}/" != run.base)
-    return is_within(run.folder.address, inner)
+def _is_excluded(run: Run, addresses: set[str]) -> bool:
+    """Whether one of them lies between the run's own address and its folder."""
+    outer = picture_sets.enclosing(run.folder.address)
+    return any(len(address) >= len(run.base) and address in addresses for address in outer)
 
 
 def _ignored_pictures(spec: Spec, runs: list[Run]) -> set[str]:

@@ -3,7 +3,7 @@
 import glob
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from itertools import groupby
 from os.path import commonprefix
@@ -179,6 +179,11 @@ def _letters_of(affix: str) -> str:
     return re.sub(r"\d+$", "", affix)
 
 
-def is_within(path: str, addresses: Iterable[str]) -> bool:
-    """Whether a path is one of these addresses, or lies in one."""
-    return any(path == one or path.startswith((f"{one}/", f"{one}:")) for one in addresses)
+def enclosing(address: str) -> list[str]:
+    """An address, and then the file and the folders that it lies in."""
+    cuts = [place for place, letter in enumerate(address) if letter in "/:"]
+    return [address, *(address[:cut] for cut in reversed(cuts))]
+
+
+def is_within(address: str, others: Collection[str]) -> bool:
+    return any(outer in others for outer in enclosing(address))

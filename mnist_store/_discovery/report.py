@@ -18,6 +18,7 @@ from mnist_store._rows.base import origins
 from mnist_store._table.table import IMAGES, LABELS, Splits
 
 _MOST_NAMED = 40
+_MOST_CALLS = 8
 USED, TWIN, IGNORED, UNRELATED = "used", "twin", "ignored", "unrelated"
 """What is unrelated is not data, or not of this dataset, so that nobody misses it."""
 
@@ -83,7 +84,9 @@ class OpenReport:
         for text, same in grouped(ignored, lambda line: line.reason.text).items():
             if not is_quiet and text not in self.faults:
                 places = _some_of([line.where for line in same])
-                self.doubts.append(Doubt(f"Passed over {places}. {text}", same[0].reason.advice))
+                calls = {str(call): call for line in same for call in line.reason.advice}
+                some_calls = tuple(calls.values())[:_MOST_CALLS]
+                self.doubts.append(Doubt(f"Passed over {places}. {text}", some_calls))
 
 
 def line_of(array: FoundArray, verdict: str, reason: Doubt) -> Line:

@@ -232,7 +232,7 @@ class _Scanner:
         if is_below and self._seen_below > MAX_DATA_FILES:
             raise FormatError(f"{spot.entry} was not searched: open it by its path.")
         if pictures:
-            self._picture_folder(spot).names += pictures
+            self._picture_folder(spot, str(spot.entry)).names += pictures
         for name, entry, is_folder in children:
             if not _may_be_data(name + "/" * is_folder):
                 continue
@@ -258,9 +258,9 @@ class _Scanner:
                 pictures.append(name)
         return pictures, sorted(others)
 
-    def _picture_folder(self, spot: _Spot) -> PictureFolder:
+    def _picture_folder(self, spot: _Spot, location: str) -> PictureFolder:
         if spot.address not in self.listing.pictures:
-            self.listing.pictures[spot.address] = PictureFolder(spot.address, str(spot.entry))
+            self.listing.pictures[spot.address] = PictureFolder(spot.address, location)
         return self.listing.pictures[spot.address]
 
     def _visit_container(self, container: _Spot) -> None:
@@ -281,7 +281,7 @@ class _Scanner:
         lower = file_name.lower()
         if lower.endswith(SUFFIXES):
             if not self._matters:
-                folder = self._picture_folder(spot)
+                folder = self._picture_folder(spot, str(entry).rpartition("/")[0])
                 folder.names.append(file_name)
                 folder.entries[file_name] = entry
             return
@@ -340,7 +340,7 @@ class _Scanner:
         sounds_like_data = own_name.role or (own_name.split and not is_text)
         if meant and name.is_telling:
             self._add(replace(file, format=meant, problem=error, kind=Kind.TABLE))
-        elif lower.endswith(_ANNOTATIONS):
+        elif lower.endswith(_ANNOTATIONS) and not is_known:
             self._note_unread(file, None)
         elif meant or is_known or sounds_like_data or lower.endswith((".zip", ".gz", ".bin")):
             self._note_unread(file, error)

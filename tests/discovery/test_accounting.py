@@ -136,7 +136,7 @@ def two_datasets(folder):
 
 
 def unnamed_columns(folder):
-    np.savetxt(folder / "a.csv", np.c_[Y, X.reshape(60, -1)[:, :700]], "%d", ",")
+    np.savetxt(folder / "a.csv", np.c_[Y, X.reshape(60, -1)[:, :675]], "%d", ",")
 
 
 def figures(folder):

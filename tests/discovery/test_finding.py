@@ -163,8 +163,9 @@ def test_options_that_cannot_apply_are_refused(folder):
 
 def test_a_saved_model_is_not_a_dataset(tmp_path, train):
     put_classic(tmp_path / "MNIST/raw", train)
-    np.savez(tmp_path / "weights.npz", W=np.zeros((784, 10)))
-    put(tmp_path / "model.pkl", pickle.dumps((np.zeros((784, 10)), np.zeros(10))))
+    noise = np.random.default_rng(0).normal
+    np.savez(tmp_path / "a.npz", hidden=noise(size=(64, 784)), out=noise(size=(10, 64)))
+    put(tmp_path / "b.pkl", pickle.dumps((noise(size=(784, 10)), noise(size=10))))
     assert_holds(mnist_store.open(tmp_path)["train"], *train)
 
 
@@ -173,7 +174,8 @@ def test_predictions_are_not_labels(tmp_path, train):
         ("x_train", "y_train", "x_test", "test_predictions"), train * 2, strict=True
     ):
         np.save(tmp_path / name, array)
-    assert mnist_store.open(tmp_path)["test"].labels is None
+    with pytest.warns(mnist_store.DataWarning, match="'test' split no labels.*test_predictions"):
+        assert mnist_store.open(tmp_path)["test"].labels is None
 
 
 @pytest.mark.parametrize(

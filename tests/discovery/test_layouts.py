@@ -223,7 +223,8 @@ def test_tables_may_name_the_splits_of_one_folder_and_misfits_are_named(tmp_path
 def test_a_table_without_a_header_labels_one_split_by_the_others_folders(tmp_path):
     pictures(tmp_path, ["train/n1/images/a.png", "train/n2/images/b.png", "val/images/v.png"])
     table(tmp_path / "val/val_annotations.txt", False, file=["v.png"], kind=["n2"], box=[3])
-    store = mnist_store.open(tmp_path, labels="val_annotations.txt:1")
+    with pytest.warns(DataWarning, match="only one of 'train' and 'validation' has the fields"):
+        store = mnist_store.open(tmp_path, labels="val_annotations.txt:1")
     assert [split.labels.tolist() for split in store.values()] == [[0, 1], [1]]
 
 
@@ -232,12 +233,13 @@ def test_a_folder_named_like_its_split_is_no_class(tmp_path):
     assert_holds(mnist_store.open(tmp_path)["test"], X[:1], None)
 
 
-def test_folders_below_the_classes_are_warned_of_and_can_be_the_classes(tmp_path):
+def test_folders_below_the_classes_are_asked_about_and_can_be_the_classes(tmp_path):
     pictures(
         tmp_path, [f"set/{top}/character{n}/1.png" for top in ("Greek", "Latin") for n in (1, 2)]
     )
-    with pytest.warns(DataWarning, match="labels='folder'"):
+    with pytest.raises(FormatError, match=r"labels='folder'.*labels='folder:1'"):
         mnist_store.open(tmp_path)
+    assert mnist_store.open(tmp_path, labels="folder:1")["train"].labels.tolist() == [0, 0, 1, 1]
     dataset = mnist_store.open(tmp_path, labels="folder")["train"]
     assert_holds(dataset, X[:4], np.uint8([0, 1, 2, 3]))
     assert dataset.classes[2] == "Latin/character1"
@@ -334,7 +336,8 @@ def test_hdf5_is_mapped_in_place_where_it_can_be(tmp_path, cache, compression):
             np.moveaxis(COLOUR, 3, 1),
             np.array(list("abcdefghij"), "S"),
         )
-    store = mnist_store.open(tmp_path / "a.h5")
+    with pytest.warns(DataWarning, match="'train' are 28x28, but those of 'test' are 28x28x3"):
+        store = mnist_store.open(tmp_path / "a.h5")
     assert_holds(pickle.loads(pickle.dumps(store["train"])), X, Y)
     assert_holds(store["test"], COLOUR, None)
     assert (store["train"].classes[2], store["train"].fields["source"][7]) == ("c", "scan 7")
@@ -353,7 +356,8 @@ def test_hdf5_never_reads_another_file(tmp_path):
     assert (dataset.labels, dict(dataset.fields)) == (None, {})
 
 
-def test_a_side_file_is_a_field_and_can_be_the_labels(folder, train):
+def test_a_side_file_is_a_field_and_can_be_the_labels(tmp_path, train):
+    folder = put_classic(tmp_path, train)
     put(folder / "train-pert-idx1-ubyte.gz", train[1] % 3)
     table(folder / "train-morpho.csv", index=range(300), area=np.arange(300) / 2, slant=1)
     dataset = mnist_store.open(folder)["train"]
@@ -399,8 +403,7 @@ def test_answer_sheets_are_never_the_test_labels(tmp_path):
     assert_holds(mnist_store.open(tmp_path)["test"], X[3:6], None)
     (tmp_path / "sample_sub.csv").rename(tmp_path / "entry.csv")
     (tmp_path / "test.csv").unlink()
-    with pytest.warns(DataWarning, match="the same label"):
-        assert_holds(mnist_store.open(tmp_path)["test"], X[3:6], None)
+    assert_holds(mnist_store.open(tmp_path)["test"], X[3:6], None)
 
 
 def test_text_files_give_labels_class_names_and_splits(tmp_path):

@@ -46,7 +46,7 @@ def netpbm(magic, samples, white):
 
 def images(folder, *files, **options):
     for number, content in enumerate(files):
-        put(folder / f"a/{number}.png", content)
+        put(folder / f"images/{number}.png", content)
     return mnist_store.open(folder, **options)["train"].images[:]
 
 

@@ -43,7 +43,7 @@ def test_splits_share_their_labels_and_numbered_folders_keep_theirs(tmp_path):
 
 
 def test_one_colour_picture_makes_all_colour(tmp_path):
-    save(tmp_path, ["a/1.png", "a/2.png"], [GREY[0], COLOUR[0]])
+    save(tmp_path, ["images/1.png", "images/2.png"], [GREY[0], COLOUR[0]])
     expected = np.stack([np.dstack([GREY[0]] * 3), COLOUR[0]])
     assert_same(mnist_store.open(tmp_path)["train"].images, expected)
     grey = mnist_store.open(tmp_path, channels=1)["train"][1][0]
@@ -55,8 +55,8 @@ def test_one_colour_picture_makes_all_colour(tmp_path):
 def test_exif_rotation_is_respected(tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    save(tmp_path, [f"a/1.{suffix}"], COLOUR, exif=exif)
-    stored = io.BytesIO((tmp_path / f"a/1.{suffix}").read_bytes())
+    save(tmp_path, [f"images/1.{suffix}"], COLOUR, exif=exif)
+    stored = io.BytesIO((tmp_path / f"images/1.{suffix}").read_bytes())
     upright = np.asarray(ImageOps.exif_transpose(Image.open(stored)))
     assert upright.shape[0] == (6 if orientation > 4 else 4)
     assert_same(mnist_store.open(tmp_path)["train"][0][0], upright)
@@ -65,15 +65,15 @@ def test_exif_rotation_is_respected(tmp_path, orientation, suffix):
 def test_odd_exif_does_not_block_a_picture(tmp_path):
     turned, resolution_as_text = (274, 3, 1, 6), (282, 2, 3, b"72")
     tags = struct.pack("<IH HHII HHI4s I", 8, 2, *turned, *resolution_as_text, 0)
-    save(tmp_path, ["a/1.png"], exif=b"Exif\0\0II*\0" + tags)
-    save(tmp_path, ["a/2.png"], [GREY[1].T], exif=b"Exif\0\0no tags here")
+    save(tmp_path, ["images/1.png"], exif=b"Exif\0\0II*\0" + tags)
+    save(tmp_path, ["images/2.png"], [GREY[1].T], exif=b"Exif\0\0no tags here")
     expected = np.stack([np.rot90(GREY[0], -1), GREY[1].T])
     assert_same(mnist_store.open(tmp_path)["train"].images, expected)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "tif", "pgm", "webp"])
 def test_a_cut_picture_is_refused_though_pillow_is_told_to_fill_it(tmp_path, monkeypatch, suffix):
-    path = save(tmp_path, [f"a/1.{suffix}"], digits(1, (64, 64))[0]) / f"a/1.{suffix}"
+    path = save(tmp_path, [f"images/1.{suffix}"], digits(1, (64, 64))[0]) / f"images/1.{suffix}"
     put(path, path.read_bytes()[:-500])
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     with pytest.raises(FormatError, match=rf"1\.{suffix} cannot be read"):
@@ -89,26 +89,26 @@ def test_other_threads_keep_pillows_switch_while_we_decode(monkeypatch):
 
 
 def test_transparent_pixels_are_white(tmp_path):
-    save(tmp_path, ["a/1.png"], [np.zeros((4, 6, 2), np.uint8)])
+    save(tmp_path, ["images/1.png"], [np.zeros((4, 6, 2), np.uint8)])
     assert_same(mnist_store.open(tmp_path)["train"].images, np.full((1, 4, 6), 255, np.uint8))
 
 
 def test_folders_named_for_roles_are_classes_only_if_confirmed(tmp_path):
-    save(tmp_path, ["images/1.png", "masks/1.png"])
+    save(tmp_path, ["images/1.png", "others/1.png"])
     with pytest.raises(FormatError, match=r"'images' does not sound like one.*labels='folder'"):
         mnist_store.open(tmp_path)
     assert_holds(mnist_store.open(tmp_path, labels="folder")["train"], GREY[:2], np.uint8([0, 1]))
 
 
 def test_another_size_is_named_unless_all_are_resized(tmp_path):
-    save(tmp_path, ["a/1.png", "a/odd.png"], [GREY[0], np.full((9, 9), 80, np.uint8)])
+    save(tmp_path, ["images/1.png", "images/odd.png"], [GREY[0], np.full((9, 9), 80, np.uint8)])
     with pytest.raises(FormatError, match=r"odd.png is 9x9, but .*1.png is 4x6.*size="):
         mnist_store.open(tmp_path)
     assert_same(mnist_store.open(tmp_path, size=(2, 3))["train"][1][0], np.full((2, 3), 80, "u1"))
 
 
 def test_added_and_unreadable_pictures_are_noticed(tmp_path):
-    assert len(mnist_store.open(save(tmp_path, ["a/1.png"]))["train"]) == 1
+    assert len(mnist_store.open(save(tmp_path, ["images/1.png"]))["train"]) == 1
     assert len(mnist_store.open(save(tmp_path, ["b/1.png"]))["train"]) == 2
     put(tmp_path / "b/broken.jpg", b"not a picture")
     with pytest.raises(FormatError, match=r"broken\.jpg cannot be read"):
@@ -133,7 +133,7 @@ def test_a_dummy_class_is_no_label_and_a_variant_is_its_own_split(tmp_path):
 
 
 def test_splits_below_classes_are_refused(tmp_path):
-    with pytest.raises(FormatError, match="split folder below its class"):
+    with pytest.raises(FormatError, match="split folders below each of 'cat', 'dog'"):
         mnist_store.open(save(tmp_path, ["cat/train/a.png", "dog/test/a.png"]))
 
 
@@ -145,9 +145,9 @@ def test_stray_arrays_do_not_hide_class_folders(tmp_path):
 
 
 def test_white_ink_goes_on_black_and_frames_are_not_dropped(tmp_path):
-    save(tmp_path, ["a/1.png"], [np.dstack([np.full((4, 6), 255, np.uint8), GREY[0]])])
+    save(tmp_path, ["images/1.png"], [np.dstack([np.full((4, 6), 255, np.uint8), GREY[0]])])
     assert_same(mnist_store.open(tmp_path)["train"].images, GREY[:1])
-    save(tmp_path, ["a/2.tif"], save_all=True, append_images=[Image.fromarray(GREY[1])])
+    save(tmp_path, ["images/2.tif"], save_all=True, append_images=[Image.fromarray(GREY[1])])
     with pytest.raises(FormatError, match="several frames"):
         mnist_store.open(tmp_path)
 

@@ -1,5 +1,6 @@
 """Check 2: splits have one shape and the same columns, and each class is like the others."""
 
+import glob
 from collections.abc import Iterator
 
 from mnist_store._base.advice import Doubt, advice, doubt
@@ -44,7 +45,7 @@ def _unlike_splits(loaded: Loaded, source: str, options: Asked) -> Iterator[Doub
                 )
             continue
         odd = sorted(table.fields.keys() ^ tables[first].fields.keys())
-        if odd and (first in labelled or not labelled):
+        if odd and options.labels is not False and (first in labelled or not labelled):
             yield doubt(
                 f"In {source}, only one of {first!r} and {name!r} has the fields {listed(odd)}. "
                 f"{_SAVE}"
@@ -75,11 +76,16 @@ def _unlike_classes(spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
                 advice("If not", labels=False),
             )
     if len(classes) == 1:
-        yield doubt(f"{loaded.pictures.source} has only one class, {min(classes)!r}.", _CONFIRM)
-    yield from _words_among_numbers(sorted(classes), loaded.pictures.source)
+        yield doubt(
+            f"{loaded.pictures.source} has only one class, {min(classes)!r}.",
+            _CONFIRM,
+            advice("If it is no class", labels=False),
+        )
+    yield from _words_among_numbers(sorted(classes), loaded)
 
 
-def _words_among_numbers(classes: list[str], source: str) -> Iterator[Doubt]:
+def _words_among_numbers(classes: list[str], loaded: Loaded) -> Iterator[Doubt]:
+    source, sets = loaded.pictures.source, loaded.pictures.sets
     numbers, _ = number_classes(classes)
     words = [name for name in classes if not name.isdecimal()]
     moved = [name for name in classes if name.isdecimal() and int(name) != numbers[name]]
@@ -89,4 +95,9 @@ def _words_among_numbers(classes: list[str], source: str) -> Iterator[Doubt]:
     if moved:
         last = moved[-1]
         text += f" So all count in sorted order, and {last!r} gets the label {numbers[last]}."
-    yield doubt(text, _CONFIRM)
+    calls = [_CONFIRM]
+    if not any(word[0].isdecimal() for word in words):
+        globs = {name: f"{glob.escape(found.runs[0].base)}[0-9]*" for name, found in sets.items()}
+        numbered = globs["train"] if list(globs) == ["train"] else globs
+        calls.append(advice("For the numbered folders alone", images=numbered))
+    yield doubt(text, *calls)

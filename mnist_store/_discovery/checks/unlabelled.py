@@ -16,7 +16,7 @@ from mnist_store._discovery.source import Source, neighbours
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import Kind
 from mnist_store._formats.spec import Spec
-from mnist_store._table.table import IMAGES, LABELS
+from mnist_store._table.table import IMAGES
 
 _NO_LABELS = advice("If there are none", labels=False)
 _SAMPLED_NAMES = 2000
@@ -41,18 +41,17 @@ def check(guess: Guess, loaded: Loaded, source: Source) -> Iterator[Doubt]:
         fields = _fields_like_labels(name, spec, loaded)
         count = len(loaded.tables[name])
         beside = [array for array in unused if by_position(array, count)]
+        usable = [*fields, *beside]
         if name in loaded.pictures.paths:
             yield from _in_file_names(name, spec, loaded)
-            calls = [_call(array, name, spec) for array in fields]
-        else:
-            calls = [_call(array, name, spec) for array in (*fields, *beside)]
+            usable = fields  # other tables have nothing that ties them to the pictures
+        calls = [_call(array, name, spec) for array in usable if not columns.are_captions(array)]
+        if _are_like_the_images(fields, name, loaded):
+            calls = [advice("If each is one class", format="class-files")]
         if fields or beside:
             found = listed(array.address for array in (*fields, *beside))
             text = f"{source.path} gives the {name!r} split no labels, but it has {found}."
             yield doubt(text, *calls[:4], _NO_LABELS)
-    for file in dict.fromkeys(file for split in spec.splits.values() for file in split.joins):
-        if not guess.has_labels and loaded.files.locate(file, "join")[0].name.role == LABELS:
-            yield doubt(f"{file} names the images, but gives no labels.", _NO_LABELS)
 
 
 def _fields_like_labels(name: str, spec: Spec, loaded: Loaded) -> list[FoundArray]:
@@ -69,6 +68,13 @@ def _fields_like_labels(name: str, spec: Spec, loaded: Loaded) -> list[FoundArra
         if columns.may_be_labels(array)
         and not (array.contents.is_as_written and images and array.file is images.file)
     ]
+
+
+def _are_like_the_images(fields: list[FoundArray], name: str, loaded: Loaded) -> bool:
+    images = loaded.columns[name].get(IMAGES)
+    if images is None or not fields or len(fields) < len(loaded.tables[name].fields):
+        return False
+    return len({(a.rows.shape[1:], a.rows.dtype) for a in (images.array, *fields)}) == 1
 
 
 def _unused_vectors(guess: Guess, loaded: Loaded, source: Source) -> list[FoundArray]:

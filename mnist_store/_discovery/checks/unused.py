@@ -13,7 +13,7 @@ from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.failures import as_reason
 from mnist_store._discovery.layouts.reading import Guess, Reading
 from mnist_store._discovery.load import Loaded
-from mnist_store._discovery.picture_sets import is_within
+from mnist_store._discovery.picture_sets import enclosing, is_within
 from mnist_store._discovery.report import (
     IGNORED,
     TWIN,
@@ -54,7 +54,7 @@ class UnusedCheck:
         self._readings = others
         self._counts = {len(table) for table in loaded.tables.values()}
         self._shapes = {table.image_shape for table in loaded.tables.values()}
-        self._quiet = [] if guess.is_guessed else list(guess.spec.ignored)
+        self._quiet = set() if guess.is_guessed else set(guess.spec.ignored)
         self._used_files = loaded.files.files
         self._files_read = 0
 
@@ -65,7 +65,7 @@ class UnusedCheck:
         """
         reader, listing = self._guess.reader, self._source.listing
         files = list(dict.fromkeys([*own_files, *self._used_files]))
-        near = files if self._source.file else list(dict.fromkeys([*files, *listing.files]))
+        near = files if self._guess.is_guessed else list(dict.fromkeys([*files, *listing.files]))
         spares = {spare: used for spare, used in twins.spares(near) if used in self._used_files}
         for spare, used in spares.items():
             if spare not in self._used_files:
@@ -92,11 +92,15 @@ class UnusedCheck:
         self._report.pass_over(is_listed.get(True, []), is_quiet=True)
         self._report.pass_over(is_listed.get(False, []), is_quiet=is_by_choice)
         ignored = self._guess.spec.ignored
-        known = list(ignored)
+        known = set(ignored)
+        unused = {f.address for f in self._source.listing.files if f not in self._used_files}
         for line in lines:
-            is_left_out = line.verdict == IGNORED or line.address in self._guess.redundant
-            if is_left_out and not is_within(line.address, known):
-                ignored.append(line.address)
+            if line.verdict == IGNORED or line.address in self._guess.redundant:
+                file = line.address.partition(":")[0]
+                address = file if file in unused else line.address
+                if not is_within(address, known):
+                    ignored.append(address)
+                    known.add(address)
 
     def _enter_spare(self, spare: File, used: File) -> None:
         report = self._report
@@ -141,7 +145,7 @@ class UnusedCheck:
         is_explained = not self._guess.reasons.keys().isdisjoint(
             (array.address, array.file.address)
         )
-        if array.file.kind is Kind.NOTES and not excuses.names_pictures(table):
+        if excuses.is_no_data(array.file) and not excuses.names_pictures(table):
             return len(array.rows) not in self._counts or not is_explained or excuses.is_log(table)
         return excuses.is_excused(array, table, self._counts, self._shapes)
 
@@ -174,7 +178,7 @@ class UnusedCheck:
         if not self._guess.is_guessed:
             return file_line(file, IGNORED, _NOT_IN_SPEC)
         readings = [one for one in self._readings if file in one.files and not one.picture_count]
-        if readings and readings[0].has_image_files:
+        if readings and readings[0].is_of_arrays:
             return file_line(file, IGNORED, self._why_not(readings[0], file))
         return file_line(file, IGNORED, doubt("It belongs to no images here."))
 
@@ -196,7 +200,9 @@ class UnusedCheck:
         refusal = reading.refusal
         if refusal is not None and not isinstance(refusal, ChoiceError):
             return as_reason(file, refusal)
-        calls = layouts.calls_for(reading, self._readings, "For it")
+        if reading.guess is not None and not reading.guess.has_picture_rows:
+            return doubt("Its rows are no pictures.")
+        calls = layouts.calls_for(reading, self._readings)
         return doubt("That is another dataset.", *calls, *layouts.as_class_files(self._readings))
 
     def _picture_lines(self) -> Iterator[Line]:
@@ -227,7 +233,7 @@ class UnusedCheck:
 
     def _folder_line(self, folder: PictureFolder) -> Line:
         reasons = self._guess.reasons
-        why = next((reasons[one] for one in reasons if is_within(folder.address, [one])), None)
+        why = next((reasons[one] for one in enclosing(folder.address) if one in reasons), None)
         if why is None and not self._guess.is_guessed:
             why = _NOT_IN_SPEC
         elif why is None:

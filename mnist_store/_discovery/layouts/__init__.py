@@ -11,6 +11,7 @@ from mnist_store._base.advice import Advice, ChoiceError, advice
 from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery.belonging import least, narrowed
+from mnist_store._discovery.excuses import FEW_PICTURES
 from mnist_store._discovery.layouts.reading import Reading
 from mnist_store._discovery.source import Source
 from mnist_store._formats import names, registry
@@ -25,36 +26,43 @@ class Layout(NamedTuple):
     fits: Callable[[Reading], bool]
 
 
-def _are_named_arrays(reading: Reading) -> bool:
-    if reading.picture_count or not reading.has_image_files:
+def _are_labelled_arrays(reading: Reading) -> bool:
+    if not reading.is_of_arrays:
         return False
     if reading.guess is None:  # it is refused, or too large to be parsed on trial
         return reading.name.is_telling or reading.refusal is None
-    is_named = reading.name.is_telling or reading.guess.has_named_images
-    return reading.guess.has_picture_rows and (is_named or reading.guess.has_labels)
+    return reading.guess.has_picture_rows and reading.guess.has_labels
 
 
-def _are_sorted_pictures(reading: Reading) -> bool:
-    if not reading.picture_count:
+def _are_labelled_pictures(reading: Reading) -> bool:
+    if reading.guess is None:
+        return reading.picture_count >= _MANY_PICTURES
+    return reading.picture_count > 0 and reading.guess.has_labels
+
+
+def _are_named_arrays(reading: Reading) -> bool:
+    return _is_an_array_of_pictures(reading) and bool(
+        reading.guess and reading.guess.has_named_images
+    )
+
+
+def _is_an_array_of_pictures(reading: Reading) -> bool:
+    if not reading.is_of_arrays or reading.guess is None:
         return False
-    has_labels = reading.guess is not None and reading.guess.has_labels
-    return has_labels or reading.picture_count >= _MANY_PICTURES
-
-
-def _is_unnamed_array(reading: Reading) -> bool:
-    if reading.picture_count or reading.guess is None:
-        return False
-    return reading.guess.has_picture_rows and not reading.guess.is_model
+    return reading.guess.has_picture_rows and not reading.is_model
 
 
 LAYOUTS = (
-    Layout("named arrays", _are_named_arrays),
-    Layout("folders of pictures", _are_sorted_pictures),
-    Layout("an array with no name", _is_unnamed_array),
-    Layout("a few pictures", lambda reading: reading.picture_count > 2),
-    Layout("other rows", lambda r: not r.picture_count and r.has_image_files and not r.is_model),
+    Layout("arrays with labels", _are_labelled_arrays),
+    Layout("pictures with labels", _are_labelled_pictures),
+    Layout("arrays that are named as images or as a split", _are_named_arrays),
+    Layout("many pictures", lambda reading: reading.picture_count >= _MANY_PICTURES),
+    Layout("any array of pictures", _is_an_array_of_pictures),
+    Layout("a few pictures", lambda reading: reading.picture_count > FEW_PICTURES),
+    Layout("any rows of numbers", lambda reading: reading.is_of_arrays and not reading.is_model),
     Layout("whatever is left", lambda reading: True),
 )
+_SURE_LAYOUTS = LAYOUTS[:4]
 
 
 def choose(readings: list[Reading], source: Source, options: Asked) -> Reading:
@@ -63,26 +71,28 @@ def choose(readings: list[Reading], source: Source, options: Asked) -> Reading:
     if len(found) > 1:
         fitting = ([*filter(layout.fits, found)] for layout in LAYOUTS)
         found = next(filter(None, fitting))
+        found = narrowed(found, lambda reading: reading.owns_given_labels)
         found = least(found, lambda reading: len(reading.name.place))
-        found = narrowed(found, lambda one: one.guess is None or one.guess.has_labels)
         found = least(found, lambda reading: registry.ALL.index(reading.format))
     if len(found) > 1:
+        if not any(calls_for(reading, readings) for reading in found):
+            found[0].taken()  # none of them opens, and so the first one's refusal says more
         titles = listed(sorted(reading.title for reading in found), 30)
         raise ChoiceError(
             f"{source.path} holds several datasets: {titles}.",
             *(call for reading in found[:8] for call in calls_for(reading, readings)),
             *as_class_files(readings),
         )
-    if not (options.picks_a_dataset or any(layout.fits(found[0]) for layout in LAYOUTS[:2])):
+    if not (options.picks_a_dataset or any(layout.fits(found[0]) for layout in _SURE_LAYOUTS)):
         _check_no_split_is_unread(source)
     return found[0]
 
 
-def calls_for(reading: Reading, readings: list[Reading], when: str = "") -> list[Advice]:
+def calls_for(reading: Reading, readings: list[Reading]) -> list[Advice]:
     """The options that pick a reading, if it has a spec or is too large to tell."""
     if reading.refusal is not None and not isinstance(reading.refusal, ChoiceError):
         return []
-    when = when or f"For {reading.title!r}"
+    when = f"For {reading.title!r}"
     options: dict[str, object] = {"format": reading.format.name}
     if not reading.picture_count:
         rivals = _called(reading.title, readings)

@@ -7,6 +7,7 @@ from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.text import listed
 from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.picture_sets import PictureSet
+from mnist_store._disk.paths import is_plain_name
 from mnist_store._formats import names
 from mnist_store._formats import spec as specs
 from mnist_store._formats.pictures.folders import is_numbered
@@ -21,7 +22,7 @@ def class_addresses(sets: Mapping[str, PictureSet]) -> dict[str, str]:
     addresses = {}
     for split, folders in tops.items():
         is_lone = len(folders) == 1 and not (folders <= shared or is_numbered(min(folders)))
-        if folders and not is_lone and not _are_parts(folders):
+        if folders and not is_lone and not are_parts(folders):
             is_nested = any(len(run.inner_folders()) > 1 for run in sets[split].runs)
             addresses[split] = specs.TOP_FOLDER if is_nested else specs.FOLDER
     return addresses
@@ -35,7 +36,7 @@ def only_holds_pictures(folder: str) -> bool:
     return _NO_CLASS.fullmatch(names.squashed([folder])) is not None
 
 
-def _are_parts(folders: set[str]) -> bool:
+def are_parts(folders: set[str]) -> bool:
     parsed = [names.parse(folder) for folder in folders]
     return all(name.part is not None for name in parsed) and len({n.words for n in parsed}) == 1
 
@@ -53,13 +54,16 @@ def check_are_classes(found: PictureSet, source: str) -> None:
             advice("If they are classes", labels=specs.FOLDER),
             *each,
         )
+    splits = {top: base + top for top in tops if is_plain_name(top)}
+    as_splits = [advice("If the top ones are splits", images=splits)] if len(tops) < 5 else []
     for top, own in tops.items():
-        inner = sorted({"/".join(run.inner_folders()[:2]) for run in own})
+        inner = sorted({"/".join(run.inner_folders()) for run in own})
         if len(inner) > 1 and top not in inner:
             raise ChoiceError(
                 f"The folders of {source} hold folders of their own, such as {listed(inner[:2])}, "
                 "so it is unclear which are the classes.",
                 advice("If the inner ones are", labels=specs.FOLDER),
                 advice("If the top ones are", labels=specs.TOP_FOLDER),
+                *as_splits,
                 *each,
             )

@@ -49,7 +49,7 @@ def splits_in_column(columns: list[Column]) -> tuple[Column, dict[str, RowFilter
             continue
         first = array.rows.span(0, min(1, len(array.rows))).tolist()
         if array.name.role != SPLIT and not (
-            array.title.startswith("column") and names.as_splits(first)
+            array.key.startswith("column") and names.as_splits(first)
         ):
             continue
         values = list(dict.fromkeys(column.values().tolist()))
@@ -72,15 +72,17 @@ def may_be_labels(array: FoundArray) -> bool:
 
 
 def holds_classes(array: FoundArray) -> bool:
-    """Whole numbers or texts, unlike measures, and texts that recur, unlike captions."""
-    rows = array.rows
-    if rows.dtype.kind == "f" or not array.is_vector:
-        return False
-    if not rows.is_text:
-        return True
+    """Whole numbers or texts that recur, unlike measures and captions."""
     # One odd cell makes numbers text, which as labels would be numbered anew.
-    has_odd_cells = array.key in array.contents.doubts
-    return not has_odd_cells and (len(rows) < 3 or len(distinct(rows)) < len(rows))
+    has_odd_cells = array.rows.is_text and array.key in array.contents.doubts
+    is_discrete = array.is_vector and array.rows.dtype.kind != "f"
+    return is_discrete and not (has_odd_cells or are_captions(array))
+
+
+def are_captions(array: FoundArray) -> bool:
+    """Texts of which no two are alike."""
+    rows = array.rows
+    return rows.is_text and len(rows) > 2 and len(distinct(rows)) == len(rows)
 
 
 def is_prediction(array: FoundArray) -> bool:

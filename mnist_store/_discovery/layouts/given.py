@@ -6,6 +6,8 @@ from mnist_store._base.advice import ChoiceError
 from mnist_store._base.text import nearest
 from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import FoundArray
+from mnist_store._discovery.belonging import narrowed
+from mnist_store._discovery.layouts.columns import are_captions
 from mnist_store._formats import names
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import FIELD, Asked
@@ -55,6 +57,7 @@ def _named(arrays: list[FoundArray], wanted: str, role: str, is_exact: bool) -> 
             fitting = [array for array in arrays if len(array.rows.shape) > 1]
         else:
             fitting = [array for array in arrays if not array.is_id]
+            fitting = narrowed(fitting, lambda array: not are_captions(array))
         with_role = [array for array in fitting if array.name.role == role]
         return with_role or (fitting if len(fitting) == 1 else [])
     exact = [array for array in arrays if wanted in (array.key, array.array)]

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from mnist_store._base.advice import advice, doubt
+from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import Column, FoundArray
 from mnist_store._discovery.belonging import SIZE_WORDS, least, narrowed
 from mnist_store._discovery.layouts import columns
@@ -35,7 +36,7 @@ def pick_labels(split: ArraySplit, ranks: Counter[int], guess: Guess) -> Column 
         for column in split.columns
         if column.array.name.role == LABELS
         and not columns.is_blank_sheet(column, guess)
-        and not _is_for_another_size(column.array, images, guess)
+        and not _is_for_other_images(column.array, images, guess)
     }
     due = [array for array in split.wrong_length if _is_due(array, images)]
     closest = _closest([*named, *due], images)
@@ -84,12 +85,14 @@ def _own_words(first: FoundArray, second: FoundArray) -> set[str]:
     return {word for word in ours - theirs if not re.fullmatch(r"\d+(x\d+)+", word)}
 
 
-def _is_for_another_size(labels: FoundArray, images: FoundArray, guess: Guess) -> bool:
+def _is_for_other_images(labels: FoundArray, images: FoundArray, guess: Guess) -> bool:
     differing = _own_words(labels, images), _own_words(images, labels)
-    if labels.is_given or any(words.isdisjoint(SIZE_WORDS) for words in differing):
+    if labels.is_given or not all(differing):
         return False
-    guess.explain(labels, doubt(f"It is named for a set of another size than {images.file}."))
-    return True
+    if not any(words.isdisjoint(SIZE_WORDS) for words in differing):
+        guess.explain(labels, doubt(f"It is named for a set of another size than {images.file}."))
+        return True
+    return excuses.names_pictures(guess.reader.arrays[labels.file])
 
 
 def _check_names_are_related(labels: FoundArray, images: FoundArray, guess: Guess) -> None:

@@ -48,7 +48,8 @@ def _check_none_is_missing(files: list[File], guess: Guess, is_needed: bool) -> 
         found = listed(file.entry.name for file in files)
         raise FormatError(f"{found} repeat a number. Open a folder with one set.")
     # Five of five parts may count from 0 or from 1. Hugging Face's count from 0.
-    start = min(numbers[0], 1 if first.name.parts in (None, numbers[-1]) else 0)
+    counts_from_1 = first.name.parts in (None, numbers[-1]) or "-of-" not in first.entry.name
+    start = min(numbers[0], int(counts_from_1))
     stop = start + first.name.parts if first.name.parts else numbers[-1] + 1
     missing = sorted(set(range(start, min(stop, _MOST_PARTS))) - set(numbers))
     if not missing or not (first.name.parts or files[1:]):

@@ -60,17 +60,19 @@ def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -
     description = next((one for one in stored if isinstance(one, Description)), None)
     found = _find_splits(source, folders, description, result)
     sets = picture_sets_of(spec, source, list(spec.splits))
-    by_folder = class_folders.class_addresses(sets)
-    if description or options.labels == specs.FOLDER:
-        with_folders = (name for name in sets if sets[name].distinct_titles(specs.FOLDER))
-        lone = [name for name in with_folders if description or not _has_filler(sets[name])]
-        by_folder = dict.fromkeys([*by_folder, *lone], specs.FOLDER)
     column_labels = _only_columns(options.labels, folders)
     key = _only_columns(options.images, folders)
     arrays = picture_tables.read_tables(files, result, column_labels, key)
     paths = {name: sets[name].paths() for name in sets} if arrays else {}
     pool = next((split.name for split in found if not split.is_named), None)
     tables, faults = picture_tables.join_tables(arrays, paths, pool, result)
+    by_folder = class_folders.class_addresses(sets)
+    # A sole folder is a class too, unless there are others, or a table could hold the labels.
+    has_table = bool(tables) or any(len(a.rows) in map(len, paths.values()) for a in arrays)
+    if description or options.labels == specs.FOLDER or not (by_folder or has_table):
+        with_folders = (name for name in sets if sets[name].distinct_titles(specs.FOLDER))
+        lone = [name for name in with_folders if description or not _has_filler(sets[name])]
+        by_folder = dict.fromkeys([*by_folder, *lone], specs.FOLDER)
     splits = [split for name in sets for split in _with_tables(name, name == pool, tables, result)]
     spec.splits = {}
     for split in splits:
@@ -80,6 +82,7 @@ def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -
                 "Open one of the folders by its path."
             )
         _label(split, sets[split.folder], by_folder.get(split.folder), source, result)
+    _drop_needless_joins(tables, result)
     _check_failures(faults, result)
     _name_classes(splits, sets, arrays, description, result)
     return result
@@ -102,7 +105,9 @@ def _only_columns(option: Any, folders: Folders) -> Any:
 
 def _has_filler(found: PictureSet) -> bool:
     titles = found.distinct_titles(specs.TOP_FOLDER)
-    return len(titles) == 1 and class_folders.only_holds_pictures(titles.pop())
+    return class_folders.are_parts(titles) or (
+        len(titles) == 1 and class_folders.only_holds_pictures(titles.pop())
+    )
 
 
 def _find_splits(
@@ -215,6 +220,8 @@ def _label(
     given = addresses.given_for(option, split.name)
     column = None if option is False else _label_column(split, guess)
     is_given_column = column is not None and column.array.is_given
+    if column and not (is_given_column or column.is_whole) and _MASK_FIELD in spec.fields:
+        column = None  # the masks label every picture, and this table does not
     if option is False:
         pass
     elif given is not None and specs.is_of_pictures(str(given)):
@@ -292,6 +299,23 @@ def _sole_column(split: _PictureSplit) -> Column | None:
         and not (split.spec.only and split.spec.only.column == column.array.addresses)
     ]
     return plain[0] if len(plain) == 1 and columns.holds_classes(plain[0].array) else None
+
+
+def _drop_needless_joins(tables: list[JoinedTable], guess: Guess) -> None:
+    """Those of tables that give no split a column, nor choose its rows."""
+    splits = guess.spec.splits.values()
+    needed = {address for split in splits for key, address in split.addresses() if key != "join"}
+    for table in tables:
+        if needed.isdisjoint(array.address for array in (table.key, *table.arrays)):
+            for split in splits:
+                split.joins = {f: j for f, j in split.joins.items() if j.key != table.key.address}
+            matched = {row for rows in table.places.values() for row in rows.tolist()} - {-1}
+            if len(matched) < len(table.key.rows):
+                guess.explain(table.key, doubt("It names pictures that are not there."))
+            elif table.key.file.name.role == LABELS and not guess.has_labels:
+                guess.explain(table.key, doubt("It names the images, but gives no labels."))
+            else:
+                guess.set_aside(table.key)
 
 
 def _check_failures(faults: list[Exception], guess: Guess) -> None:

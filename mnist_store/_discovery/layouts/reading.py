@@ -54,8 +54,11 @@ class Reading:
     files: list[File]
     reader: Reader
     make: Callable[[], Guess]
-    has_image_files: bool = True
+    is_of_arrays: bool = True
+    """Whether it has array files that may hold images."""
     picture_count: int = 0
+    owns_given_labels: bool = False
+    """Whether `labels=` names one of its own files."""
     described: list[str] = field(default_factory=list)
     """For a saved spec: the addresses of its images."""
 

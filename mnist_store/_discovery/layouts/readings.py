@@ -25,9 +25,7 @@ def readings_of(source: Source, options: Asked) -> list[Reading]:
     described = {file for reading in readings for file in reading.files}
     files = [file for file in listing.files if file not in described]
     groups = datasets.groups_of(files)
-    readings += (
-        _of_arrays(_with_labels(group, source, options), source, options) for group in groups
-    )
+    readings += (_of_arrays(group, source, options) for group in groups)
     folders = {
         address: folder
         for address, folder in listing.pictures.items()
@@ -39,9 +37,7 @@ def readings_of(source: Source, options: Asked) -> list[Reading]:
         reader, count = Reader(options), sum(len(folder.names) for folder in folders.values())
         make = partial(picture_files.guess, source, folders, tables, reader)
         title = posixpath.basename(source.entry.name)
-        readings.append(
-            Reading(title, Name(), pictures.FORMAT, tables, reader, make, picture_count=count)
-        )
+        readings.append(Reading(title, Name(), pictures.FORMAT, tables, reader, make, False, count))
     return readings
 
 
@@ -64,23 +60,28 @@ def named_reading(source: Source, options: Asked, readings: list[Reading]) -> Re
             f"{source.path} holds no pictures, so the labels cannot come from theirs."
         )
     group = datasets.around(named or [*filter(None, [source.file])], source.listing.files)
-    reading = _of_arrays(_with_labels(group, source, options), source, options)
+    reading = _of_arrays(group, source, options)
     if source.file and not options.images and _describes_nothing(source.file, group, reading):
         alone = FileGroup((source.file,), is_named=True)
-        return _of_arrays(_with_labels(alone, source, options), source, options)
+        return _of_arrays(alone, source, options)
     return reading
 
 
-def _with_labels(group: FileGroup, source: Source, options: Asked) -> FileGroup:
-    named = [f for f in named_files(source, options.labels, options) if f not in group.files]
-    return replace(group, side_files=(*group.side_files, *named))
-
-
 def _of_arrays(group: FileGroup, source: Source, options: Asked) -> Reading:
+    given = named_files(source, options.labels, options)
+    others = [file for file in given if file not in group.files]
+    group = replace(group, side_files=(*group.side_files, *others))
     first, reader = group.image_files[0], Reader(options, group.name)
-    make = partial(array_files.guess, group, source.path, reader)
-    title, has_images = group.title(source.path), datasets.may_hold_images(first)
-    return Reading(title, group.name, first.format, group.files, reader, make, has_images)
+    return Reading(
+        group.title(source.path),
+        group.name,
+        first.format,
+        group.files,
+        reader,
+        partial(array_files.guess, group, source.path, reader),
+        is_of_arrays=datasets.may_hold_images(first) and first.kind is not Kind.SIDE,
+        owns_given_labels=len(others) < len(given),
+    )
 
 
 def _describes_nothing(file: File, group: FileGroup, reading: Reading) -> bool:

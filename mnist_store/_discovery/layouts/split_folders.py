@@ -135,7 +135,8 @@ class FolderSearch:
             inner = next(iter(node.children.values())) if len(node.children) == 1 else None
             if inner is None or node.own_count > excuses.FEW_PICTURES:
                 return (node.as_address,)
-            if inner.own_count > excuses.FEW_PICTURES or not inner.children:
+            is_sole_class = inner.own_count > excuses.FEW_PICTURES or not inner.children
+            if is_sole_class and not 0 < node.own_count < inner.count / 4:
                 return (node.as_address,)
             node = inner
 

@@ -12,7 +12,7 @@ from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import dimensions
 from mnist_store._base.threads import each
-from mnist_store._formats.pictures import masks, picture, plain_png
+from mnist_store._formats.pictures import high_depth, masks, picture, plain_png
 from mnist_store._formats.pictures.picture import Decoded
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
@@ -68,6 +68,8 @@ class Decoder:
         self._is_colour = channels == 3
         self.unreadable: dict[str, str] = {}
         """Why, by where each is."""
+        self._are_all_sound = True
+        """Whether those are only of a kind that is not read."""
         self._whites: dict[int, str] = {}
         """The first picture of each depth."""
         self._white: int | None = None
@@ -113,7 +115,9 @@ class Decoder:
         if rest := len(self.unreadable) - len(faults):
             faults.append(f"and {rest:,} more")
         them = "it" if len(faults) == 1 else "them"
-        text = f"{'; '.join(faults)}. Replace or remove {them}."
+        text = f"{'; '.join(faults)}."
+        if not self._are_all_sound:
+            text += f" Replace or remove {them}."
         if self._skip_bad is None or self._first is None:
             return FormatError(text)
         return ChoiceError(text, advice(f"To leave {them} out", skip_bad=True))
@@ -161,6 +165,7 @@ class Decoder:
         for place, (where, _) in enumerate(group):
             if isinstance(result := results[place], str):
                 self.unreadable[where] = result
+                self._are_all_sound &= result.endswith(high_depth.LOAD_THEM_YOURSELF)
                 continue
             pixels = result.pixels
             self._whites.setdefault(result.white, where)

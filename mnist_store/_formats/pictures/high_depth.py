@@ -17,13 +17,14 @@ _LUMA = (0.299, 0.587, 0.114)
 _SGI_SAMPLE_BYTES = 3
 _JPEG2000_START = b"\xff\x4f\xff\x51"
 """The markers SOC and SIZ. After 40 bytes come the count of channels, and 3 bytes on each."""
+LOAD_THEM_YOURSELF = "(load such pictures yourself, and use Dataset.from_iterable())"
 
 
 class UnsupportedPictureError(ValueError):
     """A sound picture, of a kind that is not read."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason} (load such pictures yourself, and use Dataset.from_iterable())")
+        super().__init__(f"{reason} {LOAD_THEM_YOURSELF}")
 
 
 def floats(picture: Any) -> Array:
