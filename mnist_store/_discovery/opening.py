@@ -25,6 +25,7 @@ from mnist_store._disk.paths import PathLike
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Asked, Layout
+from mnist_store._formats.sidecar import Description
 from mnist_store._formats.spec import Spec
 from mnist_store._storage import containers
 from mnist_store._table.table import Table
@@ -100,7 +101,8 @@ class Opening:
         own_files = [] if self._spec is not None else self._chosen.files
         unused = UnusedCheck(source, guess, loaded, self._readings, report)
         report.doubts += (*guess.doubts, *loaded.doubts)
-        if guess.is_guessed:
+        is_our_export = any(isinstance(file.found, Description) for file in source.listing.files)
+        if guess.is_guessed and not is_our_export:
             report.doubts += siblings.check(guess.spec, loaded, source.path, options)
             report.doubts += unlabelled.check(guess, loaded, source)
         unused.run(own_files, is_by_choice=options.picks_a_dataset or is_named)

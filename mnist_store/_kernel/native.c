@@ -28,6 +28,8 @@ static int is_aligned(const Py_buffer *buffer, size_t size)
     return !buffer->len || ((uintptr_t)buffer->buf % size == 0 && (size_t)buffer->len % size == 0);
 }
 
+#include "stamps.h"
+
 /* sources(arrays, row_bytes) */
 
 static void free_sources(PyObject *capsule)
@@ -367,6 +369,7 @@ static PyMethodDef functions[] = {
     {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
     {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
+    {"stamps", stamps, METH_VARARGS, "The inode, size and times of many files."},
     {"vector_bits", vector_bits, METH_NOARGS, "The widest vectors that are used on this CPU."},
     {NULL, NULL, 0, NULL},
 };

@@ -38,7 +38,7 @@ def test_a_stray_folder_among_numbered_ones_is_named(tmp_path):
 
 def test_a_splits_only_folder_may_be_a_class_of_its_own(tmp_path):
     pictures(tmp_path, ["train/cat/1.png", "train/dog/1.png", "test/bird/1.png"])
-    with pytest.warns(DataWarning, match="'test/bird' get no labels.*labels='folder'"):
+    with pytest.warns(DataWarning, match="test/bird get no labels.*labels='folder'"):
         mnist_store.open(tmp_path)
     assert names_of(mnist_store.open(tmp_path, labels="folder")["test"]) == ["bird"]
 

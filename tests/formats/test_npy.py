@@ -69,7 +69,7 @@ def test_labels_under_other_names_are_paired_or_reported(tmp_path, train):
         np.savez(path, x=train[0], **{key: train[1]})
         assert_holds(mnist_store.open(path)["train"], *train)
     np.savez(path, x_train=train[0], t_train=train[1])
-    with pytest.warns(mnist_store.DataWarning, match="no labels.*labels='t'"):
+    with pytest.warns(mnist_store.DataWarning, match="no labels.*labels='data.npz:t_train'"):
         assert_same(mnist_store.open(path)["train"].fields["t"], train[1])
     assert_holds(mnist_store.open(path, labels="t")["train"], *train)
 

@@ -108,8 +108,8 @@ def test_another_size_is_named_unless_all_are_resized(tmp_path):
 
 
 def test_added_and_unreadable_pictures_are_noticed(tmp_path):
-    assert len(mnist_store.open(save(tmp_path, ["images/1.png"]))["train"]) == 1
-    assert len(mnist_store.open(save(tmp_path, ["b/1.png"]))["train"]) == 2
+    assert len(mnist_store.open(save(tmp_path, ["a/1.png", "b/1.png"]))["train"]) == 2
+    assert len(mnist_store.open(save(tmp_path, ["b/2.png"]))["train"]) == 3
     put(tmp_path / "b/broken.jpg", b"not a picture")
     with pytest.raises(FormatError, match=r"broken\.jpg cannot be read"):
         mnist_store.open(tmp_path)

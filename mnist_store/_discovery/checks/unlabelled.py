@@ -7,7 +7,7 @@ from contextlib import suppress
 from mnist_store._base.advice import Advice, Doubt, advice, doubt
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import listed
-from mnist_store._discovery import excuses
+from mnist_store._discovery import excuses, twins
 from mnist_store._discovery.arrays import FoundArray, Reader, by_position, is_cheap_to_read
 from mnist_store._discovery.layouts import columns
 from mnist_store._discovery.layouts.reading import Guess
@@ -80,11 +80,9 @@ def _are_like_the_images(fields: list[FoundArray], name: str, loaded: Loaded) ->
 def _unused_vectors(guess: Guess, loaded: Loaded, source: Source) -> list[FoundArray]:
     """Also of the files that belong to no images, and of those beside a single file."""
     reader = Reader(guess.reader.options._replace(shape=None))
-    others = [
-        file
-        for file in neighbours(source, reader.options)
-        if file not in guess.reader.arrays and file.kind in (Kind.SIDE, Kind.NOTES)
-    ]
+    files = neighbours(source, reader.options)
+    known = {*guess.reader.arrays, *(spare for spare, _ in twins.spares(files))}
+    others = [file for file in files if file not in known and file.kind in (Kind.SIDE, Kind.NOTES)]
     for file in others[:_MOST_FILES_READ]:
         if is_cheap_to_read([file]) and not (source.file and file.entry.is_far):
             with suppress(MnistStoreError):

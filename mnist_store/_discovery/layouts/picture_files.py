@@ -17,7 +17,7 @@ from mnist_store._discovery.layouts.picture_tables import JoinedTable
 from mnist_store._discovery.layouts.reading import Guess
 from mnist_store._discovery.layouts.split_folders import FolderSearch, SplitFolder
 from mnist_store._discovery.load_pictures import picture_sets_of
-from mnist_store._discovery.picture_sets import PictureSet, pictures_at
+from mnist_store._discovery.picture_sets import PictureSet, is_within, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._formats import sidecar
 from mnist_store._formats import spec as specs
@@ -132,7 +132,7 @@ def _find_splits(
     splits = _given_splits(root, folders, search, options) or search.run(root)
     for split in splits:
         (address,) = split.images
-        inside = [pair for pair in pairs if address in (".", pair.images.rpartition("/")[0])]
+        inside = [pair for pair in pairs if address == "." or is_within(pair.images, [address])]
         if len(inside) == 1:
             address = inside[0].images
         own = guess.spec.splits[split.name] = SplitSpec((address,), shape=options.shape)
@@ -270,7 +270,7 @@ def _label_column(split: _PictureSplit, guess: Guess) -> Column | None:
 
 
 def _overrules(column: Column, split: _PictureSplit, pictures: PictureSet, guess: Guess) -> bool:
-    """Whether a table's labels are taken over class folders: if it has all, and they differ."""
+    """Whether a table's labels are taken over class folders: if it has most, and they differ."""
     by_path = pictures.titles(specs.TOP_FOLDER)
     titles = np.array(list(by_path.values()), object)[
         slice(None) if split.rows is None else split.rows
@@ -279,9 +279,9 @@ def _overrules(column: Column, split: _PictureSplit, pictures: PictureSet, guess
     if columns.are_one_to_one(titles[is_listed], column.values()[is_listed].tolist()):
         guess.set_aside(column.array)
         return False
-    if not column.is_whole:
+    if 2 * len(titles[is_listed]) <= len(titles):
         call = advice("To use it", labels=column.array.address)
-        guess.explain(column.array, doubt("It lacks some pictures, and its labels differ.", call))
+        guess.explain(column.array, doubt("It lacks most pictures, and its labels differ.", call))
         return False
     split.spec.fields[specs.FOLDER] = (specs.FOLDER,)
     text = f"The labels are {column.array.where}, but the pictures' folders sort them otherwise."

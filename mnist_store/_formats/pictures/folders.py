@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
-from operator import attrgetter
 from urllib.parse import unquote
 
+import numpy as np
+
+from mnist_store import _kernel
+from mnist_store._rows.base import Array
 from mnist_store._storage.entry import Entry
 
 _NUMBERED = re.compile(r"(-?[0-9]{1,9})(?:-(.*))?")
 _DIGITS = re.compile(r"([0-9]+)")
-_STAMP = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")  # as `paths.stamp`
 
 
 @dataclass(eq=False)
@@ -43,18 +45,21 @@ class PictureFolder:
         if self.entries:
             files = {entry.location: entry for entry in self.entries.values()}
             return repr([(entry, entry.version()) for entry in files.values()])
-        return sha256(repr([*map(_STAMP, self._statuses())]).encode()).hexdigest()
+        return sha256(_stamps(self.location, self.names).data).hexdigest()
 
-    def _statuses(self) -> Iterable[os.stat_result]:
-        if os.stat not in os.supports_dir_fd:
-            yield from (os.stat(os.path.join(self.location, name)) for name in self.names)
-            return
-        descriptor = os.open(self.location, os.O_RDONLY)  # which spares each file the whole path
-        try:
-            for name in self.names:
-                yield os.stat(name, dir_fd=descriptor)
-        finally:
-            os.close(descriptor)
+
+def _stamps(folder: str, names: list[str]) -> Array:
+    """For each file, what `paths.stamp` takes. The compiled path makes no object for any."""
+    stamps = np.empty((len(names), 4), np.uint64)
+    if _kernel.native is not None:
+        text = os.fsencode("\0".join([*names, ""]))
+        if _kernel.native.stamps(os.fsencode(folder), text, stamps):
+            return stamps
+    for row, name in enumerate(names):
+        status = os.stat(os.path.join(folder, name))
+        values = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        stamps[row] = [value % 2**64 for value in values]
+    return stamps
 
 
 def class_folder(label: int, name: str | None) -> str:

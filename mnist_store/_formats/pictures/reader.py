@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import Doubt
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
+from mnist_store._base.threads import each
 from mnist_store._formats.imported import imported
 from mnist_store._formats.pictures.decoding import Decoder, Encoded, PictureForm
 from mnist_store._formats.pictures.folders import PictureFolder
@@ -47,8 +48,14 @@ class _Source:
 
     def version(self) -> str:
         paths = ["\0".join(group) for group in self.groups]
-        versions = [folder.version() for folder in self.folders.values()]
-        text = "\0\0".join([*paths, *versions])
+        versions = dict.fromkeys(self.folders, "")
+
+        def look_at(address: str) -> None:
+            versions[address] = self.folders[address].version()
+
+        is_on_disk = not any(folder.entries for folder in self.folders.values())
+        each(look_at, list(versions), None if is_on_disk else 1)
+        text = "\0\0".join([*paths, *versions.values()])
         return sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 

@@ -1,0 +1,93 @@
+"""The three checks: nothing is unused in silence, siblings are alike, and no labels is a claim."""
+
+import numpy as np
+import pytest
+
+import mnist_store
+from mnist_store import DataWarning, FormatError
+from tests.support.files import assert_holds, put
+from tests.support.layouts import X, Y, pictures, table
+
+
+def test_no_word_hides_a_split_or_excuses_an_array(tmp_path):
+    for name, array in {"x_train": X, "y_train": Y, "x_test_cnn": X[:9], "y_test": Y[:9]}.items():
+        np.save(tmp_path / name, array)
+    np.save(put(tmp_path / "logs/readme", b"").with_name("model_weights"), X[:7])
+    with pytest.warns(DataWarning, match="model_weights.npy"):
+        assert_holds(mnist_store.open(tmp_path)["test"], X[:9], Y[:9])
+
+
+def test_a_folder_of_pictures_is_named_and_a_lone_one_is_not(folder):
+    pictures(folder, ["cover.png"])
+    assert mnist_store.open(folder).ignored == []
+    pictures(folder, [f"plots/{n}.png" for n in range(5)])
+    with pytest.warns(DataWarning, match="plots"):
+        assert mnist_store.open(folder).ignored == [str(folder / "plots")]
+
+
+def test_a_class_folder_is_read_or_named_whatever_it_is_called_or_holds(tmp_path):
+    pictures(tmp_path, ["+/1.png", "~/1.png"])
+    put(tmp_path / "=/1.xyz", bytes(range(99)))
+    with pytest.warns(DataWarning, match=r"1\.xyz"):
+        assert mnist_store.open(tmp_path)["train"].classes == {0: "+", 1: "~"}
+
+
+def test_labels_for_a_set_of_another_size_are_not_taken(tmp_path):
+    np.save(tmp_path / "small_images", X)
+    np.save(tmp_path / "large_labels", Y)
+    with pytest.warns(DataWarning) as said:
+        assert_holds(mnist_store.open(tmp_path)["train"], X, None)
+    assert "labels='large_labels.npy'" in str(said[0].message)
+
+
+def test_a_sole_class_and_a_word_among_numbers_are_named(tmp_path):
+    pictures(tmp_path / "one", ["cat/1.png"])
+    pictures(tmp_path / "word", [f"{name}/1.png" for name in (0, 1, 2, "guess")])
+    for name, message in (("one", "only one class, 'cat'"), ("word", "'guess' are not numbers")):
+        with pytest.warns(DataWarning, match=message):
+            mnist_store.open(tmp_path / name)
+        mnist_store.open(tmp_path / name, labels="folder")
+    assert len(mnist_store.open(tmp_path / "word", images="[0-9]*")["train"]) == 3
+
+
+def test_digits_beside_letters_are_ordinary(tmp_path):
+    pictures(tmp_path, [f"{name}/{n}.png" for name in "012ABC" for n in range(3)])
+    assert mnist_store.open(tmp_path)["train"].classes == dict(enumerate("012ABC"))
+
+
+def test_one_folder_beside_a_table_without_file_names_is_no_class(tmp_path):
+    pictures(tmp_path, [f"glyphs/{name}.png" for name in "abcd"])
+    table(tmp_path / "labels.csv", label=Y[:4])
+    with pytest.warns(DataWarning) as said:
+        assert_holds(mnist_store.open(tmp_path)["train"], X[:4], None)
+    assert "no column that names the pictures" in str(said[-1].message)
+
+
+def test_classes_in_file_names_are_named_with_a_call_that_reads_them(tmp_path):
+    flat = [f"test/{n % 2 + 3}-{n}.png" for n in range(6)]
+    pictures(tmp_path, ["train/3/a.png", "train/4/a.png", *flat])
+    labels = {"train": "folder", "test": "name:^[^0-9]*([0-9]+)"}
+    with pytest.warns(DataWarning) as said:
+        mnist_store.open(tmp_path)
+    assert f"labels={labels}" in str(said[0].message)
+    test = mnist_store.open(tmp_path, labels=labels)["test"]
+    assert_holds(test, X[[2, 4, 6, 3, 5, 7]], np.uint8([3, 3, 3, 4, 4, 4]))
+
+
+def test_a_tables_labels_win_over_folders_that_sort_the_pictures_otherwise(tmp_path):
+    files = [f"writer{n // 3}/{n}.png" for n in range(6)]
+    pictures(tmp_path, files)
+    table(tmp_path / "metadata.csv", file_name=files, label=Y[:6])
+    with pytest.warns(DataWarning, match="folders sort them otherwise"):
+        dataset = mnist_store.open(tmp_path)["train"]
+    assert_holds(dataset, X[:6], Y[:6])
+    assert dataset.fields["folder"].tolist() == ["writer0"] * 3 + ["writer1"] * 3
+
+
+def test_a_row_that_fits_two_splits_is_asked_about(tmp_path):
+    pictures(tmp_path, [f"{split}/{n}.png" for split in ("train", "test") for n in range(3)])
+    table(tmp_path / "labels.csv", file=["0.png", "1.png", "2.png"], label=Y[:3])
+    with pytest.raises(FormatError, match=r"labels={'train': 'labels\.csv:label'}"):
+        mnist_store.open(tmp_path)
+    store = mnist_store.open(tmp_path, labels={"train": "labels.csv:label"})
+    assert (store["train"].labels.tolist(), store["test"].labels) == (Y[:3].tolist(), None)

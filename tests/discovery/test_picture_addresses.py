@@ -1,0 +1,99 @@
+"""Masks and parts of file names as labels, and leaving out bad pictures."""
+
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mnist_store
+from mnist_store import FormatError, _kernel
+from mnist_store._formats.pictures.folders import PictureFolder, in_natural_order
+from tests.support.files import assert_holds, assert_same, put
+from tests.support.layouts import X, Y, pictures, table
+
+MASKS = X // 100
+
+
+def put_masks(folder, paths):
+    for path, mask in zip(paths, MASKS, strict=False):
+        picture = Image.fromarray(mask)
+        picture.putpalette([0, 0, 0, 255, 0, 0, 0, 0, 255])
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        picture.save(folder / path)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("train/images/{}.bmp", "train/masks/{}.png"),
+        ("images/train/{}.bmp", "annotations/train/{}.png"),
+        ("train_image/all/scan{}.png", "train_mask/all/mask_{}.png"),
+        ("{}.png", "{}_mask.png"),
+    ],
+)
+def test_masks_are_the_labels_and_keep_their_palettes_indices(tmp_path, image, mask):
+    pictures(tmp_path, [image.format(n) for n in range(12)])
+    put_masks(tmp_path, [mask.format(n) for n in range(12)])
+    assert_holds(mnist_store.open(tmp_path)["train"], X[:12], MASKS[:12])
+    smaller = mnist_store.open(tmp_path, size=(14, 14))["train"]
+    assert_same(smaller.labels, MASKS[:12, 1::2, 1::2])
+
+
+def test_folders_that_only_look_like_masks_are_asked_about(tmp_path):
+    pictures(tmp_path, [f"first/{n}.png" for n in range(4)])
+    put_masks(tmp_path, [f"second/{n}.png" for n in range(4)])
+    with pytest.raises(FormatError, match=r"labels='second'.*labels='folder'"):
+        mnist_store.open(tmp_path)
+    assert_holds(mnist_store.open(tmp_path, labels="second")["train"], X[:4], MASKS[:4])
+    (tmp_path / "second/2.png").unlink()
+    with pytest.raises(FormatError, match=r"2\.png has no mask.*skip_bad=True"):
+        mnist_store.open(tmp_path, labels="second")
+    dataset = mnist_store.open(tmp_path, labels="second", skip_bad=True)["train"]
+    assert_holds(dataset, X[[0, 1, 3]], MASKS[[0, 1, 3]])
+
+
+def test_labels_from_file_names(tmp_path):
+    pictures(tmp_path, ["B1.png", "B2.png", "C1.png", "odd.png"])
+    with pytest.raises(FormatError, match=r"odd\.png has a name that .* does not match"):
+        mnist_store.open(tmp_path, labels=r"name:([A-Z]+)\d+")
+    store = mnist_store.open(tmp_path, labels=r"name:([A-Z]+)\d+", skip_bad=True)
+    assert_holds(store["train"], X[:3], np.uint8([0, 0, 1]))
+    assert (store["train"].classes, store.ignored) == (
+        {0: "B", 1: "C"},
+        [str(tmp_path / "odd.png")],
+    )
+
+
+@pytest.mark.parametrize("fault", ["cut", "no label"])
+def test_skip_bad_leaves_out_a_picture_and_keeps_the_rest_in_step(tmp_path, fault):
+    files, labels = [f"{n}.png" for n in range(6)], [*map(str, Y[:6])]
+    pictures(tmp_path, files)
+    if fault == "cut":
+        os.truncate(tmp_path / "2.png", 60)
+    else:
+        labels[2] = ""
+    table(tmp_path / "labels.csv", file=files, label=labels, age=range(6))
+    with pytest.raises(FormatError, match=r"skip_bad=True \(--skip-bad\)"):
+        mnist_store.open(tmp_path)
+    store, kept = mnist_store.open(tmp_path, skip_bad=True), [0, 1, 3, 4, 5]
+    for again in (store, mnist_store.open(tmp_path, spec=store.spec)):
+        assert_holds(again["train"], X[kept], Y[kept])
+        assert again["train"].fields["age"].tolist() == kept
+        assert again.ignored == [str(tmp_path / "2.png")]
+
+
+def test_pictures_are_in_the_order_that_people_expect():
+    ordered = ["a1.png", "A2.png", "a10.png", "a.png", "b/9.png", "b/010.png"]
+    assert in_natural_order(ordered[::-1]) == ordered
+
+
+def test_a_folders_version_is_the_same_on_both_paths_and_follows_each_file(tmp_path, monkeypatch):
+    folder = PictureFolder("", str(tmp_path), ["a", "é"])
+    for name in folder.names:
+        put(tmp_path / name, b"1")
+    first = folder.version()
+    put(tmp_path / "é", b"12")
+    second = folder.version()
+    monkeypatch.setattr(_kernel, "native", None)
+    assert first != second == folder.version()
