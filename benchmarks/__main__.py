@@ -14,6 +14,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 GROUPS = {
     "scripts": "scripts:results",  # first, before the peers' imports can change PyTorch
     "warm": "warm:results",
+    "opening": "opening:results",
     "data-loader": "warm:data_loader",
     "recipes": "recipes:results",
     "pipelines": "pipelines:results",

@@ -14,7 +14,7 @@ from mnist_store._discovery.opening import open_source
 from mnist_store._disk import atomic
 from mnist_store._disk.destination import check_destination
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url, redacted
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.registry import EXPORTS
 from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._inspect import reopening
@@ -70,7 +70,7 @@ def convert(
     to = _format_for(location, to)
     splits = as_splits(source, storage_options)
     write(splits, location, to, overwrite, progress, chunk_rows, codec, executor, storage_options)
-    return Store(*open_source(location, Asked(storage_options=storage_options)))
+    return Store(*open_source(location, OpenOptions(storage_options=storage_options)))
 
 
 def as_location(destination: PathLike) -> str:
@@ -142,8 +142,8 @@ def _check_names_no_version(location: str, storage_options: StorageOptions) -> N
         from mnist_store._storage.remote import Remote
         from mnist_store._versions.addresses import check_names_no_version
 
-        is_far = is_url(location)
-        check_names_no_version(Remote(location, storage_options) if is_far else Folder(location))
+        is_remote = is_url(location)
+        check_names_no_version(Remote(location, storage_options) if is_remote else Folder(location))
 
 
 def _format_for(location: str, to: str | None) -> str:

@@ -86,7 +86,8 @@ class Dataset(Indexed):
             items: Images, `(image, label)` pairs, or dicts such as `{"image": ..., "label": 3}`
                 whose other keys become fields, from a generator or a map-style dataset. An image
                 is an array, a Pillow image or a tensor. All have one shape and type.
-            classes: The name of each label, as for `from_arrays`.
+            classes: The name of each label, as for `from_arrays`. By default, those that a
+                Hugging Face dataset has.
 
         Raises:
             ValueError: There are no items, or one is unlike the first.

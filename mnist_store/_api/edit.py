@@ -16,7 +16,7 @@ from mnist_store._discovery.opening import open_source
 from mnist_store._disk import atomic
 from mnist_store._disk.destination import is_swappable
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url, redacted
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._table import replacing
 from mnist_store._table.table import Splits, all_columns
 
@@ -54,7 +54,7 @@ def edit(path: PathLike, *, message: str = "") -> Iterator[MutableMapping[str, D
     with locked(path) as writer:
         folder = writer.archive
         root = _manifest(folder)
-        splits = _Splits(Store(*open_source(folder, Asked())))
+        splits = _Splits(Store(*open_source(folder, OpenOptions())))
         try:
             yield splits
         finally:
@@ -185,7 +185,7 @@ def _publish(
     total = sum(rows.nbytes for rows in all_columns(splits))
     with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
         written = revision.write_at(new, writer.next_record(message), advance)
-    open_source(new, Asked())  # what would not open is never published
+    open_source(new, OpenOptions())  # what would not open is never published
     if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
         raise changed_error(str(folder))
     if absorbed or not written.holds_the_same_as(root) or writer.leaving(written):

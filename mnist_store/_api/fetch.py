@@ -5,7 +5,7 @@ from mnist_store._catalog import catalog, downloads
 from mnist_store._discovery import shaping
 from mnist_store._discovery.opening import Opened, open_source
 from mnist_store._discovery.report import WholeFiles
-from mnist_store._formats.contents import Asked, Layout
+from mnist_store._formats.contents import Layout, OpenOptions
 from mnist_store._formats.idx import reader as idx
 from mnist_store._storage.entry import Entry
 from mnist_store._table import images
@@ -32,12 +32,14 @@ def fetch(name: str, *, mirror: str | None = None, progress: bool = True) -> Sto
     >>> list(mnist_store.fetch("sample"))
     ['train', 'test']
     """
-    return Store(*fetched(name, Asked(), mirror, progress))
+    return Store(*fetched(name, OpenOptions(), mirror, progress))
 
 
-def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool = True) -> Opened:
+def fetched(
+    name: str, options: OpenOptions, mirror: str | None = None, progress: bool = True
+) -> Opened:
     item = catalog.item(name)
-    choices = asked.name, asked.format, asked.images, asked.labels, asked.spec
+    choices = options.name, options.format, options.images, options.labels, options.spec
     if item.splits and any(choice is not None for choice in choices):
         raise ValueError(
             f"name=, format=, images=, labels= and spec= do not apply to {CATALOG}{name}. Leave "
@@ -45,7 +47,7 @@ def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool =
         )
     folder = downloads.obtain(item, mirror, progress)
     if not item.splits:
-        return open_source(folder / item.downloads[0].name, asked)
+        return open_source(folder / item.downloads[0].name, options)
 
     def entry(file: str) -> Entry:
         if "/" in file:
@@ -58,7 +60,7 @@ def fetched(name: str, asked: Asked, mirror: str | None = None, progress: bool =
         table = with_labels(Table({IMAGES: pictures}), labels, item.class_names)
         table = images.transpose(table) if item.transposed else table
         table = table if item.label_column is None else label_column(table, item.label_column)
-        order = asked.order or shaping.guess_order(table.images, Layout(), asked.shape, name)[0]
-        table = shaping.arranged(table, Layout(), asked.shape, order, name)
-        splits[split] = shaping.resized(table, asked.size, asked.channels)
+        order = options.order or shaping.guess_order(table.images, Layout(), options.shape, name)[0]
+        table = shaping.arranged(table, Layout(), options.shape, order, name)
+        splits[split] = shaping.resized(table, options.size, options.channels)
     return Opened(splits, WholeFiles(splits, "idx"))

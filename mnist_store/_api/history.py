@@ -12,7 +12,7 @@ from mnist_store._base.text import printable
 from mnist_store._discovery.opening import open_source
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import PathLike
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 
 if TYPE_CHECKING:
     from mnist_store._versions.past import Kept, Past
@@ -143,7 +143,7 @@ def _check_opens(past: "Past", version: int | str, verb: str) -> None:
     """Whole shards are not enough: what others added can keep a version from opening."""
     number = past.find(version).number
     try:
-        open_source(f"{past.archive.location}@{version}", Asked())
+        open_source(f"{past.archive.location}@{version}", OpenOptions())
     except FormatError as error:
         raise type(error)(f"Version {number} is not {verb}. {error}") from error
 

@@ -19,7 +19,7 @@ from mnist_store._discovery.source import entry_at
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url
 from mnist_store._formats import idx, registry, sidecar
 from mnist_store._formats import spec as specs
-from mnist_store._formats.contents import ORDERS, Address, Asked
+from mnist_store._formats.contents import ORDERS, Address, OpenOptions
 from mnist_store._formats.idx import classic, reader
 from mnist_store._formats.spec import Spec
 from mnist_store._rows.base import Array
@@ -31,7 +31,7 @@ StorageOptions: TypeAlias = Mapping[str, Any] | None
 Source: TypeAlias = PathLike | Mapping[str, Dataset] | Dataset
 SpecSource: TypeAlias = Mapping[str, Any] | PathLike | None
 
-_NO_OPTIONS = Asked()
+_NO_OPTIONS = OpenOptions()
 
 
 def open(
@@ -81,13 +81,13 @@ def open(
     >>> mnist_store.open("catalog:sample", size=(14, 14))["test"]
     <Dataset: 200 images, 14x14 uint8, uint8 labels>
     """
-    asked = as_asked(
+    options = open_options(
         name, format, images, labels, shape, order, channels, size, spec, skip_bad, storage_options
     )
-    return Store(*announced(source, asked))
+    return Store(*announced(source, options))
 
 
-def as_asked(
+def open_options(
     name: str | None = None,
     format: str | None = None,
     images: Any = None,
@@ -99,7 +99,7 @@ def as_asked(
     spec: SpecSource = None,
     skip_bad: bool | None = False,
     storage_options: StorageOptions = None,
-) -> Asked:
+) -> OpenOptions:
     if order not in (None, *ORDERS):
         raise ValueError(f"order is one of {', '.join(map(repr, ORDERS))}, not {order!r}.")
     if shape is not None and np.ndim(shape) != 1:
@@ -111,7 +111,7 @@ def as_asked(
     for _, address in addresses.given(labels):
         if str(address).startswith(specs.NAME_PREFIX):
             specs.name_pattern(str(address))
-    return Asked(
+    return OpenOptions(
         name,
         format and registry.named(format).name,
         _address("images", images),
@@ -149,26 +149,26 @@ def _address(option: str, value: Any) -> Any:
     return integer(option, value)
 
 
-def announced(source: PathLike, asked: Asked) -> Opened:
+def announced(source: PathLike, options: OpenOptions) -> Opened:
     """Any source, opened, with its warnings given."""
     if isinstance(source, str) and source.startswith(CATALOG):
-        splits, report = fetched(source.removeprefix(CATALOG), asked)
+        splits, report = fetched(source.removeprefix(CATALOG), options)
     else:
-        splits, report = _found(source, asked)
+        splits, report = _found(source, options)
         splits = catalog.with_official_classes(splits)
     report.announce()
     return Opened(splits, report)
 
 
-def _found(source: PathLike, asked: Asked) -> Opened:
+def _found(source: PathLike, options: OpenOptions) -> Opened:
     path = None if is_url(source) else absolute(source)
-    if path and asked == _NO_OPTIONS and (splits := classic.open_folder(path)):
+    if path and options == _NO_OPTIONS and (splits := classic.open_folder(path)):
         return Opened(splits, WholeFiles(splits, idx.FORMAT.name))
     if path and not os.path.lexists(path) and catalog.find(str(source)):
         raise DatasetNotFoundError(
             f"{path} does not exist. For the dataset of that name, open '{CATALOG}{source}'."
         )
-    return open_source(source, asked)
+    return open_source(source, options)
 
 
 def as_splits(source: Source, storage_options: StorageOptions = None) -> Splits:
@@ -209,7 +209,7 @@ def open_pair(
     3
     """
     return Dataset(
-        pair.pair(images, labels, as_asked(channels=channels, storage_options=storage_options))
+        pair.pair(images, labels, open_options(channels=channels, storage_options=storage_options))
     )
 
 

@@ -7,10 +7,17 @@ from typing import Literal
 from mnist_store._api.dataset import Dataset
 from mnist_store._api.edit import past_of
 from mnist_store._api.fetch import CATALOG
-from mnist_store._api.open import Source, SpecSource, StorageOptions, announced, as_asked, as_splits
+from mnist_store._api.open import (
+    Source,
+    SpecSource,
+    StorageOptions,
+    announced,
+    as_splits,
+    open_options,
+)
 from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._disk.paths import is_url, redacted
-from mnist_store._formats.contents import Address, Asked
+from mnist_store._formats.contents import Address, OpenOptions
 from mnist_store._inspect.checking import check
 from mnist_store._inspect.comparing import compare, read_all
 from mnist_store._inspect.report import Report
@@ -54,7 +61,7 @@ def verify(
     >>> mnist_store.verify("digits.zarr", against="catalog:sample").ok
     True
     """
-    asked = as_asked(
+    options = open_options(
         name, format, images, labels, shape, order, channels, size, spec, skip_bad, storage_options
     )
     report = Report()
@@ -63,15 +70,15 @@ def verify(
     if past and not _check_past(source, report):
         return report
     if isinstance(source, Dataset | Mapping):
-        if asked != Asked(storage_options=storage_options):
+        if options != OpenOptions(storage_options=storage_options):
             warn("verify() ignores the options of open() for data that is already open.")
         read_all(splits := as_splits(source), report, progress)
     elif str(source).startswith(CATALOG):
-        read_all(splits := announced(source, asked).splits, report, progress)
+        read_all(splits := announced(source, options).splits, report, progress)
     else:
         opened = None
         with report._noting(redacted(source), unless=DatasetNotFoundError), containers.kept_open():
-            opened = check(source, asked, report, progress)
+            opened = check(source, options, report, progress)
         if opened is not None:
             splits = as_one_store(opened.splits)
             for message in opened.report.warnings():

@@ -148,7 +148,7 @@ class ArchiveRows(ChunkedRows):
             use(wave[place], stored)
 
         places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
-        held = self._whole_shards(places) if self.storage.is_far else {}
+        held = self._whole_shards(places) if self.storage.is_remote else {}
         indexes = self.indexes(sorted({which for which, _ in places}))
         for wave in waves(runs(places, indexes)):
             if held:

@@ -157,7 +157,7 @@ class Conversion:
         each(
             lambda key: target.write(key, attributes.encoded(key, metadata[key], added)),
             list(metadata),
-            _FILES_AT_ONCE if target.is_far else 1,
+            _FILES_AT_ONCE if target.is_remote else 1,
         )
 
     def _write_root(self, target: Target, seals: Seals, added: Attributes) -> Manifest:
@@ -192,7 +192,9 @@ class Conversion:
             or target.read_metadata([PLAN_KEY]) != [self._plan]
         ):
             target.delete([key for key in sizes if key != PLAN_KEY])
-            if self._plan or target.is_far:  # there it also marks an unfinished job's files as ours
+            if (
+                self._plan or target.is_remote
+            ):  # there it also marks an unfinished job's files as ours
                 target.write(PLAN_KEY, self._plan or b"")
             return {}
         seals = {}

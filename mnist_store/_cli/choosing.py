@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._api.dataset import Dataset
-from mnist_store._api.open import announced, as_asked
+from mnist_store._api.open import announced, open_options
 from mnist_store._api.store import Store, report_of
 from mnist_store._base.text import listed
 from mnist_store._formats.names import SPLITS
@@ -22,12 +22,12 @@ _OPEN_OPTIONS = (
 )
 
 
-def open_options(arguments: Namespace) -> dict[str, Any]:
+def given_options(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in _OPEN_OPTIONS}
 
 
 def pick_store(arguments: Namespace) -> Store:
-    store = Store(*announced(arguments.source, as_asked(**open_options(arguments))))
+    store = Store(*announced(arguments.source, open_options(**given_options(arguments))))
     if arguments.transpose:
         return Store({name: split.transpose() for name, split in store.items()}, report_of(store))
     return store

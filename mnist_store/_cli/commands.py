@@ -99,7 +99,7 @@ def show(arguments: Namespace) -> None:
 
 def browse(arguments: Namespace) -> None:
     """Look through a dataset in a web browser."""
-    has_options = any(value is not None for value in choosing.open_options(arguments).values())
+    has_options = any(value is not None for value in choosing.given_options(arguments).values())
     if arguments.edit and (has_options or arguments.transpose):
         raise ValueError("--edit saves into the archive as it is, so leave out the other options.")
 
@@ -166,7 +166,7 @@ def verify(arguments: Namespace) -> int:
             against=against,
             past=arguments.past,
             progress=True,
-            **choosing.open_options(arguments),
+            **choosing.given_options(arguments),
         )
     if arguments.json:
         problems = [

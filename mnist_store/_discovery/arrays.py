@@ -10,7 +10,7 @@ from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import FIELD, ROW_NUMBER, Asked, Contents
+from mnist_store._formats.contents import FIELD, ROW_NUMBER, Contents, OpenOptions
 from mnist_store._formats.names import Name
 from mnist_store._formats.spec import Parts
 from mnist_store._rows.base import Array, Indices, Rows
@@ -118,7 +118,7 @@ class Column(NamedTuple):
 class Reader:
     """Reads files, and keeps what they hold."""
 
-    def __init__(self, options: Asked, dataset: Name | None = None) -> None:
+    def __init__(self, options: OpenOptions, dataset: Name | None = None) -> None:
         self.options = options
         self.contents: dict[File, Contents] = {}
         self.arrays: dict[File, list[FoundArray]] = {}

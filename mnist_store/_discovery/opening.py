@@ -24,7 +24,7 @@ from mnist_store._discovery.used import enter_used
 from mnist_store._disk.paths import PathLike
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import Asked, Layout
+from mnist_store._formats.contents import Layout, OpenOptions
 from mnist_store._formats.sidecar import Description
 from mnist_store._formats.spec import Spec
 from mnist_store._storage import containers
@@ -38,13 +38,13 @@ class Opened(NamedTuple):
     report: OpenReport
 
 
-def open_source(source: PathLike, options: Asked) -> Opened:
+def open_source(source: PathLike, options: OpenOptions) -> Opened:
     with containers.kept_open():
         return Opening(source, options).run()
 
 
 class Opening:
-    def __init__(self, given: PathLike, options: Asked) -> None:
+    def __init__(self, given: PathLike, options: OpenOptions) -> None:
         spec: Spec | None = options.spec
         self.source = located(given, _for_scanning(options, spec))
         if spec is None and (spec := saved.at_the_top(self.source, options)) and spec.read_as:
@@ -151,7 +151,7 @@ class Opening:
             yield from lines or [file_line(file, IGNORED, doubt(""))]
 
 
-def _for_scanning(options: Asked, spec: Spec | None) -> Asked:
+def _for_scanning(options: OpenOptions, spec: Spec | None) -> OpenOptions:
     if spec is None:
         return options
     try:

@@ -9,7 +9,7 @@ from mnist_store._discovery import shaping
 from mnist_store._discovery.arrays import FoundArray
 from mnist_store._discovery.source import located
 from mnist_store._disk.paths import PathLike, redacted
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._rows.base import same_values
 from mnist_store._rows.deferred import chosen_rows
 from mnist_store._table.labels import with_labels
@@ -19,23 +19,23 @@ from mnist_store._table.table import IMAGES, Table
 _PICTURE_WIDTH, _LABEL_WIDTH = 49, 16
 
 
-def pair(images: PathLike, labels: PathLike | None, asked: Asked) -> Table:
-    pictures = _one_array(images, asked)
-    answers = None if labels is None else _one_array(labels, asked._replace(channels=None))
+def pair(images: PathLike, labels: PathLike | None, options: OpenOptions) -> Table:
+    pictures = _one_array(images, options)
+    answers = None if labels is None else _one_array(labels, options._replace(channels=None))
     check_pair(pictures, answers)
     if answers and len(answers.rows) != len(pictures.rows):
         raise FormatError(count_error(pictures, answers).doubt.text)
     table = with_labels(Table({IMAGES: pictures.rows}), answers.rows if answers else None)
-    return shaping.resized(table, asked.size, asked.channels)
+    return shaping.resized(table, options.size, options.channels)
 
 
-def _one_array(source: PathLike, asked: Asked) -> FoundArray:
+def _one_array(source: PathLike, options: OpenOptions) -> FoundArray:
     outer, _, key = os.fspath(source).partition(".zip/")
     is_in_zip = bool(key) and os.path.isfile(os.path.expanduser(f"{outer}.zip"))
-    file = located(f"{outer}.zip" if is_in_zip else source, asked, is_alone=True).file
+    file = located(f"{outer}.zip" if is_in_zip else source, options, is_alone=True).file
     if file is None:
         raise FormatError(f"{redacted(source)} is a folder, not one array. Open it with open().")
-    contents = file.format.claim(file, asked)
+    contents = file.format.claim(file, options)
     path = str(file).replace(os.sep, "/")
     keys = [key] if is_in_zip else [k for k in contents.arrays if path.endswith(f"/{k}")]
     keys = keys or list(contents.arrays)

@@ -7,7 +7,7 @@ from mnist_store._disk import atomic
 from mnist_store._disk.paths import PathLike, absolute, is_url
 from mnist_store._formats import sidecar
 from mnist_store._formats import spec as specs
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.spec import Spec
 
 _KEEP_IT_YOURSELF = "Keep the spec of `info --json` in a file of your own, and pass that as --spec."
@@ -19,7 +19,7 @@ def save_spec(spec: Spec, source: PathLike) -> Path:
         raise ValueError(f"{source} has no images, and so no spec.")
     if is_url(source) or not Path(absolute(source)).exists():
         raise ValueError(f"a spec is saved only beside data on this machine. {_KEEP_IT_YOURSELF}")
-    found = located(source, Asked(spec=spec))
+    found = located(source, OpenOptions(spec=spec))
     folder = Path(found.listing.root.location)
     if not folder.is_dir() or (found.file is not None and not found.file.head):
         raise ValueError(

@@ -14,7 +14,7 @@ from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.twins import Matters
 from mnist_store._formats import names, registry, sidecar
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.impostors import EmptyFileError, UnknownFileError
 from mnist_store._formats.names import Name
 from mnist_store._formats.pictures.decoding import SUFFIXES
@@ -62,42 +62,42 @@ class Listing:
 
 def listing_of(
     root: Entry,
-    asked: Asked,
+    options: OpenOptions,
     depth: int = MAX_FOLDER_DEPTH,
     matters: Matters | None = None,
     beside: str = "",
 ) -> Listing:
     """With `matters`, only the files whose names it accepts are looked at, and no zips or tars."""
-    scanner = _Scanner(root, asked, depth, matters, beside)
+    scanner = _Scanner(root, options, depth, matters, beside)
     scanner.run()
     for folder in scanner.listing.pictures.values():
         folder.names.sort()
-    return gathered(scanner.listing, asked)
+    return gathered(scanner.listing, options)
 
 
-def gathered(listing: Listing, asked: Asked) -> Listing:
+def gathered(listing: Listing, options: OpenOptions) -> Listing:
     files = listing.files
-    if asked.format is not None:
-        wanted = registry.named(asked.format)
+    if options.format is not None:
+        wanted = registry.named(options.format)
         files = [_as(wanted, f) if f.format.name in wanted.also_reads else f for f in files]
     for format in registry.ALL:
-        files = format.gather(files, str(listing.root), asked)
+        files = format.gather(files, str(listing.root), options)
     shorter = zip(files, without_counts([file.name for file in files]), strict=True)
     return replace(listing, files=[f if f.name == n else replace(f, name=n) for f, n in shorter])
 
 
-def identified(entry: Entry, address: str, name: Name, asked: Asked) -> File | None:
+def identified(entry: Entry, address: str, name: Name, options: OpenOptions) -> File | None:
     """A file that the caller has named, or `None` for a folder, zip or tar to be searched."""
     # At a URL each question is a wait, so the name says which to ask first.
     may_be_tree = entry.name.endswith(".zarr") or not names.is_file_name(entry.name)
-    if entry.is_far and may_be_tree and (tree := registry.as_tree(entry, False, address, name)):
+    if entry.is_remote and may_be_tree and (tree := registry.as_tree(entry, False, address, name)):
         return tree
-    if entry.is_far and not entry.is_file():
+    if entry.is_remote and not entry.is_file():
         return None
     entry.check_exists()
     if not entry.is_file():
         return registry.as_tree(entry, False, address, name)
-    wanted = None if asked.format is None else registry.named(asked.format)
+    wanted = None if options.format is None else registry.named(options.format)
     head, packed = entry.head()
     try:
         format = registry.by_head(entry, head, packed)
@@ -158,13 +158,13 @@ class _Scanner:
     """Unless it is thorough, the search below a dataset has a budget, and tars wait their turn."""
 
     def __init__(
-        self, root: Entry, asked: Asked, depth: int, matters: Matters | None, beside: str
+        self, root: Entry, options: OpenOptions, depth: int, matters: Matters | None, beside: str
     ) -> None:
         is_folder = bool(beside) or not root.is_file()
         self.listing = Listing(root, is_guessed=is_folder and not root.can_be_listed)
         self._usual = names.usual_files(beside) if self.listing.is_guessed else []
-        self._depth, self._is_thorough, self._matters = depth, asked.picks_a_dataset, matters
-        self._wanted = _wanted_addresses(asked)
+        self._depth, self._is_thorough, self._matters = depth, options.picks_a_dataset, matters
+        self._wanted = _wanted_addresses(options)
         self._waiting = deque([_Spot(root, is_folder)])
         self._tars: list[_Spot] = []
         self._withheld: dict[str, Exception] = {}
@@ -217,7 +217,7 @@ class _Scanner:
                     raise
                 unread = Unread(str(spot.entry), spot.address, Name(), without_frames(error))
                 self.listing.unread.append(unread)
-                if spot.is_folder and spot.entry.is_far and not self._is_below_a_dataset(spot):
+                if spot.is_folder and spot.entry.is_remote and not self._is_below_a_dataset(spot):
                     self._withheld[str(spot.entry).rpartition("/")[0]] = error
 
     def _is_below_a_dataset(self, spot: _Spot) -> bool:
@@ -248,7 +248,7 @@ class _Scanner:
 
     def _contents_of(self, folder: Entry) -> tuple[list[str], list[tuple[str, Entry, bool]]]:
         """The names of the pictures on disk, which may be millions, and all other children."""
-        if folder.is_far or self._matters:
+        if folder.is_remote or self._matters:
             return [], folder.children(self._matters or bool, self._usual)
         pictures, others = [], []
         for name, is_folder in folder.names().items():
@@ -319,7 +319,7 @@ class _Scanner:
             self._add(_as(format, replace(file, head=head, packed=packed)))
         elif self._matters:
             return
-        elif file.entry.is_far or not (copy := twins.unpacked_copy(path, head, _may_be_data)):
+        elif file.entry.is_remote or not (copy := twins.unpacked_copy(path, head, _may_be_data)):
             inner = spot.enter(file.entry, file.entry.name, is_folder=False)
             (self._tars if is_tar(head) else self._waiting).append(inner)
         elif copy.faults:
@@ -353,8 +353,8 @@ class _Scanner:
             self._shallowest = min(self._shallowest, len(file.name.place))
 
 
-def _wanted_addresses(asked: Asked) -> list[str]:
-    return list(asked.spec.addresses()) if asked.spec else []
+def _wanted_addresses(options: OpenOptions) -> list[str]:
+    return list(options.spec.addresses()) if options.spec else []
 
 
 def _meant_format(file_name: str, name: Name) -> Format | None:

@@ -18,7 +18,7 @@ from mnist_store._disk.paths import PathLike, absolute, is_url
 from mnist_store._formats import names, registry
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._storage.entry import Entry
 
 _MOST_NEIGHBOURS = 32
@@ -51,27 +51,27 @@ def entry_at(source: PathLike, options: Any = None) -> Entry:
     return resolved(entry)
 
 
-def located(source: PathLike, asked: Asked, is_alone: bool = False) -> Source:
+def located(source: PathLike, options: OpenOptions, is_alone: bool = False) -> Source:
     """Unless a file `is_alone`, its neighbours are listed too."""
-    entry = entry_at(source, asked.storage_options)
-    name = unquote(entry.name) if entry.is_far else entry.name
-    if (file := scan.identified(entry, name, names.parse(name), asked)) is None:
-        return Source(entry, scan.listing_of(entry, asked))
-    is_whole = not file.head or (entry.is_far and file.kind in (Kind.TABLE, Kind.BUNDLE))
+    entry = entry_at(source, options.storage_options)
+    name = unquote(entry.name) if entry.is_remote else entry.name
+    if (file := scan.identified(entry, name, names.parse(name), options)) is None:
+        return Source(entry, scan.listing_of(entry, options))
+    is_whole = not file.head or (entry.is_remote and file.kind in (Kind.TABLE, Kind.BUNDLE))
     if is_alone or is_whole or (folder := entry.parent()) is None:
-        return _alone(file, asked)
+        return _alone(file, options)
     # A file may sit in a folder named like itself, and its partner in another such folder.
     wrapper = names.parse(folder.name)
     outer = folder.parent() if wrapper.role and wrapper.stem <= file.name.stem else None
     root = outer if outer and outer.can_be_listed else folder
     try:
         is_near = partial(_may_be_near, file=file)
-        around = scan.listing_of(root, asked, int(root is outer), is_near, name)
+        around = scan.listing_of(root, options, int(root is outer), is_near, name)
     except (MnistStoreError, PermissionError):
-        return _alone(file, asked)
+        return _alone(file, options)
     listed = [f for f in around.files if f.head and unquote(str(f)) == unquote(str(file))]
-    if not listed or listed[0].problem or asked.format not in (None, listed[0].format.name):
-        return _alone(file, asked)
+    if not listed or listed[0].problem or options.format not in (None, listed[0].format.name):
+        return _alone(file, options)
     if root is not outer:
         return Source(entry, around, listed[0])
     # As options, the files may also be named from the file's own folder.
@@ -83,14 +83,14 @@ def _relative(entry: Entry, folder: Entry) -> str:
     return os.path.relpath(str(entry), str(folder)).replace(os.sep, "/")
 
 
-def _alone(file: File, asked: Asked) -> Source:
-    is_guessed = file.entry.is_far and file.kind is Kind.ARRAY
+def _alone(file: File, options: OpenOptions) -> Source:
+    is_guessed = file.entry.is_remote and file.kind is Kind.ARRAY
     root = file.entry.parent() or file.entry
-    listing = scan.gathered(Listing(root, [file], is_guessed=is_guessed), asked)
+    listing = scan.gathered(Listing(root, [file], is_guessed=is_guessed), options)
     found = listing.files[0]
-    if asked.format is not None and found.format is not registry.named(asked.format):
+    if options.format is not None and found.format is not registry.named(options.format):
         raise ChoiceError(
-            f"{file} is {file.format.name}, not {asked.format}. Leave out format= (--format)."
+            f"{file} is {file.format.name}, not {options.format}. Leave out format= (--format)."
         )
     return Source(file.entry, listing, found)
 
@@ -103,7 +103,7 @@ def _may_be_near(file_name: str, file: File) -> bool:
     return name.is_telling or is_described or (is_alike and name.stem >= file.name.stem)
 
 
-def named_files(source: Source, option: Any, asked: Asked) -> list[File]:
+def named_files(source: Source, option: Any, options: OpenOptions) -> list[File]:
     """The files that `images=` or `labels=` names, whether or not the search met them."""
     found: list[File] = []
     for _, address in given(option):
@@ -113,19 +113,19 @@ def named_files(source: Source, option: Any, asked: Asked) -> list[File]:
             continue
         listed = [file for file in source.listing.files if array_in(file, address) is not None]
         exact = [file for file in listed if str(address).startswith(file.address)]
-        found += exact or listed or _unlisted(source, str(address), asked)
+        found += exact or listed or _unlisted(source, str(address), options)
     return list(dict.fromkeys(found))
 
 
-def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
+def _unlisted(source: Source, address: str, options: OpenOptions) -> list[File]:
     """A file is named from the source, from beside it, or from the working folder."""
-    root, options = source.listing.root, asked._replace(format=None)
+    root, options = source.listing.root, options._replace(format=None)
     for name in dict.fromkeys((address, address.rpartition(":")[0])):
-        if not (root.is_far or "." in name or os.sep in name):
+        if not (root.is_remote or "." in name or os.sep in name):
             continue
-        folders = () if is_url(name) else (root, None if root.is_far else root.parent())
+        folders = () if is_url(name) else (root, None if root.is_remote else root.parent())
         nearby = (folder.child(name) for folder in folders if folder)
-        for entry in (*nearby, entry_at(name, asked.storage_options)):
+        for entry in (*nearby, entry_at(name, options.storage_options)):
             if entry.is_file():
                 is_inside = str(entry).startswith((f"{root}/", f"{root}{os.sep}"))
                 own = _relative(entry, root) if is_inside else str(entry)
@@ -143,16 +143,16 @@ def _unlisted(source: Source, address: str, asked: Asked) -> list[File]:
     return []
 
 
-def neighbours(source: Source, asked: Asked) -> list[File]:
+def neighbours(source: Source, options: OpenOptions) -> list[File]:
     """The files beside a single file. Those of its own suffix too, unless they are many."""
     file, root = source.file, source.listing.root
-    if file is None or not file.head or root.is_far or not os.path.isdir(root.location):
+    if file is None or not file.head or root.is_remote or not os.path.isdir(root.location):
         return source.listing.files
     suffix = os.path.splitext(file.entry.name)[1]
     listed = {other.address for other in source.listing.files}
     with suppress(MnistStoreError, PermissionError):
         alike = {n for n in root.names() if os.path.splitext(n)[1] == suffix and n not in listed}
         if 0 < len(alike) <= _MOST_NEIGHBOURS:
-            found = scan.listing_of(root, asked._replace(format=None), 0, alike.__contains__)
+            found = scan.listing_of(root, options._replace(format=None), 0, alike.__contains__)
             return [*source.listing.files, *found.files]
     return source.listing.files

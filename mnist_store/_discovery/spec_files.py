@@ -116,9 +116,9 @@ class SpecFiles:
     def _unlisted(self, address: str) -> File | None:
         """The scan passes some files by, and cannot list every server's."""
         root = self._source.listing.root
-        if not address or (not root.is_far and root.is_file()):
+        if not address or (not root.is_remote and root.is_file()):
             return None
-        if root.is_far and self._source.file is not None and "." not in address:
+        if root.is_remote and self._source.file is not None and "." not in address:
             return None
         entry = root.child(address)
         if not entry.is_file():

@@ -58,7 +58,7 @@ def difference(used: File, spare: File) -> Exception | None:
 
 def are_copies(used: File, other: File) -> bool:
     is_alike = used.head == other.head and used.entry.size() == other.entry.size()
-    return is_alike and not used.entry.is_far and difference(used, other) is None
+    return is_alike and not used.entry.is_remote and difference(used, other) is None
 
 
 def _are_equal(first: Entry, second: Entry) -> bool:

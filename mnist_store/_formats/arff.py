@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_COLUMNS
 from mnist_store._formats.base import Format, Kind
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.csv import layout as layouts
 from mnist_store._formats.csv import lines, reader
 from mnist_store._formats.csv.lines import Line
@@ -42,7 +42,7 @@ def _recognises(head: bytes, entry: Entry) -> bool:
     return is_comment or _START.match(head) is not None
 
 
-def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
+def _unpack(entry: Entry, spool: Spool, options: OpenOptions) -> None:
     with lines.read(entry, has_long_cells=False) as found:
         uncommented = (line for line in found if not line.text.lstrip().startswith("%"))
         attributes = _attributes(uncommented, str(entry))
@@ -51,10 +51,10 @@ def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
         if not top or not attributes:
             raise FormatError(f"{entry} has no attributes, or no rows after @data. Fetch it again.")
         header = [attribute.name for attribute in attributes]
-        if attributes[-1].is_nominal and asked.labels is None:  # the class, by Weka's convention
-            asked = asked._replace(labels=header[-1])
+        if attributes[-1].is_nominal and options.labels is None:  # the class, by Weka's convention
+            options = options._replace(labels=header[-1])
         sample = [lines.cells(line.text, ",") for line in top[: reader.SAMPLE_LINES]]
-        layout = layouts.assign(",", top[0].number, header, sample, asked, str(entry))
+        layout = layouts.assign(",", top[0].number, header, sample, options, str(entry))
         declared = {place: attribute.words for place, attribute in enumerate(attributes)}
         reader.spool_blocks(chain([top], blocks), replace(layout, declared=declared), spool)
 
@@ -110,7 +110,7 @@ def _as_csv(line: Line, attributes: list[_Attribute], where: str) -> Line:
 
 FORMAT = Format(
     "arff",
-    lambda file, asked: imported(file.entry, _unpack, asked.of_tables()),
+    lambda file, options: imported(file.entry, _unpack, options.of_tables()),
     _recognises,
     suffixes=(".arff",),
     glance=lambda file: Kind.TABLE,

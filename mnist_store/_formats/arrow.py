@@ -8,7 +8,7 @@ from mnist_store._base.errors import CorruptDataError, explained
 from mnist_store._base.extras import need
 from mnist_store._formats import arrow_tables, saved_datasets
 from mnist_store._formats.base import File, Format
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES
 from mnist_store._storage.entry import Entry
@@ -18,12 +18,12 @@ _STREAM_START = re.compile(rb"\xff{4}.{4}[\x04-\x18]\0\0\0", re.DOTALL)
 _CONTINUATION = b"\xff" * 4
 
 
-def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
+def _gather(files: list[File], source: str, options: OpenOptions) -> list[File]:
     described = saved_datasets.described([file for file in files if file.format is FORMAT])
     return [described.get(file, file) for file in files]
 
 
-def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
+def _unpack(entry: Entry, spool: Spool, packed: bool, options: OpenOptions) -> None:
     arrow = need("pyarrow", "formats", f"reading {entry}")
     with explained(str(entry), "Arrow"), arrow.OSFile(spool.plain_file(entry, packed)) as file:
         if file.read_at(len(_FILE_MAGIC), 0) == _FILE_MAGIC:
@@ -33,7 +33,7 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
             file.seek(0)
             table = arrow.ipc.open_stream(file)
             batches = _whole_stream(table, file, entry)
-        arrow_tables.spool_table(table.schema, _in_pieces(batches), asked, spool)
+        arrow_tables.spool_table(table.schema, _in_pieces(batches), options, spool)
 
 
 def _whole_stream(reader: Any, file: Any, entry: Entry) -> Iterator[Any]:
@@ -67,7 +67,7 @@ def _in_pieces(batches: Iterator[Any]) -> Iterator[Any]:
 
 FORMAT = Format(
     "arrow",
-    lambda file, asked: arrow_tables.claim(file, asked, _unpack),
+    lambda file, options: arrow_tables.claim(file, options, _unpack),
     lambda head, entry: head.startswith(_FILE_MAGIC) or _STREAM_START.match(head) is not None,
     suffixes=(".arrow", ".feather"),
     glance=arrow_tables.glance,

@@ -13,7 +13,7 @@ from mnist_store._base.limits import MAX_RANK
 from mnist_store._base.text import listed
 from mnist_store._formats import columns, names, sidecar
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import FIELD, Asked, Contents, usual_layout
+from mnist_store._formats.contents import FIELD, Contents, OpenOptions, usual_layout
 from mnist_store._formats.imported import imported
 from mnist_store._formats.pictures.decoding import Decoder, Encoded
 from mnist_store._formats.spool import Spool
@@ -34,15 +34,17 @@ def glance(file: File) -> Kind:
     return Kind.SIDE if file.name.is_metadata else Kind.TABLE
 
 
-def claim(file: File, asked: Asked, importer: Callable[..., None]) -> Contents:
-    what_matters = asked.of_tables()._replace(shape=None, channels=asked.channels, size=asked.size)
+def claim(file: File, options: OpenOptions, importer: Callable[..., None]) -> Contents:
+    what_matters = options.of_tables()._replace(
+        shape=None, channels=options.channels, size=options.size
+    )
     return imported(file.entry, importer, file.packed, what_matters)
 
 
-def spool_table(schema: Any, batches: Iterable[Any], asked: Asked, spool: Spool) -> None:
-    pixels, label_columns, keys = _plan(schema, asked, spool)
+def spool_table(schema: Any, batches: Iterable[Any], options: OpenOptions, spool: Spool) -> None:
+    pixels, label_columns, keys = _plan(schema, options, spool)
     decoders = {
-        key: Decoder(spool, *((asked.channels, asked.size) if key == IMAGES else (None, None)))
+        key: Decoder(spool, *((options.channels, options.size) if key == IMAGES else (None, None)))
         for place, key in keys.items()
         if _is_picture(schema.types[place])
     }
@@ -64,10 +66,10 @@ def spool_table(schema: Any, batches: Iterable[Any], asked: Asked, spool: Spool)
     for decoder in decoders.values():
         decoder.finish()
     if first:
-        _finish(spool, asked)
+        _finish(spool, options)
 
 
-def _finish(spool: Spool, asked: Asked) -> None:
+def _finish(spool: Spool, options: OpenOptions) -> None:
     if spool.contents.roles.get(PATH) == PATH:
         spool.contents.roles[PATH] = FIELD
     if not spool.contents.is_as_written:
@@ -79,7 +81,7 @@ def _finish(spool: Spool, asked: Asked) -> None:
             for piece in spool.take_back(LABELS):
                 spool.append(LABELS, piece[:, 0])
     classes, key = spool.contents.classes, LABELS
-    if asked.labels is False:  # the column that would have been the labels
+    if options.labels is False:  # the column that would have been the labels
         named = [name for name in classes if columns.is_label(name) or len(classes) == 1]
         key = next((name for name in named if name != IMAGES and name in spool), LABELS)
     # Hugging Face gives a test set the label -1.
@@ -104,7 +106,9 @@ def _unlabelled_error(where: str, has_images: bool) -> ChoiceError:
     return error(f"{where} has rows without a label.", as_field)
 
 
-def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int], dict[int, str]]:
+def _plan(
+    schema: Any, options: OpenOptions, spool: Spool
+) -> tuple[list[int], list[int], dict[int, str]]:
     """The columns of a pixel each, those of several labels, and the array of each other one."""
     header, contents = schema.names, spool.contents
     nested = [n for n, kind in enumerate(schema.types) if _is_picture(kind) or _is_list(kind)]
@@ -112,13 +116,13 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     class_names = _class_names(schema)
     ours = (schema.metadata or {}).get(sidecar.NAME.encode())
     described = sidecar.as_description(sidecar.parse(ours, spool.source)) if ours else None
-    is_asked = asked.labels is not None  # by the caller, and not by our description
+    is_asked = options.labels is not None  # by the caller, and not by our description
     if described and not is_asked:
         is_labelled = "label" in header and "label" not in described.fields
-        asked = asked._replace(labels="label" if is_labelled else False)
-    found = columns.by_name(header, asked, spool.source, set(range(len(header))) - numeric)
+        options = options._replace(labels="label" if is_labelled else False)
+    found = columns.by_name(header, options, spool.source, set(range(len(header))) - numeric)
     labels = found.labels
-    if not labels and asked.labels is None and len(class_names) == 1:
+    if not labels and options.labels is None and len(class_names) == 1:
         labels = [header.index(name) for name in class_names]
     label_columns = labels if len(labels) > 1 else []
     if any(n not in numeric and str(schema.types[n]) != "bool" for n in label_columns):
@@ -130,9 +134,9 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
     keys = dict.fromkeys([] if label_columns else labels, LABELS)
     pixel_names = [header[n] for n in found.pixels]
     is_wide = len(pixel_names) >= columns.WIDE or columns.are_pixels(pixel_names)
-    known_fields = described.fields if described and asked.images is None else {}
+    known_fields = described.fields if described and options.images is None else {}
     candidates = [n for n in nested if n not in keys and header[n] not in known_fields]
-    image = _image_column(schema, candidates, asked, is_wide, spool)
+    image = _image_column(schema, candidates, options, is_wide, spool)
     pixels = found.pixels if image is None and is_wide else []
     contents.pixel_columns = [header[n] for n in pixels]
     if image is not None:
@@ -161,9 +165,9 @@ def _plan(schema: Any, asked: Asked, spool: Spool) -> tuple[list[int], list[int]
 
 
 def _image_column(
-    schema: Any, nested: list[int], asked: Asked, is_wide: bool, spool: Spool
+    schema: Any, nested: list[int], options: OpenOptions, is_wide: bool, spool: Spool
 ) -> int | None:
-    if (chosen := columns.find(asked.images, schema.names)) in nested:
+    if (chosen := columns.find(options.images, schema.names)) in nested:
         spool.contents.answers.append(IMAGES)
         return chosen
     named = [

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mnist_store._base.progress import Advance
 from mnist_store._disk.destination import Ours
-from mnist_store._formats.contents import Asked, ChannelSide, Contents
+from mnist_store._formats.contents import ChannelSide, Contents, OpenOptions
 from mnist_store._formats.names import Name
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import Splits
@@ -91,7 +91,7 @@ def no_checksum(file: File, progress: bool) -> Iterator[Finding]:
 class Format:
     name: str
     """As `format=` takes it."""
-    claim: Callable[[File, Asked], Contents]
+    claim: Callable[[File, OpenOptions], Contents]
     recognises: Callable[[bytes, Entry], bool] = lambda head, entry: False
     """By a file's first bytes."""
     recognises_name: Callable[[str], bool] = lambda name: False
@@ -103,7 +103,9 @@ class Format:
     also_reads: tuple[str, ...] = ()
     """The formats whose files `format=` may declare to be of this one."""
     glance: Callable[[File], Kind] = lambda file: Kind.BUNDLE
-    gather: Callable[[list[File], str, Asked], list[File]] = lambda files, source, asked: files
+    gather: Callable[[list[File], str, OpenOptions], list[File]] = lambda files, source, options: (
+        files
+    )
     """Sees all files of a source, to merge or rename those that bear on each other."""
     is_lazy: bool = False
     """Whether `claim` costs little, however large the file."""

@@ -15,7 +15,7 @@ from mnist_store._base.checks import square_side
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._formats import pickled
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import FIELD, Asked, Contents
+from mnist_store._formats.contents import FIELD, Contents, OpenOptions
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import Array
@@ -50,12 +50,12 @@ def _is_batch(entry: Entry) -> bool:
     return _BATCH.fullmatch(entry.name) is not None
 
 
-def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
+def _gather(files: list[File], source: str, options: OpenOptions) -> list[File]:
     """Pickles are CIFAR's if they lie together under its names."""
     sets: dict[str, list[File]] = {}
     for file in files:
         is_named = _is_batch(file.entry) or file.entry.name in (*_META_FILES, "train", "test")
-        if is_named and file.format in (FORMAT, pickled.FORMAT) and asked.format != "pickle":
+        if is_named and file.format in (FORMAT, pickled.FORMAT) and options.format != "pickle":
             sets.setdefault(os.path.dirname(str(file)), []).append(file)
     batches = {
         file
@@ -100,9 +100,9 @@ def advice_for(entry: Entry, packed: bool) -> list[Advice]:
     return [advice("If it is CIFAR's records", format=FORMAT.name)] if divides else []
 
 
-def _claim(file: File, asked: Asked) -> Contents:
+def _claim(file: File, options: OpenOptions) -> Contents:
     if file.entry.name in _META_FILES:
-        return pickled.FORMAT.claim(file, asked)
+        return pickled.FORMAT.claim(file, options)
     is_pickle = ".bin" not in file.entry.name.lower() and pickled.recognises(file.head)
     return imported(file.entry, _unpack_pickle if is_pickle else _unpack_records)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Format
-from mnist_store._formats.contents import Asked, Contents, Layout, usual_layout
+from mnist_store._formats.contents import Contents, Layout, OpenOptions, usual_layout
 from mnist_store._formats.pictures import folders
 from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import Rows
@@ -28,20 +28,20 @@ class _Part(NamedTuple):
     layout: Layout
 
 
-def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
+def _gather(files: list[File], source: str, options: OpenOptions) -> list[File]:
     """Only the caller can know that the files' names are classes."""
     members = [f for f in files if f.kind.may_be_images and not f.members]
-    if asked.format != FORMAT.name or not members:
+    if options.format != FORMAT.name or not members:
         return files
     whole = File(Entry(source), "", names.Name(), FORMAT, members=tuple(members))
     return [whole, *(file for file in files if file not in whole.members)]
 
 
-def _claim(whole: File, asked: Asked) -> Contents:
+def _claim(whole: File, options: OpenOptions) -> Contents:
     """Each array is one class, named by its file or its key."""
     parts = []
     for file in whole.members:
-        found = file.format.claim(file, asked)
+        found = file.format.claim(file, options)
         for key, rows in found.arrays.items():
             title = key if len(found.arrays) > 1 else _SUFFIXES.sub("", file.entry.name)
             layout = found.layouts.get(key) or usual_layout(rows.shape[1:])

@@ -4,14 +4,14 @@ import numpy as np
 
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import CLASSES, Asked, Contents
+from mnist_store._formats.contents import CLASSES, Contents, OpenOptions
 from mnist_store._rows.base import TEXT
 from mnist_store._rows.memory import ArrayRows
 
 _ENDINGS = ("mapping.txt", "batches.meta.txt", "label_names.txt", "class_names.txt", "classes.txt")
 
 
-def _claim(file: File, asked: Asked) -> Contents:
+def _claim(file: File, options: OpenOptions) -> Contents:
     lines = [line.strip() for line in file.entry.text().splitlines() if line.strip()]
     classes = dict(enumerate(lines))
     try:

@@ -11,7 +11,7 @@ from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.checks import square_side
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._base.text import listed
-from mnist_store._formats.contents import FIELD, ROW_NUMBER, SPLIT, Asked
+from mnist_store._formats.contents import FIELD, ROW_NUMBER, SPLIT, OpenOptions
 from mnist_store._formats.names import squashed
 from mnist_store._table.table import IMAGES, LABELS
 
@@ -68,18 +68,22 @@ def address(place: int, header: list[str]) -> str | int:
     return header[place] if header.index(header[place]) == place else place
 
 
-def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] = ()) -> Columns:
+def by_name(
+    header: list[str], options: OpenOptions, where: str, unfit: Collection[int] = ()
+) -> Columns:
     """`unfit` are the columns that cannot be one pixel, such as those of text."""
     answers = []
     labels = [n for n, name in enumerate(header) if is_label(name)]
     rest = [n for n, name in enumerate(header) if not (is_label(name) or is_identifier(name))]
     rest = [n for n in rest if n not in unfit]
-    chosen = find(asked.labels, header)
+    chosen = find(options.labels, header)
     # `labels=-1` is meant for the files that have labels, not for a test set that ends in a pixel.
-    if chosen is not None and not (isinstance(asked.labels, int) and are_pixels([header[chosen]])):
+    if chosen is not None and not (
+        isinstance(options.labels, int) and are_pixels([header[chosen]])
+    ):
         labels, rest = [chosen], [n for n in rest if n != chosen]
         answers.append(LABELS)
-    elif asked.labels is False:
+    elif options.labels is False:
         labels = []
     elif len(labels) > 1 and not all(header[n].strip()[-1].isdecimal() for n in labels):
         raise ChoiceError(
@@ -87,12 +91,12 @@ def by_name(header: list[str], asked: Asked, where: str, unfit: Collection[int] 
             f"{listed(header[n] for n in labels)}.",
             *(advice("To choose", labels=address(n, header)) for n in labels[:3]),
         )
-    elif len(labels) > 1 and asked.labels == LABELS:  # the title of one-hot columns
+    elif len(labels) > 1 and options.labels == LABELS:  # the title of one-hot columns
         answers.append(LABELS)
 
     forms = {n: re.sub(r"\d+", "", squashed([header[n]])) for n in rest}
     counts = Counter(forms.values())
-    asked_form = squashed([asked.images]) if isinstance(asked.images, str) else None
+    asked_form = squashed([options.images]) if isinstance(options.images, str) else None
     named = [n for n in rest if forms[n] == asked_form]
     if named:
         answers.append(IMAGES)

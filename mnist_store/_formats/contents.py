@@ -23,7 +23,7 @@ ChannelSide: TypeAlias = Literal["first", "last"]
 Address: TypeAlias = str | int | Mapping[str, str | int] | None
 
 
-class Asked(NamedTuple):
+class OpenOptions(NamedTuple):
     """The options of `open`. A format sees only the arrays that are named in its own file."""
 
     name: str | None = None
@@ -46,10 +46,10 @@ class Asked(NamedTuple):
     def picks_a_dataset(self) -> bool:
         return self.name is not None or self.format is not None
 
-    def of_tables(self) -> "Asked":
+    def of_tables(self) -> "OpenOptions":
         """Only what changes the reading of a table, so that other options reuse its cached copy."""
         kept = ("images", "labels", "shape", "is_side_table")
-        return Asked(**{name: getattr(self, name) for name in kept})
+        return OpenOptions(**{name: getattr(self, name) for name in kept})
 
 
 class Layout(NamedTuple):

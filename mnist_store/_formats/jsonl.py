@@ -6,7 +6,7 @@ from typing import Any
 
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.base import Format, Kind
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.csv import lines
 from mnist_store._formats.imported import imported
 from mnist_store._formats.records import name_labels, spool_records
@@ -25,14 +25,14 @@ def _records(entry: Entry) -> Iterator[dict[str, Any]]:
                 ) from None
 
 
-def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
+def _unpack(entry: Entry, spool: Spool, options: OpenOptions) -> None:
     spool_records(_records(entry), spool)
-    name_labels(asked, spool, is_side_table=True)
+    name_labels(options, spool, is_side_table=True)
 
 
 FORMAT = Format(
     "jsonl",
-    lambda file, asked: imported(file.entry, _unpack, Asked(labels=asked.labels)),
+    lambda file, options: imported(file.entry, _unpack, OpenOptions(labels=options.labels)),
     recognises_name=lambda name: name.endswith((".jsonl", ".ndjson")),
     glance=lambda file: Kind.SIDE if file.name.is_metadata else Kind.NOTES,
 )

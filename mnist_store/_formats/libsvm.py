@@ -10,7 +10,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_COLUMNS
 from mnist_store._formats import pixels
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import Asked, Contents, usual_layout
+from mnist_store._formats.contents import Contents, OpenOptions, usual_layout
 from mnist_store._formats.csv import lines
 from mnist_store._formats.csv.lines import Line
 from mnist_store._formats.imported import imported
@@ -24,9 +24,9 @@ _LINE = re.compile(r"\s*+[-+.\deE]++(?:\s++\d++:[-+.\deE]++)*+\s*", re.ASCII)
 _MOST_HIDDEN_ROWS = 4
 
 
-def _claim(file: File, asked: Asked) -> Contents:
-    first_index = asked.images if asked.images in (0, 1) else None
-    return imported(file.entry, _unpack, asked.shape, first_index)
+def _claim(file: File, options: OpenOptions) -> Contents:
+    first_index = options.images if options.images in (0, 1) else None
+    return imported(file.entry, _unpack, options.shape, first_index)
 
 
 def _unpack(

@@ -12,7 +12,7 @@ from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_FOLDER_DEPTH, MAX_WHOLE_VALUES
 from mnist_store._formats import hdf5, matlab_variables
 from mnist_store._formats.base import File, Format
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.imported import imported
 from mnist_store._formats.orientation import Shape, Variable, spool_rows
 from mnist_store._formats.spool import Spool
@@ -22,10 +22,10 @@ from mnist_store._storage.entry import Entry
 _NO_ARRAY = "it is a MATLAB object or cell array, not numbers or texts"
 
 
-def _claim(file: File, asked: Asked) -> Contents:
+def _claim(file: File, options: OpenOptions) -> Contents:
     if hdf5.recognises(file.head):
-        return imported(file.entry, hdf5.unpack, file.packed, asked.shape, True)
-    return imported(file.entry, _unpack, file.packed, asked.shape)
+        return imported(file.entry, hdf5.unpack, file.packed, options.shape, True)
+    return imported(file.entry, _unpack, file.packed, options.shape)
 
 
 def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | None) -> None:

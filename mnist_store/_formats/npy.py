@@ -15,7 +15,7 @@ from mnist_store._base.progress import Advance
 from mnist_store._disk.paths import safe_name
 from mnist_store._formats import names, pickled, sidecar
 from mnist_store._formats.base import Export, File, Format, Kind
-from mnist_store._formats.contents import FIELD, Asked, Contents
+from mnist_store._formats.contents import FIELD, Contents, OpenOptions
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
 from mnist_store._formats.unpickler import PickledArray, Unpickler
@@ -59,7 +59,7 @@ def _glance(file: File) -> Kind:
     return Kind.ARRAY if header.shape[1:] else Kind.SIDE
 
 
-def _claim(file: File, asked: Asked) -> Contents:
+def _claim(file: File, options: OpenOptions) -> Contents:
     entry: Any = file.entry
     if file.head and _glance(file) is Kind.BUNDLE:
         return imported(entry, _unpack_object)
@@ -86,7 +86,7 @@ def _is_npz(head: bytes, entry: Entry) -> bool:
     return is_zip and any(member.endswith(".npy") for member in entry.members())
 
 
-def _claim_npz(file: File, asked: Asked) -> Contents:
+def _claim_npz(file: File, options: OpenOptions) -> Contents:
     contents = Contents()
     for member in file.entry.members():
         entry, key = file.entry.inside(member), member.removesuffix(".npy")
@@ -150,7 +150,7 @@ def _map(entry: Entry) -> MappedRows:
         _check_payload(header, os.fstat(file.fileno()).st_size - file.tell(), path)
         rows = MappedRows(file, file.tell(), header.shape, header.dtype, fortran=header.fortran)
     rows.origin, rows.reopen = path, partial(_map, entry)
-    if entry.is_far:  # each machine has a download of its own
+    if entry.is_remote:  # each machine has a download of its own
         rows.opened_version = entry.version()
     return rows
 

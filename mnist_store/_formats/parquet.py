@@ -15,7 +15,7 @@ from mnist_store._base.extras import need
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._formats import arrow_tables, names, sidecar
 from mnist_store._formats.base import Export, File, Format
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
 from mnist_store._storage.entry import Entry
@@ -26,8 +26,8 @@ _GROUP_BYTES = 16 * 2**20
 _CARD, _CARD_START = "README.md", "---\n# Written by mnist-store, to name the splits.\nconfigs: "
 
 
-def _claim(file: File, asked: Asked) -> Contents:
-    contents = arrow_tables.claim(file, asked, _unpack)
+def _claim(file: File, options: OpenOptions) -> Contents:
+    contents = arrow_tables.claim(file, options, _unpack)
     # Other tools keep our record of the split when they cut a table, so a name outranks it.
     for split in set(contents.splits.values()):
         if file.name.split not in (None, split, names.parse(split).split):
@@ -35,12 +35,12 @@ def _claim(file: File, asked: Asked) -> Contents:
     return contents
 
 
-def _unpack(entry: Entry, spool: Spool, packed: bool, asked: Asked) -> None:
+def _unpack(entry: Entry, spool: Spool, packed: bool, options: OpenOptions) -> None:
     parquet = need("pyarrow.parquet", "formats", f"reading {entry}")
     path = spool.plain_file(entry, packed)
-    options = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
-    with explained(str(entry), "parquet"), parquet.ParquetFile(path, **options) as file:
-        arrow_tables.spool_table(file.schema_arrow, _batches(file, str(entry)), asked, spool)
+    settings = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
+    with explained(str(entry), "parquet"), parquet.ParquetFile(path, **settings) as file:
+        arrow_tables.spool_table(file.schema_arrow, _batches(file, str(entry)), options, spool)
 
 
 def _batches(file: Any, where: str) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from mnist_store._base.advice import ChoiceError, MissingLabelError, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import columns
-from mnist_store._formats.contents import FIELD, Asked
+from mnist_store._formats.contents import FIELD, OpenOptions
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import LABELS
@@ -67,14 +67,14 @@ def _append(key: str, values: list[Any], is_text: bool, spool: Spool) -> bool:
 
 
 def name_labels(
-    asked: Asked, spool: Spool, fallback: Sequence[str] = (), is_side_table: bool = False
+    options: OpenOptions, spool: Spool, fallback: Sequence[str] = (), is_side_table: bool = False
 ) -> None:
     """The key that is asked for, or else those named as labels, or else `fallback`."""
-    if asked.labels is False:
+    if options.labels is False:
         return
     keys = [key for key in spool.contents.roles if key in spool]
-    if asked.labels in keys:
-        labels = [asked.labels]
+    if options.labels in keys:
+        labels = [options.labels]
         spool.contents.answers.append(LABELS)
     else:
         labels = [key for key in keys if columns.is_label(key)] or list(fallback)

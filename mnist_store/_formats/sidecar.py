@@ -16,7 +16,7 @@ from mnist_store._disk.destination import Ours
 from mnist_store._formats import names
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import Asked, ChannelSide, Contents
+from mnist_store._formats.contents import ChannelSide, Contents, OpenOptions
 from mnist_store._formats.spec import Spec, SplitSpec
 from mnist_store._storage.entry import Entry
 from mnist_store._table.labels import shared_classes
@@ -145,9 +145,9 @@ def listed_in(folder: Path) -> set[str]:
     return {address.partition(":")[0] for address in stored.addresses()}
 
 
-def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
+def _gather(files: list[File], source: str, options: OpenOptions) -> list[File]:
     """Reads each sidecar. One of format 1 gives the files beside it their names."""
-    if asked.spec is not None:
+    if options.spec is not None:
         return files
     files = [replace(f, found=read(f.entry)) if f.format is FORMAT else f for f in files]
     described = {
@@ -173,7 +173,7 @@ def _gather(files: list[File], source: str, asked: Asked) -> list[File]:
 
 FORMAT = Format(
     NAME,
-    lambda file, asked: Contents(),
+    lambda file, options: Contents(),
     recognises_name=NAME.__eq__,
     glance=lambda file: Kind.NOTHING,
     gather=_gather,

@@ -16,7 +16,7 @@ from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_FIELDS, MAX_METADATA_B
 from mnist_store._base.text import listed
 from mnist_store._formats import columns, names, npy
 from mnist_store._formats.base import File, Format, Kind
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.imported import imported
 from mnist_store._formats.pictures.decoding import SUFFIXES, Decoder, Encoded
 from mnist_store._formats.records import name_labels, spool_records
@@ -69,8 +69,10 @@ def _has_label(data: bytes) -> bool:
     return isinstance(content, dict) and any(map(columns.is_label, content))
 
 
-def _claim(file: File, asked: Asked) -> Contents:
-    kept = Asked(images=asked.images, labels=asked.labels, channels=asked.channels, size=asked.size)
+def _claim(file: File, options: OpenOptions) -> Contents:
+    kept = OpenOptions(
+        images=options.images, labels=options.labels, channels=options.channels, size=options.size
+    )
     return imported(file.entry, _unpack, kept)
 
 
@@ -158,7 +160,7 @@ def _titles(addresses: list[str], reserved: Collection[str]) -> dict[str, str]:
     return titles
 
 
-def _name_columns(pictures: Collection[str], asked: Asked, spool: Spool) -> None:
+def _name_columns(pictures: Collection[str], options: OpenOptions, spool: Spool) -> None:
     """Only now, as any one key may lack the file that has the better claim to a name."""
     contents = spool.contents
     titles = _titles([key for key in contents.roles if key != _KEY], {_KEY, *pictures})
@@ -168,9 +170,9 @@ def _name_columns(pictures: Collection[str], asked: Asked, spool: Spool) -> None
     for address, title in titles.items():
         spool.rename(address, title)
     classes = [title for address, title in titles.items() if ".cls/" in address]
-    name_labels(asked, spool, fallback=classes if len(classes) == 1 else ())
+    name_labels(options, spool, fallback=classes if len(classes) == 1 else ())
     rivals = [title for key, title in titles.items() if columns.is_label(key.partition("/")[2])]
-    if len(rivals) > 1 and asked.labels is None and LABELS not in contents.roles.values():
+    if len(rivals) > 1 and options.labels is None and LABELS not in contents.roles.values():
         raise ChoiceError(
             f"{spool.source} has several files for each key that could give the label: "
             f"{listed(rivals)}.",
@@ -186,8 +188,10 @@ def _uneven_error(entry: Entry, keys: tuple[str, str], titles: set[str]) -> Form
     )
 
 
-def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
-    decoders: dict[str, Decoder] = defaultdict(lambda: Decoder(spool, asked.channels, asked.size))
+def _unpack(entry: Entry, spool: Spool, options: OpenOptions) -> None:
+    decoders: dict[str, Decoder] = defaultdict(
+        lambda: Decoder(spool, options.channels, options.size)
+    )
     waiting: dict[str, list[Encoded]] = {}
 
     def decode_waiting() -> None:
@@ -217,7 +221,7 @@ def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
     are_numbered = len(decoders) > 1 and all(re.search(r"\d", title) for title in decoders)
     if are_numbered and spool.length(_KEY) == 1:
         raise FormatError(f"{entry} has one key for all its pictures. {_RENAME_KEYS}")
-    _name_columns(decoders, asked, spool)
+    _name_columns(decoders, options, spool)
     if not decoders:  # the arrays' own names and shapes must say which are the images
         roles = spool.contents.roles.items()
         spool.contents.roles = {k: r for k, r in roles if k not in spool or not spool.row_shape(k)}

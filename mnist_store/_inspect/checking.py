@@ -12,7 +12,7 @@ from mnist_store._discovery.opening import Opened, Opening, open_source
 from mnist_store._discovery.report import OpenReport
 from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.idx.reader import Header, header_if_any
 from mnist_store._inspect.comparing import read_all
 from mnist_store._inspect.report import Problem, Report
@@ -24,18 +24,18 @@ from mnist_store._storage import containers
 from mnist_store._table.table import IMAGES, LABELS, all_columns
 
 
-def check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Opened | None:
+def check(source: PathLike, options: OpenOptions, report: Report, progress: bool) -> Opened | None:
     """Returns the source, if it opens."""
     with cache.rereading():
-        return _check(source, asked, report, progress)
+        return _check(source, options, report, progress)
 
 
-def _check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Opened | None:
-    opening, official = Opening(source, asked), {}
+def _check(source: PathLike, options: OpenOptions, report: Report, progress: bool) -> Opened | None:
+    opening, official = Opening(source, options), {}
     files = opening.files()
     for file in files:
         with report._noting(file):
-            official[str(file)] = _check_file(file, asked, report, progress)
+            official[str(file)] = _check_file(file, options, report, progress)
     if not report.ok and any(file.head or file.problem for file in files):
         return None
     try:
@@ -53,17 +53,17 @@ def _check(source: PathLike, asked: Asked, report: Report, progress: bool) -> Op
         if isinstance(rows, ChunkedRows):
             rows.recheck_copy()
     if any(isinstance(rows, FileRows) and rows.is_copy for rows in sources):
-        _check_copies(opened, source, asked, report)
+        _check_copies(opened, source, options, report)
     return opened
 
 
-def _check_file(file: File, asked: Asked, report: Report, progress: bool) -> str | None:
+def _check_file(file: File, options: OpenOptions, report: Report, progress: bool) -> str | None:
     """Returns what official file it is, if any."""
     if file.problem:
         raise file.problem
     official = None
     if file.format.is_lazy and file.head:  # others are read whole on opening, with their options
-        for rows in map(chosen_rows, file.format.claim(file, asked).arrays.values()):
+        for rows in map(chosen_rows, file.format.claim(file, options).arrays.values()):
             if header := header_if_any(rows):
                 official = _recognise(file, header, rows, report, progress)
     for message, path, rows_affected in file.format.check(file, progress):
@@ -74,10 +74,10 @@ def _check_file(file: File, asked: Asked, report: Report, progress: bool) -> str
     return official
 
 
-def _check_copies(opened: Opened, source: PathLike, asked: Asked, report: Report) -> None:
+def _check_copies(opened: Opened, source: PathLike, options: OpenOptions, report: Report) -> None:
     """Unpacking again checks the packing's checksums, and the cached copies against it."""
     with cache.bypassed(), containers.kept_open():
-        fresh = all_columns(open_source(source, asked).splits)
+        fresh = all_columns(open_source(source, options).splits)
         for rows, other in zip(all_columns(opened.splits), fresh, strict=True):
             if not same_values(rows, other):
                 path = stored(rows)[0].origin

@@ -11,7 +11,7 @@ from mnist_store._base.text import listed
 from mnist_store._discovery.opening import open_source
 from mnist_store._formats import sidecar
 from mnist_store._formats.base import Export
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._rows.base import Rows, same_values
 from mnist_store._table.table import IMAGES, PATH, Splits, Table
 
@@ -31,7 +31,7 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
     """How `written` reopens unlike `splits`. Raises `ValueError` if it does not open at all."""
     with cache.redirected(written.with_name(f".{written.name}.cache")):
         try:
-            reopened, account = open_source(written, Asked())
+            reopened, account = open_source(written, OpenOptions())
         except MnistStoreError as error:
             reason = str(error).replace(str(written), written.name)
             error.__traceback__ = error.__context__ = None  # its frames keep the files mapped

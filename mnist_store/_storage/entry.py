@@ -23,7 +23,7 @@ class _Place(NamedTuple):
 
 
 class Entry(_Place):
-    is_far = False
+    is_remote = False
 
     @property
     def has_ranges(self) -> bool:

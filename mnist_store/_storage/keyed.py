@@ -33,7 +33,7 @@ class Storage(ABC):
 
     location: str
     origin: str
-    is_http = is_far = False
+    is_http = is_remote = False
     remedy = (
         "If the archive was overwritten, or this version of it pruned, open it again. Otherwise "
         "restore this file from a copy, or convert the source again."
@@ -57,7 +57,7 @@ class Storage(ABC):
 
     def read_each(self, requests: list[Request], use: Callable[[int, bytes | None], None]) -> None:
         """Call `use` with each request's place in the list and its bytes, on all cores."""
-        if self.is_far:
+        if self.is_remote:
             answers = self.read_many(requests)
             each(lambda place: use(place, answers[place]), range(len(requests)))
         else:
@@ -239,7 +239,7 @@ class Zipped(Storage):
 
     def __init__(self, entry: Any, prefix: str) -> None:
         """`entry` is an `Entry`, or a `RemoteEntry` whose server gives ranges."""
-        self._entry, self._prefix, self.is_far = entry, prefix, entry.is_far
+        self._entry, self._prefix, self.is_remote = entry, prefix, entry.is_remote
         self.origin, self.location = entry.location, f"{entry.location}/{prefix}".rstrip("/")
         self._members = {
             info.filename.removeprefix(prefix): info
@@ -247,7 +247,7 @@ class Zipped(Storage):
             if info.filename.startswith(prefix) and not info.is_dir()
         }
         self._starts: dict[str, int] = {}
-        self._zip = "" if self.is_far else as_zip(entry.path)
+        self._zip = "" if self.is_remote else as_zip(entry.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Zipped, (self._entry, self._prefix)
@@ -257,7 +257,7 @@ class Zipped(Storage):
         return f"{self._entry!r} {self._prefix}"
 
     def _read(self, ranges: list[tuple[int, int]]) -> list[bytes | None]:
-        if self.is_far:
+        if self.is_remote:
             return list(self._entry.read_ranges(ranges))
         if not os.path.exists(self._zip) and self._entry.is_file():  # a tar's copy was evicted
             self._zip = as_zip(self._entry.path)
@@ -310,7 +310,7 @@ class Zipped(Storage):
         return {key: member.file_size for key, member in self._members.items()}
 
     def version(self, key: str) -> str | None:
-        if self.is_far:
+        if self.is_remote:
             return str(self._entry.current_version())
         return str(self._entry.version()) if self._entry.is_file() else None
 
@@ -329,6 +329,6 @@ class Zipped(Storage):
 
 def storage_of(entry: Any, prefix: str | None = None) -> Storage:
     """A folder's files by key, or with `prefix` those of a folder in a zip or a tar."""
-    if entry.is_far:
+    if entry.is_remote:
         return cast(Storage, entry.storage(prefix))
     return Folder(entry.location) if prefix is None else Zipped(entry, prefix)

@@ -40,7 +40,7 @@ class _Lost(NamedTuple):
 class Remote(Target):
     """`location` has no password and no query, so that messages can show it."""
 
-    is_far = True
+    is_remote = True
 
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         self.is_http = re.match(r"(?i)([a-z]+::)*https?://", url) is not None

@@ -30,7 +30,7 @@ class _OtherVersionError(Exception):
 class RemoteEntry(Entry):
     """It is the file as it was when it was first asked about. Any other version is an error."""
 
-    is_far = True
+    is_remote = True
     remote: Remote
     key: str
     facts: dict[str, Any]

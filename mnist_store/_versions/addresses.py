@@ -48,13 +48,13 @@ def resolved(entry: Entry) -> Entry:
     except DatasetNotFoundError:
         if _has_versions(past) and not _is_there(entry):
             raise
-        if not entry.is_far and os.path.isfile(past.archive.location) and not _is_there(entry):
+        if not entry.is_remote and os.path.isfile(past.archive.location) and not _is_there(entry):
             raise DatasetNotFoundError(
                 f"{past.archive.location} is a file, and only an archive that is a folder has "
                 f"versions. Leave out @{version}, or unpack it and name the archive in it."
             ) from None
         return entry
-    if not entry.is_far and _is_there(entry):
+    if not entry.is_remote and _is_there(entry):
         warn(
             f"{entry} names a version of {past.archive.location}, which is opened. To open the "
             "file or folder of that name, rename it."
@@ -78,7 +78,9 @@ def _named(place: Storage) -> tuple[Past, str] | None:
     if not archive_name:
         return None
     archive = folder.below(archive_name)
-    return Past(archive if archive.is_far else Folder(os.path.realpath(archive.location))), version
+    return Past(
+        archive if archive.is_remote else Folder(os.path.realpath(archive.location))
+    ), version
 
 
 def _has_versions(past: Past) -> bool:
@@ -86,7 +88,7 @@ def _has_versions(past: Past) -> bool:
 
 
 def _is_there(entry: Entry) -> bool:
-    if not entry.is_far:
+    if not entry.is_remote:
         return os.path.lexists(entry.location)
     try:
         return entry.is_file() or finding.find(storage_of(entry)) is not None

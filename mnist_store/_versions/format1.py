@@ -29,7 +29,7 @@ def names(past: PastFolder) -> list[str]:
 def versions(past: PastFolder, last: Manifest) -> list[Folder1]:
     """Those that led to `last`, and perhaps itself."""
     ids = list(dict.fromkeys((last.lineage, *last.record.past, last.write_id)))
-    if not past.storage.is_far:
+    if not past.storage.is_remote:
         ids = sorted(set(ids).intersection(names(past)))
     return with_tags(past, _roots(past, ids))
 

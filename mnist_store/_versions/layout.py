@@ -70,14 +70,14 @@ class PastFolder:
     def check_is_attached(self) -> None:
         """A past whose disk is away must not pass for an empty one."""
         path = self.storage.location
-        if not self.storage.is_far and os.path.islink(path) and not os.path.exists(path):
+        if not self.storage.is_remote and os.path.islink(path) and not os.path.exists(path):
             raise FileNotFoundError(
                 f"{path} is a link to {os.readlink(path)}, which is not there, so no version can "
                 "be read or kept. Attach that disk, or remove the link."
             )
 
     def files(self, keys: list[str]) -> list[bytes | None]:
-        if not self.storage.is_far:
+        if not self.storage.is_remote:
             return [self.storage.read_whole(key, sys.maxsize) for key in keys]
         try:
             return self.storage.read_metadata(keys)
@@ -85,7 +85,7 @@ class PastFolder:
             return [None] * len(keys)
 
     def names(self, key: str) -> list[str]:
-        return [] if self.storage.is_far else self.storage.children(key) or []
+        return [] if self.storage.is_remote else self.storage.children(key) or []
 
     def _load(self, keys: list[str], parse: Callable[[dict[str, Any]], T]) -> list[T | None]:
         found: list[T | None] = []

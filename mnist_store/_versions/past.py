@@ -68,7 +68,7 @@ class Past:
 
     def _place_of_present(self) -> Storage:
         archive = self.archive
-        return archive if archive.is_far else Folder(atomic.survivor(archive.location))
+        return archive if archive.is_remote else Folder(atomic.survivor(archive.location))
 
     def _read_present(self) -> Manifest | None:
         try:
@@ -90,7 +90,7 @@ class Past:
 
     def last_given(self, lineage: str) -> Latest | None:
         latest = self.folder.latest(lineage) or self._lost_in_format_1(lineage)
-        if latest and not self.archive.is_far:
+        if latest and not self.archive.is_remote:
             latest = latest.given(self._place_of_present().version(METADATA))
         highest = max(self.folder.numbers(lineage), default=0)
         if highest <= (latest.number if latest else 0):
@@ -243,7 +243,7 @@ class Past:
         return self._in_format_1(holders[0], name) if holders else None
 
     def _offer(self) -> str:
-        if self.archive.is_far:
+        if self.archive.is_remote:
             where = self.folder.storage.location
             return f"Check the name, and that {where} is on the server too, and may be read."
         versions = self.versions()

@@ -27,7 +27,7 @@ class Pinned(Storage):
         """`source` is where the version is now, unless it is the present."""
         self._archive, self._write, self._tag = archive, write, tag
         self.source = source or archive
-        self.is_far, self.is_http = archive.is_far, self.source.is_http
+        self.is_remote, self.is_http = archive.is_remote, self.source.is_http
         name = f"{archive.location}@{tag or write.number}"
         self.location = self.origin = name if source else archive.location
         self._root_stamp: str | None = ""
@@ -48,7 +48,7 @@ class Pinned(Storage):
 
     def refresh(self) -> bool:
         self._follow()
-        return self.is_far and self.source.refresh()
+        return self.is_remote and self.source.refresh()
 
     def _follow(self) -> None:
         if isinstance(self.source, Recorded) or self._is_in(self.source):
@@ -56,7 +56,7 @@ class Pinned(Storage):
         past = PastFolder(self._archive)
         if snapshot := _recorded(past, self._write, self._tag):
             self.source = Recorded(self._archive, past, snapshot)
-        elif not self.is_far:
+        elif not self.is_remote:
             set_aside = Folder(atomic.survivor(self._archive.location))
             self.source = set_aside if self._is_in(set_aside) else self.source
 
@@ -69,7 +69,7 @@ class Pinned(Storage):
         while True:
             source = self.source
             answer = question(source)
-            if self.is_far or isinstance(source, Recorded):
+            if self.is_remote or isinstance(source, Recorded):
                 return answer
             if (stamp := source.version(METADATA)) != self._root_stamp:
                 self._follow()

@@ -14,7 +14,7 @@ from mnist_store._versions.records import Snapshot
 class Recorded(Storage):
     def __init__(self, archive: Storage, past: PastFolder, snapshot: Snapshot) -> None:
         self.location = self.origin = f"{archive.location}@{snapshot.number}"
-        self.is_far = archive.is_far
+        self.is_remote = archive.is_remote
         self._borrowed = set(snapshot.borrowed)
         reason = "Only a tagged version has files of its own. " if self._borrowed else ""
         self.remedy = (
@@ -48,7 +48,7 @@ class Recorded(Storage):
         return True
 
     def read(self, request: Request) -> bytes | None:
-        if self.is_far:
+        if self.is_remote:
             return self.read_many([request])[0]
         key = request.key
         if key in self._objects or key not in self._borrowed:
@@ -62,7 +62,7 @@ class Recorded(Storage):
         return self._read([request])[0] if key in self._objects else data
 
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
-        if not self.is_far:
+        if not self.is_remote:
             return super().read_many(requests)
         # Each question is a wait, so it is asked once. The seals catch a later departure.
         keys = list({request.key for request in requests} - self._asked)

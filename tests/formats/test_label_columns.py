@@ -7,7 +7,7 @@ import pytest
 from mnist_store._base.advice import MissingLabelError
 from mnist_store._formats import csv, jsonl, names, parquet
 from mnist_store._formats.base import File
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._storage.entry import Entry
 
 PIXELS = np.random.default_rng(0).integers(0, 10, (40, 16))
@@ -16,7 +16,7 @@ Y = np.arange(40) % 3
 
 def claim(format, path, **options):
     file = File(Entry(str(path)), path.name, names.parse(path.name), format)
-    return format.claim(file, Asked(**options))
+    return format.claim(file, OpenOptions(**options))
 
 
 def values(contents):

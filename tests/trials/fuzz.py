@@ -26,7 +26,7 @@ from google_crc32c import value as crc32c
 from mnist_store import Dataset, DataWarning, MnistStoreError
 from mnist_store._archive import codecs, shard
 from mnist_store._formats import arff, jsonl, libsvm, pickled, pt, webdataset
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.csv import reader as csv_reader
 from mnist_store._formats.idx import reader as idx
 from mnist_store._formats.spool import Spool, read_spool
@@ -85,7 +85,7 @@ def _pt_seed():
 def _webdataset(data):
     """As the members of a sound tar."""
     members = zip(("a.npy", "a.cls", "a.json"), data.split(b"|"), strict=False)
-    _importing(webdataset._unpack, Asked())(tar_bytes(members))
+    _importing(webdataset._unpack, OpenOptions())(tar_bytes(members))
 
 
 def _webdataset_seed():
@@ -112,7 +112,7 @@ TARGETS = {
     "idx": (_importing(idx._unpack), [idx_bytes(_PAIR[0]), idx_bytes(np.float64([1, 2]))]),
     "shard": (_shard, list(map(_shard_seed, codecs.NAMES))),
     "csv": (
-        _importing(csv_reader._unpack, Asked()),
+        _importing(csv_reader._unpack, OpenOptions()),
         [
             b"label,pixel0,pixel1,pixel2,pixel3\n1,0,2,3,255\n7,9,0,0,1\n",
             b'Title\n;"1x1";"1x2";class\n0;0,5;1e-1;3\n1;0,25;1;4\n',
@@ -122,7 +122,7 @@ TARGETS = {
     ),
     "libsvm": (_importing(libsvm._unpack, None, None), [b"1 1:0.5 4:2\n-3 2:255 # note\n"]),
     "arff": (
-        _importing(arff._unpack, Asked()),
+        _importing(arff._unpack, OpenOptions()),
         [b"@relation r\n@attribute pixel1 real\n@attribute 'c' {a,b}\n@data\n1,'a'\n2,b\n"],
     ),
     "pickle": (
@@ -137,7 +137,7 @@ TARGETS = {
     ),
     "pt": (_pt, [_pt_seed()]),
     "jsonl": (
-        _importing(jsonl._unpack, Asked()),
+        _importing(jsonl._unpack, OpenOptions()),
         [b'{"file_name": "a.png", "label": 1, "box": [1, 2]}\n{"label": 2.5, "box": null}\n'],
     ),
     "webdataset": (_webdataset, [_webdataset_seed()]),

@@ -8,7 +8,7 @@ from mnist_store._base.text import dimensions, listed
 from mnist_store._discovery.layouts.class_folders import only_holds_pictures
 from mnist_store._discovery.load import Loaded
 from mnist_store._formats import spec as specs
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.pictures.folders import number_classes
 from mnist_store._formats.spec import Spec
 from mnist_store._table.table import IMAGES
@@ -17,7 +17,7 @@ _CONFIRM = advice("To confirm that", labels=specs.FOLDER)
 _SAVE = "If that is right, save the spec with `mnist-store info --save-spec`."
 
 
-def check(spec: Spec, loaded: Loaded, source: str, options: Asked) -> Iterator[Doubt]:
+def check(spec: Spec, loaded: Loaded, source: str, options: OpenOptions) -> Iterator[Doubt]:
     arrays = (columns[IMAGES].array for columns in loaded.columns.values() if IMAGES in columns)
     files = {array.file for array in arrays if array.contents.is_as_written}
     if len(files) != 1:  # the splits of one archive of ours are as their writer wanted them
@@ -26,7 +26,7 @@ def check(spec: Spec, loaded: Loaded, source: str, options: Asked) -> Iterator[D
         yield from _unlike_classes(spec, loaded)
 
 
-def _unlike_splits(loaded: Loaded, source: str, options: Asked) -> Iterator[Doubt]:
+def _unlike_splits(loaded: Loaded, source: str, options: OpenOptions) -> Iterator[Doubt]:
     tables = loaded.tables
     first = "train" if "train" in tables else next(iter(tables))
     labelled = [name for name, table in tables.items() if table.labels is not None]

@@ -84,7 +84,7 @@ def _unused_vectors(guess: Guess, loaded: Loaded, source: Source) -> list[FoundA
     known = {*guess.reader.arrays, *(spare for spare, _ in twins.spares(files))}
     others = [file for file in files if file not in known and file.kind in (Kind.SIDE, Kind.NOTES)]
     for file in others[:_MOST_FILES_READ]:
-        if is_cheap_to_read([file]) and not (source.file and file.entry.is_far):
+        if is_cheap_to_read([file]) and not (source.file and file.entry.is_remote):
             with suppress(MnistStoreError):
                 reader.read(file, is_side_table=True)
     tables = (*guess.reader.arrays.values(), *reader.arrays.values())

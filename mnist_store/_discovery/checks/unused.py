@@ -104,7 +104,7 @@ class UnusedCheck:
 
     def _enter_spare(self, spare: File, used: File) -> None:
         report = self._report
-        if spare.entry.is_far and not spare.problem:
+        if spare.entry.is_remote and not spare.problem:
             why = doubt(f"It is not fetched, as {used.address} needs no unpacking.")
             report.lines.append(file_line(spare, UNRELATED, why))
         elif (difference := twins.difference(used, spare)) is None:

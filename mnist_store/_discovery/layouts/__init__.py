@@ -15,7 +15,7 @@ from mnist_store._discovery.excuses import FEW_PICTURES
 from mnist_store._discovery.layouts.reading import Reading
 from mnist_store._discovery.source import Source
 from mnist_store._formats import names, registry
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 
 # So many pictures are no longer a few figures.
 _MANY_PICTURES = 20
@@ -65,7 +65,7 @@ LAYOUTS = (
 _SURE_LAYOUTS = LAYOUTS[:4]
 
 
-def choose(readings: list[Reading], source: Source, options: Asked) -> Reading:
+def choose(readings: list[Reading], source: Source, options: OpenOptions) -> Reading:
     """Of the readings that fit the first layout, the one nearest to the top."""
     found = _selected(readings, source, options)
     if len(found) > 1:
@@ -108,7 +108,7 @@ def as_class_files(readings: list[Reading]) -> list[Advice]:
     if len(files) < 2 or any(file.name.role or not file.format.is_lazy for file in files):
         return []
     try:
-        contents = [file.format.claim(file, Asked()) for file in files]
+        contents = [file.format.claim(file, OpenOptions()) for file in files]
     except MnistStoreError:
         return []
     forms = {(rows.shape[1:], rows.dtype) for one in contents for rows in one.arrays.values()}
@@ -117,7 +117,7 @@ def as_class_files(readings: list[Reading]) -> list[Advice]:
     return [advice("If each file is one class", format="class-files")]
 
 
-def _selected(readings: list[Reading], source: Source, options: Asked) -> list[Reading]:
+def _selected(readings: list[Reading], source: Source, options: OpenOptions) -> list[Reading]:
     """Those that `format=` and `name=` leave."""
     found = [reading for reading in readings if options.format in (None, reading.format.name)]
     if not found:
@@ -147,7 +147,7 @@ def _check_no_split_is_unread(source: Source) -> None:
             raise unread.error
 
 
-def _nothing_found_error(source: Source, options: Asked) -> MnistStoreError:
+def _nothing_found_error(source: Source, options: OpenOptions) -> MnistStoreError:
     entry, listing = source.entry, source.listing
     for unread in listing.unread:
         if isinstance(unread.error, MnistStoreError) and unread.may_be_data:

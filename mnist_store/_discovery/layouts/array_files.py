@@ -31,7 +31,7 @@ from mnist_store._discovery.layouts.reading import Guess
 from mnist_store._discovery.pair import check_pair, count_error
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import CLASSES, Asked
+from mnist_store._formats.contents import CLASSES, OpenOptions
 from mnist_store._formats.spec import Join, Parts, Spec, SplitSpec
 from mnist_store._rows.base import Rows, same_values
 from mnist_store._rows.deferred import chosen_rows
@@ -90,7 +90,7 @@ def _read(group: FileGroup, reader: Reader) -> None:
     _check_pixel_order(reader)
 
 
-def _is_essential(group: FileGroup, options: Asked, file: File) -> bool:
+def _is_essential(group: FileGroup, options: OpenOptions, file: File) -> bool:
     """Whether the dataset would be wrong without it, and not only lack a field."""
     if addresses.names_file(options.images, file) or addresses.names_file(options.labels, file):
         return True
@@ -269,7 +269,7 @@ def _split_spec(
     )
 
 
-def _image_addresses(images: FoundArray, options: Asked) -> Parts:
+def _image_addresses(images: FoundArray, options: OpenOptions) -> Parts:
     """Where an option told a format which columns are the pixels, the address repeats it."""
     if IMAGES not in images.contents.answers:
         return images.addresses
@@ -304,7 +304,7 @@ def _has_other_labels(split: ArraySplit, labels: FoundArray) -> bool:
     return not names.parse(labels.title).role and any(a.name.role == LABELS for a in others)
 
 
-def _check_failures(guess: Guess, options: Asked) -> None:
+def _check_failures(guess: Guess, options: OpenOptions) -> None:
     """A spec is not to go without labels that may lie in a file that has failed."""
     wants_labels = options.labels is None and not guess.has_labels
     for file, error in guess.reader.failures.items():

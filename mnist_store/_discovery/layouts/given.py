@@ -10,11 +10,13 @@ from mnist_store._discovery.belonging import narrowed
 from mnist_store._discovery.layouts.columns import are_captions
 from mnist_store._formats import names
 from mnist_store._formats.base import File
-from mnist_store._formats.contents import FIELD, Asked
+from mnist_store._formats.contents import FIELD, OpenOptions
 from mnist_store._table.table import IMAGES, LABELS
 
 
-def with_options(arrays: list[FoundArray], options: Asked, files: list[File]) -> list[FoundArray]:
+def with_options(
+    arrays: list[FoundArray], options: OpenOptions, files: list[File]
+) -> list[FoundArray]:
     for role, option in ((IMAGES, options.images), (LABELS, options.labels)):
         for split, address in addresses.given(option):
             arrays = with_option(arrays, role, split, address, files)

@@ -22,7 +22,7 @@ from mnist_store._discovery.source import Source
 from mnist_store._formats import sidecar
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.pictures.folders import PictureFolder, number_classes
 from mnist_store._formats.sidecar import Description
 from mnist_store._formats.spec import RowFilter, Spec, SplitSpec
@@ -45,7 +45,7 @@ class _PictureSplit:
     """Which of the folder's pictures it has. `None` for all."""
 
 
-def are_asked_for(source: Source, options: Asked) -> bool:
+def are_asked_for(source: Source, options: OpenOptions) -> bool:
     """Whether an option names pictures, or labels that only pictures have."""
     folders = source.listing.pictures
     given = (*addresses.given(options.images), *addresses.given(options.labels))
@@ -155,7 +155,7 @@ def _by_affix(address: str, folders: Folders) -> str | None:
 
 
 def _given_splits(
-    root: Node, folders: Folders, search: FolderSearch, options: Asked
+    root: Node, folders: Folders, search: FolderSearch, options: OpenOptions
 ) -> list[SplitFolder]:
     """A folder that is given for no split may itself hold splits."""
     splits = []

@@ -14,11 +14,11 @@ from mnist_store._discovery.layouts.reading import Reading
 from mnist_store._discovery.source import Source, named_files
 from mnist_store._formats import pictures
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.names import Name
 
 
-def readings_of(source: Source, options: Asked) -> list[Reading]:
+def readings_of(source: Source, options: OpenOptions) -> list[Reading]:
     """A folder with a saved spec is one, each group of array files is one, and so are pictures."""
     listing = source.listing
     readings = saved.in_subfolders(source, options)
@@ -41,7 +41,7 @@ def readings_of(source: Source, options: Asked) -> list[Reading]:
     return readings
 
 
-def named_reading(source: Source, options: Asked, readings: list[Reading]) -> Reading | None:
+def named_reading(source: Source, options: OpenOptions, readings: list[Reading]) -> Reading | None:
     """That of the source itself if it is a file, or of what `images=` or `labels=` names."""
     if source.file is not None and options.name and not source.file.head:
         raise DatasetNotFoundError(
@@ -67,7 +67,7 @@ def named_reading(source: Source, options: Asked, readings: list[Reading]) -> Re
     return reading
 
 
-def _of_arrays(group: FileGroup, source: Source, options: Asked) -> Reading:
+def _of_arrays(group: FileGroup, source: Source, options: OpenOptions) -> Reading:
     given = named_files(source, options.labels, options)
     others = [file for file in given if file not in group.files]
     group = replace(group, side_files=(*group.side_files, *others))

@@ -13,11 +13,11 @@ from mnist_store._discovery.source import Source, named_files
 from mnist_store._formats import names, pictures, sidecar
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Format
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.spec import Parts, Spec, SplitSpec
 
 
-def at_the_top(source: Source, options: Asked) -> Spec | None:
+def at_the_top(source: Source, options: OpenOptions) -> Spec | None:
     """The spec in the source's own folder, unless the options ask for other images.
 
     For a single file it is cut down to the splits that use that file.
@@ -40,7 +40,7 @@ def at_the_top(source: Source, options: Asked) -> Spec | None:
     return replace(spec, splits=splits) if splits else None
 
 
-def in_subfolders(source: Source, options: Asked) -> list[Reading]:
+def in_subfolders(source: Source, options: OpenOptions) -> list[Reading]:
     readings = []
     for file in source.listing.files if options.images is None else ():
         folder = posixpath.dirname(file.address)

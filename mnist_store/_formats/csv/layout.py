@@ -17,7 +17,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import columns
 from mnist_store._formats.columns import WIDE, Columns
-from mnist_store._formats.contents import Asked
+from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
 from mnist_store._formats.csv.shapes import likely_shapes
 from mnist_store._formats.pictures.decoding import SUFFIXES
@@ -71,14 +71,14 @@ class Layout:
         return sorted(set(range(self.width)) - set(self.columns.pixels))
 
 
-def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
+def detect(lines: list[Line], options: OpenOptions, where: str) -> Layout:
     """`lines` are the first that are not blank."""
     separator = _separator(lines)
     rows = [cells(line.text, separator) for line in lines]
     widths = Counter(map(len, rows[len(rows) // 2 :]))
     width = max(widths, key=lambda size: (widths[size], size), default=0)
-    first = _first_data_row(rows, width, asked)
-    is_numbered = first < len(rows) and not (asked.is_side_table and width < WIDE)
+    first = _first_data_row(rows, width, options)
+    is_numbered = first < len(rows) and not (options.is_side_table and width < WIDE)
     if is_numbered and _numbers_the_columns(rows[first:], lines[first].number, where):
         first += 1
     above = rows[first - 2] if first > 1 else []
@@ -95,7 +95,7 @@ def detect(lines: list[Line], asked: Asked, where: str) -> Layout:
     header = rows[first - 1] if first else []
     if not (len(header) == width or (len(header) > 1 and sum(map(bool, header)) * 2 > width)):
         header = []  # what stood above was a title
-    layout = assign(separator, lines[first].number, header, data, asked, where)
+    layout = assign(separator, lines[first].number, header, data, options, where)
     return replace(layout, may_be_headed=not header and data[0] == [*map(str, range(width))])
 
 
@@ -104,27 +104,29 @@ def assign(
     first_line: int,
     header: list[str],
     data: list[list[str]],
-    asked: Asked,
+    options: OpenOptions,
     where: str,
 ) -> Layout:
     """Say what each column is. `data` are the cells of the first rows."""
     layout = None
-    if asked.labels is False or isinstance(asked.labels, str):
+    if options.labels is False or isinstance(options.labels, str):
         # To ask for the labels that would be found anyway changes nothing, but ends the guessing.
         with suppress(FormatError):
-            unasked = asked._replace(labels=None)
-            layout = _confirmed(_assign(separator, first_line, header, data, unasked, where), asked)
-    layout = layout or _assign(separator, first_line, header, data, asked, where)
-    may_lack_labels = asked.labels is False and not layout.columns.pixels
+            unasked = options._replace(labels=None)
+            layout = _confirmed(
+                _assign(separator, first_line, header, data, unasked, where), options
+            )
+    layout = layout or _assign(separator, first_line, header, data, options, where)
+    may_lack_labels = options.labels is False and not layout.columns.pixels
     return replace(layout, may_lack_labels=may_lack_labels, has_header=bool(header))
 
 
-def _confirmed(layout: Layout, asked: Asked) -> Layout | None:
+def _confirmed(layout: Layout, options: OpenOptions) -> Layout | None:
     """The same layout, if it has the labels that are asked for."""
     labels = layout.columns.labels
     if not labels:
-        return layout if asked.labels is False else None
-    if asked.labels != (layout.header[labels[0]] if len(labels) == 1 else LABELS):
+        return layout if options.labels is False else None
+    if options.labels != (layout.header[labels[0]] if len(labels) == 1 else LABELS):
         return None
     answered = layout.columns._replace(answers=[*layout.columns.answers, LABELS])
     return replace(layout, columns=answered, label_is_guessed=False)
@@ -135,7 +137,7 @@ def _assign(
     first_line: int,
     header: list[str],
     data: list[list[str]],
-    asked: Asked,
+    options: OpenOptions,
     where: str,
 ) -> Layout:
     width = len(header) or Counter(map(len, data)).most_common(1)[0][0]
@@ -143,20 +145,20 @@ def _assign(
     sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
     texts = {n for n, column in enumerate(sample) if sum(map(is_number, column)) * 2 < len(data)}
     texts -= {n for n in texts if columns.are_pixels([names[n]])}
-    found = columns.by_name(names, asked, where, texts)
+    found = columns.by_name(names, options, where, texts)
     packed = [n for n in sorted(texts) if _is_packed(sample[n][0])]
     guessed = False
     if packed:
-        found = _with_packed(found, packed, names, asked, where)
+        found = _with_packed(found, packed, names, options, where)
         count = len(spaced(sample[found.pixels[0]][0]).split())
         return Layout(where, separator, first_line, names, found, columns.image_shape([], count))
-    if _is_side_table(found, names, asked):
-        found = _as_side_table(found, names, texts, asked)
-    elif not header or not (_is_named(found, names) or asked.labels is False):
+    if _is_side_table(found, names, options):
+        found = _as_side_table(found, names, texts, options)
+    elif not header or not (_is_named(found, names) or options.labels is False):
         candidates = sorted({*found.pixels, *found.labels}) if header else list(range(width))
-        found = _by_position(candidates, sample, texts, names, asked, where)
+        found = _by_position(candidates, sample, texts, names, options, where)
         guessed = bool(found.labels) and not found.answers and found.labels[0] not in texts
-    lacks_labels = not found.labels and asked.labels is None
+    lacks_labels = not found.labels and options.labels is None
     if lacks_labels and header[:1] == [""] and len(set(sample[0])) * 2 < len(data):
         raise ChoiceError(
             f"{where} has an unnamed first column whose values repeat, like labels.",
@@ -181,7 +183,7 @@ def _separator(lines: list[Line]) -> str | None:
     return None if has_spaces else ","
 
 
-def _first_data_row(rows: list[list[str]], width: int, asked: Asked) -> int:
+def _first_data_row(rows: list[list[str]], width: int, options: OpenOptions) -> int:
     """The first that is mostly numbers. In a narrow table, the first that does not name columns."""
     for place, row in enumerate(rows):
         if width < WIDE and row == ["", *map(str, range(width - 1))]:  # pandas's, with its index
@@ -194,7 +196,7 @@ def _first_data_row(rows: list[list[str]], width: int, asked: Asked) -> int:
             if any(map(_is_value, filled)) and not is_title:
                 return place
             if not is_title:
-                return place + (width > 1 or _names_columns(row) or asked.labels in row)
+                return place + (width > 1 or _names_columns(row) or options.labels in row)
     return len(rows)
 
 
@@ -244,9 +246,9 @@ def _numbers_the_columns(rows: list[list[str]], line: int, where: str) -> bool:
 
 
 def _with_packed(
-    found: Columns, packed: list[int], names: list[str], asked: Asked, where: str
+    found: Columns, packed: list[int], names: list[str], options: OpenOptions, where: str
 ) -> Columns:
-    chosen = columns.find(asked.images, names)
+    chosen = columns.find(options.images, names)
     if chosen not in packed and len(packed) > 1:
         raise ChoiceError(
             f"{where} has several columns that hold an image in a cell.",
@@ -270,46 +272,53 @@ def _is_named(found: Columns, names: list[str]) -> bool:
     return has_label or IMAGES in found.answers or columns.are_pixels(pixel_names)
 
 
-def _is_side_table(found: Columns, names: list[str], asked: Asked) -> bool:
+def _is_side_table(found: Columns, names: list[str], options: OpenOptions) -> bool:
     """Whether it has no pixels of its own, but labels or other facts for images elsewhere."""
     if columns.are_pixels([names[n] for n in found.pixels]):
         return False
     is_small = len(found.pixels) + len(found.labels) <= 1 or not found.pixels
-    return is_small or (asked.is_side_table and len(names) <= _WIDEST_SIDE_TABLE)
+    return is_small or (options.is_side_table and len(names) <= _WIDEST_SIDE_TABLE)
 
 
-def _as_side_table(found: Columns, names: list[str], texts: set[int], asked: Asked) -> Columns:
+def _as_side_table(
+    found: Columns, names: list[str], texts: set[int], options: OpenOptions
+) -> Columns:
     """Without a label by name, columns that are all alike are the labels, such as one-hot ones."""
     rest = [n for n, name in enumerate(names) if not columns.is_identifier(name)]
     forms = {re.sub(r"\d+", "", names[n]) for n in rest}
     are_alike = len(rest) == 1 or (len(rest) > 2 and len(forms) == 1 and not texts)
-    labels = found.labels or (rest if are_alike and asked.labels is not False else [])
+    labels = found.labels or (rest if are_alike and options.labels is not False else [])
     return Columns([], labels, found.answers)
 
 
 def _by_position(
-    places: list[int], sample: _Sample, texts: set[int], names: list[str], asked: Asked, where: str
+    places: list[int],
+    sample: _Sample,
+    texts: set[int],
+    names: list[str],
+    options: OpenOptions,
+    where: str,
 ) -> Columns:
     """A run of pixels, beside a label, a row counter, both or neither."""
-    size = math.prod(asked.shape) if asked.shape else math.isqrt(len(places)) ** 2
+    size = math.prod(options.shape) if options.shape else math.isqrt(len(places)) ** 2
     extra, firsts = len(places) - size, sample[places[0]]
     ends_in_text = [n for n in (places[0], places[-1]) if n in texts]
     if extra == 0 and not ends_in_text:
         return Columns(places, [], [])
     if extra < 0:
         raise FormatError(
-            f"{where} has {len(places):,} columns, which shape={asked.shape} does not fit."
+            f"{where} has {len(places):,} columns, which shape={options.shape} does not fit."
         )
-    chosen = columns.find(asked.labels, names)
+    chosen = columns.find(options.labels, names)
     if chosen in places:
-        if extra > 2 and not asked.shape:  # flat rows
+        if extra > 2 and not options.shape:  # flat rows
             return Columns([n for n in places if n != chosen], [chosen], [LABELS])
         return _around_label(chosen, places, size, sample)
-    if extra > 2 and asked.shape:  # so only the values can show where the other columns are
+    if extra > 2 and options.shape:  # so only the values can show where the other columns are
         for pixels, beside in (places[:size], places[size:]), (places[extra:], places[:extra]):
             if _are_one_hot(beside, sample):
-                return Columns(pixels, [] if asked.labels is False else beside, [])
-    elif asked.labels is False:
+                return Columns(pixels, [] if options.labels is False else beside, [])
+    elif options.labels is False:
         return Columns(places if extra > 2 else places[extra:], [], [])
     if extra == 1 and ends_in_text:
         return Columns([n for n in places if n != ends_in_text[0]], ends_in_text[:1], [])
@@ -322,7 +331,7 @@ def _by_position(
         )
     if extra == 1 or (extra == 2 and _counts_up(firsts)):
         return Columns(places[extra:], [places[extra - 1]], [])
-    raise _unclear_error(places, sample, texts, asked, where)
+    raise _unclear_error(places, sample, texts, options, where)
 
 
 def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> Columns:
@@ -337,15 +346,15 @@ def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> 
 
 
 def _unclear_error(
-    places: list[int], sample: _Sample, texts: set[int], asked: Asked, where: str
+    places: list[int], sample: _Sample, texts: set[int], options: OpenOptions, where: str
 ) -> ChoiceError:
-    image = f"an image of shape {asked.shape}" if asked.shape else "a square image"
+    image = f"an image of shape {options.shape}" if options.shape else "a square image"
     text = (
         f"{where} has {len(places):,} unnamed columns, which is not {image} with or without a "
         "label, so it is unclear which are pixels."
     )
     side = square_side(len(places) - 1, 3)
-    shape = asked.shape or ((side, side, 3) if side else None)
+    shape = options.shape or ((side, side, 3) if side else None)
     if shape:
         return ChoiceError(text, *_label_calls(places, shape, texts))
     return ChoiceError(

@@ -12,7 +12,7 @@ from mnist_store._base.advice import Advice, ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.csv import layout as layouts
 from mnist_store._formats.csv import lines, parsing
 from mnist_store._formats.csv.layout import LABEL_FIRST, LABEL_LAST, NO_LABEL, Layout
@@ -69,15 +69,15 @@ def advice_for(head: bytes) -> list[Advice]:
     return [advice("If it is a table", format="csv")] if has_pixels else []
 
 
-def claim(file: File, asked: Asked) -> Contents:
-    return imported(file.entry, _unpack, asked.of_tables())
+def claim(file: File, options: OpenOptions) -> Contents:
+    return imported(file.entry, _unpack, options.of_tables())
 
 
-def _unpack(entry: Entry, spool: Spool, asked: Asked) -> None:
+def _unpack(entry: Entry, spool: Spool, options: OpenOptions) -> None:
     with lines.read(entry) as found:
         blocks = lines.blocks(found)
         top = next(blocks, [])
-        layout = layouts.detect(top[:SAMPLE_LINES], asked, str(entry))
+        layout = layouts.detect(top[:SAMPLE_LINES], options, str(entry))
         top = [line for line in top if line.number >= layout.first_line]
         spool_blocks(chain([top], blocks), layout, spool)
 

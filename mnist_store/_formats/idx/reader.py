@@ -25,7 +25,7 @@ from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_RANK, MAX_UNPACKED_BYTES, check_shape
 from mnist_store._base.text import counted, dimensions
 from mnist_store._formats.base import File
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import COPY_BYTES, Spool
 from mnist_store._rows.base import Array, Rows
@@ -119,8 +119,8 @@ def stored_shape(header: Header, payload: int, name: str) -> tuple[int, ...]:
     )
 
 
-def claim(file: File, asked: Asked) -> Contents:
-    load = partial(mapped, file.entry, file.packed, asked.channels)
+def claim(file: File, options: OpenOptions) -> Contents:
+    load = partial(mapped, file.entry, file.packed, options.channels)
     entry: Any = file.entry
     if not (file.packed or entry.has_ranges):
         return Contents({"": load()})
@@ -128,7 +128,7 @@ def claim(file: File, asked: Asked) -> Contents:
     if not file.packed:
         shape = stored_shape(header, entry.size() - header.offset, str(file))
         rows = RangedRows(entry, header.offset, shape, header.dtype)
-        _check_channels(rows, str(file), asked.channels)
+        _check_channels(rows, str(file), options.channels)
         return Contents({"": rows})
     return Contents({"": Deferred(header.shape, header.dtype, load)})
 
@@ -178,7 +178,7 @@ def _map(entry: Entry) -> MappedRows:
         shape = stored_shape(header, os.fstat(file.fileno()).st_size - header.offset, path)
         rows = MappedRows(file, header.offset, shape, header.dtype)
     rows.origin, rows.reopen = path, partial(_map, entry)
-    if entry.is_far:  # each machine has a download of its own
+    if entry.is_remote:  # each machine has a download of its own
         rows.opened_version = entry.version()
     return rows
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mnist_store._formats.base import File, Finding, Format
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.zarr.markers import MARKERS, root_in
 from mnist_store._storage.entry import Entry
 
@@ -15,7 +15,7 @@ def _recognises_tree(entry: Entry, is_file: bool) -> Any:
         return root_in(entry.members()) is not None
     if tree := getattr(entry, "tree", None):  # a version of an archive
         return tree
-    if entry.is_far:
+    if entry.is_remote:
         from mnist_store._archive import finding
         from mnist_store._storage.connection import HiddenError
         from mnist_store._storage.keyed import storage_of
@@ -31,10 +31,10 @@ def _recognises_tree(entry: Entry, is_file: bool) -> Any:
     return any(os.path.exists(f"{entry.path}/{marker}") for marker in markers)
 
 
-def _claim(file: File, asked: Asked) -> Contents:
+def _claim(file: File, options: OpenOptions) -> Contents:
     from mnist_store._formats.zarr import reader
 
-    return reader.contents_of(reader.tree_of(file), asked)
+    return reader.contents_of(reader.tree_of(file), options)
 
 
 def _check(file: File, progress: bool) -> Iterator[Finding]:

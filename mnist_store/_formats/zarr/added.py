@@ -40,7 +40,7 @@ def added_nodes(storage: Storage, root: Manifest) -> list[str]:
     for key in (key for key in (*keys, *promised) if key not in ours):
         if any(storage.read_metadata([f"{key}/{marker}" for marker in MARKERS])):
             found.append(key)
-        elif key in promised and storage.is_far:
+        elif key in promised and storage.is_remote:
             warn(
                 f"{storage.where(key)} is left out: the consolidated metadata names it, but the "
                 "server does not give it. Make it readable there, or consolidate again without it."

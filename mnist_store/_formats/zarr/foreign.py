@@ -8,7 +8,7 @@ from mnist_store._base.advice import doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS, MAX_FOLDER_DEPTH
 from mnist_store._formats import names
-from mnist_store._formats.contents import ROW_NUMBER, Asked, Contents
+from mnist_store._formats.contents import ROW_NUMBER, Contents, OpenOptions
 from mnist_store._formats.zarr import conventions, dimensions, nodes
 from mnist_store._formats.zarr.nodes import Metadata, Node, UnsupportedError
 from mnist_store._formats.zarr.rows import ForeignRows
@@ -20,21 +20,21 @@ class _FoundArray(NamedTuple):
     array: Any
 
 
-def read(node: Node, asked: Asked) -> Contents:
+def read(node: Node, options: OpenOptions) -> Contents:
     """The arrays at or under `node`. The images and the labels must not be among the unread."""
     contents = read_readable(node, "")
     for path, reason in contents.unread.items():
-        if not path or _is_needed(path, contents, asked):
+        if not path or _is_needed(path, contents, options):
             raise FormatError(f"{node.child(path)} cannot be read: {reason}.")
     return contents
 
 
-def _is_needed(path: str, contents: Contents, asked: Asked) -> bool:
+def _is_needed(path: str, contents: Contents, options: OpenOptions) -> bool:
     """Whether an array is named as the images or the labels, and nothing takes its place."""
     if not names.is_plain_role(path):
         return False
     role = names.parse(path).role
-    chosen = asked.labels if role == "labels" else asked.images
+    chosen = options.labels if role == "labels" else options.images
     namesake = f"{path.rpartition('/')[0]}/{role}".lstrip("/")
     return chosen is None and namesake not in contents.arrays
 

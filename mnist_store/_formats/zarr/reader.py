@@ -10,7 +10,7 @@ from mnist_store._archive.reader import read_arrays
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted
 from mnist_store._formats.base import File, Finding
-from mnist_store._formats.contents import Asked, Contents
+from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.zarr import added, foreign
 from mnist_store._formats.zarr.markers import root_in
 from mnist_store._formats.zarr.nodes import Node
@@ -37,10 +37,10 @@ def _find(entry: Entry) -> Tree:
     return tree
 
 
-def contents_of(tree: Tree, asked: Asked) -> Contents:
+def contents_of(tree: Tree, options: OpenOptions) -> Contents:
     storage, root, inner = tree
     if root is None:
-        return foreign.read(Node(storage), asked)
+        return foreign.read(Node(storage), options)
     contents = Contents(is_as_written=True)
     only_split = inner.partition("/")[0]
     for key, rows in read_arrays(storage, root).items():

@@ -117,8 +117,8 @@ class RandomPerspective(Step):
         draws, sides = uniform(9), np.array([given.width, given.height])
         on = draws[8] < arguments.probability(self.p)
         inwards = up_to(draws[:8, on].T.reshape(-1, 4, 2), (scale * (sides // 2)).astype(int))
-        is_far = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], bool)
-        corners = np.where(is_far, sides - 1 - inwards, inwards)
+        is_remote = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], bool)
+        corners = np.where(is_remote, sides - 1 - inwards, inwards)
         made = given.warp(geometry.perspective(given.size, corners), self.interpolation, self.fill)
         table = np.zeros((len(on), made.draws.shape[1]), np.int64)
         table[on] = made.draws
