@@ -3,24 +3,24 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import numpy as np
 
-from mnist_store._api.loader import Loader
+from mnist_store._api.loader import BatchOptions, Loader
 from mnist_store._api.lookup import Indexed, lookups
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._inspect import statistics
 from mnist_store._inspect.fingerprint import fingerprint
-from mnist_store._loader.batch import Batch
+from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS
 from mnist_store._ops.labels import widened
 from mnist_store._ops.steps import Augment
-from mnist_store._rows.base import Array, Rows, separate_rows
+from mnist_store._rows.base import Array, Indices, Rows, owned, separate_rows
 from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.views import read_range
+from mnist_store._table import class_subsets, indexing, partitions, splitting
 from mnist_store._table import images as image_views
-from mnist_store._table import indexing, splitting
 from mnist_store._table import labels as label_views
 from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray
@@ -139,8 +139,9 @@ class Dataset(Indexed):
         return LazyArray(self._table.images)
 
     @property
-    def labels(self) -> LazyArray | None:
+    def labels(self) -> LazyArray | Any:
         """All labels in their stored type, as a lazy array, or `None`."""
+        # `Any` stands for `None`, so that type checkers demand no test before each use.
         return None if self._table.labels is None else LazyArray(self._table.labels)
 
     @property
@@ -155,6 +156,62 @@ class Dataset(Indexed):
         """The name of each label value, if the source gives names."""
         return None if self._table.classes is None else dict(self._table.classes)
 
+    @property
+    def indices(self) -> Indices:
+        """A subset's row numbers in the dataset that it was chosen from, or else 0, 1, 2, ...
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> train.select([7, 3, 5]).select([1, 2]).normalize().indices.tolist()
+        [1, 2]
+        """
+        chosen = self._table.indices
+        return np.arange(len(self)) if chosen is None else owned(chosen.span(0, len(self)))
+
+    @overload
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        with_indices: Literal[False] = False,
+        fields: None = None,
+        **options: Unpack[BatchOptions],
+    ) -> Loader[Batch]: ...
+    @overload
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        with_indices: Literal[True],
+        fields: None = None,
+        **options: Unpack[BatchOptions],
+    ) -> Loader[IndexedBatch]: ...
+    @overload
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        with_indices: Literal[False] = False,
+        fields: Sequence[str],
+        **options: Unpack[BatchOptions],
+    ) -> Loader[FieldBatch]: ...
+    @overload
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        with_indices: Literal[True],
+        fields: Sequence[str],
+        **options: Unpack[BatchOptions],
+    ) -> Loader[IndexedFieldBatch]: ...
+    @overload
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        with_indices: bool = False,
+        fields: Sequence[str] | None = None,
+        **options: Unpack[BatchOptions],
+    ) -> Loader[Any]: ...
     def batches(
         self,
         batch_size: int,
@@ -173,7 +230,7 @@ class Dataset(Indexed):
         weights: Any = None,
         epoch_size: int | None = None,
         sampler: Callable[[int], Any] | None = None,
-    ) -> Loader:
+    ) -> Loader[Any]:
         """A loader of fresh, writable batches, in bounded memory. Each pass is the next epoch.
 
         Args:
@@ -235,6 +292,57 @@ class Dataset(Indexed):
         [7, 7, 7]
         """
         return Dataset(self._table.select(self._chosen(rows)))
+
+    def select_classes(self, classes: Iterable[int | str], *, renumber: bool = True) -> "Dataset":
+        """The rows of some classes, in file order.
+
+        Args:
+            classes: Their names or their labels.
+            renumber: Make the labels 0, 1, ... in the order given. The names follow, and classes
+                that had none are named by their former labels.
+
+        Raises:
+            ValueError: There is no such class.
+
+        >>> pair = mnist_store.fetch("sample")["train"].select_classes([7, 1])
+        >>> pair.classes, pair.labels[:4].tolist()
+        ({0: '7', 1: '1'}, [1, 1, 1, 1])
+        """
+        return Dataset(class_subsets.select_classes(self._table, classes, renumber))
+
+    def partition(
+        self,
+        n: int,
+        *,
+        alpha: float | None = None,
+        classes_each: int | None = None,
+        groups: Any = None,
+        min_rows: int = 1,
+        seed: int = 0,
+    ) -> list["Dataset"]:
+        """Subsets for federated clients, which share no row and leave none out.
+
+        By default they are even and random. Each is in file order.
+
+        Args:
+            n: How many.
+            alpha: Share out each class by a draw from a Dirichlet distribution. At 0.1 most of a
+                client's rows are of a few classes, and at 100 all clients are nearly alike.
+            classes_each: Give each client rows of exactly so many classes.
+            groups: A field's name, or a value for each row, such as its writer. Each group goes
+                whole to one client.
+            min_rows: The least that a client gets. Larger clients give up rows to make it so.
+            seed: Fixes the result, on any machine.
+
+        Raises:
+            ValueError: There are too few rows, classes or groups.
+
+        >>> clients = mnist_store.fetch("sample")["train"].partition(5, classes_each=2)
+        >>> [len(np.unique(client.labels)) for client in clients], sum(map(len, clients))
+        ([2, 2, 2, 2, 2], 1000)
+        """
+        tables = partitions.partition(self._table, n, alpha, classes_each, groups, min_rows, seed)
+        return [Dataset(table) for table in tables]
 
     def split(
         self,

@@ -1,26 +1,50 @@
 """The loader's public face."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
 import numpy as np
 
 from mnist_store._loader.loader import Epochs
+from mnist_store._ops.steps import Augment
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import IMAGES, LABELS, Table, channel_side
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+BatchKind = TypeVar("BatchKind", covariant=True)
 
-class Loader(Epochs):
+
+class BatchOptions(TypedDict, total=False):
+    """For type checkers: the options of `Dataset.batches` that leave a batch's members the same."""
+
+    shuffle: bool | Literal["block"]
+    seed: int | None
+    epoch: int
+    drop_last: bool
+    rank: int
+    world_size: int
+    augment: "Augment | None"
+    block_rows: int | None
+    window_blocks: int | None
+    weights: Any
+    epoch_size: int | None
+    sampler: Callable[[int], Any] | None
+
+
+class Loader(Epochs, Generic[BatchKind]):
     """Batches of a dataset, made by `Dataset.batches`. Each `for` pass is the next epoch.
 
     >>> loader = mnist_store.fetch("sample")["train"].batches(256, shuffle=True, seed=0)
     >>> len(loader), sum(len(labels) for images, labels in loader)
     (4, 1000)
     """
+
+    if TYPE_CHECKING:
+
+        def __iter__(self) -> Iterator[BatchKind]: ...
 
     def show(self) -> "Image":
         """The next batch as a contact sheet, before any `normalize`. The loader does not move.

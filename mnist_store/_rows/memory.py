@@ -66,3 +66,16 @@ class Repeated(ArrayRows):
 
     def version(self) -> str:
         return repr(self._value)
+
+
+class RowNumbers(Rows):
+    """0, 1, 2 and so on, in no memory."""
+
+    def __init__(self, count: int) -> None:
+        self.shape, self.dtype = (count,), np.dtype(np.int64)
+
+    def take(self, indices: Indices) -> Array:
+        return np.array(indices, np.int64)
+
+    def stage(self, indices: Indices) -> Rows:
+        return ArrayRows(self.take(indices))

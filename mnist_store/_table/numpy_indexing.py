@@ -1,5 +1,6 @@
 """NumPy's indexing on a source of rows, in memory for the result and a few pieces."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -87,3 +88,18 @@ def _masked(rows: Rows, mask: Array) -> Array:
     step = rows.rows_in(PIECE_BYTES)
     masks = (mask[start : start + step] for start in range(0, len(mask), step))
     return np.concatenate([piece[own] for piece, own in zip(rows.pieces(step), masks, strict=True)])
+
+
+def taken(rows: Rows, indices: Any, axis: int | None, mode: str) -> Any:
+    """As `np.take`, which takes True and False for 1 and 0."""
+    places = np.asarray(indices)
+    places = places.astype(np.int64, casting="same_kind" if places.size else "unsafe")
+    length = math.prod(rows.shape) if axis is None else rows.shape[axis]
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode is 'raise', 'wrap' or 'clip', not {mode!r}.")
+    if mode == "raise" and places.size and not -length <= places.min() <= places.max() < length:
+        raise IndexError(f"an index is out of range for a length of {length:,}.")
+    places = places.clip(0, length - 1) if mode == "clip" else places % max(1, length)
+    if axis is None:
+        return indexed(rows, np.unravel_index(places, rows.shape))
+    return indexed(rows, (*[slice(None)] * (axis % len(rows.shape)), places))

@@ -71,19 +71,23 @@ def _parted(table: Table, mask: Array) -> tuple[Table, Table]:
     return table.select(np.flatnonzero(mask)), table.select(np.flatnonzero(~mask))
 
 
-def _by_group(
-    table: Table, groups: Any, shares: list[int], key: int | None, labels: Rows | None
-) -> Array:
-    """Each row's side. Each group in turn goes where the most is still missing of its classes."""
-    values = (
-        table.field(groups) if isinstance(groups, str) else as_rows("groups", groups, text=True)
-    )
+def group_values(table: Table, groups: Any) -> Rows:
+    """`groups` is a field's name, or a value for each row."""
+    is_field = isinstance(groups, str)
+    values = table.field(groups) if is_field else as_rows("groups", groups, text=True)
     if values.shape not in ((len(table),), (len(table), 1)):
         raise ValueError(
             f"groups has shape {values.shape}, and there are {len(table):,} rows. Give each one "
             "value."
         )
-    codes, sizes = numbered(values)
+    return values
+
+
+def _by_group(
+    table: Table, groups: Any, shares: list[int], key: int | None, labels: Rows | None
+) -> Array:
+    """Each row's side. Each group in turn goes where the most is still missing of its classes."""
+    codes, sizes = numbered(group_values(table, groups))
     if len(sizes) < len(shares):
         raise ValueError(
             f"cannot part {counted(len(sizes), 'group')} {len(shares)} ways. Use smaller groups."

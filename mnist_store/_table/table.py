@@ -8,6 +8,7 @@ from typing import Any, Literal
 from mnist_store._base.text import counted, dimensions, listed
 from mnist_store._rows.base import Indices, Rows
 from mnist_store._rows.composing import subset
+from mnist_store._rows.memory import RowNumbers
 
 IMAGES, LABELS = "images", "labels"
 PATH = "path"
@@ -34,6 +35,8 @@ class Table:
     """Whether the labels were text, so that their numbers mean nothing of themselves."""
     left_out: frozenset[str] = frozenset()
     """The fields that a join lost."""
+    indices: Rows | None = None
+    """For a subset: its rows' numbers in the table from which they were chosen."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -103,7 +106,7 @@ class Table:
     def select(self, chosen: range | Indices) -> "Table":
         shared: dict[Any, Indices] = {}
         columns = {name: subset(rows, chosen, shared) for name, rows in self.columns.items()}
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, indices=subset(RowNumbers(len(self)), chosen))
 
     def field(self, name: str) -> Rows:
         if name not in self.fields:

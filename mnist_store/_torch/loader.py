@@ -37,7 +37,9 @@ class TorchLoader:
     batch_sampler = None
     """Lightning asks this of whatever has a `sampler`."""
 
-    def __init__(self, loader: Loader, *, num_workers: int = 0, pin_memory: bool = False) -> None:
+    def __init__(
+        self, loader: Loader[Any], *, num_workers: int = 0, pin_memory: bool = False
+    ) -> None:
         if not isinstance(loader, Loader):
             raise TypeError(f"TorchLoader takes a loader, such as ds.batches(256), not {loader!r}.")
         self._loader, self._pin_memory = loader, pin_memory

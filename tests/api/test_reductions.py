@@ -1,0 +1,58 @@
+"""Reductions and `take` on lazy arrays give NumPy's results, without reading all at once."""
+
+import numpy as np
+import pytest
+
+from mnist_store import Dataset
+from mnist_store._rows.base import Rows
+from mnist_store._table import reductions
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(reductions, "PIECE_BYTES", 12_000)
+
+
+def lazy(values):
+    return Dataset.from_arrays(values).images
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64", "float32"])
+@pytest.mark.parametrize("name", ["sum", "mean", "std", "var", "min", "max"])
+def test_a_reduction_is_numpys(name, dtype):
+    values = np.random.default_rng(0).integers(-255, 256, (1500, 5, 4)).astype(dtype)
+    function = getattr(np, name)
+    for axis in (None, 0, -1, (0, 2), (1, 2)):
+        for options in ({}, {"keepdims": True}, *[{"ddof": 1}] * (name == "std")):
+            found, due = function(lazy(values), axis, **options), function(values, axis, **options)
+            assert type(found) is type(due)
+            np.testing.assert_allclose(found, due, rtol=1e-5, atol=1e-5, strict=True)
+
+
+def test_sums_do_not_overflow_and_no_piece_is_large(monkeypatch):
+    sizes, gather = [], Rows.gather
+    monkeypatch.setattr(Rows, "gather", lambda rows, at: sizes.append(len(at)) or gather(rows, at))
+    assert lazy(np.full((3000, 20), 255, np.uint8)).sum() == 3000 * 20 * 255
+    assert (max(sizes), sum(sizes)) == (600, 3000)
+    assert lazy(np.full((3000, 2), 2**62)).mean() == 2**62
+    assert lazy(np.full((3000, 2), 60_000, np.float16)).mean(axis=0).tolist() == [60_000] * 2
+    assert lazy(np.arange(3000)[:, np.newaxis] % 2 + 1e12).std() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+def test_take_is_numpys(axis):
+    values = np.arange(120).reshape(6, 5, 4)
+    for indices, mode in (
+        (2, "raise"),
+        ([[3, -1]], "raise"),
+        ([], "raise"),
+        ([-9, 200], "wrap"),
+        ([-1, 200], "clip"),
+    ):
+        due = np.take(values, indices, axis, mode=mode)
+        np.testing.assert_array_equal(
+            np.take(lazy(values), indices, axis, mode=mode), due, strict=True
+        )
+    with pytest.raises(IndexError):
+        lazy(values).take([200], axis)
+    assert lazy(values).nbytes == values.nbytes
