@@ -16,6 +16,7 @@ GROUPS = {
     "warm": "warm:results",
     "opening": "opening:results",
     "data-loader": "warm:data_loader",
+    "everyday": "everyday:results",
     "recipes": "recipes:results",
     "pipelines": "pipelines:results",
     "cleaning": "cleaning:results",
