@@ -22,6 +22,7 @@ from mnist_store._api.loader import Loader
 from mnist_store._api.open import open, open_idx, open_pair
 from mnist_store._api.store import Store
 from mnist_store._api.verify import verify
+from mnist_store._audit.auditing import Audit
 from mnist_store._base.errors import (
     CorruptDataError,
     DatasetNotFoundError,
@@ -30,12 +31,11 @@ from mnist_store._base.errors import (
     MnistStoreError,
 )
 from mnist_store._formats.idx.writer import IdxWriter, write_idx
-from mnist_store._inspect.auditing import Audit
-from mnist_store._inspect.differences import Diff
-from mnist_store._inspect.report import Problem, Report
-from mnist_store._inspect.statistics import Stats
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._table.lazy import LazyArray
+from mnist_store._table.statistics import Stats
+from mnist_store._verify.differences import Diff
+from mnist_store._verify.report import Problem, Report
 
 __version__ = "0.2.0"
 

@@ -20,7 +20,7 @@ LAYERS = [
     "_versions",
     "_formats",
 ]
-LAYERS += ["_discovery", "_catalog", "_inspect", "_viewer", "_api"]
+LAYERS += ["_discovery", "_catalog", "_render", "_audit", "_verify", "_viewer", "_api"]
 LAYERS += ["augment", "compat", "_torch", "torch", "__init__", "_cli", "__main__"]
 PACKAGE = REPOSITORY / "mnist_store"
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}

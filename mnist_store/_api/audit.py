@@ -1,9 +1,9 @@
 """`audit`: copies, leaks, wrong labels and odd images."""
 
 from mnist_store._api.open import Source, StorageOptions, as_splits
+from mnist_store._audit.auditing import Audit, examine
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import progress_bar
-from mnist_store._inspect.auditing import Audit, examine
 
 
 def audit(
@@ -37,7 +37,7 @@ def audit(
     with progress_bar("Auditing", total, progress) as advance:
         found = examine(splits, advance)
     if deep or features is not None:
-        from mnist_store._inspect.deep import deepened
+        from mnist_store._audit.deep import deepened
 
         with progress_bar("Looking deeper", total, progress) as advance:
             found = deepened(found, splits, features, advance)

@@ -17,9 +17,9 @@ from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.registry import EXPORTS
 from mnist_store._formats.temporary import without_repeated_decoding
-from mnist_store._inspect import reopening
 from mnist_store._rows.base import origins
 from mnist_store._table.table import Splits, all_columns
+from mnist_store._verify import reopening
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -10,8 +10,6 @@ import numpy as np
 from mnist_store._api.loader import BatchOptions, Loader
 from mnist_store._api.lookup import Indexed, lookups
 from mnist_store._base.checks import height_and_width, integer
-from mnist_store._inspect import statistics
-from mnist_store._inspect.fingerprint import fingerprint
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS
 from mnist_store._ops.labels import widened
@@ -19,9 +17,10 @@ from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import Array, Indices, Rows, owned, separate_rows
 from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.views import read_range
-from mnist_store._table import class_subsets, indexing, partitions, splitting
+from mnist_store._table import class_subsets, indexing, partitions, splitting, statistics
 from mnist_store._table import images as image_views
 from mnist_store._table import labels as label_views
+from mnist_store._table.fingerprint import fingerprint
 from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray
 from mnist_store._table.table import IMAGES, Table, check_field_name
@@ -129,7 +128,7 @@ class Dataset(Indexed):
         return f"<Dataset: {self._table.summary()}>"
 
     def _repr_html_(self) -> str:
-        from mnist_store._inspect.notebook import as_html
+        from mnist_store._render.notebook import as_html
 
         return as_html("Dataset", self._table)
 
@@ -566,7 +565,7 @@ class Dataset(Indexed):
 
         >>> mnist_store.fetch("sample")["test"].show([0, 1], predictions=[7, 3]).save("two.png")
         """
-        from mnist_store._inspect import sheet
+        from mnist_store._render import sheet
 
         rows = slice(sheet.USUALLY_SHOWN) if rows is None else rows
         chosen = self._chosen([rows] if indexing.is_integer(rows) else rows)

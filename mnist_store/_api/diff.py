@@ -1,7 +1,7 @@
 """`diff`: what changed between two datasets."""
 
 from mnist_store._api.open import Source, StorageOptions, as_splits
-from mnist_store._inspect.differences import Diff
+from mnist_store._verify.differences import Diff
 
 
 def diff(a: Source, b: Source, *, storage_options: StorageOptions = None) -> Diff:

@@ -54,7 +54,7 @@ class Loader(Epochs, Generic[BatchKind]):
         >>> step = mnist_store.augment.TrivialAugmentWide()
         >>> mnist_store.fetch("sample")["train"].batches(40, augment=step).show().save("batch.png")
         """
-        from mnist_store._inspect import sheet
+        from mnist_store._render import sheet
 
         number, start = self._reached
         epoch = self._epoch(number, start)

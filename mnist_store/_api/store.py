@@ -86,7 +86,7 @@ class Store(Mapping[str, Dataset]):
         return f"<Store: {'closed' if self._closed else splits}>"
 
     def _repr_html_(self) -> str:
-        from mnist_store._inspect.notebook import as_html
+        from mnist_store._render.notebook import as_html
 
         return "".join(as_html(name, table) for name, table in self._tables.items())
 

@@ -18,12 +18,12 @@ from mnist_store._api.open import (
 from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._disk.paths import is_url, redacted
 from mnist_store._formats.contents import Address, OpenOptions
-from mnist_store._inspect.checking import check
-from mnist_store._inspect.comparing import compare, read_all
-from mnist_store._inspect.report import Report
 from mnist_store._storage import containers
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
+from mnist_store._verify.checking import check
+from mnist_store._verify.comparing import compare, read_all
+from mnist_store._verify.report import Report
 
 
 def verify(

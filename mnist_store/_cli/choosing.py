@@ -12,7 +12,7 @@ from mnist_store._api.open import announced, open_options
 from mnist_store._api.store import Store, report_of
 from mnist_store._base.text import listed
 from mnist_store._formats.names import SPLITS
-from mnist_store._inspect.classes import Classes
+from mnist_store._table.classes import Classes
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import Table
 

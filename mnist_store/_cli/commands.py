@@ -78,7 +78,7 @@ def _save_spec(arguments: Namespace, report: OpenReport) -> Path:
 def show(arguments: Namespace) -> None:
     """Draw images in the terminal, or as a labelled PNG sheet."""
     from mnist_store._cli import pictures
-    from mnist_store._inspect import drawing, sheet
+    from mnist_store._render import drawing, sheet
 
     store = choosing.pick_store(arguments)
     table = table_of(store[choosing.pick_split(store, arguments.split or next(iter(store)))])

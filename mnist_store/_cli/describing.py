@@ -11,9 +11,9 @@ from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, dimensions, printable
 from mnist_store._discovery.report import TWIN, USED, OpenReport
 from mnist_store._formats.idx.reader import header_if_any
-from mnist_store._inspect import statistics
-from mnist_store._inspect.classes import Classes, title_of
 from mnist_store._rows.base import Rows, stored
+from mnist_store._table import statistics
+from mnist_store._table.classes import Classes, title_of
 from mnist_store._table.table import IMAGES, ONE_LABEL, Table
 
 _FIRST_LABELS = 10

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._audit.auditing import Audit, Findings, findings_of
 from mnist_store._base.text import counted
-from mnist_store._inspect.auditing import Audit, Findings, findings_of
 from mnist_store._rows.base import Indices
 
 _MOST_GROUPS = 5

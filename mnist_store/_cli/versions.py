@@ -9,7 +9,7 @@ from mnist_store._api.history import as_version, history
 from mnist_store._base.text import byte_size, counted
 from mnist_store._cli.commands import as_json, say
 from mnist_store._disk import atomic
-from mnist_store._inspect.differences import changed_rows
+from mnist_store._verify.differences import changed_rows
 
 _MOST_DRAWN = 100
 
@@ -61,7 +61,7 @@ def diff(arguments: Namespace) -> int:
     else:
         print(found)
     if arguments.output and (shown := list(changed_rows(found, _MOST_DRAWN))):
-        from mnist_store._inspect import sheet
+        from mnist_store._render import sheet
 
         with atomic.staged(arguments.output, lambda: None) as new:
             sheet.drawn([sheet.Tile(*row) for row in shown[: sheet.MOST_SHOWN]]).save(new, "PNG")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._audit.auditing import Findings, examine, telling
+from mnist_store._audit.deep import deepened
 from mnist_store._base.text import printable
-from mnist_store._inspect.auditing import Findings, examine, telling
-from mnist_store._inspect.classes import title_of
-from mnist_store._inspect.deep import deepened
+from mnist_store._table.classes import title_of
 from mnist_store._table.labels import shared_classes
 from mnist_store._viewer.salvage import lost_rows, salvaged, unreadable
 from mnist_store._viewer.shelf import TILE_SIDE, Shelf

@@ -9,8 +9,8 @@ import numpy as np
 
 from mnist_store._base.text import counted
 from mnist_store._formats.csv.values import FORMULA
-from mnist_store._inspect.classes import Classes
 from mnist_store._rows.memory import ArrayRows
+from mnist_store._table.classes import Classes
 from mnist_store._table.table import LABELS, Splits, Table
 
 DROP = "drop"

@@ -10,9 +10,9 @@ import numpy as np
 
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._base.text import printable
-from mnist_store._inspect.classes import PREDICTION, Classes
-from mnist_store._inspect.drawing import Pictures, as_png_url
+from mnist_store._render.drawing import Pictures, as_png_url
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
+from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.labels import value_counts
 from mnist_store._table.table import Table
 from mnist_store._viewer.salvage import unreadable

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from mnist_store._audit.duplicates import differ
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed, merged, row_ranges
 from mnist_store._formats.sidecar import are_telling
-from mnist_store._inspect.duplicates import differ
-from mnist_store._inspect.report import Report
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, same_values, stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._table.table import PATH, Splits, Table
+from mnist_store._verify.report import Report
 
 _MOST_DIFFERENCES = 100
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mnist_store._audit import duplicates
 from mnist_store._base.text import printable
-from mnist_store._inspect import duplicates
-from mnist_store._inspect.classes import Classes
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
+from mnist_store._table.classes import Classes
 from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import LABELS, Splits, Table
 

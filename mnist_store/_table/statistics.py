@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._base.progress import Advance, ignore
-from mnist_store._inspect.classes import Classes
 from mnist_store._ops.views import divisor
+from mnist_store._table.classes import Classes
 from mnist_store._table.table import Table
 
 # As float64, a piece of this many values stays in the processor's cache.

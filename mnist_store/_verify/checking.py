@@ -14,14 +14,14 @@ from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.idx.reader import Header, header_if_any
-from mnist_store._inspect.comparing import read_all
-from mnist_store._inspect.report import Problem, Report
 from mnist_store._rows.base import Rows, same_values, stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._rows.deferred import chosen_rows
 from mnist_store._rows.mapped import FileRows
 from mnist_store._storage import containers
 from mnist_store._table.table import IMAGES, LABELS, all_columns
+from mnist_store._verify.comparing import read_all
+from mnist_store._verify.report import Problem, Report
 
 
 def check(source: PathLike, options: OpenOptions, report: Report, progress: bool) -> Opened | None:

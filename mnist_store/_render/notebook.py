@@ -5,8 +5,8 @@ import html
 import numpy as np
 
 from mnist_store._base.text import printable
-from mnist_store._inspect.classes import Classes
-from mnist_store._inspect.drawing import Pictures, as_png_url
+from mnist_store._render.drawing import Pictures, as_png_url
+from mnist_store._table.classes import Classes
 from mnist_store._table.table import Table
 
 _COUNT = 10

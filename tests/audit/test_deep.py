@@ -82,7 +82,7 @@ def test_the_verdict_says_what_was_looked_for():
 
 
 def test_rounding_in_the_sums_of_many_equal_rows_does_not_break_the_model(monkeypatch):
-    monkeypatch.setattr("mnist_store._inspect.doubts._RIDGE", 1e-6)  # as if there were millions
+    monkeypatch.setattr("mnist_store._audit.doubts._RIDGE", 1e-6)  # as if there were millions
     images = np.random.default_rng(0).integers(0, 256, (2, 8, 8), np.uint8)
     labels = np.arange(4096) % 2
     copies = images[labels]

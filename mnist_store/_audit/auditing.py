@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mnist_store._audit import duplicates
 from mnist_store._base.progress import Advance
 from mnist_store._base.text import listed
-from mnist_store._inspect import duplicates
-from mnist_store._inspect.classes import Classes
 from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import transformed
+from mnist_store._table.classes import Classes
 from mnist_store._table.images import unnormalized
 from mnist_store._table.table import IMAGES, Splits, Table
 
@@ -158,7 +158,7 @@ class Audit:
         >>> found = mnist_store.audit({"train": train, "test": train.select([8])})
         >>> found.show("leaks").save("leaks.png")
         """
-        from mnist_store._inspect import sheet
+        from mnist_store._render import sheet
 
         found, tiles = self._findings, []
         if not (count := found.counts().get(kind)):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mnist_store._audit import neighbours
+from mnist_store._audit.auditing import Ranked
+from mnist_store._audit.sketches import Sketches
 from mnist_store._base.progress import Advance
-from mnist_store._inspect import neighbours
-from mnist_store._inspect.auditing import Ranked
-from mnist_store._inspect.sketches import Sketches
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mnist_store._base.progress import Advance
-from mnist_store._inspect.drawing import Pictures
 from mnist_store._ops.views import Resize
+from mnist_store._render.drawing import Pictures
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices
 from mnist_store._rows.joined import groups
 from mnist_store._table.indexing import in_pieces

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._audit import doubts, near
+from mnist_store._audit.auditing import Findings, in_groups, label_ids
+from mnist_store._audit.sketches import AT_ONCE, Thumbnails, sketched
 from mnist_store._base.progress import Advance
-from mnist_store._inspect import doubts, near
-from mnist_store._inspect.auditing import Findings, in_groups, label_ids
-from mnist_store._inspect.classes import PREDICTION, Classes
-from mnist_store._inspect.sketches import AT_ONCE, Thumbnails, sketched
 from mnist_store._rows.base import Array, Indices
+from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import LABELS, Splits, Table
 

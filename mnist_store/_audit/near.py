@@ -7,9 +7,9 @@ exactly, which no filter does for two similar strokes of a pen.
 
 import numpy as np
 
+from mnist_store._audit import neighbours
+from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails
 from mnist_store._base.progress import Advance
-from mnist_store._inspect import neighbours
-from mnist_store._inspect.sketches import AT_ONCE, IN_CACHE, Thumbnails
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
 

@@ -1,1 +1,0 @@
-"""Looking at data: checks, statistics and drawings, for Python and the command line alike."""
