@@ -228,7 +228,7 @@ def test_a_lone_sign_among_numbered_labels_must_be_meant(tmp_path):
 
 
 def test_a_column_that_may_be_the_label_is_named(tmp_path):
-    with pytest.warns(DataWarning, match="labels='animal'"):
+    with pytest.warns(DataWarning, match="labels='digits.csv:animal'"):
         assert opened(tmp_path, table(label="animal").to_csv(index=False)).labels is None
     assert_holds(mnist_store.open(tmp_path, labels="Animal")["train"], IMAGES, LABELS)
     assert_same(mnist_store.open(tmp_path, labels=False)["train"].fields["animal"], LABELS)
