@@ -1,9 +1,11 @@
 """`convert`: any source to any format."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from mnist_store._api import metadata
 from mnist_store._api.open import Source, StorageOptions, as_splits
 from mnist_store._api.store import Store
 from mnist_store._base.checks import integer
@@ -18,7 +20,7 @@ from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.registry import EXPORTS
 from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._rows.base import origins
-from mnist_store._table.table import Splits, all_columns
+from mnist_store._table.table import Splits, Table, all_columns
 from mnist_store._verify import reopening
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ def convert(
     *,
     to: str | None = None,
     overwrite: bool = False,
+    attributes: Mapping[str, Any] | None = None,
     progress: bool = False,
     chunk_rows: int | None = None,
     codec: str = "zstd",
@@ -46,13 +49,16 @@ def convert(
 ) -> Store:
     """Write what `source` shows to `destination`, whole or not at all, and open the result.
 
+    The source's attributes, README and LICENSE go along.
     What the format changes or leaves out, such as a field, gives a `DataWarning`.
 
     Args:
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         destination: A path, or for Zarr also a URL.
         to: zarr, zarr.zip, idx, idx.gz, npz, csv, png or parquet. A suffix implies it.
-        overwrite: Replace an earlier result, with all its splits.
+        overwrite: Replace an earlier result, with all its splits. Its README and LICENSE stay.
+        attributes: A licence, a citation and the like, as JSON values. They are added to the
+            source's, and `None` removes one.
         progress: Show a bar.
         chunk_rows: For Zarr, the images in a chunk. By default about 64 kB of them.
         codec: For Zarr: zstd, lz4 or none.
@@ -65,11 +71,14 @@ def convert(
 
     >>> mnist_store.convert("catalog:sample", "digits.zarr")["test"]
     <Dataset: 200 images, 28x28 uint8, uint8 labels>
+    >>> mnist_store.convert("digits.zarr", "digits.npz", attributes={"version": 2}).attributes
+    {'version': 2}
     """
     location = as_location(destination)
     to = _format_for(location, to)
     splits = as_splits(source, storage_options)
-    write(splits, location, to, overwrite, progress, chunk_rows, codec, executor, storage_options)
+    settings = chunk_rows, codec, executor, storage_options
+    write(splits, location, to, overwrite, progress, *settings, attributes=attributes)
     return Store(*open_source(location, OpenOptions(storage_options=storage_options)))
 
 
@@ -102,6 +111,7 @@ def write(
     codec: str = "zstd",
     executor: "Executor | None" = None,
     storage_options: StorageOptions = None,
+    attributes: Mapping[str, Any] | None = None,
 ) -> None:
     to = _format_for(location, to)
     if not to.startswith("zarr") and (chunk_rows, codec, executor) != (None, "zstd", None):
@@ -109,7 +119,8 @@ def write(
     check_split_names(splits)
     _check_names_no_version(location, storage_options)
     sources = origins(*all_columns(splits))
-    given = splits
+    given, tables = splits, list(splits.values())
+    splits = metadata.with_attributes(splits, tables, metadata.checked_attributes(attributes))
     if executor is None:  # whose workers may not see our temporary files
         splits = read_once(splits)
     total = sum(rows.nbytes for rows in all_columns(splits))
@@ -117,7 +128,7 @@ def write(
     title = f"Writing {os.path.basename(redacted(location))}"
     with progress_bar(title, total, progress) as advance:
         if not to.startswith("zarr"):
-            _export(splits, Path(location), to, overwrite, sources, advance)
+            _export(splits, tables, Path(location), to, overwrite, sources, advance)
             return
 
         from mnist_store._archive import publishing
@@ -127,9 +138,12 @@ def write(
         from mnist_store._versions import overwriting
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
-        job = Conversion(splits, planned(splits, codec, chunk_rows), executor, *carried(given))
-        if is_url(location):
-            remote = Remote(location, storage_options)
+        remote = Remote(location, storage_options) if is_url(location) else None
+        standing = metadata.documents_at(remote or Path(location), to == "zarr.zip")
+        documents = metadata.documents_of(tables, standing, splits)
+        arrays = planned(splits, codec, chunk_rows)
+        job = Conversion(splits, arrays, executor, *carried(given), documents)
+        if remote:
             publishing.to_remote(job, remote, overwrite, sources, advance)
         else:
             publish = overwriting.to_folder if to == "zarr" else publishing.to_zip
@@ -175,7 +189,13 @@ def _format_for(location: str, to: str | None) -> str:
 
 
 def _export(
-    splits: Splits, path: Path, to: str, overwrite: bool, sources: list[str], advance: Advance
+    splits: Splits,
+    given: list[Table],
+    path: Path,
+    to: str,
+    overwrite: bool,
+    sources: list[str],
+    advance: Advance,
 ) -> None:
     name = path.name.lower()
     export = EXPORTS[next((key for key in EXPORTS if key[0] == "." and name.endswith(key)), to)]
@@ -186,7 +206,13 @@ def _export(
             f"(--to {to}) and no suffix."
         )
     ours = export.ownership(splits)
-    with atomic.staged(path, lambda: check_destination(path, overwrite, sources, ours)) as new:
+    standing = {} if ours is None else metadata.documents_at(path)
+    documents = metadata.documents_of(given, standing, splits)
+
+    def check() -> None:
+        check_destination(path, overwrite, sources, ours, standing)
+
+    with atomic.staged(path, check) as new:
         if export.is_untyped:
             # Under its own name, which bears on how it is read.
             with atomic.beside(new) as folder:
@@ -197,5 +223,9 @@ def _export(
             with atomic.beside(new) as folder:
                 changes = reopening.changes_in_trial(export, splits, folder / path.name)
             export.write(splits, new, advance)
+        if new.is_dir():
+            metadata.write_documents(documents, new)
+        elif documents:
+            changes.append(f"the files {listed(documents)} are left out")
         if changes:
             warn(f"In {path}, {'; '.join(changes)}. Zarr keeps everything as it is.")

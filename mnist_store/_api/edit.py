@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mnist_store._api import metadata
 from mnist_store._api.convert import check_split_names, read_once
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._api.store import Store
@@ -181,7 +182,10 @@ def _publish(
         for name in table.fields
         if (split, name) not in ours
     ]
-    revision = Revision(Folder(str(folder)), root, read_once(splits), absorbed)
+    sources = [*before.values(), *splits.values()]  # the archive's own first, so that they stay
+    documents = metadata.documents_of(sources, {}, splits)
+    splits = metadata.with_attributes(splits, sources, {})
+    revision = Revision(Folder(str(folder)), root, read_once(splits), absorbed, documents)
     total = sum(rows.nbytes for rows in all_columns(splits))
     with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
         written = revision.write_at(new, writer.next_record(message), advance)

@@ -151,12 +151,17 @@ def _address(option: str, value: Any) -> Any:
 
 def announced(source: PathLike, options: OpenOptions) -> Opened:
     """Any source, opened, with its warnings given."""
+    opened = unannounced(source, options)
+    opened.report.announce()
+    return opened
+
+
+def unannounced(source: PathLike, options: OpenOptions) -> Opened:
     if isinstance(source, str) and source.startswith(CATALOG):
         splits, report = fetched(source.removeprefix(CATALOG), options)
     else:
         splits, report = _found(source, options)
         splits = catalog.with_official_classes(splits)
-    report.announce()
     return Opened(splits, report)
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+from mnist_store._api import metadata
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._base.text import listed
 from mnist_store._discovery.report import OpenReport
+from mnist_store._table import cards
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits, Table
 
@@ -30,8 +32,7 @@ class Store(Mapping[str, Dataset]):
         self._closed = False
 
     def __getitem__(self, split: str) -> Dataset:
-        if self._closed:
-            raise ValueError("this store is closed. Open it again.")
+        self._check_open()
         if split not in self._tables:
             reasons = "".join(f" {note}" for note in self._report.faults)
             raise KeyError(f"there is no split {split!r}, only {listed(self._tables)}.{reasons}")
@@ -44,6 +45,23 @@ class Store(Mapping[str, Dataset]):
 
     def __len__(self) -> int:
         return len(self._tables)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ValueError("this store is closed. Open it again.")
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """A copy of what the dataset says of itself: its licence, its citation and the like.
+
+        They are Zarr's root attributes, or those in `mnist-store.json`. `convert` sets them.
+
+        >>> store = mnist_store.convert("catalog:sample", "digits.zarr", attributes={"by": "Ada"})
+        >>> store.attributes
+        {'by': 'Ada'}
+        """
+        self._check_open()
+        return cards.as_json_values(cards.merged(metadata.cards_of([*self._tables.values()])))
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -7,13 +7,14 @@ from mnist_store._archive.manifest import METADATA, load_json
 from mnist_store._archive.sharding import MARK, Sharding
 from mnist_store._rows.base import Rows, stored
 from mnist_store._storage.keyed import Storage
+from mnist_store._table.cards import as_json_values
 from mnist_store._table.table import IMAGES
 
 Attributes: TypeAlias = dict[str, dict[str, Any]]
 """By the key of a group or an array. The root's key is empty."""
 
 # These say how the old array was encoded, which is not true of the new one.
-_OF_THE_ENCODING = (
+RESERVED = (
     *(MARK, "_ARRAY_DIMENSIONS", "_FillValue", "_Unsigned"),
     *("add_offset", "missing_value", "scale_factor"),
 )
@@ -28,12 +29,12 @@ def read(storage: Storage, keys: list[str]) -> Attributes:
     found = {}
     for key, newer, older in zip(keys, documents[::2], documents[1::2], strict=True):
         given = newer.get("attributes") or older
-        found[key] = {name: value for name, value in given.items() if name not in _OF_THE_ENCODING}
+        found[key] = {name: value for name, value in given.items() if name not in RESERVED}
     return found
 
 
 def inherited(sources: dict[Sharding, Rows]) -> Attributes:
-    """Each new node takes the attributes of the node that its first rows come from."""
+    """Each new group or array takes the attributes of the node that its first rows come from."""
     heirs: dict[Storage, dict[str, str]] = {}
     for sharding, rows in sources.items():
         if place := getattr(stored(rows)[0], "zarr_place", None):
@@ -41,17 +42,16 @@ def inherited(sources: dict[Sharding, Rows]) -> Attributes:
             keys = heirs.setdefault(storage, {})
             keys[sharding.key] = key
             if sharding.column == IMAGES:
-                keys |= {"": "", sharding.split: key.rpartition("/")[0]}
+                keys[sharding.split] = key.rpartition("/")[0]
     found: Attributes = {}
     for storage, keys in reversed(heirs.items()):
         old = read(storage, sorted(set(keys.values())))
-        found |= {new: old[key] for new, key in keys.items() if old[key] and (key or not new)}
+        found |= {new: old[key] for new, key in keys.items() if old[key] and key}
     return found
 
 
 def encoded(key: str, document: dict[str, Any], added: Attributes) -> bytes:
     """The metadata file at `key`, with the users' attributes beside ours."""
     theirs = added.get(key.removesuffix(METADATA).rstrip("/"), {})
-    # JSON has no NaN or Infinity. They become texts, as they do in Zarr's fill values.
-    attributes = json.loads(json.dumps(theirs), parse_constant=str) | document["attributes"]
+    attributes = as_json_values(theirs) | document["attributes"]
     return json.dumps(document | {"attributes": attributes}, separators=(",", ":")).encode()

@@ -57,7 +57,7 @@ def check_folder(job: Conversion, path: Path, overwrite: bool, sources: list[str
     documents = [file.relative_to(path).as_posix() for file in found]
     marked = _is_marked(job, Folder(str(path)), [METADATA, *documents])
     destination.check_destination(
-        path, overwrite, sources, lambda _, key: marked and _is_ours(job, key)
+        path, overwrite, sources, lambda _, key: marked and _is_ours(job, key), job.documents
     )
 
 

@@ -260,6 +260,17 @@ def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataEr
     return faults
 
 
+def misdescribed(summary: dict[str, Any], root: Manifest) -> list[str]:
+    """Our groups and arrays that consolidated metadata lacks, or has otherwise than they are."""
+    wrong = []
+    for key, expected in manifest.inner_metadata(root.arrays).items():
+        node = key.rpartition("/")[0]
+        found = summary.get(node)
+        if not isinstance(found, dict) or _essentials(found) != _essentials(expected):
+            wrong.append(node)
+    return wrong
+
+
 def _essentials(metadata: dict[str, Any]) -> str:
     """Users may add attributes, and zarr-python then also adds or drops what is a default."""
     optional = ("attributes", "consolidated_metadata")

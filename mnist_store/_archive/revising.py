@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnist_store._archive import attributes, cargo, shard
+from mnist_store._archive import attributes, cargo, consolidated, shard
 from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
@@ -26,6 +26,7 @@ from mnist_store._rows.base import PIECE_BYTES, Rows, stored
 from mnist_store._rows.composing import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset
+from mnist_store._storage.documents import Documents
 from mnist_store._storage.keyed import Folder, Request, Target
 from mnist_store._table.table import Splits
 
@@ -40,8 +41,18 @@ class _Stretch(NamedTuple):
 
 
 class Revision(Conversion):
-    def __init__(self, folder: Folder, root: Manifest, splits: Splits, absorbed: list[str]) -> None:
-        """`absorbed` are the keys of arrays that others added, and that were opened as fields."""
+    def __init__(
+        self,
+        folder: Folder,
+        root: Manifest,
+        splits: Splits,
+        absorbed: list[str],
+        documents: Documents,
+    ) -> None:
+        """`absorbed` are the keys of arrays that others added, and that were opened as fields.
+
+        Of the `documents`, those that the archive lacks are added to it.
+        """
         self._folder, self._root = folder, root
         sources = {
             self._sharding(split, column, rows): rows
@@ -64,7 +75,7 @@ class Revision(Conversion):
         ]
         self._check_places()
         unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
-        super().__init__(splits, sources, unrelated=unrelated)
+        super().__init__(splits, sources, unrelated=unrelated, documents=documents)
 
     def write_at(self, new: Path, record: Record, advance: Advance) -> Manifest:
         self.record = record
@@ -79,7 +90,17 @@ class Revision(Conversion):
         written = self._write_root(draft, seals, added)
         for key in self._kept:
             self._keep(key, new / key)
+        for name, data in self.documents.items():
+            if not os.path.lexists(new / name):
+                draft.write(name, data)
         return written
+
+    def _others_metadata(self, target: Target) -> dict[str, bytes]:
+        keys = list(self._kept)
+        for key in self._kept:
+            if self._folder.size(f"{key}/{METADATA}"):  # a symbolic link to an array or a group
+                keys += [f"{key}/{inner}" for inner in self._folder.below(key).sizes()]
+        return consolidated.metadata_files(self._folder, keys)
 
     def _is_spare_shard(self, key: str) -> bool:
         """An older copy that is put back leaves some. The version that is replaced keeps them."""

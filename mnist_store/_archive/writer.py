@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mnist_store._archive import attributes, codecs, manifest, shard
+from mnist_store._archive import attributes, codecs, consolidated, manifest, shard
 from mnist_store._archive.attributes import Attributes
 from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits, inner_metadata
 from mnist_store._archive.shard import Seal
@@ -30,7 +30,9 @@ from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._rows.user_memmap import MemmapRows
 from mnist_store._storage.credentials import Entrusted
+from mnist_store._storage.documents import Documents
 from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
+from mnist_store._table import cards
 from mnist_store._table.table import IMAGES, Splits
 
 if TYPE_CHECKING:
@@ -89,9 +91,11 @@ class Conversion:
         executor: "Executor | None" = None,
         carried: dict[str, StoredFile | bytes] | None = None,
         unrelated: Iterable[str] = (),
+        documents: Documents | None = None,
     ) -> None:
         """`carried` are others' files, by their new keys. `unrelated` is for the manifest."""
-        self.carried, self._unrelated = carried or {}, tuple(unrelated)
+        self.documents = documents or {}
+        self.carried, self._unrelated = {**(carried or {}), **self.documents}, tuple(unrelated)
         self.record = manifest.Record()
         self.check_may_publish: Callable[[], None] = lambda: None
         self._splits, self._sources, self._executor = splits, sources, executor
@@ -153,12 +157,17 @@ class Conversion:
         # A user's function is called in the user's own thread.
         each(run, waiting, 1 if functions_in(*self._sources.values()) else threads)
         # Only now: an object store is written in plain view, and a missing shard reads as zeros.
+        files = self._inner_files(added)
+        threads = _FILES_AT_ONCE if target.is_remote else 1
+        each(lambda key: target.write(key, files[key]), list(files), threads)
+
+    def _inner_files(self, added: Attributes) -> dict[str, bytes]:
         metadata = inner_metadata(self._sources)
-        each(
-            lambda key: target.write(key, attributes.encoded(key, metadata[key], added)),
-            list(metadata),
-            _FILES_AT_ONCE if target.is_remote else 1,
-        )
+        return {key: attributes.encoded(key, metadata[key], added) for key in metadata}
+
+    def _others_metadata(self, target: Target) -> dict[str, bytes]:
+        """The metadata files of the arrays and groups that others added."""
+        return consolidated.metadata_files(target, self.carried)
 
     def _write_root(self, target: Target, seals: Seals, added: Attributes) -> Manifest:
         for rows, version in self._source_versions().items():
@@ -174,7 +183,10 @@ class Conversion:
             self._unrelated,
             self.record,
         )
-        root = attributes.encoded(METADATA, written.root(), added)
+        own = cards.merged(card for table in self._splits.values() for card in table.cards)
+        root = attributes.encoded(METADATA, written.root(), {"": own})
+        files = self._others_metadata(target) | self._inner_files(added)
+        root = consolidated.with_summary(root, files)
         _check_readable(root, target.where(METADATA))
         self.check_may_publish()
         target.write(METADATA, root)

@@ -16,7 +16,7 @@ import mnist_store
 from mnist_store import _kernel
 from mnist_store._api.convert import TARGETS
 from mnist_store._base.text import printable
-from mnist_store._cli import commands, versions
+from mnist_store._cli import appending, commands, versions
 from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
 from mnist_store._formats.spec import NAME_PREFIX
@@ -132,6 +132,10 @@ def _convert(parser: ArgumentParser) -> None:
     add("--rows", type=_rows, help="7, 0:64 or 3,1,4, counted after any shuffle")
     add("--shuffle", type=int, metavar="SEED", help="shuffle the rows")
     add("--overwrite", action="store_true", help="replace an earlier result")
+    about = "such as license=CC0; may be repeated; KEY= removes one"
+    add(
+        "--attribute", type=_attribute, action="append", default=[], metavar="KEY=VALUE", help=about
+    )
 
 
 def _append(parser: ArgumentParser) -> None:
@@ -139,6 +143,7 @@ def _append(parser: ArgumentParser) -> None:
     _source(parser)
     about = "add to this split only (default: each split of SOURCE to its namesake)"
     parser.add_argument("--split", metavar="NAME", help=about)
+    parser.add_argument("--new", action="store_true", help="add only images that the archive lacks")
     parser.add_argument("-m", "--message", default="", help="what the new version is to say")
 
 
@@ -199,7 +204,7 @@ _COMMANDS: dict[str, tuple[Command, Callable[[ArgumentParser], None], str]] = {
     "browse": (commands.browse, _browse, "catalog:sample"),
     "audit": (commands.audit, _audit, "catalog:sample"),
     "convert": (commands.convert, _convert, "catalog:sample sample.zarr"),
-    "append": (commands.append, _append, "sample.zarr new-pictures --split train"),
+    "append": (appending.append, _append, "sample.zarr new-pictures --split train"),
     "log": (versions.log, _log, "sample.zarr"),
     "diff": (versions.diff, _diff, "sample.zarr@1 sample.zarr"),
     "tag": (versions.tag, _tag, "sample.zarr 1 paper"),
@@ -222,6 +227,13 @@ def _rows(text: str) -> slice | list[int]:
     except (TypeError, ValueError):
         raise ArgumentTypeError(f"{text!r} does not name rows. Write 7, 0:64 or 3,1,4.") from None
     return chosen
+
+
+def _attribute(text: str) -> tuple[str, str | None]:
+    key, is_pair, value = text.partition("=")
+    if not (key.strip() and is_pair):
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as license=CC0.")
+    return key.strip(), value or None
 
 
 def _count(text: str) -> int:

@@ -16,11 +16,10 @@ from mnist_store import _cache as cache
 from mnist_store._api import audit as _audit
 from mnist_store._api import browse as _browse
 from mnist_store._api import convert as _convert
-from mnist_store._api import edit as _edit
 from mnist_store._api import fetch as _fetch
 from mnist_store._api import open as _open
 from mnist_store._api import verify as _verify
-from mnist_store._api.dataset import Dataset, table_of
+from mnist_store._api.dataset import table_of
 from mnist_store._api.fetch import CATALOG
 from mnist_store._api.store import report_of
 from mnist_store._base.errors import DataWarning, MnistStoreError
@@ -34,7 +33,6 @@ from mnist_store._discovery.report import OpenReport
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url, redacted
 from mnist_store._ops.shuffling import Permutation, derive
-from mnist_store._table import replacing
 from mnist_store._table.table import LABELS, Splits, Table
 
 _MOST_COPIES = 20
@@ -42,8 +40,10 @@ _MOST_COPIES = 20
 
 def info(arguments: Namespace) -> None:
     """Describe a dataset: its splits, shapes and labels, and what was read as what."""
+    attributes: dict[str, Any] = {}
     try:
         store = choosing.pick_store(arguments)
+        attributes = store.attributes
         tables = {key: table_of(split) for key, split in store.items()}
         account, notes = report_of(store), report_of(store).warnings()
     except LabelsOnlyError as error:
@@ -58,6 +58,7 @@ def info(arguments: Namespace) -> None:
     is_corrected = arguments.transpose or arguments.source.startswith(CATALOG)
     report = {
         "source": _shown(arguments.source),
+        "attributes": attributes,
         "splits": splits,
         "hints": list(describing.hints(splits, is_corrected)),
         "notes": notes,
@@ -137,21 +138,10 @@ def convert(arguments: Namespace) -> None:
             dataset = dataset.select(permutation.table())
         splits[key] = dataset.select(arguments.rows) if arguments.rows else dataset
     location, tables = _convert.as_location(arguments.destination), _open.as_splits(splits)
-    _convert.write(tables, location, arguments.to, arguments.overwrite, progress=True)
+    attributes = dict(arguments.attribute)
+    _convert.write(tables, location, arguments.to, arguments.overwrite, True, attributes=attributes)
     counts = ", ".join(f"{key} {len(dataset):,}" for key, dataset in splits.items())
     say(f"Wrote {_shown(arguments.destination)} ({counts})")
-
-
-def append(arguments: Namespace) -> None:
-    """Add a dataset's rows to an archive, in place."""
-    store = choosing.pick_store(arguments)
-    with _edit.edit(arguments.archive, message=arguments.message) as splits:
-        added = choosing.pick_additions(store, splits, arguments.split)
-        for name, dataset in added.items():
-            tables = {key: table_of(split) for key, split in splits.items()}
-            splits[name] = Dataset(replacing.appended(name, table_of(dataset), tables))
-        counts = [f"{len(new):,} to {key} (now {len(splits[key]):,})" for key, new in added.items()]
-    say(f"Added {', '.join(counts)} in {arguments.archive}")
 
 
 def verify(arguments: Namespace) -> int:

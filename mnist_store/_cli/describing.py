@@ -1,5 +1,6 @@
 """What `info` says about a source, as JSON values and as text."""
 
+import json
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,7 @@ from mnist_store._table.table import IMAGES, ONE_LABEL, Table
 _FIRST_LABELS = 10
 _MOST_CLASSES = 1000  # that are listed as text
 _MOST_ARRAYS = 200  # likewise
+_LONGEST_ATTRIBUTE = 300  # likewise
 _BAR_WIDTH = 30
 
 
@@ -160,6 +162,10 @@ def _verdict(verdict: str, reason: str) -> str:
 
 def as_text(report: dict[str, Any]) -> Iterator[str]:
     yield printable(report["source"])
+    if report["attributes"]:
+        yield ""
+        yield "attributes:"
+        yield from (_attribute_line(*item) for item in report["attributes"].items())
     for name, facts in report["splits"].items():
         yield ""
         yield f"{printable(name)}: {counted(facts['rows'], 'row')}"
@@ -170,6 +176,13 @@ def as_text(report: dict[str, Any]) -> Iterator[str]:
     if report["hints"]:
         yield ""
         yield from (f"Hint: {printable(hint)}" for hint in report["hints"])
+
+
+def _attribute_line(name: str, value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(text) > _LONGEST_ATTRIBUTE:
+        text = f"{text[:_LONGEST_ATTRIBUTE]}... (--json has it all)"
+    return printable(f"  {name}: {text}")
 
 
 def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.text import dimensions
 from mnist_store._discovery import layouts, shaping
 from mnist_store._discovery.arrays import Reader, in_sequence
+from mnist_store._discovery.cards import with_cards
 from mnist_store._discovery.checks import siblings, unlabelled
 from mnist_store._discovery.checks.unused import UnusedCheck
 from mnist_store._discovery.layouts import saved
@@ -65,7 +66,8 @@ class Opening:
                 versions = guess.reader.versions
                 if any(file.entry.version() != was for file, was in versions.items()):
                     raise changed_error(self.source.path)
-            return Opened(loaded.tables, self._checked(guess, loaded))
+            tables = with_cards(guess.spec, loaded, self.source)
+            return Opened(tables, self._checked(guess, loaded))
 
     def files(self) -> list[File]:
         """Those of the dataset that would be opened, with their spare copies."""

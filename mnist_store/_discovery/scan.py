@@ -12,6 +12,7 @@ from mnist_store._discovery import twins
 from mnist_store._discovery.belonging import without_counts
 from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.twins import Matters
+from mnist_store._disk.destination import is_document
 from mnist_store._formats import names, registry, sidecar
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import OpenOptions
@@ -132,6 +133,8 @@ def _is_hidden(name: str) -> bool:
 
 def _may_be_data(path: str) -> bool:
     """A folder's path ends in `/`."""
+    if is_document(path.rpartition("/")[2]):
+        return False
     return not (path.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, path.split("/"))))
 
 

@@ -2,7 +2,8 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
@@ -13,6 +14,15 @@ Ours: TypeAlias = Callable[[Path, str], bool]
 """Whether a file, named relative to a folder, is one that this library would write there."""
 
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
+_DOCUMENT = re.compile(
+    r"(?i:(readme|licen[cs]e|copying|notice|citation)(\.(md|txt|rst|cff|bib))?)"
+    r"|LICEN[CS]E-[A-Z][A-Za-z0-9-]*([0-9]\.[0-9])?(\.md|\.txt)?"
+)
+
+
+def is_document(name: str) -> bool:
+    """Whether a file is a README, a LICENSE or the like, which goes along with the data."""
+    return _DOCUMENT.fullmatch(name) is not None
 
 
 def check_not_source(destination: str, sources: Iterable[str]) -> None:
@@ -55,9 +65,16 @@ def _is_mount_point(folder: Path) -> bool:
 
 
 def check_destination(
-    destination: Path, overwrite: bool, sources: Iterable[str], ours: Ours | None = None
+    destination: Path,
+    overwrite: bool,
+    sources: Iterable[str],
+    ours: Ours | None = None,
+    kept: Collection[str] = (),
 ) -> None:
-    """Raise unless a file, or with `ours` a folder, may be put at `destination`."""
+    """Raise unless a file, or with `ours` a folder, may be put at `destination`.
+
+    `kept` are the files there that the new folder will have too.
+    """
     if not destination.exists():
         return
     check_not_source(str(destination), sources)
@@ -80,7 +97,9 @@ def check_destination(
     for path in destination.rglob("*"):
         if path.name in _DESKTOP_LITTER or (path.is_dir() and not path.is_symlink()):
             continue
-        is_empty, name = False, path.relative_to(destination).as_posix()
+        if (name := path.relative_to(destination).as_posix()) in kept:
+            continue
+        is_empty = False
         if not ours(destination, name):
             raise foreign_error(destination, name)
     if not is_empty and not overwrite:

@@ -21,6 +21,8 @@ from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import IMAGES, LABELS, PATH
 
 MOST_BATCH_ROWS = 8192
+LABEL_TYPE = "mnist-store.label-type"
+"""In a schema's metadata: the type that the labels had before `ClassLabel` made them int64."""
 _PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8", b"BM", b"GIF8", b"II*", b"MM\0*", b"RIFF")
 
 
@@ -66,20 +68,34 @@ def spool_table(schema: Any, batches: Iterable[Any], options: OpenOptions, spool
     for decoder in decoders.values():
         decoder.finish()
     if first:
+        _restore_label_type(schema, spool)
         _finish(spool, options)
+
+
+def _restore_label_type(schema: Any, spool: Spool) -> None:
+    """Unless another tool has since put in labels that the type does not hold."""
+    name = (schema.metadata or {}).get(LABEL_TYPE.encode(), b"")
+    if LABELS not in spool or not re.fullmatch(rb"u?int(8|16|32|64)", name):
+        return
+    dtype = np.dtype(name.decode())
+    pieces = spool.pieces(LABELS)
+    if all(piece.dtype.kind == "i" and (piece.astype(dtype) == piece).all() for piece in pieces):
+        for piece in spool.take_back(LABELS):
+            spool.append(LABELS, piece.astype(dtype))
 
 
 def _finish(spool: Spool, options: OpenOptions) -> None:
     if spool.contents.roles.get(PATH) == PATH:
         spool.contents.roles[PATH] = FIELD
-    if not spool.contents.is_as_written:
-        _check_labels(spool)
-        spool.narrow(LABELS)
-        if IMAGES in spool:
-            spool.contents.layouts[IMAGES] = usual_layout(spool.row_shape(IMAGES))
-        if LABELS in spool and spool.row_shape(LABELS) == (1,):
-            for piece in spool.take_back(LABELS):
-                spool.append(LABELS, piece[:, 0])
+    if spool.contents.is_as_written:
+        return
+    _check_labels(spool)
+    spool.narrow(LABELS)
+    if IMAGES in spool:
+        spool.contents.layouts[IMAGES] = usual_layout(spool.row_shape(IMAGES))
+    if LABELS in spool and spool.row_shape(LABELS) == (1,):
+        for piece in spool.take_back(LABELS):
+            spool.append(LABELS, piece[:, 0])
     classes, key = spool.contents.classes, LABELS
     if options.labels is False:  # the column that would have been the labels
         named = [name for name in classes if columns.is_label(name) or len(classes) == 1]
@@ -156,11 +172,11 @@ def _plan(
         contents.titles |= {key: described.fields.get(key, key) for key in fields}
         split = next(iter(described.splits.values()))
         contents.splits = dict.fromkeys([*contents.roles, PATH], split)
-        contents.is_as_written = True
+        contents.attributes, contents.is_as_written = described.attributes, True
         if side := described.channels.get(split):
             contents.channels[IMAGES] = side
-        if described.classes:
-            contents.classes[IMAGES] = described.classes
+        if classes := described.classes_of(split):
+            contents.classes[IMAGES] = classes
     return pixels, label_columns, keys
 
 

@@ -97,6 +97,8 @@ class Contents:
     """The names of a table's columns of pixels, in the order in which they were read."""
     answers: list[str] = field(default_factory=list)
     """Which of the options `images` and `labels` the format has applied itself."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """What the file says of the dataset, such as its licence."""
     is_as_written: bool = False
     """Whether we wrote the file, so that nothing in it needs checking."""
 

@@ -179,12 +179,12 @@ def _unpack_object(entry: Entry, spool: Spool) -> None:
 
 def _apply(described: sidecar.Description, contents: Contents) -> None:
     contents.splits, contents.titles = described.splits, described.fields
-    contents.is_as_written = True
+    contents.attributes, contents.is_as_written = described.attributes, True
     for key, split in described.splits.items():
         role = FIELD if key in described.fields else IMAGES if key.startswith("x") else LABELS
         contents.roles[key] = role
-        if role == IMAGES and described.classes:
-            contents.classes[key] = described.classes
+        if role == IMAGES and (classes := described.classes_of(split)):
+            contents.classes[key] = classes
         if role == IMAGES and split in described.channels:
             contents.channels[key] = described.channels[split]
 

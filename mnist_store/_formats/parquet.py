@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.errors import explained
+from mnist_store._base.errors import explained, warn
 from mnist_store._base.extras import need
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._formats import arrow_tables, names, sidecar
@@ -23,7 +23,7 @@ from mnist_store._table.labels import shared_classes
 from mnist_store._table.table import IMAGES, LABELS, Splits, Table
 
 _GROUP_BYTES = 16 * 2**20
-_CARD, _CARD_START = "README.md", "---\n# Written by mnist-store, to name the splits.\nconfigs: "
+CARD, _CARD_START = "README.md", "---\n# Written by mnist-store, to name the splits.\nconfigs: "
 
 
 def _claim(file: File, options: OpenOptions) -> Contents:
@@ -54,8 +54,8 @@ def _batches(file: Any, where: str) -> Iterator[Any]:
 
 
 def _is_ours(folder: Path, name: str) -> bool:
-    if name == _CARD:
-        return (folder / name).read_bytes().startswith(_CARD_START.encode())
+    if name == CARD:
+        return not without_card((folder / name).read_bytes())
     return name in (sidecar.NAME, *sidecar.listed_in(folder))
 
 
@@ -69,6 +69,20 @@ def _card(files: dict[str, str]) -> bytes:
     return f"{_CARD_START}{configs}\n---\n".encode()
 
 
+def without_card(readme: bytes) -> bytes:
+    """What a user wrote in a README that may start with our list of the splits."""
+    return readme.partition(b"\n---\n")[2] if readme.startswith(_CARD_START.encode()) else readme
+
+
+def with_card(readme: bytes, card: bytes) -> bytes:
+    """A README has room for only one YAML header, and a user's own comes first."""
+    if not readme.startswith(b"---"):
+        return card + readme
+    if b"\nconfigs:" not in readme:
+        warn(f"{CARD} has a header of its own. For Hugging Face to find the splits, add `configs`.")
+    return readme
+
+
 def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
     folder.mkdir()
     files = {f"{split}-00000-of-00001.parquet": split for split in splits}
@@ -80,12 +94,12 @@ def write_folder(splits: Splits, folder: Path, advance: Advance) -> None:
     addresses = {split: _addresses(name, splits[split]) for name, split in files.items()}
     sidecar.write(sidecar.describe(splits, addresses), folder)
     if splits.keys() - {"train", "validation", "test"}:
-        (folder / _CARD).write_bytes(_card(files))
+        (folder / CARD).write_bytes(_card(files))
 
 
 def _addresses(file: str, table: Table) -> dict[str, str]:
-    arrays = {column: "label" if column == LABELS else column for column in table.columns}
-    return {column: f"{file}:{array}" for column, array in arrays.items()}
+    arrays = _column_names(table) | {IMAGES: IMAGES}
+    return {column: f"{file}:{arrays[column]}" for column in table.columns}
 
 
 def write_file(splits: Splits, path: Path, advance: Advance) -> None:
@@ -115,6 +129,8 @@ def write_file(splits: Splits, path: Path, advance: Advance) -> None:
         "huggingface": json.dumps({"info": {"features": features}}),
         sidecar.NAME: sidecar.as_bytes(sidecar.describe(splits, {split: own_columns})),
     }
+    if has_classes:
+        metadata[arrow_tables.LABEL_TYPE] = table.columns[LABELS].dtype.name
     first_row = {name: rows.span(0, 1) for name, rows in table.columns.items()}
     schema = batch(first_row).schema.with_metadata(metadata)
     step = min(rows.rows_in(_GROUP_BYTES) for rows in table.columns.values())

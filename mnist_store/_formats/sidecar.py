@@ -19,7 +19,7 @@ from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import ChannelSide, Contents, OpenOptions
 from mnist_store._formats.spec import Spec, SplitSpec
 from mnist_store._storage.entry import Entry
-from mnist_store._table.labels import shared_classes
+from mnist_store._table import cards
 from mnist_store._table.table import IMAGES, LABELS, Splits
 
 NAME = "mnist-store.json"
@@ -38,6 +38,12 @@ class Description:
     """The field that an array is."""
     channels: dict[str, ChannelSide] = field(default_factory=dict)
     """By split, where its images have their channels, if their shape would mislead."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    own_classes: dict[str, dict[int, str]] = field(default_factory=dict)
+    """By split. Format 1 had only `classes`, for all."""
+
+    def classes_of(self, split: str) -> dict[int, str] | None:
+        return self.own_classes.get(split, self.classes)
 
 
 def read(entry: Entry) -> Spec | Description:
@@ -74,28 +80,27 @@ def as_description(stored: Spec | Description) -> Description:
     """For the spec inside a file, whose addresses are that file's own arrays."""
     if isinstance(stored, Description):
         return stored
-    classes: dict[int, str] = {}
-    splits, fields, channels = {}, {}, {}
+    splits, fields, channels, classes = {}, {}, {}, {}
     for name, split in stored.splits.items():
         for column, (address, *_) in split.columns().items():
             splits[address] = name
             if column not in (IMAGES, LABELS):
                 fields[address] = column
         if isinstance(split.classes, dict):
-            classes |= split.classes
+            classes[name] = split.classes
         if split.channel_axis:
             channels[name] = split.channel_axis
-    return Description(classes or None, splits, fields, channels)
+    return Description(None, splits, fields, channels, stored.attributes, classes)
 
 
 def describe(splits: Splits, addresses: dict[str, dict[str, str]]) -> Spec:
     """The spec of an export, from the address of each column of each split."""
-    spec = Spec(written_by=_WRITER)
-    classes = shared_classes(splits)
+    attributes = cards.merged(card for table in splits.values() for card in table.cards)
+    spec = Spec(attributes=attributes, written_by=_WRITER)
     for name, table in splits.items():
         columns: dict[str, specs.Parts] = {key: (at,) for key, at in addresses[name].items()}
         images, labels = columns.pop(IMAGES), columns.pop(LABELS, ())
-        split = spec.splits[name] = SplitSpec(images, labels, columns, classes=classes)
+        split = spec.splits[name] = SplitSpec(images, labels, columns, classes=table.classes)
         if table.channel_axis != replace(table, channels=None).channel_axis:
             split.channel_axis = table.channels
     return spec
@@ -103,12 +108,9 @@ def describe(splits: Splits, addresses: dict[str, dict[str, str]]) -> Spec:
 
 def is_needed(spec: Spec) -> bool:
     """Whether an export's spec says more than the names of its files do."""
-    if not {"train", "validation", "test"}.issuperset(spec.splits):
+    if spec.attributes or not {"train", "validation", "test"}.issuperset(spec.splits):
         return True
-    return any(
-        split.channel_axis or (isinstance(split.classes, dict) and are_telling(split.classes))
-        for split in spec.splits.values()
-    )
+    return any(split.channel_axis or split.classes for split in spec.splits.values())
 
 
 def as_bytes(spec: Spec) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed, nearest
 from mnist_store._formats.contents import ORDERS, ChannelSide
+from mnist_store._table.cards import as_json_values
 from mnist_store._table.table import IMAGES, LABELS, check_field_name
 
 FORMAT = 2
@@ -29,6 +30,7 @@ _SHARED_KEYS = ("classes", "shape", "order", "channel_axis")
 _SPLIT_KEYS = (IMAGES, LABELS, "fields", "join", "only", "except", *_SHARED_KEYS)
 _TOP_KEYS = (
     *("format", "splits", "read_as", "size", "channels", "skip_bad", "ignored", "written_by"),
+    "attributes",
     *_SHARED_KEYS,
 )
 
@@ -111,6 +113,8 @@ class Spec:
     channels: int | None = None
     skip_bad: bool = False
     ignored: list[str] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """The licence, the citation and the like."""
     written_by: str | None = None
     """Set by our writers alone: their files may be replaced by a later export."""
     where: str = "the spec"
@@ -138,6 +142,7 @@ class Spec:
             "channels": self.channels,
             "skip_bad": self.skip_bad,
             "ignored": list(self.ignored),
+            "attributes": as_json_values(self.attributes),
             "written_by": self.written_by,
         }
         given = {key: value for key, value in optional.items() if value}
@@ -320,6 +325,9 @@ def parse(content: Any, where: str) -> Spec:
         spec.skip_bad = node.one_of((False, True))
     if node := keys.get("ignored"):
         spec.ignored = [one.text() for one in node.elements()]
+    if node := keys.get("attributes"):
+        node.items()
+        spec.attributes = node.checked(as_json_values, node.value)
     if node := keys.get("written_by"):
         spec.written_by = node.text()
     return spec

@@ -9,6 +9,7 @@ from mnist_store._ops.labels import Renumber
 from mnist_store._rows.base import Rows
 from mnist_store._rows.composing import joined
 from mnist_store._rows.views import transformed
+from mnist_store._table import cards
 from mnist_store._table.labels import distinct, extended, renumbered, shared_classes
 from mnist_store._table.table import IMAGES, LABELS, PATH, Table
 
@@ -36,6 +37,7 @@ def concat(tables: Sequence[Table], by_name: bool = False) -> Table:
         tuple(dict.fromkeys(rows for table in tables for rows in table.store_labels)),
         all(table.is_numbered_by_us for table in tables) and not by_name,
         frozenset(left_out),
+        cards=cards.distinct(card for table in tables for card in table.cards),
     )
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
-from mnist_store._rows.base import TEXT, Rows, stored
+from mnist_store._rows.base import Array, Rows, stored
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import Transformed
+from mnist_store._table import images
 from mnist_store._table.concat import concat, merged_by_name
 from mnist_store._table.labels import distinct, renumbered
 from mnist_store._table.table import LABELS, PATH, Splits, Table
@@ -29,15 +30,72 @@ def appended(name: str, added: Table, splits: Splits) -> Table:
     if old is None:
         return added
     if (old.labels is None) != (added.labels is None):
-        lacking = "the added rows" if added.labels is None else repr(name)
+        unlabelled = "the added rows" if added.labels is None else repr(name)
         raise ValueError(
-            f"there are no labels for {lacking}, so they cannot be joined. For pictures in class "
-            "folders, give the folder above those."
+            f"there are no labels for {unlabelled}, so they cannot be joined. For pictures in "
+            "class folders, give the folder above those."
         )
-    if PATH in old.columns and PATH not in added.columns:
-        added = added.with_columns({PATH: ArrayRows(np.full(len(added), "", TEXT))})
-    _check_fields(name, (old.fields.keys() ^ added.fields.keys()) - {PATH})
-    return concat([old, added])
+    _check_fields(name, added.fields.keys() - old.fields.keys() - {PATH})
+    lacking = {key: rows for key, rows in old.fields.items() if key not in added.columns}
+    filled = added.with_columns({key: _filler(rows, len(added)) for key, rows in lacking.items()})
+    grown = concat([old, filled])
+    lacking.pop(PATH, None)  # which arrives unasked
+    if lacking:
+        fills = ", ".join(
+            _fill_text(key, rows, grown.columns[key]) for key, rows in lacking.items()
+        )
+        warn(f"The rows added to {name!r} lack some fields, which are filled in: {fills}.")
+    return grown
+
+
+def _filler(field: Rows, count: int) -> Rows:
+    """Rows that stand for no value. With -1, an unsigned or boolean field becomes signed."""
+    if field.dtype.kind in "ub":
+        value = np.array(-1, np.int8)
+    else:
+        value = np.array({"T": "", "f": np.nan, "i": -1}[field.dtype.kind], field.dtype)
+    return ArrayRows(np.broadcast_to(value, (count, *field.shape[1:])))
+
+
+def _fill_text(name: str, old: Rows, new: Rows) -> str:
+    value = {"T": '""', "f": "NaN"}.get(old.dtype.kind, "-1")
+    change = f" (it was {old.dtype}, and is now {new.dtype})" if old.dtype != new.dtype else ""
+    return f"{name!r} with {value}{change}"
+
+
+def picture_form(table: Table) -> tuple[tuple[int, int] | None, int | None]:
+    """The height and width of its images, and their channels, if they are pictures."""
+    shape, axis = table.image_shape, table.channel_axis
+    if len(shape) == 2:
+        return (shape[0], shape[1]), 1
+    if len(shape) != 3 or axis is None:
+        return None, None
+    height, width = shape[1:] if axis == 0 else shape[:2]
+    return (height, width), shape[axis]
+
+
+def shaped_like(table: Table, model: Table, is_as_asked: bool) -> Table:
+    """With the model's channels in the model's place, and unless it `is_as_asked`, its size."""
+    (size, channels), (due_size, due_channels) = picture_form(table), picture_form(model)
+    if size is None or due_size is None or table.image_shape == model.image_shape:
+        return table
+    if size != due_size and not is_as_asked:
+        table, size = images.resize(table, due_size), due_size
+    if (channels, due_channels) == (1, 3) and not is_as_asked:
+        table, channels = images.to_rgb(images.reshape(table, size)), 3
+    if (channels, due_channels) == (3, 1) and not is_as_asked and table.channel_axis == 2:
+        table, channels = images.mapped(table, _as_grey), 1
+    if (size, channels) != (due_size, due_channels):
+        return table
+    if channels == 1:
+        return images.reshape(table, model.image_shape)
+    return images.channels_first(table) if model.channel_axis == 0 else table
+
+
+def _as_grey(colours: Array) -> Array:
+    """By Pillow's weights, so that an array and its pictures give the same pixels."""
+    grey: Array = colours @ (np.array([19595, 38470, 7471]) / 2**16)
+    return (grey if colours.dtype.kind == "f" else np.floor(grey + 0.5)).astype(colours.dtype)
 
 
 def _check_named(labels: Rows, classes: dict[int, str]) -> None:
@@ -83,6 +141,8 @@ def _is_made_of(rows: Rows, old: Rows) -> bool:
 def _in_type_of(old: Rows, rows: Rows, title: str) -> Rows:
     """Whole numbers keep the stored type if they fit it, and widen it if they do not."""
     if rows.dtype == old.dtype:
+        return rows
+    if old.dtype.kind == "b" and rows.dtype == np.int8:  # so that -1 can stand for no value
         return rows
     if not {rows.dtype.kind, old.dtype.kind} <= set("iu"):
         raise ValueError(

@@ -9,6 +9,7 @@ from mnist_store._base.text import counted, dimensions, listed
 from mnist_store._rows.base import Indices, Rows
 from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import RowNumbers
+from mnist_store._table.cards import Card
 
 IMAGES, LABELS = "images", "labels"
 PATH = "path"
@@ -37,6 +38,8 @@ class Table:
     """The fields that a join lost."""
     indices: Rows | None = None
     """For a subset: its rows' numbers in the table from which they were chosen."""
+    cards: tuple[Card, ...] = ()
+    """Those of the sources of its rows. Zarr keeps its own."""
 
     def __len__(self) -> int:
         return len(self.images)

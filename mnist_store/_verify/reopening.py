@@ -44,6 +44,8 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
         if reopened.keys() != splits.keys():
             return [f"the splits {listed(splits)} become {listed(reopened)}"]
         found: list[str] = []
+        if lost := sorted(_attribute_names(splits) - _attribute_names(reopened)):
+            found.append(f"the attributes {listed(lost)} are left out")
         for split, table in splits.items():
             if export.is_untyped:
                 _check_fields_stay_apart(table, reopened[split], written)
@@ -54,6 +56,10 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             else:
                 found.append("opening it gives a warning")
         return list(dict.fromkeys(found))
+
+
+def _attribute_names(splits: Splits) -> set[str]:
+    return {name for table in splits.values() for card in table.cards for name in card.attributes}
 
 
 def _check_fields_stay_apart(table: Table, reopened: Table, written: Path) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mnist_store._archive import manifest
+from mnist_store._archive import consolidated, manifest
 from mnist_store._archive.checking import faults, shard_faults
 from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
@@ -273,7 +273,8 @@ class Writer:
         try:
             modes = snapshots.check_out(source, self.archive, self.new)
             document = manifest.rewritten(source.snapshot.document(METADATA), root)
-            (self.new / METADATA).write_bytes(document)
+            files = consolidated.metadata_files(source, source.sizes())
+            (self.new / METADATA).write_bytes(consolidated.with_summary(document, files))
             for fault in faults(Folder(str(self.new)), root, ignore):
                 key = Path(fault.path).relative_to(self.new).as_posix()
                 raise CorruptDataError(f"{source.where(key)} is damaged. {source.remedy}")

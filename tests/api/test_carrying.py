@@ -28,8 +28,8 @@ def annotated(archive):
     return archive
 
 
-def arrays_in(store):
-    members = zarr.open_group(store, mode="r").members(max_depth=None)
+def arrays_in(store, **options):
+    members = zarr.open_group(store, mode="r", **options).members(max_depth=None)
     return {key: node[...].tolist() for key, node in members if isinstance(node, zarr.Array)}
 
 
@@ -40,7 +40,7 @@ def test_they_come_along_to_every_kind_of_archive_and_back(annotated, tmp_path, 
     convert(annotated, between, overwrite=True)
     convert(between, tmp_path / "back.zarr")
     found = arrays_in(tmp_path / "back.zarr")
-    assert found == arrays_in(annotated)
+    assert found == arrays_in(annotated, use_consolidated=False)
     assert all(found[key] == values.tolist() for key, values in ADDED.items())
 
 

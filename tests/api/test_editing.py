@@ -249,4 +249,4 @@ def test_the_command_appends_by_name(pets, tmp_path):
     assert splits["train"]["first_labels"] == [0, 1, 0, 1, 2]
     assert splits["validation"]["first_labels"] == [1, 2]
     np.savez(tmp_path / "bare.npz", images=NEW[0][:1], labels=[1])
-    assert "'age'" in processes.command("append", pets, tmp_path / "bare.npz", exit_code=1).stderr
+    assert "'age' with -1" in processes.command("append", pets, tmp_path / "bare.npz").stderr

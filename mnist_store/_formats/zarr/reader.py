@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from mnist_store._archive import finding, manifest
+from mnist_store._archive import consolidated, finding, manifest
 from mnist_store._archive.checking import faults
 from mnist_store._archive.finding import Tree
-from mnist_store._archive.manifest import METADATA
-from mnist_store._archive.reader import read_arrays
+from mnist_store._archive.manifest import METADATA, Manifest
+from mnist_store._archive.reader import misdescribed, read_arrays
 from mnist_store._base.progress import progress_bar
-from mnist_store._base.text import counted
+from mnist_store._base.text import counted, listed
 from mnist_store._formats.base import File, Finding
 from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.zarr import added, foreign
 from mnist_store._formats.zarr.markers import root_in
 from mnist_store._formats.zarr.nodes import Node
 from mnist_store._storage.entry import Entry
-from mnist_store._storage.keyed import Folder, storage_of
+from mnist_store._storage.keyed import Folder, Storage, storage_of
 from mnist_store._storage.remote import Remote
 from mnist_store._table.table import IMAGES
 from mnist_store._versions.pinned import Pinned
@@ -66,9 +66,31 @@ def findings(tree: Tree, progress: bool) -> Iterator[Finding]:
         )
     if root is None:
         return
+    yield from _summary_findings(storage, root)
     seals = [seal for seals in root.arrays.values() for seal in seals]
     with progress_bar("Verifying", sum(seal.size for seal in seals), progress) as advance:
         found = faults(storage, root, advance)
     yield from (Finding(str(error), path, rows) for path, rows, error in found)
     shards = counted(len(seals), "shard")
     yield Finding(f"Checked the digest, the index and every chunk of {shards}.")
+
+
+def _summary_findings(storage: Storage, root: Manifest) -> Iterator[Finding]:
+    """We do not need the consolidated metadata where we can list, but other readers believe it."""
+    where = storage.where(METADATA)
+    (data,) = storage.read_metadata([METADATA])
+    summary = consolidated.summary_of(manifest.load_json(data or b"{}", where))
+    if summary is None:
+        return
+    remedy = "Renew it with zarr.consolidate_metadata()."
+    if wrong := misdescribed(summary, root):
+        yield Finding(
+            f"{where} has wrong consolidated metadata for {listed(wrong)}. {remedy}", where
+        )
+    ours = {*root.splits, *(sharding.key for sharding in root.arrays)}
+    named = {node for node in summary if node.rpartition("/")[0] in ("", *root.splits)}
+    if stale := sorted((named - ours) ^ set(added.added_nodes(storage, root))):
+        yield Finding(
+            f"Another program added or removed {listed(stale)}, and the consolidated metadata, "
+            f"which xarray and zarr-python go by, does not show it. {remedy}"
+        )

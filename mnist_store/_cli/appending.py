@@ -1,0 +1,117 @@
+"""`append`: opens a source as the archive needs it, and adds its rows."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from mnist_store._api import edit as _edit
+from mnist_store._api.dataset import Dataset, table_of
+from mnist_store._api.open import open_options, unannounced
+from mnist_store._api.store import Store
+from mnist_store._audit import new_rows
+from mnist_store._base.errors import warn
+from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
+from mnist_store._base.text import counted, dimensions
+from mnist_store._cli import choosing
+from mnist_store._cli.commands import say
+from mnist_store._discovery.opening import Opened
+from mnist_store._formats.contents import OpenOptions
+from mnist_store._formats.names import SPLITS
+from mnist_store._formats.spec import FOLDER
+from mnist_store._rows.base import stored
+from mnist_store._table import replacing
+from mnist_store._table.table import Splits, Table
+
+
+def append(arguments: Namespace) -> None:
+    """Add a dataset's rows to an archive, in place."""
+    with _edit.edit(arguments.archive, message=arguments.message) as splits:
+        before = {name: table_of(split) for name, split in splits.items()}
+        offered = added = _additions(arguments, before)
+        if arguments.new:
+            added = _only_new(offered, before)
+        for name, table in added.items():
+            if len(table) or not (arguments.new or name in splits):
+                tables = {key: table_of(split) for key, split in splits.items()}
+                splits[name] = Dataset(replacing.appended(name, table, tables))
+        counts = [
+            f"{len(table):,} to {name} (now {len(splits.get(name, ())):,})"
+            for name, table in added.items()
+        ]
+    say(f"Added {', '.join(counts)} in {arguments.archive}")
+    if skipped := sum(map(len, offered.values())) - sum(map(len, added.values())):
+        say(f"Skipped {counted(skipped, 'image')} that the archive has, or the source repeats")
+    say(*dict.fromkeys(_resizings(added)))
+
+
+def _additions(arguments: Namespace, archive: Splits) -> dict[str, Table]:
+    model = _model(archive, arguments.split)
+    store = Store(*_opened(arguments, archive, model))
+    added = {}
+    for name, dataset in choosing.pick_additions(store, archive, arguments.split).items():
+        table = table_of(dataset.transpose() if arguments.transpose else dataset)
+        like = archive.get(name, model)
+        is_given = arguments.size is not None or arguments.channels is not None
+        added[name] = table if like is None else replacing.shaped_like(table, like, is_given)
+    return added
+
+
+def _model(archive: Splits, split: str | None) -> Table | None:
+    """A split whose images are like those that are due, unless that is yet unclear."""
+    for name in (split, SPLITS.get(split.lower())) if split else ():
+        if name in archive:
+            return archive[name]
+    shapes = {table.image_shape for table in archive.values()}
+    return next(iter(archive.values())) if len(shapes) == 1 else None
+
+
+def _opened(arguments: Namespace, archive: Splits, model: Table | None) -> Opened:
+    given = choosing.given_options(arguments)
+    size, channels = (None, None) if model is None else replacing.picture_form(model)
+    if size and given["size"] is None:
+        given["size"] = size[::-1] if arguments.transpose else size
+    options = open_options(**given)
+    opened = None
+    if channels in (1, 3) and options.channels is None:
+        try:
+            opened = unannounced(arguments.source, options._replace(channels=channels))
+            options = options._replace(channels=channels)
+        except ValueError:  # only pictures take that option. Any other fault shows again below.
+            pass
+    opened = opened or unannounced(arguments.source, options)
+    opened = _as_known_class(arguments.source, options, opened, archive) or opened
+    opened.report.announce()
+    return opened
+
+
+def _as_known_class(
+    source: str, options: OpenOptions, opened: Opened, archive: Splits
+) -> Opened | None:
+    """Alone, one folder may be no class at all. The archive settles that if it has that class."""
+    calls = (call for doubt in opened.report.doubts for call in doubt.advice)
+    if options.labels is not None or not any(call.options == {"labels": FOLDER} for call in calls):
+        return None
+    confirmed = unannounced(source, options._replace(labels=FOLDER))
+    names = {name for table in confirmed.splits.values() for name in table.names.values()}
+    known = {name for table in archive.values() for name in table.names.values()}
+    are_known = names <= known if known else all(map(str.isdecimal, names))
+    return confirmed if len(names) == 1 and are_known else None
+
+
+def _only_new(offered: Splits, archive: Splits) -> dict[str, Table]:
+    total = sum(table.images.nbytes for table in (*offered.values(), *archive.values()))
+    with progress_bar("Comparing", total, total >= LONG_JOB_BYTES) as advance:
+        found = new_rows.find(offered, archive, advance)
+    if found.relabelled:
+        warn(
+            f"Skipped {counted(found.relabelled, 'image')} with another label than the same image "
+            "has in the archive, or earlier in the source. To change a label, use edit()."
+        )
+    return {name: table.select(found.rows[name]) for name, table in offered.items()}
+
+
+def _resizings(added: Splits) -> Iterator[str]:
+    for table in filter(len, added.values()):
+        shape = stored(table.images)[0].shape[1:]
+        if len(shape) > 1 and sorted(shape) != sorted(table.image_shape):
+            old, new = dimensions(shape), dimensions(table.image_shape)
+            yield f"Converted the images from {old} to {new}"
