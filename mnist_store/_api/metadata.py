@@ -1,10 +1,11 @@
 """The attributes, README and LICENSE that go with some splits to where they are written."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mnist_store._base.errors import warn
+from mnist_store._base.errors import MnistStoreError, warn
 from mnist_store._base.text import listed
 from mnist_store._formats import parquet
 from mnist_store._rows.base import stored
@@ -76,31 +77,46 @@ def with_attributes(splits: Splits, sources: list[Table], changes: Mapping[str, 
 
 def documents_of(sources: list[Table], standing: Documents, splits: Splits) -> Documents:
     """Those that stand at the destination, which are never replaced, and those of the sources."""
-    every_card = cards.distinct(card for table in sources for card in table.cards)
-    folders = [card.folder for card in every_card if card.folder is not None]
     found = dict(standing)
     spellings = {name.casefold(): name for name in found}
     split_names = {name.casefold() for name in splits}
-    for place in (*_zarr_roots(sources), *folders):
-        for name, data in _read(place).items():
-            if name.casefold() in split_names:
-                warn(f"{place.location}/{name} is left out, as a split has that name.")
-            elif found.setdefault(spellings.setdefault(name.casefold(), name), data) != data:
-                warn(
-                    f"{place.location}/{name} is left out, as the destination has another {name}, "
-                    "which stays. Merge them yourself if you need both."
-                )
+    for where, name, data in _offered(sources):
+        if name.casefold() in split_names:
+            warn(f"{where}/{name} is left out, as a split has that name.")
+        elif found.setdefault(spellings.setdefault(name.casefold(), name), data) != data:
+            warn(
+                f"{where}/{name} is left out, as the destination has or gets another {name}. "
+                "Merge them yourself if you need both."
+            )
     return found
+
+
+def _offered(sources: list[Table]) -> Iterator[tuple[str, str, bytes]]:
+    """The folder, name and content of each of their documents."""
+    places: list[tuple[Entry | Storage, str]] = [(root, "") for root in _zarr_roots(sources)]
+    for card in cards.distinct(card for table in sources for card in table.cards):
+        if card.source is not None:
+            places += ((card.source, folder) for folder in card.folders)
+    for place, below in places:
+        where = f"{place.location}/{below}".rstrip("/")
+        try:
+            found = _read(place, below)
+        except (MnistStoreError, OSError) as error:
+            warn(f"Any README or LICENSE of {where} is left out: {error}")
+            continue
+        yield from ((where, name, data) for name, data in found.items())
 
 
 def documents_at(destination: Path | Storage, is_zip: bool = False) -> Documents:
     """Those in a folder or a zip that is about to be replaced."""
     import zipfile
 
-    if isinstance(destination, Storage):
-        return _read(destination)
-    exists = zipfile.is_zipfile(destination) if is_zip else destination.is_dir()
-    return _read(Entry(str(destination))) if exists else {}
+    with suppress(MnistStoreError, OSError):  # one that is not read keeps it from being replaced
+        if isinstance(destination, Storage):
+            return _read(destination)
+        if zipfile.is_zipfile(destination) if is_zip else destination.is_dir():
+            return _read(Entry(str(destination)))
+    return {}
 
 
 def write_documents(found: Documents, folder: Path) -> None:
@@ -109,8 +125,8 @@ def write_documents(found: Documents, folder: Path) -> None:
         path.write_bytes(parquet.with_card(data, path.read_bytes()) if path.exists() else data)
 
 
-def _read(place: Entry | Storage) -> Documents:
-    found = documents.read(place)
+def _read(place: Entry | Storage, below: str = "") -> Documents:
+    found = documents.read(place, below)
     if parquet.CARD in found:
         found[parquet.CARD] = parquet.without_card(found[parquet.CARD])
         if not found[parquet.CARD]:

@@ -50,7 +50,7 @@ class Manifest:
     """Arrays that others added, and that only happen to be as long as a split."""
     record: Record = field(default_factory=Record)
     consolidated: tuple[str, ...] = ()
-    """The nodes that another tool has summed up in the root, which shows them without a listing."""
+    """The nodes in the root's consolidated metadata, which shows them without a listing."""
 
     @property
     def lineage(self) -> str:

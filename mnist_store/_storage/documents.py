@@ -1,8 +1,9 @@
 """Reads the README, the LICENSE and the like that lie at the top of a dataset."""
 
+import os
 from typing import TypeAlias
 
-from mnist_store._base.errors import MnistStoreError, warn
+from mnist_store._base.errors import warn
 from mnist_store._base.limits import MAX_METADATA_BYTES
 from mnist_store._base.text import byte_size
 from mnist_store._disk.destination import is_document
@@ -19,13 +20,9 @@ _USUAL_NAMES = [
 ]
 
 
-def read(place: Entry | Storage) -> Documents:
-    """Those of a folder, a zip or a tar. One that cannot be read is warned of."""
-    try:
-        found = _in_storage(place) if isinstance(place, Storage) else _in_entry(place)
-    except (MnistStoreError, OSError) as error:
-        warn(f"Any README or LICENSE of {place.location} is left out: {error}")
-        return {}
+def read(place: Entry | Storage, below: str = "") -> Documents:
+    """Those of a folder, a zip or a tar, or of the folder `below` in an entry."""
+    found = _in_storage(place) if isinstance(place, Storage) else _in_entry(place, below)
     for name in [name for name, data in found.items() if len(data) >= MAX_METADATA_BYTES]:
         warn(
             f"{place.location}/{name} is left out, as it has over "
@@ -42,14 +39,14 @@ def _in_storage(storage: Storage) -> Documents:
     return {name: data for name, data in zip(names, contents, strict=True) if data is not None}
 
 
-def _in_entry(folder: Entry) -> Documents:
-    if folder.is_file():
-        members = folder.members()
-        tops = {member.partition("/")[0] for member in members}
-        prefix = f"{min(tops)}/" if len(tops) == 1 else ""  # a folder that was zipped
-        files = {member.removeprefix(prefix): folder.inside(member) for member in members}
-    else:
-        children = folder.children(is_document, _USUAL_NAMES)
+def _in_entry(root: Entry, below: str) -> Documents:
+    files = {}
+    if root.is_file():
+        prefix = f"{below}/".lstrip("/")
+        members = (member for member in root.members() if member.startswith(prefix))
+        files = {member.removeprefix(prefix): root.inside(member) for member in members}
+    elif root.is_remote or os.path.isdir(root.child(below).location):
+        children = (root.child(below) if below else root).children(is_document, _USUAL_NAMES)
         files = {name: entry for name, entry, is_folder in children if not is_folder}
     found = {}
     for name in filter(is_document, files):

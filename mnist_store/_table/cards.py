@@ -9,8 +9,10 @@ from mnist_store._storage.entry import Entry
 
 class Card(NamedTuple):
     attributes: Mapping[str, Any]
-    folder: Entry | None = None
-    """The folder, zip or tar in which a README and a LICENSE may lie."""
+    source: Entry | None = None
+    """The folder, zip or tar that was opened."""
+    folders: tuple[str, ...] = ()
+    """Where in it a README and a LICENSE may lie, the nearest to the data first."""
 
 
 def merged(cards: Iterable[Card]) -> dict[str, Any]:

@@ -56,6 +56,18 @@ def test_the_readme_beside_a_single_file_is_not_taken(tmp_path):
     assert not (tmp_path / "b.zarr/README.md").exists()
 
 
+@pytest.mark.parametrize("source", ["project", "project.zip"])
+def test_the_files_nearest_to_the_data_are_taken_first(release, tmp_path, source):
+    convert(release, tmp_path / "project/data", to="idx")
+    (tmp_path / "project/LICENSE").write_text("Of the code")
+    (tmp_path / "project/NOTICE").write_text("Of both")
+    shutil.make_archive(tmp_path / "project", "zip", tmp_path, "project")
+    with pytest.warns(DataWarning, match="project/LICENSE is left out"):
+        assert convert(tmp_path / source, tmp_path / "b.zarr").attributes == ATTRIBUTES
+    assert (tmp_path / "b.zarr/LICENSE").read_bytes() == (release / "LICENSE").read_bytes()
+    assert (tmp_path / "b.zarr/NOTICE").read_text() == "Of both"
+
+
 def test_attributes_are_changed_removed_and_checked(release, tmp_path):
     changes = {"license": "CC0", "authors": None, "mean": np.float32(0.5)}
     changed = convert(release, tmp_path / "b.zarr", attributes=changes)

@@ -10,7 +10,7 @@ from mnist_store._disk.paths import is_plain_name, safe_name
 from mnist_store._formats.contents import FIELD, Contents
 from mnist_store._formats.zarr import foreign
 from mnist_store._formats.zarr.markers import MARKERS
-from mnist_store._formats.zarr.nodes import Node
+from mnist_store._formats.zarr.nodes import Node, stays_inside
 from mnist_store._rows.base import stored
 from mnist_store._storage.containers import check_inside
 from mnist_store._storage.keyed import Storage, StoredFile
@@ -50,7 +50,10 @@ def added_nodes(storage: Storage, root: Manifest) -> list[str]:
 
 def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) -> None:
     """An added array with a row for each image of its split is a field."""
-    added = foreign.read_readable(Node(storage, key), key)
+    below = (
+        node.removeprefix(f"{key}/") for node in root.consolidated if node.startswith(f"{key}/")
+    )
+    added = foreign.read_readable(Node(storage, key), key, filter(stays_inside, below))
     contents.unread |= added.unread
     for path, rows in added.arrays.items():
         split, _, name = path.partition("/")

@@ -1,5 +1,6 @@
 """The arrays in Zarr that others wrote, v2 or v3."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mnist_store._archive.manifest import METADATA, damaged_error
@@ -39,14 +40,17 @@ def _is_needed(path: str, contents: Contents, options: OpenOptions) -> bool:
     return chosen is None and namesake not in contents.arrays
 
 
-def read_readable(node: Node, path: str) -> Contents:
-    """The arrays at or under `node`, whose own path is `path`. The others are listed as unread."""
+def read_readable(node: Node, path: str, consolidated: Iterable[str] = ()) -> Contents:
+    """The arrays at or under `node`, whose own path is `path`. The others are listed as unread.
+
+    `consolidated` has the paths below `node` that a group above it knows of.
+    """
     metadata = nodes.read_metadata(node)
     if metadata is None:
         raise damaged_error(str(node.child(METADATA)), "it is missing")
     contents = Contents()
     found: dict[str, _FoundArray] = {}
-    _walk(node, metadata, path, set(), found, contents)
+    _walk(node, metadata, path, set(consolidated), found, contents)
 
     arrays = {path: item.array for path, item in found.items() if item.array.shape}
     axes = dimensions.row_axes(arrays)

@@ -95,10 +95,10 @@ def consolidated_paths(group: Node, metadata: Metadata) -> set[str]:
     paths = set(summary["metadata"])
     if metadata.get("zarr_format") == 2:  # there the keys are those of files
         paths = {path.rpartition("/")[0] for path in paths}
-    return {path for path in paths if _stays_inside(path)}
+    return {path for path in paths if stays_inside(path)}
 
 
-def _stays_inside(path: str) -> bool:
+def stays_inside(path: str) -> bool:
     return "\\" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
 
 
