@@ -57,7 +57,7 @@ def _additions(arguments: Namespace, archive: Splits) -> dict[str, Table]:
 
 def _model(archive: Splits, split: str | None) -> Table | None:
     """A split whose images are like those that are due, unless that is yet unclear."""
-    for name in (split, SPLITS.get(split.lower())) if split else ():
+    for name in (split, SPLITS.get(split.lower(), split)) if split else ():
         if name in archive:
             return archive[name]
     shapes = {table.image_shape for table in archive.values()}
