@@ -28,7 +28,7 @@ from mnist_store._cache import room
 from mnist_store._catalog import catalog, downloads
 from mnist_store._cli import choosing, describing
 from mnist_store._discovery import saving
-from mnist_store._discovery.layouts.array_files import LabelsOnlyError
+from mnist_store._discovery.layouts.reading import LabelsOnlyError
 from mnist_store._discovery.report import OpenReport
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url, redacted

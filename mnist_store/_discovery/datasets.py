@@ -135,12 +135,8 @@ def around(chosen: list[File], files: list[File]) -> FileGroup:
     """Files that the caller has named, with the partners that no other images have a claim on."""
     if not any(may_hold_images(file) or file.kind is Kind.NOTHING for file in chosen):
         images = [file for file in files if may_hold_images(file) and file not in chosen]
-        owning = [
-            h
-            for h in _described_files(chosen[0], images, files)
-            if h.name.part == chosen[0].name.part
-        ]
-        if owning:
+        described = _described_files(chosen[0], images, files)
+        if owning := [file for file in described if file.name.part == chosen[0].name.part]:
             return FileGroup(tuple(owning[:1]), tuple(chosen), is_named=True)
     image_files = [file for file in files if may_hold_images(file) and not _is_field(file, chosen)]
     rivals = [*chosen, *(file for file in image_files if file not in chosen)]
@@ -165,16 +161,13 @@ def _described_files(side: File, image_files: list[File], files: list[File]) -> 
     def is_near(owner: File) -> bool:
         has_split = side.name.is_metadata or side.name.split in (owner.name.split, None)
         is_related = are_related(side.name, owner.name) or _come_in_pairs(side, owner, files)
-        is_beside = side.name.place == owner.name.place and side.name.part in (
-            None,
-            owner.name.part,
-        )
+        has_part = side.name.part in (None, owner.name.part)
+        is_beside = side.name.place == owner.name.place and has_part
         return has_split and is_related and is_beside and _may_describe(side, owner)
 
     def has_same_split(owner: File) -> bool:
-        return side.name.is_metadata or (side.name.split or "train") == (
-            owner.name.split or "train"
-        )
+        ours, theirs = side.name.split or "train", owner.name.split or "train"
+        return side.name.is_metadata or ours == theirs
 
     def is_in_same_folder(owner: File) -> bool:
         return owner.packed or os.path.dirname(str(side)) == os.path.dirname(str(owner))

@@ -1,5 +1,7 @@
 """Loading obeys a spec: a table for each of its splits. Nothing here is guessed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +22,7 @@ from mnist_store._discovery.arrays import (
 from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.load_pictures import PictureSplits
 from mnist_store._discovery.pair import check_pair, count_error
+from mnist_store._discovery.picture_sets import is_within
 from mnist_store._discovery.source import Source
 from mnist_store._discovery.spec_files import SpecFiles
 from mnist_store._formats.base import File
@@ -36,14 +39,15 @@ from mnist_store._table.table import IMAGES, LABELS, Table
 class Loaded:
     files: SpecFiles
     pictures: PictureSplits
+    is_guessed: bool
     tables: dict[str, Table] = field(default_factory=dict)
     columns: dict[str, dict[str, Column]] = field(default_factory=dict)
     """By split, those of its columns that are arrays of files."""
     doubts: list[Doubt] = field(default_factory=list)
 
 
-def load(spec: Spec, source: Source, files: SpecFiles) -> Loaded:
-    loaded = Loaded(files, PictureSplits(spec, source, files))
+def load(spec: Spec, source: Source, files: SpecFiles, is_guessed: bool) -> Loaded:
+    loaded = Loaded(files, PictureSplits(spec, source, files), is_guessed)
     splits = [_Split(name, spec, loaded) for name in spec.splits]
     loaded.doubts += _rows_without_images(splits)
     for split in splits:
@@ -61,12 +65,8 @@ class _Split:
     """One split on its way from its addresses to its table."""
 
     def __init__(self, name: str, spec: Spec, loaded: Loaded) -> None:
-        self.name, self._whole_spec, self._spec, self._loaded = (
-            name,
-            spec,
-            spec.splits[name],
-            loaded,
-        )
+        self.name, self._loaded = name, loaded
+        self._whole_spec, self._spec = spec, spec.splits[name]
         self._pictures = loaded.pictures if name in loaded.pictures.paths else None
         self._columns: dict[str, Column] = {}
         self.kept: Indices | None = None
@@ -89,13 +89,25 @@ class _Split:
     def _error(self, key: str, problem: str) -> FormatError:
         return self._whole_spec.error(self._key(key), problem)
 
+    @contextmanager
+    def _naming(self, key: str) -> Iterator[None]:
+        """An error says which key is at fault, if the spec is one that somebody can correct."""
+        try:
+            yield
+        except FormatError as error:
+            if self._loaded.is_guessed:
+                raise
+            raise self._error(key, str(error)) from None
+
     def _array(self, parts: Parts, key: str) -> FoundArray:
         arrays = [self._loaded.files.array(address, self._key(key)) for address in parts]
-        return in_sequence(arrays)
+        with self._naming(key):
+            return in_sequence(arrays)
 
     def _join(self, file: str) -> Column:
         sides = self._spec.joins[file]
         key = self._array((sides.key,), "join")
+        self._check_join_applies(file, key)
         table = self._loaded.files.table(key.file)
         if self._pictures:
             return Column(key, self._pictures.join(self.name, file, key, table))
@@ -104,11 +116,21 @@ class _Split:
             raise self._error("join", f"{ids.where} does not have one id for each image.")
         return Column(key, join.by_value(ids, key, table))
 
+    def _check_join_applies(self, file: str, key: FoundArray) -> None:
+        """Under a mistyped name, the table that was meant would be matched by position."""
+        if any(is_within(address, [file]) for _, address in self._spec.addresses()):
+            return
+        self._loaded.files.locate(file, self._key("join"))
+        if key.file.address not in self._spec.joins:
+            problem = f"the split takes nothing from {file!r}. Name the file whose rows have ids."
+            raise self._error("join", problem)
+
     def _column(self, parts: Parts, key: str) -> Column:
         arrays = [self._array((address,), key) for address in parts]
         if all(array.file.address in self.joined for array in arrays):
             return stacked([self._by_id(array, key) for array in arrays])
-        array = in_sequence(arrays)
+        with self._naming(key):
+            array = in_sequence(arrays)
         if self._pictures:
             raise self._error(
                 key,
@@ -148,6 +170,8 @@ class _Split:
 
     def _meets(self, condition: RowFilter, key: str) -> Array:
         column = self._column(condition.column, key)
+        if condition.values is None and column.array.file.address not in self.joined:
+            raise self._error(key, f"{column.array.where} is not joined, so add the key 'values'.")
         meets = np.ones(self._count, bool) if column.places is None else column.places >= 0
         if condition.values is not None:
             texts = column.values().astype(TEXT).reshape(self._count, -1)[:, 0].tolist()
@@ -190,7 +214,8 @@ class _Split:
             where, layout, channels = self._loaded.pictures.source, Layout(), None
         else:
             if not images.contents.is_as_written:
-                check_pair(images, labels)
+                with self._naming(IMAGES):
+                    check_pair(images, labels)
             where, layout = images.where, images.contents.layouts.get(images.key, Layout())
             channels = images.contents.channels.get(images.key)
         if labels and self._whole_spec.skip_bad and labels.file.address in self.joined:
@@ -203,7 +228,8 @@ class _Split:
             raise
         except ValueError as error:
             raise FormatError(f"{where}: {error}") from None
-        table = shaping.arranged(table, layout, self._spec.shape, self._spec.order, where)
+        with self._naming("shape" if self._spec.shape else "order"):
+            table = shaping.arranged(table, layout, self._spec.shape, self._spec.order, where)
         return shaping.resized(table, self._whole_spec.size, self._whole_spec.channels)
 
     def _classes(

@@ -160,7 +160,7 @@ class PictureSplits:
             if address := self._label_address(name):
                 titles |= found.distinct_titles(address)
                 if given is None and (given := self._given_classes(name)):
-                    key = f"splits.{name}.classes"
+                    key = self._key_of_classes(name)
         numbers, classes = number_classes(sorted(titles))
         if given is None:
             return numbers, classes
@@ -172,6 +172,9 @@ class PictureSplits:
             return {title: by_name[title] for title in titles}, given
         unknown = listed(sorted(titles - by_name.keys()))
         raise self._spec.error(key, f"the pictures also have the classes {unknown}. Add them.")
+
+    def _key_of_classes(self, split: str) -> str:
+        return "classes" if "classes" in self._spec.as_json() else f"splits.{split}.classes"
 
     def _given_classes(self, split: str) -> dict[int, str] | None:
         classes = self._spec.splits[split].classes

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import ChoiceError, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
-from mnist_store._base.text import dimensions
-from mnist_store._discovery import layouts, shaping
+from mnist_store._base.text import dimensions, listed
+from mnist_store._discovery import addresses, layouts, shaping
 from mnist_store._discovery.arrays import Reader, in_sequence
 from mnist_store._discovery.cards import with_cards
 from mnist_store._discovery.checks import siblings, unlabelled
@@ -19,7 +19,7 @@ from mnist_store._discovery.layouts.reading import Guess, Reading
 from mnist_store._discovery.layouts.readings import named_reading, readings_of
 from mnist_store._discovery.load import Loaded, load
 from mnist_store._discovery.report import IGNORED, Line, OpenReport, at_most, file_line, line_of
-from mnist_store._discovery.source import located
+from mnist_store._discovery.source import Source, located
 from mnist_store._discovery.spec_files import SpecFiles
 from mnist_store._discovery.used import enter_used
 from mnist_store._disk.paths import PathLike
@@ -57,11 +57,12 @@ class Opening:
     def run(self) -> Opened:
         with self._refusing():
             guess = self._guess()
+            _check_splits_of_labels(self._options, guess.spec, self.source)
             files = SpecFiles(guess.spec, self.source, guess.reader)
             try:
                 if guess.is_guessed:
                     _guess_orders(guess, files)
-                loaded = load(guess.spec, self.source, files)
+                loaded = load(guess.spec, self.source, files, guess.is_guessed)
             finally:  # a source that was replaced halfway would give old images with new labels
                 versions = guess.reader.versions
                 if any(file.entry.version() != was for file, was in versions.items()):
@@ -161,6 +162,15 @@ def _for_scanning(options: OpenOptions, spec: Spec | None) -> OpenOptions:
     except ValueError as error:
         raise spec.error("read_as", str(error)) from None
     return options._replace(spec=spec, format=format)
+
+
+def _check_splits_of_labels(options: OpenOptions, spec: Spec, source: Source) -> None:
+    for split, _ in addresses.given(options.labels):
+        if split is not None and split not in spec.splits:
+            raise ChoiceError(
+                f"labels= (--labels) names the split {split!r}, but {source.path} has images only "
+                f"for {listed(spec.splits)}. Correct the name, or give its images with images=."
+            )
 
 
 def _guess_orders(guess: Guess, files: SpecFiles) -> None:

@@ -103,6 +103,11 @@ def pictures_at(folders: Mapping[str, PictureFolder], parts: Parts) -> PictureSe
     return PictureSet(sorted(runs.values(), key=lambda run: run.folder.address))
 
 
+def addresses_of(folders: Mapping[str, PictureFolder]) -> list[str]:
+    """Those of all folders that have pictures in them or below them."""
+    return sorted({outer for address in folders if address for outer in enclosing(address)})
+
+
 def _runs_at(folders: Mapping[str, PictureFolder], address: str) -> list[Run]:
     prefix = "" if address == "." else f"{address}/"
     if below := [folder for folder in folders.values() if folder.prefix.startswith(prefix)]:
@@ -169,7 +174,7 @@ def _without_affixes(keys: dict[str, str]) -> dict[str, str]:
     start = len(_letters_of(commonprefix(names)))
     end = len(_letters_of(commonprefix([name[start:][::-1] for name in names])))
     return {
-        path: "/".join([*inner[shared:], name[start : len(name) - end]])
+        path: "/".join([*inner[shared:], name[start : len(name) - end].strip("-_ ")])
         for path, inner, name in zip(keys, folders, names, strict=True)
     }
 

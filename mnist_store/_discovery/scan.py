@@ -31,6 +31,9 @@ _NEVER_DATA = (
 )
 _NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
 _ANNOTATIONS = (".json", ".cls", ".xml", ".txt")
+_COMPRESSED = (".gz", ".xz", ".bz2")
+# TIFF's start is not among them, as cameras' raw files have it too.
+_PICTURE_STARTS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 _UNFINISHED = (".part", ".crdownload", ".download")
 
 
@@ -283,10 +286,7 @@ class _Scanner:
     def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
         lower = file_name.lower()
         if lower.endswith(SUFFIXES):
-            if not self._matters:
-                folder = self._picture_folder(spot, str(entry).rpartition("/")[0])
-                folder.names.append(file_name)
-                folder.entries[file_name] = entry
+            self._add_picture(entry, file_name, spot)
             return
         format = registry.by_name(file_name)
         file = File(entry, *spot.address_and_name(file_name), format or registry.CLASSIC)
@@ -303,6 +303,14 @@ class _Scanner:
         elif file.name.role and not os.path.exists(entry.location.rpartition(".")[0]):
             self._note_unread(file, FormatError(f"{entry} is a download that has not finished."))
 
+    def _add_picture(self, entry: Entry, file_name: str, spot: _Spot) -> None:
+        if self._matters:
+            return
+        folder = self._picture_folder(spot, os.path.dirname(str(entry)))
+        folder.names.append(file_name)
+        if entry.is_remote or entry.member:
+            folder.entries[file_name] = entry
+
     def _note_unread(self, file: File, error: Exception | None, may_be_data: bool = True) -> None:
         self.listing.unread.append(Unread(str(file), file.address, file.name, error, may_be_data))
 
@@ -318,7 +326,10 @@ class _Scanner:
         file.entry.check_exists()
         head, packed = file.entry.head()
         path = file.entry.location
-        if format := registry.by_head(file.entry, head, packed):
+        file_name = file.address.rpartition("/")[2]
+        if _is_picture_without_suffix(file_name, head):
+            self._add_picture(file.entry, file_name, spot)
+        elif format := registry.by_head(file.entry, head, packed):
             self._add(_as(format, replace(file, head=head, packed=packed)))
         elif self._matters:
             return
@@ -354,6 +365,13 @@ class _Scanner:
         self.listing.files.append(file)
         if file.kind.may_be_images and file.name.is_telling and not file.name.is_byproduct:
             self._shallowest = min(self._shallowest, len(file.name.place))
+
+
+def _is_picture_without_suffix(file_name: str, head: bytes) -> bool:
+    """As `subject01.happy` is. `7.png.orig` is a spare copy, and `7.gz` must be unpacked."""
+    lower = file_name.lower()
+    is_copy = any(f"{suffix}." in lower for suffix in SUFFIXES) or lower.endswith(_COMPRESSED)
+    return head.startswith(_PICTURE_STARTS) and not is_copy
 
 
 def _wanted_addresses(options: OpenOptions) -> list[str]:

@@ -107,13 +107,12 @@ def named_files(source: Source, option: Any, options: OpenOptions) -> list[File]
     """The files that `images=` or `labels=` names, whether or not the search met them."""
     found: list[File] = []
     for _, address in given(option):
-        if specs.is_of_pictures(str(address)) or pictures_at(
-            source.listing.pictures, (str(address),)
-        ):
+        text = str(address)
+        if specs.is_of_pictures(text) or pictures_at(source.listing.pictures, (text,)):
             continue
-        listed = [file for file in source.listing.files if array_in(file, address) is not None]
-        exact = [file for file in listed if str(address).startswith(file.address)]
-        found += exact or listed or _unlisted(source, str(address), options)
+        listed = [file for file in source.listing.files if array_in(file, text) is not None]
+        exact = [file for file in listed if text.startswith(file.address)]
+        found += exact or listed or _unlisted(source, text, options)
     return list(dict.fromkeys(found))
 
 

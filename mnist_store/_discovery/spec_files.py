@@ -7,7 +7,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed, nearest
 from mnist_store._discovery import scan
 from mnist_store._discovery.arrays import FoundArray, Reader
-from mnist_store._discovery.picture_sets import pictures_at
+from mnist_store._discovery.picture_sets import addresses_of, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._formats import names
 from mnist_store._formats import spec as specs
@@ -30,6 +30,9 @@ class SpecFiles:
         for name, split in spec.splits.items():
             for key, address in self._array_addresses(split):
                 file, array = self.locate(address, f"splits.{name}.{key}")
+                if key == IMAGES and any(map(self.are_pictures, split.images)):
+                    problem = f"{address!r} is an array, and cannot follow files of pictures."
+                    raise spec.error(f"splits.{name}.{key}", f"{problem} Give it its own split.")
                 self._note(file, array, key, split)
 
     @property
@@ -55,7 +58,10 @@ class SpecFiles:
         for unread in listing.unread:
             if unread.error and address.partition(":")[0] == unread.address:
                 raise unread.error
-        known = [*self._files, *filter(None, listing.pictures)]
+        if specs.is_of_pictures(address):
+            problem = f"{address!r} is for the labels or a field of picture files only."
+            raise self._spec.error(key, f"{problem} Name an array or a folder here.")
+        known = [*self._files, *addresses_of(listing.pictures)]
         hint = nearest(address.partition(":")[0], known) or f"It has {listed(known)}."
         raise self._spec.error(key, f"{self._source.path} has nothing at {address!r}. {hint}")
 
@@ -78,7 +84,10 @@ class SpecFiles:
         raise self._spec.error(key, f"{address!r} names no single array of {file}. {hint}")
 
     def class_list(self, address: str, key: str) -> dict[int, str]:
-        return self.array(address, key).as_class_list()
+        array = self.array(address, key)
+        if not array.is_vector:
+            raise self._spec.error(key, f"{array.where} is not a list with one name a class.")
+        return array.as_class_list()
 
     def table(self, file: File) -> list[FoundArray]:
         """All arrays of a file. One that was read in order to guess the spec is not read again."""
@@ -93,11 +102,11 @@ class SpecFiles:
         return self.reader.arrays[file]
 
     def _array_addresses(self, split: SplitSpec) -> Iterator[tuple[str, str]]:
-        has_pictures = all(map(self.are_pictures, split.images))
+        has_pictures = any(map(self.are_pictures, split.images))
         for key, address in split.addresses():
-            if has_pictures and (specs.is_of_pictures(address) or self.are_pictures(address)):
-                continue
-            yield key, address
+            is_from_paths = key != IMAGES and specs.is_of_pictures(address)
+            if not (has_pictures and (is_from_paths or self.are_pictures(address))):
+                yield key, address
 
     def _note(self, file: File, array: str, key: str, split: SplitSpec) -> None:
         options = self._options.setdefault(file, {LABELS: False, "is_side_table": True})

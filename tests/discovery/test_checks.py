@@ -91,3 +91,35 @@ def test_a_row_that_fits_two_splits_is_asked_about(tmp_path):
         mnist_store.open(tmp_path)
     store = mnist_store.open(tmp_path, labels={"train": "labels.csv:label"})
     assert (store["train"].labels.tolist(), store["test"].labels) == (Y[:3].tolist(), None)
+
+
+def test_a_split_with_one_picture_in_each_class_is_not_excused_as_figures(tmp_path):
+    pictures(tmp_path, [f"train/{name}/0.png" for name in "abc"])
+    spec = mnist_store.open(tmp_path).spec
+    pictures(tmp_path, [f"test/{name}/0.png" for name in "abc"])
+    with pytest.warns(DataWarning, match=r"3 items in .*test.*not in the spec"):
+        mnist_store.open(tmp_path, spec=spec)
+
+
+def test_labels_and_an_empty_last_column_are_not_a_picture(tmp_path):
+    rows = np.column_stack([Y, X.reshape(60, -1)[:, :-1]])
+    np.savetxt(tmp_path / "digits.csv", rows, "%d", ",", newline=",\n")
+    with pytest.raises(FormatError, match=r"first column varies like labels.*labels=False"):
+        mnist_store.open(tmp_path)
+    assert_holds(mnist_store.open(tmp_path, labels=False)["train"], rows.reshape(X.shape), None)
+
+
+def test_a_stray_vector_does_not_hide_images_without_labels(tmp_path):
+    np.savez(tmp_path / "images.npz", X)
+    np.savez(put(tmp_path / "old/readme", b"").with_name("train-writers.npz"), Y[:7])
+    with pytest.warns(DataWarning, match="train-writers"):
+        assert_holds(mnist_store.open(tmp_path)["train"], X, None)
+
+
+def test_captions_are_a_field_and_no_labels(tmp_path):
+    files, captions = [f"{n}.png" for n in range(4)], [f"drawing {n}" for n in range(4)]
+    pictures(tmp_path, files)
+    table(tmp_path / "metadata.csv", file_name=files[::-1], text=captions[::-1])
+    with pytest.warns(DataWarning, match="no labels, but it has 'metadata.csv:text'"):
+        dataset = mnist_store.open(tmp_path)["train"]
+    assert (dataset.labels, dataset.fields["text"].tolist()) == (None, captions)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import mnist_store
-from mnist_store import FormatError, _kernel
+from mnist_store import DataWarning, FormatError, _kernel
 from mnist_store._formats.pictures.folders import PictureFolder, in_natural_order
 from tests.support.files import assert_holds, assert_same, put
 from tests.support.layouts import X, Y, pictures, table
@@ -51,6 +51,47 @@ def test_folders_that_only_look_like_masks_are_asked_about(tmp_path):
         mnist_store.open(tmp_path, labels="second")
     dataset = mnist_store.open(tmp_path, labels="second", skip_bad=True)["train"]
     assert_holds(dataset, X[[0, 1, 3]], MASKS[[0, 1, 3]])
+
+
+def test_masks_with_an_unknown_ending_do_not_become_images(tmp_path):
+    pictures(tmp_path, [f"{n}.png" for n in range(4)])
+    put_masks(tmp_path, [f"{n}_expert.png" for n in range(4)])
+    originals, masks = "**/*[0-9].*", "**/*_expert.*"
+    with pytest.raises(FormatError) as refusal:
+        mnist_store.open(tmp_path)
+    assert f"pass images={originals!r}" in str(refusal.value)
+    assert f"and labels={masks!r}" in str(refusal.value)
+    dataset = mnist_store.open(tmp_path, images=originals, labels=masks)["train"]
+    assert_holds(dataset, X[:4], MASKS[:4])
+
+
+def test_copies_that_look_like_their_originals_are_images(tmp_path):
+    endings = ("", "_flip")
+    pictures(tmp_path, [f"{c}/{n}{end}.png" for c in "ab" for n in range(4) for end in endings])
+    assert len(mnist_store.open(tmp_path)["train"]) == 16
+
+
+def test_one_of_several_folders_of_masks_is_chosen_for_all_splits(tmp_path):
+    for split in ("train", "test"):
+        pictures(tmp_path, [f"{split}/images/{n}_{split}.png" for n in range(3)])
+        pictures(tmp_path, [f"{split}/mask/{n}_mask.png" for n in range(3)])
+        put_masks(tmp_path, [f"{split}/manual/{n}_manual1.png" for n in range(3)])
+    with pytest.raises(FormatError, match=r"labels='manual'.* or labels='mask'"):
+        mnist_store.open(tmp_path)
+    with pytest.warns(DataWarning, match="mask"):
+        store = mnist_store.open(tmp_path, labels="manual")
+    for split in ("train", "test"):
+        assert_holds(store[split], X[:3], MASKS[:3])
+    (tmp_path / "train/manual/1_manual1.png").rename(tmp_path / "train/manual/1_manual1).png")
+    with pytest.raises(FormatError, match="'train/manual' do not have the names"):
+        mnist_store.open(tmp_path, labels="manual")
+
+
+def test_pictures_are_known_by_their_bytes_but_spare_copies_are_not_read(tmp_path):
+    for name, image in zip(("a/1.happy", "a/2", "b/3.png", "b/3.png.orig"), X, strict=False):
+        Image.fromarray(image).save(put(tmp_path / name, b""), "PNG")
+    with pytest.warns(DataWarning, match=r"3\.png\.orig"):
+        assert_holds(mnist_store.open(tmp_path)["train"], X[:3], np.uint8([0, 0, 1]))
 
 
 def test_labels_from_file_names(tmp_path):

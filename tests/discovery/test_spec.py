@@ -65,6 +65,15 @@ def test_a_saved_spec_is_obeyed_by_every_later_opening_and_new_data_is_named(odd
         ({"shape": "28x28"}, r"at splits\.train\.shape: a list is due"),
         ({"fields": {"labels": "a.npz:q"}}, "'labels' cannot name a field"),
         ({"labels": "name:(a)(b)"}, "exactly one group"),
+        ({"labels": "folder"}, r"at splits\.train\.labels: .* of picture files only"),
+        ({"images": ["a.npz:p", "b.npz:q"]}, r"at splits\.train\.images: .* cannot follow"),
+        ({"shape": [5, 5]}, r"at splits\.train\.shape: "),
+        ({"classes": "a.npz:p"}, r"at splits\.train\.classes: .* not a list"),
+        ({"except": {"column": ["b.npz:q", "a.npz:q"]}}, r"at splits\.train\.except: .*'values'"),
+        (
+            {"join": {"aa.npz": {"key": "a.npz:who", "to": ["b.npz:who", "a.npz:who"]}}},
+            r"at splits\.train\.join: .* The nearest is 'a\.npz'",
+        ),
         *(
             ({"labels": address}, "leaves the source")
             for address in ("../y.npy", "/y.npy", "a/../../y.npy", "C:\\y.npy", "s3://b/y.npy")
@@ -132,3 +141,24 @@ def test_the_spec_of_a_folder_that_cannot_be_listed_finds_its_files(odd, web):
     web.fault = lambda path: 404 if re.search(r"/odd/?$", path) else None
     with warnings.catch_warnings(action="error"):
         assert_holds(mnist_store.open(f"{web.url}/odd")["train"], X, Y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"images": "b:train/images"}, "no array or column 'b:train/images'"),
+        ({"labels": {"tarin": "a.npz:train/labels"}}, "'tarin', but .* only for 'train'"),
+    ],
+)
+def test_no_part_of_an_option_is_ignored(tmp_path, options, message):
+    np.savez(tmp_path / "a.npz", **{"train/images": X, "train/labels": Y})
+    with pytest.raises(FormatError, match=message):
+        mnist_store.open(tmp_path, **options)
+
+
+def test_a_mistyped_folder_of_pictures_is_the_one_that_is_named(tmp_path):
+    pictures(tmp_path, ["train/a/0.png", "train/b/0.png", "test/a/0.png"])
+    spec = {"splits": {"all": {"images": ["train", "tesst"]}}}
+    for options in ({"spec": spec}, {"images": {"train": "train", "test": "tesst"}}):
+        with pytest.raises(FormatError, match=r"at 'tesst'\. The nearest is 'test'"):
+            mnist_store.open(tmp_path, **options)

@@ -59,10 +59,9 @@ def _unlike_classes(spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
         where = f"{loaded.pictures.source}/{found.runs[0].base}"
         if split.labels in ((specs.FOLDER,), (specs.TOP_FOLDER,)):
             classes |= folders
-            inner = sorted(found.distinct_titles(specs.FOLDER) - folders)
-            if both := [
-                one for one in inner if one.partition("/")[0] in found.distinct_titles(specs.FOLDER)
-            ]:
+            with_pictures = found.distinct_titles(specs.FOLDER)
+            inner = sorted(with_pictures - folders)
+            if both := [one for one in inner if one.partition("/")[0] in with_pictures]:
                 yield doubt(
                     f"The top folders of {where} are read as the classes, with all in them, such "
                     f"as {both[0]!r}.",

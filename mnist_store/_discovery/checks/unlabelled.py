@@ -58,9 +58,8 @@ def _fields_like_labels(name: str, spec: Spec, loaded: Loaded) -> list[FoundArra
     """A field that a labelled split has too is not the labels."""
     known = {field for split in spec.splits.values() if split.labels for field in split.fields}
     found = loaded.columns[name]
-    fields = (
-        found[field].array for field in spec.splits[name].fields.keys() & found.keys() - known
-    )
+    own = [field for field in spec.splits[name].fields if field not in known]
+    fields = (found[field].array for field in own if field in found)
     images = found[IMAGES].array if IMAGES in found else None
     return [
         array

@@ -178,7 +178,7 @@ class UnusedCheck:
         if not self._guess.is_guessed:
             return file_line(file, IGNORED, _NOT_IN_SPEC)
         readings = [one for one in self._readings if file in one.files and not one.picture_count]
-        if readings and readings[0].is_of_arrays:
+        if readings and readings[0].may_have_image_arrays:
             return file_line(file, IGNORED, self._why_not(readings[0], file))
         return file_line(file, IGNORED, doubt("It belongs to no images here."))
 
@@ -218,10 +218,12 @@ class UnusedCheck:
         kept = {path for group in groups for path in group} if rest else set()
         told = set(loaded.left_out)
         inside = {run.folder.address for run in in_use}
+        inside |= {path.rpartition("/")[0] for path in kept}
+        figures = excuses.figures_among([f for f in rest if f.address not in inside], inside)
         for folder in rest:
             unused = [path for path in folder.paths() if path not in kept]
-            if len(unused) == len(folder.names) and folder.address not in inside:
-                yield self._folder_line(folder)
+            if folder.address not in inside:
+                yield self._folder_line(folder, are_figures=folder.address in figures)
                 continue
             for path in unused:
                 where = loaded.location(path)
@@ -231,7 +233,7 @@ class UnusedCheck:
                     reason = doubt("No split of the spec has it.")
                     yield Line(where, path, pictures.FORMAT.name, IGNORED, reason)
 
-    def _folder_line(self, folder: PictureFolder) -> Line:
+    def _folder_line(self, folder: PictureFolder, are_figures: bool) -> Line:
         reasons = self._guess.reasons
         why = next((reasons[one] for one in enclosing(folder.address) if one in reasons), None)
         if why is None and not self._guess.is_guessed:
@@ -246,9 +248,7 @@ class UnusedCheck:
             else:
                 why = self._why_not(reading)
         is_beside_classes = folder.address in self._guess.spec.ignored and self._guess.is_guessed
-        is_excused = (
-            excuses.are_plots([folder]) if is_beside_classes else excuses.are_figures([folder])
-        )
+        is_excused = excuses.are_plots([folder]) if is_beside_classes else are_figures
         verdict = UNRELATED if is_excused else IGNORED
         shape, format = (len(folder.names),), pictures.FORMAT.name
         address = folder.address or "*.*"

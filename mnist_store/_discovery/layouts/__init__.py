@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
 
 def _are_labelled_arrays(reading: Reading) -> bool:
-    if not reading.is_of_arrays:
+    if not reading.may_have_image_arrays:
         return False
     if reading.guess is None:  # it is refused, or too large to be parsed on trial
         return reading.name.is_telling or reading.refusal is None

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from mnist_store._base.advice import ChoiceError, advice, doubt
-from mnist_store._base.errors import DatasetNotFoundError, FormatError, MnistStoreError
+from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery import addresses, twins
 from mnist_store._discovery.arrays import (
@@ -27,23 +27,16 @@ from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.layouts import columns, given, ids, parts
 from mnist_store._discovery.layouts.images import ImageArray, find_images
 from mnist_store._discovery.layouts.labels import ArraySplit, pick_labels
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.reading import Guess, LabelsOnlyError
 from mnist_store._discovery.pair import check_pair, count_error
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import CLASSES, OpenOptions
 from mnist_store._formats.spec import Join, Parts, Spec, SplitSpec
-from mnist_store._rows.base import Rows, same_values
+from mnist_store._rows.base import same_values
 from mnist_store._rows.deferred import chosen_rows
 from mnist_store._table.labels import distinct
 from mnist_store._table.table import IMAGES, LABELS
-
-
-class LabelsOnlyError(DatasetNotFoundError):
-    """There are labels but no images. `info` can still describe the labels."""
-
-    labels: dict[str, Rows]
-    """By split."""
 
 
 def guess(group: FileGroup, source: str, reader: Reader) -> Guess:

@@ -48,9 +48,8 @@ def splits_in_column(columns: list[Column]) -> tuple[Column, dict[str, RowFilter
         if not array.rows.is_text or array.name.role not in (SPLIT, FIELD):
             continue
         first = array.rows.span(0, min(1, len(array.rows))).tolist()
-        if array.name.role != SPLIT and not (
-            array.key.startswith("column") and names.as_splits(first)
-        ):
+        is_untitled = array.key.startswith("column")
+        if array.name.role != SPLIT and not (is_untitled and names.as_splits(first)):
             continue
         values = list(dict.fromkeys(column.values().tolist()))
         splits = names.as_splits(values)

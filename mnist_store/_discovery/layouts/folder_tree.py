@@ -61,14 +61,18 @@ class Node:
     def look(self) -> Look | None:
         """`None` if none of the first pictures can be read."""
         folder = next(node.folder for node in self.walk() if node.folder)
-        found = []
-        for name in folder.names[:_SAMPLES]:
-            with suppress(Exception), folder.entry(name).unpacked() as stream:
-                found.append(picture.decode(stream.read(), None, None).pixels)
-        if not found:
-            return None
-        has_few_values = all(len(np.unique(pixels)) <= _MOST_MASK_VALUES for pixels in found)
-        return Look(found[0].shape[:2], found[0].ndim == 3, has_few_values)
+        return look_at(folder, folder.names)
+
+
+def look_at(folder: PictureFolder, names: list[str]) -> Look | None:
+    found = []
+    for name in names[:_SAMPLES]:
+        with suppress(Exception), folder.entry(name).unpacked() as stream:
+            found.append(picture.decode(stream.read(), None, None).pixels)
+    if not found:
+        return None
+    has_few_values = all(len(np.unique(pixels)) <= _MOST_MASK_VALUES for pixels in found)
+    return Look(found[0].shape[:2], found[0].ndim == 3, has_few_values)
 
 
 def tree_of(folders: Mapping[str, PictureFolder]) -> Node:

@@ -65,5 +65,7 @@ def _named(arrays: list[FoundArray], wanted: str, role: str, is_exact: bool) -> 
     exact = [array for array in arrays if wanted in (array.key, array.array)]
     if exact and (is_exact or "/" in wanted):
         return exact
+    if ":" in wanted and not exact:  # it begins with a file that is not there
+        return [array for array in arrays if array.title == wanted]
     spelled = names.squashed([names.without_split(wanted)])
     return [array for array in arrays if names.squashed([array.title]) == spelled] or exact

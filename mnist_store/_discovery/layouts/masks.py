@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.errors import FormatError
+from mnist_store._base.text import listed
+from mnist_store._discovery.belonging import narrowed
 from mnist_store._discovery.layouts.class_folders import only_holds_pictures
 from mnist_store._discovery.layouts.folder_tree import Node
 from mnist_store._discovery.picture_sets import PictureSet, Run, mask_of_each
 from mnist_store._formats import names
 from mnist_store._formats import spec as specs
+from mnist_store._table.table import IMAGES
 
 _WORDS = "masks?|labels?|seg|segs|segmentations?|gt|groundtruth|truth|annotations?|trimaps?"
 _AFFIX = re.compile(rf"(?i)^(?:{_WORDS})[-_. ]|[-_. ](?:{_WORDS})(?=\.[a-z]+$)")
@@ -42,8 +45,14 @@ def take_out_folders(
         siblings = list(parent.children.values())
         suspects = [node for node in siblings if _is_called_masks(node, wanted)]
         for masks in suspects if len(suspects) < len(siblings) else ():
-            images = _partner(masks, [node for node in siblings if node not in suspects])
+            matching = _matching(masks, [node for node in siblings if node not in suspects])
+            images = _images_among(matching)
             if images is None:
+                continue
+            if len(matching) > 1 and not wanted:
+                if may_ask:
+                    rivals = [node for node in siblings if node in (*suspects, *matching)]
+                    raise _several_masks_error(source, images, rivals)
                 continue
             if wanted or only_holds_pictures(images.name) or _look_apart(images, masks):
                 pairs.append(MaskFolder(images.address, masks.address))
@@ -53,6 +62,16 @@ def take_out_folders(
         if may_ask and len(siblings) == 2 and not suspects:
             _check_are_not_masks(source, *siblings)
     return pairs
+
+
+def check_none_are_unmatched(found: PictureSet, wanted: str, source: str) -> None:
+    """Masks that the caller has named, and that match no pictures, must not become a class."""
+    for run in found.runs:
+        if f"/{wanted}/" in f"/{run.folder.prefix}":
+            raise FormatError(
+                f"In {source}, the masks in {run.folder.address!r} do not have the names of the "
+                "pictures beside them. Name them all alike, as 7.png or 7_mask.png for 7.jpg."
+            )
 
 
 def glob_by_affix(found: PictureSet) -> str | None:
@@ -92,11 +111,15 @@ def _matches(images: Node, masks: Node) -> int:
         return 0
 
 
-def _partner(masks: Node, siblings: list[Node]) -> Node | None:
-    """The one sibling of its split that most of its names match."""
+def _matching(masks: Node, siblings: list[Node]) -> list[Node]:
+    """The siblings of its split that most of its names match."""
     split = names.parse(masks.name).split
     near = [node for node in siblings if names.parse(node.name).split == split]
-    found = [node for node in near if 2 * _matches(node, masks) > max(node.count, masks.count)]
+    return [node for node in near if 2 * _matches(node, masks) > max(node.count, masks.count)]
+
+
+def _images_among(nodes: list[Node]) -> Node | None:
+    found = narrowed(nodes, lambda node: names.parse(node.name).role == IMAGES)
     return found[0] if len(found) == 1 else None
 
 
@@ -121,6 +144,16 @@ def _have_same_stems(first: Node, second: Node) -> bool:
         for node in (first, second)
     )
     return ours == theirs
+
+
+def _several_masks_error(source: str, images: Node, matching: list[Node]) -> ChoiceError:
+    rivals = [node for node in matching if node is not images]
+    return ChoiceError(
+        f"In {source}, the pictures of {images.address!r} have the same names as those of "
+        f"{listed(node.address for node in rivals)}, so it is unclear which are their masks.",
+        *(advice("To choose", labels=node.name) for node in rivals),
+        advice("If each folder is a class", labels=specs.FOLDER),
+    )
 
 
 def _unclear_error(source: str, images: Node, masks: Node) -> ChoiceError:

@@ -8,16 +8,17 @@ import numpy as np
 
 from mnist_store._base.advice import ChoiceError, advice, doubt
 from mnist_store._base.errors import FormatError
+from mnist_store._base.text import nearest
 from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import Column, FoundArray, Reader
 from mnist_store._discovery.belonging import narrowed
-from mnist_store._discovery.layouts import class_folders, columns, masks, picture_tables
+from mnist_store._discovery.layouts import class_folders, columns, companions, masks, picture_tables
 from mnist_store._discovery.layouts.folder_tree import Node, tree_of
 from mnist_store._discovery.layouts.picture_tables import JoinedTable
 from mnist_store._discovery.layouts.reading import Guess
 from mnist_store._discovery.layouts.split_folders import FolderSearch, SplitFolder
 from mnist_store._discovery.load_pictures import picture_sets_of
-from mnist_store._discovery.picture_sets import PictureSet, is_within, pictures_at
+from mnist_store._discovery.picture_sets import PictureSet, addresses_of, is_within, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._formats import sidecar
 from mnist_store._formats import spec as specs
@@ -62,17 +63,17 @@ def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -
     sets = picture_sets_of(spec, source, list(spec.splits))
     column_labels = _only_columns(options.labels, folders)
     key = _only_columns(options.images, folders)
+    if not files:
+        _check_no_column_is_named(source, key, column_labels)
     arrays = picture_tables.read_tables(files, result, column_labels, key)
     paths = {name: sets[name].paths() for name in sets} if arrays else {}
     pool = next((split.name for split in found if not split.is_named), None)
     tables, faults = picture_tables.join_tables(arrays, paths, pool, result)
-    by_folder = class_folders.class_addresses(sets)
-    # A sole folder is a class too, unless there are others, or a table could hold the labels.
-    has_table = bool(tables) or any(len(a.rows) in map(len, paths.values()) for a in arrays)
-    if description or options.labels == specs.FOLDER or not (by_folder or has_table):
-        with_folders = (name for name in sets if sets[name].distinct_titles(specs.FOLDER))
-        lone = [name for name in with_folders if description or not _has_filler(sets[name])]
-        by_folder = dict.fromkeys([*by_folder, *lone], specs.FOLDER)
+    if options.images is None and options.labels is None and not tables:
+        companions.check_none(sets, source.path, spec)
+    counts = {len(found) for found in paths.values()}
+    has_table = bool(tables) or any(len(array.rows) in counts for array in arrays)
+    by_folder = _class_addresses(sets, options, has_table, is_our_export=description is not None)
     splits = [split for name in sets for split in _with_tables(name, name == pool, tables, result)]
     spec.splits = {}
     for split in splits:
@@ -88,18 +89,43 @@ def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -
     return result
 
 
+def _class_addresses(
+    sets: dict[str, PictureSet], options: OpenOptions, has_table: bool, is_our_export: bool
+) -> dict[str, str]:
+    """A sole folder is a class too, unless there are others, or a table could hold the labels."""
+    found = class_folders.class_addresses(sets)
+    are_classes = is_our_export or options.labels == specs.FOLDER
+    if (found or has_table) and not are_classes:
+        return found
+    with_folders = (name for name in sets if sets[name].distinct_titles(specs.FOLDER))
+    sole = [name for name in with_folders if is_our_export or not _has_filler(sets[name])]
+    return dict.fromkeys([*found, *sole], specs.FOLDER)
+
+
+def _check_no_column_is_named(source: Source, *options: Any) -> None:
+    """Without a table, an address that names no pictures is mistyped."""
+    for option in options:
+        for _, address in addresses.given(option):
+            hint = nearest(str(address), addresses_of(source.listing.pictures))
+            raise ChoiceError(f"{source.path} has no pictures at {address!r}. {hint}".strip())
+
+
 def _is_of_pictures(address: str, folders: Folders) -> bool:
     if specs.is_of_pictures(address) and address != specs.PATH:
         return True
-    is_inner = any(f"/{folder}/".count(f"/{address}/") for folder in folders)
+    is_inner = any(f"/{address}/" in f"/{folder}/" for folder in folders)
     return is_inner or bool(pictures_at(folders, (address,)))
 
 
 def _only_columns(option: Any, folders: Folders) -> Any:
     """An option, without the addresses that name pictures or their paths."""
-    kept = {s: a for s, a in addresses.given(option) if not _is_of_pictures(str(a), folders)}
     if option is False:
         return False
+    kept = {
+        split: address
+        for split, address in addresses.given(option)
+        if not _is_of_pictures(str(address), folders)
+    }
     return kept.get(None, kept or None)
 
 
@@ -141,13 +167,21 @@ def _find_splits(
         found = given or paired or (None if are_classes else _by_affix(address, folders))
         if found and (given or pictures_at(folders, (found,))):
             own.fields[_MASK_FIELD] = (found,)
+        elif None in wanted:
+            masks.check_none_are_unmatched(
+                pictures_at(folders, (address,)), wanted[None], source.path
+            )
         own.order = options.order
+    _pass_over_unused_masks(pairs, guess)
+    return splits
+
+
+def _pass_over_unused_masks(pairs: list[masks.MaskFolder], guess: Guess) -> None:
     used = [parts[0] for split in guess.spec.splits.values() for parts in split.fields.values()]
     for pair in pairs:
-        if not any(f"{address}/".startswith(f"{pair.masks}/") for address in used):
+        if not any(is_within(address, [pair.masks]) for address in used):
             guess.spec.ignored.append(pair.masks)
             guess.reasons[pair.masks] = doubt(f"They are the masks of {pair.images!r}.")
-    return splits
 
 
 def _by_affix(address: str, folders: Folders) -> str | None:
@@ -184,8 +218,14 @@ def _with_tables(
         own_spec = replace(spec, joins=joins, fields=dict(spec.fields))
         return _PictureSplit(name, folder, own_spec, found, rows)
 
+    def listed_split(name: str, rows: Indices, lists: list[JoinedTable]) -> _PictureSplit:
+        split = split_of(name, [t for t in tables if t.split in (None, name)], rows)
+        for table in lists:
+            split.spec.joins |= table.joins()
+        return split
+
     whole = split_of(folder, tables)
-    lists = {table.key.file.name.split for table in tables} - {None}
+    named = {table.split for table in tables if table.split}
     if is_pool and (by_column := columns.splits_in_column(whole.columns)):
         column, filters = by_column
         guess.set_aside(column.array)
@@ -193,20 +233,21 @@ def _with_tables(
             split = split_of(name, tables, columns.rows_with(column, only.values or ()))
             split.spec.only = only
             yield split
-    elif is_pool and lists - {"train"}:
-        for name in sorted(map(str, lists | {"train"})):
-            has_list = name in lists
-            naming = [t for t in tables if t.key.file.name.split in ([name] if has_list else lists)]
-            is_listed = np.logical_or.reduce([table.places[folder] >= 0 for table in naming])
-            rows = np.flatnonzero(is_listed == has_list)
+    elif is_pool and named - {"train"}:
+        for name in sorted(named | {"train"}):
+            # Without a list of its own, "train" has the pictures that no other list names.
+            has_list = name in named
+            lists = [table for table in tables if table.split in ({name} if has_list else named)]
+            is_listed = np.logical_or.reduce([table.places[folder] >= 0 for table in lists])
+            rows = np.flatnonzero(is_listed if has_list else ~is_listed)
             if not len(rows):
                 continue
-            split = split_of(
-                name, [t for t in tables if t.key.file.name.split in (None, name)], rows
-            )
-            listed = RowFilter(tuple(table.key.address for table in naming))
-            split.spec.joins |= {file: j for table in naming for file, j in table.joins().items()}
-            split.spec.only, split.spec.excepted = (listed, None) if has_list else (None, listed)
+            split = listed_split(name, rows, lists)
+            listed = RowFilter(tuple(table.key.address for table in lists))
+            if has_list:
+                split.spec.only = listed
+            else:
+                split.spec.excepted = listed
             yield split
     else:
         yield whole
@@ -271,10 +312,9 @@ def _label_column(split: _PictureSplit, guess: Guess) -> Column | None:
 
 def _overrules(column: Column, split: _PictureSplit, pictures: PictureSet, guess: Guess) -> bool:
     """Whether a table's labels are taken over class folders: if it has most, and they differ."""
-    by_path = pictures.titles(specs.TOP_FOLDER)
-    titles = np.array(list(by_path.values()), object)[
-        slice(None) if split.rows is None else split.rows
-    ]
+    titles = np.array(list(pictures.titles(specs.TOP_FOLDER).values()), object)
+    if split.rows is not None:
+        titles = titles[split.rows]
     is_listed = slice(None) if column.places is None else column.places >= 0
     if columns.are_one_to_one(titles[is_listed], column.values()[is_listed].tolist()):
         guess.set_aside(column.array)
@@ -306,16 +346,18 @@ def _drop_needless_joins(tables: list[JoinedTable], guess: Guess) -> None:
     splits = guess.spec.splits.values()
     needed = {address for split in splits for key, address in split.addresses() if key != "join"}
     for table in tables:
-        if needed.isdisjoint(array.address for array in (table.key, *table.arrays)):
-            for split in splits:
-                split.joins = {f: j for f, j in split.joins.items() if j.key != table.key.address}
-            matched = {row for rows in table.places.values() for row in rows.tolist()} - {-1}
-            if len(matched) < len(table.key.rows):
-                guess.explain(table.key, doubt("It names pictures that are not there."))
-            elif table.key.file.name.role == LABELS and not guess.has_labels:
-                guess.explain(table.key, doubt("It names the images, but gives no labels."))
-            else:
-                guess.set_aside(table.key)
+        arrays = (table.key, *table.arrays)
+        if any(needed & {array.address, *array.field_addresses} for array in arrays):
+            continue
+        for split in splits:
+            split.joins = {f: j for f, j in split.joins.items() if j.key != table.key.address}
+        matched = {row for rows in table.places.values() for row in rows.tolist()} - {-1}
+        if len(matched) < len(table.key.rows):
+            guess.explain(table.key, doubt("It names pictures that are not there."))
+        elif table.key.file.name.role == LABELS and not guess.has_labels:
+            guess.explain(table.key, doubt("It names the images, but gives no labels."))
+        else:
+            guess.set_aside(table.key)
 
 
 def _check_failures(faults: list[Exception], guess: Guess) -> None:

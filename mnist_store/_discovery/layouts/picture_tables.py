@@ -32,6 +32,11 @@ class JoinedTable:
     places: dict[str, Indices]
     """By each split that it has rows for."""
 
+    @property
+    def split(self) -> str | None:
+        """The one in its file's name."""
+        return self.key.file.name.split
+
     def columns(self, split: str) -> list[Column]:
         return [Column(array, self.places[split]) for array in self.arrays]
 

@@ -5,13 +5,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mnist_store._base.advice import Doubt
-from mnist_store._base.errors import MnistStoreError
+from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import FoundArray, Reader, is_cheap_to_read
 from mnist_store._discovery.failures import without_frames
 from mnist_store._formats.base import File, Format
 from mnist_store._formats.names import Name
 from mnist_store._formats.spec import Spec
+from mnist_store._rows.base import Rows
+
+
+class LabelsOnlyError(DatasetNotFoundError):
+    """There are labels but no images. `info` can still describe the labels."""
+
+    labels: dict[str, Rows]
+    """By split."""
 
 
 @dataclass
@@ -81,6 +89,11 @@ class Reading:
     @property
     def refusal(self) -> Exception | None:
         return self._outcome if self._is_tried and isinstance(self._outcome, Exception) else None
+
+    @property
+    def may_have_image_arrays(self) -> bool:
+        """As `is_of_arrays`, unless reading the files has shown that they hold only labels."""
+        return self.is_of_arrays and not isinstance(self.refusal, LabelsOnlyError)
 
     @property
     def is_model(self) -> bool:

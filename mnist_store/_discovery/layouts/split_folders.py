@@ -175,12 +175,10 @@ def _strays_among(parent: Node) -> list[Node]:
     if len(nodes) < 2:
         return []
     deep = [node for node in nodes if len(node.children) > 1 and not node.own_count]
-    if len(deep) == 1 and all(
-        _is_stray(node) or _differs(node, deep) for node in nodes if node not in deep
-    ):
-        return (
-            [node for node in nodes if node not in deep] if 2 * deep[0].count > parent.count else []
-        )
+    beside = [node for node in nodes if node not in deep]
+    if len(deep) == 1 and all(_is_stray(node) or _differs(node, deep) for node in beside):
+        has_most_pictures = 2 * deep[0].count > parent.count
+        return beside if has_most_pictures else []
     suspects = [node for node in nodes if names.parse(node.name).is_byproduct]
     rest = [node for node in nodes if node not in suspects]
     return [node for node in suspects if rest and _differs(node, rest)]

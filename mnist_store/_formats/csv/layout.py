@@ -304,6 +304,7 @@ def _by_position(
     extra, firsts = len(places) - size, sample[places[0]]
     ends_in_text = [n for n in (places[0], places[-1]) if n in texts]
     if extra == 0 and not ends_in_text:
+        _check_ends_are_pixels(places, sample, options, where)
         return Columns(places, [], [])
     if extra < 0:
         raise FormatError(
@@ -332,6 +333,24 @@ def _by_position(
     if extra == 1 or (extra == 2 and _counts_up(firsts)):
         return Columns(places[extra:], [places[extra - 1]], [])
     raise _unclear_error(places, sample, texts, options, where)
+
+
+def _check_ends_are_pixels(
+    places: list[int], sample: _Sample, options: OpenOptions, where: str
+) -> None:
+    """If a whole last column is empty, the labels and the other pixels are a square number too."""
+    if options.labels is False or len(places) <= WIDE:
+        return
+    for end, inward in ("first", places), ("last", places[::-1]):
+        counts = Counter(sample[inward[0]])
+        varies = len(counts) > 2 and 2 * max(counts.values()) <= counts.total()
+        if varies and all(len(set(sample[n])) == 1 for n in inward[1:3]):
+            raise ChoiceError(
+                f"{where}: the {end} column varies like labels, unlike the pixels beside it, but "
+                f"the other {len(places) - 1:,} are one too few for an image. If a column is empty "
+                "or missing, fill it in.",
+                NO_LABEL,
+            )
 
 
 def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> Columns:
