@@ -27,7 +27,7 @@ from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.layouts import columns, given, ids, parts
 from mnist_store._discovery.layouts.images import ImageArray, find_images
 from mnist_store._discovery.layouts.labels import ArraySplit, pick_labels
-from mnist_store._discovery.layouts.reading import Guess, LabelsOnlyError
+from mnist_store._discovery.layouts.reading import Guess, LabelsOnlyError, NoImagesError
 from mnist_store._discovery.pair import check_pair, count_error
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind
@@ -321,7 +321,7 @@ def _no_images_error(arrays: list[FoundArray], reader: Reader, source: str) -> M
         reasons = "".join(f" {key!r} is not read: {why}." for key, why in unread[:3])
         return ChoiceError(f"{source} has no images that are read.{reasons}")
     if not labels:
-        return ChoiceError(
+        return NoImagesError(
             f"{source} has no images. If it describes pictures, open the folder that holds both."
         )
     error = LabelsOnlyError(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from mnist_store._base.advice import Doubt
+from mnist_store._base.advice import ChoiceError, Doubt
 from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import FoundArray, Reader, is_cheap_to_read
@@ -13,6 +13,10 @@ from mnist_store._formats.base import File, Format
 from mnist_store._formats.names import Name
 from mnist_store._formats.spec import Spec
 from mnist_store._rows.base import Rows
+
+
+class NoImagesError(ChoiceError):
+    """The files are whole, and none of their arrays can be images."""
 
 
 class LabelsOnlyError(DatasetNotFoundError):
@@ -92,8 +96,8 @@ class Reading:
 
     @property
     def may_have_image_arrays(self) -> bool:
-        """As `is_of_arrays`, unless reading the files has shown that they hold only labels."""
-        return self.is_of_arrays and not isinstance(self.refusal, LabelsOnlyError)
+        """As `is_of_arrays`, unless reading the files has shown that they hold no images."""
+        return self.is_of_arrays and not isinstance(self.refusal, LabelsOnlyError | NoImagesError)
 
     @property
     def is_model(self) -> bool:
