@@ -11,7 +11,7 @@ list. Steps act on the pictures, before any closing `normalize`, `channels_first
 dtype('float32')
 """
 
-from mnist_store._ops.augment.colours import (
+from mnist_store._transforms.augment.colours import (
     ColorJitter,
     GaussianBlur,
     Grayscale,
@@ -23,7 +23,7 @@ from mnist_store._ops.augment.colours import (
     RandomPosterize,
     RandomSolarize,
 )
-from mnist_store._ops.augment.crops import (
+from mnist_store._transforms.augment.crops import (
     CenterCrop,
     Pad,
     RandomCrop,
@@ -32,9 +32,9 @@ from mnist_store._ops.augment.crops import (
     RandomVerticalFlip,
     Resize,
 )
-from mnist_store._ops.augment.erasing import Cutout, RandomErasing
-from mnist_store._ops.augment.mixers import CutMix, MixUp
-from mnist_store._ops.augment.policies import (
+from mnist_store._transforms.augment.erasing import Cutout, RandomErasing
+from mnist_store._transforms.augment.mixers import CutMix, MixUp
+from mnist_store._transforms.augment.policies import (
     AutoAugment,
     RandAugment,
     RandomApply,
@@ -42,7 +42,7 @@ from mnist_store._ops.augment.policies import (
     TrivialAugmentWide,
     Views,
 )
-from mnist_store._ops.augment.warps import (
+from mnist_store._transforms.augment.warps import (
     ElasticTransform,
     RandomAffine,
     RandomPerspective,

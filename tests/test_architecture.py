@@ -13,7 +13,7 @@ LAYERS = [
     "_cache",
     "_storage",
     "_rows",
-    "_ops",
+    "_transforms",
     "_table",
     "_loader",
     "_archive",

@@ -12,7 +12,7 @@ from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._discovery.opening import open_source
+from mnist_store._discovery.open import open_source
 from mnist_store._disk import atomic
 from mnist_store._disk.destination import check_destination
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url, redacted
@@ -21,7 +21,7 @@ from mnist_store._formats.registry import EXPORTS
 from mnist_store._formats.temporary import without_repeated_decoding
 from mnist_store._rows.base import origins
 from mnist_store._table.table import Splits, Table, all_columns
-from mnist_store._verify import reopening
+from mnist_store._verify import round_trip
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -131,11 +131,11 @@ def write(
             _export(splits, tables, Path(location), to, overwrite, sources, advance)
             return
 
-        from mnist_store._archive import publishing
+        from mnist_store._archive import publication
         from mnist_store._archive.writer import Conversion, planned
         from mnist_store._formats.zarr.added import carried
         from mnist_store._storage.remote import Remote
-        from mnist_store._versions import overwriting
+        from mnist_store._versions import overwriter
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
         remote = Remote(location, storage_options) if is_url(location) else None
@@ -144,9 +144,9 @@ def write(
         arrays = planned(splits, codec, chunk_rows)
         job = Conversion(splits, arrays, executor, *carried(given), documents)
         if remote:
-            publishing.to_remote(job, remote, overwrite, sources, advance)
+            publication.to_remote(job, remote, overwrite, sources, advance)
         else:
-            publish = overwriting.to_folder if to == "zarr" else publishing.to_zip
+            publish = overwriter.to_folder if to == "zarr" else publication.to_zip
             publish(job, Path(location), overwrite, sources, advance)
 
 
@@ -217,11 +217,11 @@ def _export(
             # Under its own name, which bears on how it is read.
             with atomic.beside(new) as folder:
                 export.write(splits, folder / path.name, advance)
-                changes = reopening.changes(export, splits, folder / path.name)
+                changes = round_trip.changes(export, splits, folder / path.name)
                 (folder / path.name).rename(new)
         else:
             with atomic.beside(new) as folder:
-                changes = reopening.changes_in_trial(export, splits, folder / path.name)
+                changes = round_trip.changes_in_trial(export, splits, folder / path.name)
             export.write(splits, new, advance)
         if new.is_dir():
             metadata.write_documents(documents, new)

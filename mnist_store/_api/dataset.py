@@ -12,12 +12,10 @@ from mnist_store._api.lookup import Indexed, lookups
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS
-from mnist_store._ops.labels import widened
-from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import Array, Indices, Rows, owned, separate_rows
 from mnist_store._rows.chunked import expect_pass
 from mnist_store._rows.views import read_range
-from mnist_store._table import class_subsets, indexing, partitions, splitting, statistics
+from mnist_store._table import class_subsets, indexing, partitions, statistics, subsets
 from mnist_store._table import images as image_views
 from mnist_store._table import labels as label_views
 from mnist_store._table.fingerprint import fingerprint
@@ -25,6 +23,8 @@ from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray
 from mnist_store._table.table import IMAGES, Table, check_field_name
 from mnist_store._table.user_arrays import as_immutable_rows
+from mnist_store._transforms.labels import widened
+from mnist_store._transforms.steps import Augment
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -366,7 +366,7 @@ class Dataset(Indexed):
         >>> len(train), len(validation)
         (900, 100)
         """
-        first, second = splitting.split(self._table, at, shuffle, stratify, seed, groups)
+        first, second = subsets.split(self._table, at, shuffle, stratify, seed, groups)
         return Dataset(first), Dataset(second)
 
     def folds(
@@ -388,7 +388,7 @@ class Dataset(Indexed):
         >>> [len(validation) for train, validation in folds]
         [200, 200, 200, 200, 200]
         """
-        pairs = splitting.folds(self._table, k, shuffle, stratify, seed, groups)
+        pairs = subsets.folds(self._table, k, shuffle, stratify, seed, groups)
         return [(Dataset(train), Dataset(validation)) for train, validation in pairs]
 
     def with_labels(self, labels: Any, *, classes: ClassNames = None) -> "Dataset":

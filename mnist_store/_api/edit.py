@@ -13,18 +13,18 @@ from mnist_store._api.store import Store
 from mnist_store._base.errors import DatasetNotFoundError, FormatError, changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import listed
-from mnist_store._discovery.opening import open_source
+from mnist_store._discovery.open import open_source
 from mnist_store._disk import atomic
 from mnist_store._disk.destination import is_swappable
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url, redacted
 from mnist_store._formats.contents import OpenOptions
-from mnist_store._table import replacing
+from mnist_store._table import replacement
 from mnist_store._table.table import Splits, all_columns
 
 if TYPE_CHECKING:
     from mnist_store._archive.manifest import Manifest
     from mnist_store._versions.past import Past
-    from mnist_store._versions.writing import Writer
+    from mnist_store._versions.writer import Writer
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def past_of(path: PathLike) -> "Past":
 @contextmanager
 def locked(path: PathLike) -> Iterator["Writer"]:
     """Wait to be an archive's only writer."""
-    from mnist_store._versions.writing import Writer
+    from mnist_store._versions.writer import Writer
 
     folder = Path(past_of(path).archive.location)
     if folder.parent.name.endswith(".versions"):
@@ -115,7 +115,9 @@ class _Splits(MutableMapping[str, Dataset]):
         self._check_open()
         if not isinstance(dataset, Dataset):
             raise TypeError("a split is a Dataset. Wrap arrays with Dataset.from_arrays().")
-        self.tables[check_split_name(name)] = replacing.fitted(name, table_of(dataset), self.before)
+        self.tables[check_split_name(name)] = replacement.fitted(
+            name, table_of(dataset), self.before
+        )
 
     def __delitem__(self, name: str) -> None:
         self._check_open()
@@ -136,7 +138,7 @@ class _Splits(MutableMapping[str, Dataset]):
 
 
 def _manifest(folder: Path) -> "Manifest":
-    from mnist_store._archive import finding
+    from mnist_store._archive import zarr_tree
     from mnist_store._storage.keyed import Folder
 
     if not folder.exists() and "@" in folder.name:
@@ -149,7 +151,7 @@ def _manifest(folder: Path) -> "Manifest":
         raise DatasetNotFoundError(f"{folder} does not exist. Write an archive with convert().")
     if folder.suffix == ".versions" and not (folder / "zarr.json").exists():
         raise FormatError(f"{folder} is an archive's past. Name the archive itself, {folder.stem}.")
-    tree = finding.find(Folder(str(folder))) if folder.is_dir() else None
+    tree = zarr_tree.find(Folder(str(folder))) if folder.is_dir() else None
     if tree is None or tree.manifest is None:
         kind = "Zarr that another program wrote" if tree else "not a Zarr folder"
         raise _not_editable(str(folder), kind)
@@ -169,12 +171,12 @@ def _not_editable(where: str, kind: str) -> FormatError:
 def _publish(
     splits: Splits, before: Splits, root: "Manifest", writer: "Writer", message: str
 ) -> None:
-    from mnist_store._archive.revising import Revision
+    from mnist_store._archive.revision import Revision
     from mnist_store._storage.keyed import Folder
 
     folder, new = writer.archive, writer.new
     check_split_names(splits)
-    replacing.check_classes_agree(splits, before)
+    replacement.check_classes_agree(splits, before)
     ours = {(sharding.split, sharding.column) for sharding in root.arrays}
     absorbed = [
         f"{split}/{name}"

@@ -2,8 +2,8 @@
 
 from mnist_store._api.store import Store
 from mnist_store._catalog import catalog, downloads
-from mnist_store._discovery import shaping
-from mnist_store._discovery.opening import Opened, open_source
+from mnist_store._discovery import image_shape
+from mnist_store._discovery.open import Opened, open_source
 from mnist_store._discovery.report import WholeFiles
 from mnist_store._formats.contents import Layout, OpenOptions
 from mnist_store._formats.idx import reader as idx
@@ -60,7 +60,9 @@ def fetched(
         table = with_labels(Table({IMAGES: pictures}), labels, item.class_names)
         table = images.transpose(table) if item.transposed else table
         table = table if item.label_column is None else label_column(table, item.label_column)
-        order = options.order or shaping.guess_order(table.images, Layout(), options.shape, name)[0]
-        table = shaping.arranged(table, Layout(), options.shape, order, name)
-        splits[split] = shaping.resized(table, options.size, options.channels)
+        order = (
+            options.order or image_shape.guess_order(table.images, Layout(), options.shape, name)[0]
+        )
+        table = image_shape.arranged(table, Layout(), options.shape, order, name)
+        splits[split] = image_shape.resized(table, options.size, options.channels)
     return Opened(splits, WholeFiles(splits, "idx"))

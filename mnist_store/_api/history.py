@@ -9,7 +9,7 @@ from mnist_store._api.edit import locked, past_of
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import printable
-from mnist_store._discovery.opening import open_source
+from mnist_store._discovery.open import open_source
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import PathLike
 from mnist_store._formats.contents import OpenOptions

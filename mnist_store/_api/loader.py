@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 import numpy as np
 
 from mnist_store._loader.loader import Epochs
-from mnist_store._ops.steps import Augment
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import IMAGES, LABELS, Table, channel_side
+from mnist_store._transforms.steps import Augment
 
 if TYPE_CHECKING:
     from PIL.Image import Image

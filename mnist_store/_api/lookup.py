@@ -7,12 +7,12 @@ import numpy as np
 
 from mnist_store import _kernel
 from mnist_store._loader.batch import Batch
-from mnist_store._ops.labels import widened
-from mnist_store._ops.views import Normalize
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.views import Picked, Transformed
 from mnist_store._table.indexing import row_number
 from mnist_store._table.table import Table
+from mnist_store._transforms.labels import widened
+from mnist_store._transforms.views import Normalize
 
 
 class Lookups(NamedTuple):

@@ -13,7 +13,7 @@ from mnist_store._base.checks import height_and_width, integer
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._catalog import catalog
 from mnist_store._discovery import addresses, pair
-from mnist_store._discovery.opening import Opened, open_source
+from mnist_store._discovery.open import Opened, open_source
 from mnist_store._discovery.report import WholeFiles
 from mnist_store._discovery.source import entry_at
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url

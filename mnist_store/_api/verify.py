@@ -21,9 +21,9 @@ from mnist_store._formats.contents import Address, OpenOptions
 from mnist_store._storage import containers
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
-from mnist_store._verify.checking import check
-from mnist_store._verify.comparing import compare, read_all
+from mnist_store._verify.comparison import compare, read_all
 from mnist_store._verify.report import Report
+from mnist_store._verify.source_check import check
 
 
 def verify(
@@ -100,7 +100,7 @@ def verify(
 
 def _check_past(source: Source, report: Report) -> bool:
     """Returns whether there is a present to check as well."""
-    from mnist_store._versions.checking import faults
+    from mnist_store._versions.faults import faults
 
     if not isinstance(source, str | os.PathLike) or is_url(source):
         raise ValueError("past=True (--past) needs the path of an archive on disk.")

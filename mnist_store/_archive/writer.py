@@ -22,9 +22,8 @@ from mnist_store._base.progress import Advance, ignore
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import cores, each
 from mnist_store._disk import atomic
-from mnist_store._ops.user import functions_in
 from mnist_store._rows.base import PIECE_BYTES, Array, Rows, stored
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
@@ -34,6 +33,7 @@ from mnist_store._storage.documents import Documents
 from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
 from mnist_store._table import cards
 from mnist_store._table.table import IMAGES, Splits
+from mnist_store._transforms.user import functions_in
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

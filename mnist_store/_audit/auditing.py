@@ -10,13 +10,13 @@ import numpy as np
 from mnist_store._audit import duplicates
 from mnist_store._base.progress import Advance
 from mnist_store._base.text import listed
-from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import transformed
 from mnist_store._table.classes import Classes
 from mnist_store._table.images import unnormalized
 from mnist_store._table.table import IMAGES, Splits, Table
+from mnist_store._transforms.views import Reshape
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -7,9 +7,9 @@ import numpy as np
 
 from mnist_store._base.progress import Advance
 from mnist_store._base.threads import each
-from mnist_store._ops.shuffling import hashed
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, stored
 from mnist_store._table.indexing import in_pieces
+from mnist_store._transforms.permutation import hashed
 
 _HASHES_AT_ONCE = 2**20
 _BLANK_PROBES = 6

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mnist_store._base.progress import Advance
-from mnist_store._ops.views import Resize
-from mnist_store._render.drawing import Pictures
+from mnist_store._render.display import Pictures
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices
 from mnist_store._rows.joined import groups
 from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import Splits
+from mnist_store._transforms.views import Resize
 
 _SIDE, _CELLS, _COMPONENTS = 32, 7, 80
 AT_ONCE, _SAMPLE = 1024, 8000

@@ -1,9 +1,9 @@
 """The disk cache: mappable copies of sources that cannot be mapped, and downloads."""
 
 from mnist_store._cache.copies import all_copies, copy_of, folder_of, has_folder, remembered, usage
+from mnist_store._cache.eviction import Held, check_room, check_size
 from mnist_store._cache.location import claimed, digest, redirected, root
 from mnist_store._cache.receipts import rereading
-from mnist_store._cache.room import Held, check_room, check_size
 from mnist_store._cache.temporary import Temporary, bypassed
 
 __all__ = [

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mnist_store._cache import receipts, room
+from mnist_store._cache import eviction, receipts
 from mnist_store._disk import atomic
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Block:
         """Map its file, if there is one. A whole one that is damaged is removed."""
         for path in (self.path, self._part, self.path):  # it may be renamed meanwhile
             with suppress(FileNotFoundError), path.open("rb") as file:
-                room.hold(file)
+                eviction.hold(file)
                 self._status = os.fstat(file.fileno())
                 is_sound = self._status.st_size == self.size
                 if is_sound and path == self.path:

@@ -11,9 +11,9 @@ from typing import Any
 
 from mnist_store._base.errors import changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, ignore, progress_bar
-from mnist_store._cache import receipts, room
+from mnist_store._cache import eviction, receipts
+from mnist_store._cache.eviction import Held
 from mnist_store._cache.location import claimed, copies_folder, digest, explained, root
-from mnist_store._cache.room import Held
 from mnist_store._disk.paths import redacted
 
 _COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial|\.used")
@@ -37,20 +37,20 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
             return held
         for name in os.listdir(slot.parent):
             if name.startswith(f"{slot.name}-") and not name.startswith(current):
-                room.remove_if_unused(slot.with_name(name))
+                eviction.remove_if_unused(slot.with_name(name))
         new.mkdir()
         build(new)
         nbytes = _seal(new, source)
         # Held from before it has its name, where a folder with a mapped file can be renamed.
-        early = None if os.name == "nt" else room.held(new)
+        early = None if os.name == "nt" else eviction.held(new)
         if folder.exists():
-            room.discard(folder)
+            eviction.discard(folder)
         new.rename(folder)
-        if (held := room.held(folder)) is None:
+        if (held := eviction.held(folder)) is None:
             raise changed_error(f"the cached copy of {redacted(source)}")
         del early
     with claimed(folder.with_name("room"), source):
-        room.note_added(nbytes, folder)
+        eviction.note_added(nbytes, folder)
     return held
 
 
@@ -67,7 +67,7 @@ def _seal(folder: Path, source: object) -> int:
 
 
 def _if_sound(folder: Path) -> Held | None:
-    if (held := room.held(folder)) is None:
+    if (held := eviction.held(folder)) is None:
         return None
     try:
         checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
@@ -97,13 +97,13 @@ def _checksum(path: Path, advance: Advance = ignore) -> int:
 def folder_of(source: str, identity: str) -> Held:
     """A folder for the blocks of a source, which come one by one. It is made if need be."""
     folder = copies_folder() / _blocks_name(identity)
-    if held := room.held(folder):
+    if held := eviction.held(folder):
         return held
     with claimed(folder.with_name("room"), source), explained(source):
-        if (held := room.held(folder)) is None:
+        if (held := eviction.held(folder)) is None:
             folder.mkdir(exist_ok=True)
             _label(folder, source)
-        if (held := held or room.held(folder)) is None:
+        if (held := held or eviction.held(folder)) is None:
             raise FileNotFoundError(errno.ENOENT, "it was cleared")
     return held
 
@@ -120,7 +120,7 @@ def _blocks_name(identity: str) -> str:
 
 
 def _label(folder: Path, source: object) -> None:
-    (folder / room.LABEL).write_text(f"{redacted(source)}\n", "utf-8", "backslashreplace")
+    (folder / eviction.LABEL).write_text(f"{redacted(source)}\n", "utf-8", "backslashreplace")
 
 
 def remembered(question: str, version: str, answer: Callable[[], Any]) -> Any:
@@ -145,8 +145,8 @@ def all_copies() -> list[Path]:
 def usage() -> Counter[str]:
     """The bytes that each source's copies take."""
     used: Counter[str] = Counter()
-    for _, nbytes, folder in room.copies_in(copies_folder()):
-        label = folder / room.LABEL
+    for _, nbytes, folder in eviction.copies_in(copies_folder()):
+        label = folder / eviction.LABEL
         used[label.read_text("utf-8", "replace")[:-1] if label.exists() else "something older"] += (
             nbytes
         )

@@ -16,7 +16,7 @@ import mnist_store
 from mnist_store import _kernel
 from mnist_store._api.convert import TARGETS
 from mnist_store._base.text import printable
-from mnist_store._cli import appending, commands, versions
+from mnist_store._cli import append, commands, versions
 from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
 from mnist_store._formats.spec import NAME_PREFIX
@@ -204,7 +204,7 @@ _COMMANDS: dict[str, tuple[Command, Callable[[ArgumentParser], None], str]] = {
     "browse": (commands.browse, _browse, "catalog:sample"),
     "audit": (commands.audit, _audit, "catalog:sample"),
     "convert": (commands.convert, _convert, "catalog:sample sample.zarr"),
-    "append": (appending.append, _append, "sample.zarr new-pictures --split train"),
+    "append": (append.append, _append, "sample.zarr new-pictures --split train"),
     "log": (versions.log, _log, "sample.zarr"),
     "diff": (versions.diff, _diff, "sample.zarr@1 sample.zarr"),
     "tag": (versions.tag, _tag, "sample.zarr 1 paper"),

@@ -24,16 +24,16 @@ from mnist_store._api.fetch import CATALOG
 from mnist_store._api.store import report_of
 from mnist_store._base.errors import DataWarning, MnistStoreError
 from mnist_store._base.text import byte_size, counted, printable
-from mnist_store._cache import room
+from mnist_store._cache import eviction
 from mnist_store._catalog import catalog, downloads
-from mnist_store._cli import choosing, describing
-from mnist_store._discovery import saving
+from mnist_store._cli import info_text, selection
+from mnist_store._discovery import save
 from mnist_store._discovery.layouts.reading import LabelsOnlyError
 from mnist_store._discovery.report import OpenReport
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url, redacted
-from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._table.table import LABELS, Splits, Table
+from mnist_store._transforms.permutation import Permutation, derive
 
 _MOST_COPIES = 20
 
@@ -42,7 +42,7 @@ def info(arguments: Namespace) -> None:
     """Describe a dataset: its splits, shapes and labels, and what was read as what."""
     attributes: dict[str, Any] = {}
     try:
-        store = choosing.pick_store(arguments)
+        store = selection.pick_store(arguments)
         attributes = store.attributes
         tables = {key: table_of(split) for key, split in store.items()}
         account, notes = report_of(store), report_of(store).warnings()
@@ -51,21 +51,21 @@ def info(arguments: Namespace) -> None:
         account, notes = OpenReport(), ["There are no images beside these labels."]
     except MnistStoreError as error:  # which is when the list is needed most
         if arrays := getattr(error, "arrays", None):
-            found = describing.report_facts(OpenReport(arrays))
-            print(as_json(found) if arguments.json else "\n".join(describing.array_lines(found)))
+            found = info_text.report_facts(OpenReport(arrays))
+            print(as_json(found) if arguments.json else "\n".join(info_text.array_lines(found)))
         raise
-    splits = {key: describing.describe(table, arguments.stats) for key, table in tables.items()}
+    splits = {key: info_text.describe(table, arguments.stats) for key, table in tables.items()}
     is_corrected = arguments.transpose or arguments.source.startswith(CATALOG)
     report = {
         "source": _shown(arguments.source),
         "attributes": attributes,
         "splits": splits,
-        "hints": list(describing.hints(splits, is_corrected)),
+        "hints": list(info_text.hints(splits, is_corrected)),
         "notes": notes,
-        **describing.report_facts(account),
+        **info_text.report_facts(account),
     }
     saved = _save_spec(arguments, account) if arguments.save_spec else None
-    print(as_json(report) if arguments.json else "\n".join(describing.as_text(report)))
+    print(as_json(report) if arguments.json else "\n".join(info_text.as_text(report)))
     if saved and not arguments.json:
         say("", f"Wrote {saved}")
 
@@ -73,25 +73,25 @@ def info(arguments: Namespace) -> None:
 def _save_spec(arguments: Namespace, report: OpenReport) -> Path:
     if arguments.transpose:
         raise ValueError("a spec cannot hold --transpose. Give --order columns in its place.")
-    return saving.save_spec(report.spec, arguments.source)
+    return save.save_spec(report.spec, arguments.source)
 
 
 def show(arguments: Namespace) -> None:
     """Draw images in the terminal, or as a labelled PNG sheet."""
     from mnist_store._cli import pictures
-    from mnist_store._render import drawing, sheet
+    from mnist_store._render import display, sheet
 
-    store = choosing.pick_store(arguments)
-    table = table_of(store[choosing.pick_split(store, arguments.split or next(iter(store)))])
+    store = selection.pick_store(arguments)
+    table = table_of(store[selection.pick_split(store, arguments.split or next(iter(store)))])
     usual = slice(None if arguments.random else sheet.USUALLY_SHOWN if arguments.output else 4)
-    numbers = choosing.pick_rows(table, arguments.rows or usual, arguments.label)
+    numbers = selection.pick_rows(table, arguments.rows or usual, arguments.label)
     if arguments.random:
         sheet.check_count(count := min(arguments.random, len(numbers)), len(table))
         numbers = [numbers[n] for n in sorted(random.sample(range(len(numbers)), count))]
     sheet.check_count(len(numbers), len(table))
     rows = np.asarray(numbers, np.int64)
     if arguments.output is None:
-        pictures.print_images(drawing.Pictures(table), rows, sheet.captions(table, rows))
+        pictures.print_images(display.Pictures(table), rows, sheet.captions(table, rows))
         return
     with atomic.staged(arguments.output, lambda: None) as new:
         sheet.sheet(table, rows).save(new, "PNG")
@@ -100,12 +100,12 @@ def show(arguments: Namespace) -> None:
 
 def browse(arguments: Namespace) -> None:
     """Look through a dataset in a web browser."""
-    has_options = any(value is not None for value in choosing.given_options(arguments).values())
+    has_options = any(value is not None for value in selection.given_options(arguments).values())
     if arguments.edit and (has_options or arguments.transpose):
         raise ValueError("--edit saves into the archive as it is, so leave out the other options.")
 
     def load() -> Splits:
-        return _open.as_splits(choosing.pick_store(arguments))
+        return _open.as_splits(selection.pick_store(arguments))
 
     with _browse.serve(load, arguments.source, arguments.port, arguments.edit) as viewer:
         say(f"Browse {_shown(arguments.source)} at {viewer.url}", "Press Ctrl-C to stop.")
@@ -119,7 +119,7 @@ def audit(arguments: Namespace) -> int:
     """Find duplicates, leaks, conflicting labels and blanks. Exits 1 on leaks or conflicts."""
     from mnist_store._cli import findings
 
-    store = choosing.pick_store(arguments)
+    store = selection.pick_store(arguments)
     found = _audit.audit(store, progress=True, deep=arguments.deep, features=arguments.features)
     if arguments.json:
         print(as_json(findings.as_json(found)))
@@ -130,8 +130,8 @@ def audit(arguments: Namespace) -> int:
 
 def convert(arguments: Namespace) -> None:
     """Write a dataset in another format."""
-    store, splits = choosing.pick_store(arguments), {}
-    for key in [choosing.pick_split(store, arguments.split)] if arguments.split else store:
+    store, splits = selection.pick_store(arguments), {}
+    for key in [selection.pick_split(store, arguments.split)] if arguments.split else store:
         dataset = store[key]
         if arguments.shuffle is not None:
             permutation = Permutation(len(dataset), derive(arguments.shuffle, 0))
@@ -156,7 +156,7 @@ def verify(arguments: Namespace) -> int:
             against=against,
             past=arguments.past,
             progress=True,
-            **choosing.given_options(arguments),
+            **selection.given_options(arguments),
         )
     if arguments.json:
         problems = [
@@ -206,7 +206,9 @@ def show_cache(arguments: Namespace) -> None:
             say(f"    {byte_size(nbytes):>9}  {source}")
         if rest := used.most_common()[_MOST_COPIES:]:
             print(f"    {byte_size(sum(n for _, n in rest)):>9}  {len(rest):,} more")
-        print(f"  limit for copies: {byte_size(room.limit(cache.root()))} ({room.VARIABLE})")
+        print(
+            f"  limit for copies: {byte_size(eviction.limit(cache.root()))} ({eviction.VARIABLE})"
+        )
 
 
 def _shown(source: str) -> str:

@@ -10,7 +10,7 @@ from rich.style import Style
 from rich.text import Text
 
 from mnist_store._base.text import printable
-from mnist_store._render.drawing import Pictures
+from mnist_store._render.display import Pictures
 from mnist_store._rows.base import Array, Indices
 
 _RAMP = " .:-=+*#%@"

@@ -14,7 +14,7 @@ from mnist_store._formats.contents import FIELD, ROW_NUMBER, Contents, OpenOptio
 from mnist_store._formats.names import Name
 from mnist_store._formats.spec import Parts
 from mnist_store._rows.base import Array, Indices, Rows
-from mnist_store._rows.composing import joined
+from mnist_store._rows.composition import joined
 from mnist_store._rows.deferred import Deferred, chosen_rows
 from mnist_store._table.table import IMAGES, LABELS
 

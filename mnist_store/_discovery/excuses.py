@@ -15,7 +15,7 @@ from mnist_store._discovery.belonging import grouped
 from mnist_store._discovery.picture_sets import enclosing
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind
-from mnist_store._formats.pictures.decoding import SUFFIXES
+from mnist_store._formats.pictures.decoder import SUFFIXES
 from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._table.labels import distinct
 from mnist_store._table.table import IMAGES, LABELS

@@ -10,7 +10,7 @@ import numpy as np
 from mnist_store._base.advice import Doubt, advice, doubt
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
-from mnist_store._discovery import join, shaping
+from mnist_store._discovery import image_shape, join
 from mnist_store._discovery.arrays import (
     Column,
     FoundArray,
@@ -28,11 +28,11 @@ from mnist_store._discovery.spec_files import SpecFiles
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import Layout
 from mnist_store._formats.spec import Parts, RowFilter, Spec
-from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import TEXT, Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.labels import distinct, with_labels
 from mnist_store._table.table import IMAGES, LABELS, Table
+from mnist_store._transforms.labels import narrowest
 
 
 @dataclass
@@ -229,8 +229,8 @@ class _Split:
         except ValueError as error:
             raise FormatError(f"{where}: {error}") from None
         with self._naming("shape" if self._spec.shape else "order"):
-            table = shaping.arranged(table, layout, self._spec.shape, self._spec.order, where)
-        return shaping.resized(table, self._whole_spec.size, self._whole_spec.channels)
+            table = image_shape.arranged(table, layout, self._spec.shape, self._spec.order, where)
+        return image_shape.resized(table, self._whole_spec.size, self._whole_spec.channels)
 
     def _classes(
         self, images: FoundArray | None, labels: FoundArray | None, rows: dict[str, Rows]

@@ -14,15 +14,15 @@ from mnist_store._discovery.picture_sets import PictureSet, Run, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._discovery.spec_files import SpecFiles
 from mnist_store._formats import spec as specs
-from mnist_store._formats.pictures.decoding import PictureForm
+from mnist_store._formats.pictures.decoder import PictureForm
 from mnist_store._formats.pictures.folders import number_classes
 from mnist_store._formats.pictures.reader import decode_groups
 from mnist_store._formats.spec import Parts, Spec
-from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import TEXT, Array, Indices, Rows
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import IMAGES, LABELS
+from mnist_store._transforms.labels import narrowest
 
 
 def picture_sets_of(spec: Spec, source: Source, names: list[str]) -> dict[str, PictureSet]:

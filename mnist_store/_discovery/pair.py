@@ -5,7 +5,7 @@ import os
 from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
-from mnist_store._discovery import shaping
+from mnist_store._discovery import image_shape
 from mnist_store._discovery.arrays import FoundArray
 from mnist_store._discovery.source import located
 from mnist_store._disk.paths import PathLike, redacted
@@ -26,7 +26,7 @@ def pair(images: PathLike, labels: PathLike | None, options: OpenOptions) -> Tab
     if answers and len(answers.rows) != len(pictures.rows):
         raise FormatError(count_error(pictures, answers).doubt.text)
     table = with_labels(Table({IMAGES: pictures.rows}), answers.rows if answers else None)
-    return shaping.resized(table, options.size, options.channels)
+    return image_shape.resized(table, options.size, options.channels)
 
 
 def _one_array(source: PathLike, options: OpenOptions) -> FoundArray:

@@ -16,11 +16,11 @@ from mnist_store._disk.destination import is_document
 from mnist_store._formats import names, registry, sidecar
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import OpenOptions
-from mnist_store._formats.impostors import EmptyFileError, UnknownFileError
 from mnist_store._formats.names import Name
-from mnist_store._formats.pictures.decoding import SUFFIXES
+from mnist_store._formats.pictures.decoder import SUFFIXES
 from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._formats.spec import Spec
+from mnist_store._formats.unsupported import EmptyFileError, UnknownFileError
 from mnist_store._storage.containers import is_tar
 from mnist_store._storage.entry import Entry
 

@@ -15,7 +15,7 @@ from mnist_store._formats import columns, names, sidecar
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import FIELD, Contents, OpenOptions, usual_layout
 from mnist_store._formats.imported import imported
-from mnist_store._formats.pictures.decoding import Decoder, Encoded
+from mnist_store._formats.pictures.decoder import Decoder, Encoded
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import IMAGES, LABELS, PATH

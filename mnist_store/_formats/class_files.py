@@ -9,13 +9,13 @@ from mnist_store._formats import names
 from mnist_store._formats.base import File, Format
 from mnist_store._formats.contents import Contents, Layout, OpenOptions, usual_layout
 from mnist_store._formats.pictures import folders
-from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import Rows
-from mnist_store._rows.composing import joined
+from mnist_store._rows.composition import joined
 from mnist_store._rows.deferred import chosen_rows
 from mnist_store._rows.memory import Repeated
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import IMAGES, LABELS
+from mnist_store._transforms.labels import narrowest
 
 _SUFFIXES = re.compile(r"(\.[a-z]\w{0,6})+$")
 _SPLIT_WORD = re.compile(rf"(?i)[_. -]?(?<![a-z])({'|'.join(names.SPLITS)})(?![a-z])[_. -]?")

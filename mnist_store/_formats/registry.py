@@ -10,7 +10,6 @@ from mnist_store._formats import (
     csv,
     hdf5,
     idx,
-    impostors,
     jsonl,
     libsvm,
     matlab,
@@ -20,6 +19,7 @@ from mnist_store._formats import (
     pictures,
     pt,
     sidecar,
+    unsupported,
     webdataset,
     zarr,
 )
@@ -87,12 +87,12 @@ def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
     for format in _BY_CERTAINTY:
         if format.recognises(head, entry):
             return format
-    impostors.refuse_if_known(head, entry)
+    unsupported.refuse_if_known(head, entry)
     if is_container:
         return None
     if GUESS.recognises(head, entry):
         return GUESS
-    raise impostors.UnknownFileError(
+    raise unsupported.UnknownFileError(
         f"{entry} is not an IDX file, nor of another format that is read: it starts with "
         f"{head[:12]!r}. Raw values with no header go through np.memmap and Dataset.from_arrays().",
         *csv.reader.advice_for(head),

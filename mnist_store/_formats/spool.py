@@ -12,11 +12,11 @@ import numpy as np
 
 from mnist_store import _cache as cache
 from mnist_store._formats.contents import Contents
-from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import PIECE_BYTES, TEXT, Array
 from mnist_store._rows.mapped import FileRows, MappedRows, TextRows
 from mnist_store._rows.promotion import common_type
 from mnist_store._storage.entry import Entry
+from mnist_store._transforms.labels import narrowest
 
 COPY_BYTES = 2**20
 _INDEX = "arrays.json"

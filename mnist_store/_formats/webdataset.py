@@ -18,7 +18,7 @@ from mnist_store._formats import columns, names, npy
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.imported import imported
-from mnist_store._formats.pictures.decoding import SUFFIXES, Decoder, Encoded
+from mnist_store._formats.pictures.decoder import SUFFIXES, Decoder, Encoded
 from mnist_store._formats.records import name_labels, spool_records
 from mnist_store._formats.spool import Spool
 from mnist_store._storage import containers

@@ -232,7 +232,7 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-/* shuffle(values, length, side, turns): the twin of `Permutation` in _ops/shuffling.py */
+/* shuffle(values, length, side, turns): the twin of `Permutation` in _transforms/permutation.py */
 
 #define TURNS 6
 

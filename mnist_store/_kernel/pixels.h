@@ -1,4 +1,4 @@
-/* What is done to one image. Each function has a NumPy twin in _ops/primitives.py, which is its
+/* What is done to one image. Each function has a NumPy twin in _transforms/primitives.py, which is its
  * specification: the two give the same bytes.
  *
  * Steps work on planes of bytes that fit the CPU's cache. Their draws may hold any numbers at all:

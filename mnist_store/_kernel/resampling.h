@@ -1,5 +1,5 @@
 /* RESAMPLE: resizing and blurring, across and then down, rounded as Pillow does.
- * Draws: top, left, and the entry of the table for y and for x. The twin is _ops/resampling.py. */
+ * Draws: top, left, and the entry of the table for y and for x. The twin is _transforms/resample.py. */
 
 #ifdef __SSE2__
 #include <emmintrin.h>

@@ -1,4 +1,4 @@
-/* TONE. Draws: pairs of a kind of change and its amount. The twin is _ops/tones.py. */
+/* TONE. Draws: pairs of a kind of change and its amount. The twin is _transforms/tones.py. */
 
 enum { BRIGHTNESS, CONTRAST, SATURATION, HUE, SHARPNESS, INVERT, SOLARIZE, POSTERIZE, AUTOCONTRAST,
        EQUALIZE, GREY };

@@ -14,14 +14,14 @@ from mnist_store._loader.batch import Batch, batch_of
 from mnist_store._loader.order import Order
 from mnist_store._loader.recipe import Recipe
 from mnist_store._loader.schedule import Schedule
-from mnist_store._ops.labels import widened
-from mnist_store._ops.shuffling import derive
-from mnist_store._ops.user import functions_in
 from mnist_store._rows.base import Array, Indices, Rows, origins, owned, stored
 from mnist_store._rows.chunked import expect_pass
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.table import IMAGES, LABELS, Table
+from mnist_store._transforms.labels import widened
+from mnist_store._transforms.permutation import derive
+from mnist_store._transforms.user import functions_in
 
 _STAGE_BYTES = 4 * 2**20
 _MOST_STAGE_BYTES = 48 * 2**20

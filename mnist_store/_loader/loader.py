@@ -17,14 +17,14 @@ from mnist_store._loader.recipe import recipes
 from mnist_store._loader.schedule import Schedule
 from mnist_store._loader.state import SAMPLER, Settings, read_state, write_state
 from mnist_store._loader.weights import digest, running_totals
-from mnist_store._ops.augment.policies import Views
-from mnist_store._ops.shuffling import derive
-from mnist_store._ops.steps import Augment
-from mnist_store._ops.user import recheck_functions
 from mnist_store._rows.base import stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import IMAGES, Table
+from mnist_store._transforms.augment.policies import Views
+from mnist_store._transforms.permutation import derive
+from mnist_store._transforms.steps import Augment
+from mnist_store._transforms.user import recheck_functions
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from mnist_store._ops.shuffling import Permutation, derive, hashed, uniform
 from mnist_store._rows.base import Array, Indices
+from mnist_store._transforms.permutation import Permutation, derive, hashed, uniform
 
 LANES = 16
 

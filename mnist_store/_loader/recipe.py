@@ -8,17 +8,24 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.errors import warn
-from mnist_store._ops.augment.policies import Views
-from mnist_store._ops.labels import OneHot
-from mnist_store._ops.matching import NoMatchError, Run, as_step, closing_views, flattened, name_of
-from mnist_store._ops.pipeline import Pipeline, peeled, runs
-from mnist_store._ops.shuffling import derive
-from mnist_store._ops.steps import Augment, Function, Mixer, Step
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.images import mask_names
 from mnist_store._table.labels import class_count
 from mnist_store._table.table import LABELS, Table
+from mnist_store._transforms.augment.policies import Views
+from mnist_store._transforms.labels import OneHot
+from mnist_store._transforms.permutation import derive
+from mnist_store._transforms.pipeline import Pipeline, peeled, runs
+from mnist_store._transforms.steps import Augment, Function, Mixer, Step
+from mnist_store._transforms.torchvision_steps import (
+    NoMatchError,
+    Run,
+    as_step,
+    closing_views,
+    flattened,
+    name_of,
+)
 
 # Draws cost less for many images at once, but some steps draw for every pixel.
 _DRAWS_AT_ONCE = 2**18

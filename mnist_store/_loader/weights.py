@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mnist_store._rows.base import Array
-from mnist_store._table.splitting import numbered
+from mnist_store._table.subsets import numbered
 from mnist_store._table.table import Table
 from mnist_store._table.user_arrays import as_rows
 

@@ -5,7 +5,7 @@ import html
 import numpy as np
 
 from mnist_store._base.text import printable
-from mnist_store._render.drawing import Pictures, as_png_url
+from mnist_store._render.display import Pictures, as_png_url
 from mnist_store._table.classes import Classes
 from mnist_store._table.table import Table
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mnist_store._base.text import counted, printable
-from mnist_store._render.drawing import Pictures
+from mnist_store._render.display import Pictures
 from mnist_store._rows.base import Indices
 from mnist_store._table.classes import Classes
 from mnist_store._table.table import Table

@@ -8,7 +8,7 @@ import numpy as np
 
 from mnist_store._base.advice import Doubt
 from mnist_store._rows.base import Array, Indices, Rows, as_read
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 
 
 class Deferred(Rows):

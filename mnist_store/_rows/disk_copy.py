@@ -19,7 +19,7 @@ from mnist_store._base.errors import CorruptDataError, changed_error, warn
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.text import byte_size
 from mnist_store._base.threads import each
-from mnist_store._cache import room
+from mnist_store._cache import eviction
 from mnist_store._cache.blocks import Block
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.joined import Joined, groups
@@ -129,8 +129,8 @@ class DiskCopy:
             folder = Path(self._folder)
             if self._unmapped(folder, segments) and not self._is_full:
                 self._create(folder, segments)
-            reason = f"The cache has no more room: its limit, {room.VARIABLE}, is "
-            reason += f"{byte_size(room.limit(folder))}, and it leaves the disk some free."
+            reason = f"The cache has no more room: its limit, {eviction.VARIABLE}, is "
+            reason += f"{byte_size(eviction.limit(folder))}, and it leaves the disk some free."
         except OSError as error:
             reason = f"The cache cannot be written: {str(error.strerror).rstrip('.')}."
         self._give_up([segment for segment in segments if segment not in self._parts], reason)
@@ -163,9 +163,9 @@ class DiskCopy:
         with cache.claimed(folder.with_name("room"), self._title):
             lacking = self._unmapped(folder, segments)
             wanted = sum(block.size for block in lacking)
-            if not self._may_return or (free := room.reserve(wanted, folder)) < wanted:
+            if not self._may_return or (free := eviction.reserve(wanted, folder)) < wanted:
                 self._remove_other_versions(folder)
-                free = room.reserve(wanted, folder)
+                free = eviction.reserve(wanted, folder)
             self._is_full = free < wanted
             for block in lacking:
                 if (free := free - block.size) >= 0:
@@ -175,7 +175,7 @@ class DiskCopy:
     def _remove_other_versions(self, folder: Path) -> None:
         current = set(self._names)
         for old in (path for path in folder.glob("[!.]*") if path.stem not in current):
-            room.remove_if_unused(old)
+            eviction.remove_if_unused(old)
 
     def recheck(self) -> None:
         """Read the blocks that are there again, and remove those that fail their checksums."""
@@ -219,5 +219,5 @@ class DiskCopy:
             warn(
                 f"Not all of {self._title} ({byte_size(self._source.nbytes)}) can be kept decoded, "
                 f'so some is read anew in each epoch. {reason} shuffle="block" needs no copy, '
-                f"and {room.VARIABLE} sets the limit."
+                f"and {eviction.VARIABLE} sets the limit."
             )

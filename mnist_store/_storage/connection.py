@@ -12,7 +12,7 @@ from mnist_store._base.extras import missing_extra
 from mnist_store._base.threads import stop_if_abandoned
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import redacted
-from mnist_store._storage import retrying
+from mnist_store._storage import retries
 
 TIMEOUT_SECONDS = 20
 """How long a server may take to accept a connection, or stay silent in a reply."""
@@ -90,30 +90,30 @@ class Connection:
             done = self._try(method, {number: calls[number] for number in numbers})
             for number, answer in done.items():
                 if not isinstance(answer, Exception) and is_cut(number, answer):
-                    done[number] = retrying.BadReplyError("its replies are cut short")
+                    done[number] = retries.BadReplyError("its replies are cut short")
             return done
 
-        answers = retrying.retried(len(calls), attempt)
+        answers = retries.retried(len(calls), attempt)
         for number, answer in sorted(answers.items()):
-            if isinstance(answer, OSError) and retrying.is_local(answer):
+            if isinstance(answer, OSError) and retries.is_local(answer):
                 raise answer
-            if retrying.may_pass(answer):
+            if retries.may_pass(answer):
                 raise self.failure(f"cannot {verb} {calls[number].where}", answer) from None
         return [answers[number] for number in range(len(calls))]
 
     def failure(self, problem: str, error: BaseException, is_hidden: bool = False) -> OSError:
         """Without the error's own chain, in which other libraries show headers and signatures."""
-        status = retrying.status_of(error)
+        status = retries.status_of(error)
         reason = f"HTTP {status}" if status else f"{type(error).__name__}: {redacted(error)}"
-        if code := retrying.code_of(error):
+        if code := retries.code_of(error):
             reason += f" ({code})"
-        if retrying.is_timeout(error):
+        if retries.is_timeout(error):
             reason = f"no answer in {TIMEOUT_SECONDS} seconds"
-        elif pause := retrying.asked_pause(error):
+        elif pause := retries.asked_pause(error):
             reason += f", and the server asks for a wait of {pause:,.0f} seconds"
         for secret in self._secrets:
             reason = reason.replace(secret, "...")
-        kind = RefusedError if retrying.is_refused(error) else RequestError
+        kind = RefusedError if retries.is_refused(error) else RequestError
         failure = (HiddenError if is_hidden else kind)(f"{problem}: {reason}. {self._remedy}")
         failure.reason = reason
         return failure
@@ -125,7 +125,7 @@ class Connection:
 
         def note(number: int, error: Exception) -> None:
             done[number] = error
-            if retrying.calls_for_a_halt(error):
+            if retries.calls_for_a_halt(error):
                 waiting.clear()
 
         if not self.system.async_impl:

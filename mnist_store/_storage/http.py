@@ -16,7 +16,7 @@ from fsspec.implementations.http import HTTPFileSystem
 
 from mnist_store import _cache as cache
 from mnist_store._storage.replies import Info, Start, WholeFile
-from mnist_store._storage.retrying import BadReplyError
+from mnist_store._storage.retries import BadReplyError
 
 _MOST_PAGE_BYTES = 2**28
 

@@ -16,7 +16,7 @@ from mnist_store import _cache as cache
 from mnist_store._base.errors import changed_error
 from mnist_store._base.threads import each
 from mnist_store._disk.paths import redacted
-from mnist_store._storage import retrying
+from mnist_store._storage import retries
 from mnist_store._storage.connection import Call, Connection, RefusedError, RequestError
 from mnist_store._storage.keyed import Request, Target, read_bytes
 from mnist_store._storage.replies import Info, Start, WholeFile, has_validator, version_of
@@ -158,20 +158,20 @@ class Remote(Target):
     ) -> list[Any]:
         """A refusal can mean "not found" only on a store that is seen to refuse what it lacks."""
         for call, answer in zip(calls, answers, strict=False):
-            if isinstance(answer, Exception) and retrying.is_refused(answer):
+            if isinstance(answer, Exception) and retries.is_refused(answer):
                 is_hidden = self._refuses_what_it_lacks(answers)
                 if not is_hidden or (must_be_readable and not self._is_readable):
                     raise self._connected().failure(f"cannot read {call.where}", answer, is_hidden)
         return [None if isinstance(answer, Exception) else answer for answer in answers]
 
     def _refuses_what_it_lacks(self, answers: list[Any]) -> bool:
-        if any(isinstance(answer, Exception) and retrying.is_missing(answer) for answer in answers):
+        if any(isinstance(answer, Exception) and retries.is_missing(answer) for answer in answers):
             return False
         if not self._hides_absence:  # a store that is refusing at random passes one test, not all
             calls = [self._call(f"absent-{os.urandom(8).hex()}") for _ in range(_PROBES)]
             probes = self._connected().call("cat_file", calls)
             self._hides_absence = all(
-                isinstance(probe, Exception) and retrying.is_refused(probe) for probe in probes
+                isinstance(probe, Exception) and retries.is_refused(probe) for probe in probes
             )
         return bool(self._hides_absence)
 
@@ -216,7 +216,7 @@ class Remote(Target):
             "get_file", [call := self._call(key, str(path), **options)], "read", is_cut
         )
         if isinstance(told, Exception):
-            if retrying.is_missing(told):
+            if retries.is_missing(told):
                 return None
             raise self._connected().failure(f"cannot read {call.where}", told)
         return (told or {}) if path.exists() else None
@@ -246,7 +246,7 @@ class Remote(Target):
         if may_be_refused:
             answers = self._connected().call("info", calls)
             # Such a folder may still serve its files, as nginx's and Apache's do.
-            answers = [None if retrying.is_unlisted_folder(found) else found for found in answers]
+            answers = [None if retries.is_unlisted_folder(found) else found for found in answers]
             return self._absent_unless_refused(calls, answers)
         return self._ask("info", calls)
 
@@ -258,7 +258,7 @@ class Remote(Target):
     def infos_or_refusals(self, keys: list[str]) -> list[Info | Exception | None]:
         """A refusal is kept where it tells that the file is there."""
         answers = self._connected().call("info", [*map(self._call, keys)])
-        refusals = [a for a in answers if isinstance(a, Exception) and retrying.is_refused(a)]
+        refusals = [a for a in answers if isinstance(a, Exception) and retries.is_refused(a)]
         if refusals and self._refuses_what_it_lacks(answers):
             refusals = []
         return [None if isinstance(a, Exception) and a not in refusals else a for a in answers]
@@ -268,7 +268,7 @@ class Remote(Target):
         folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"
         url = folder + self._query if self.is_http else self._path(key)
         (found,) = self._connected().call("ls", [Call(self.where(key), (url,), {"detail": True})])
-        if isinstance(found, Exception) and retrying.is_refused(found) and self._is_listable:
+        if isinstance(found, Exception) and retries.is_refused(found) and self._is_listable:
             raise self._connected().failure(f"cannot list {self.where(key)}", found)
         listed = {}
         for info in () if isinstance(found, Exception) else found:
@@ -308,7 +308,7 @@ class Remote(Target):
             call = self._call(key, data, mode="create")
             with suppress(RequestError):
                 (answer,) = self._connected().call("pipe_file", [call], "write")
-                if not isinstance(answer, Exception) or retrying.is_taken(answer):
+                if not isinstance(answer, Exception) or retries.is_taken(answer):
                     return
             if self.read_files([key])[0] is not None:
                 return
@@ -359,9 +359,9 @@ class Remote(Target):
         answers = self._connected().call(method, calls, "read", is_cut)
         for number, answer in enumerate(answers):
             if isinstance(answer, Exception):
-                if retrying.is_refused(answer):
+                if retries.is_refused(answer):
                     raise self._connected().failure(f"cannot read {calls[number].where}", answer)
-                answers[number] = None if retrying.is_missing(answer) else b""  # past the end
+                answers[number] = None if retries.is_missing(answer) else b""  # past the end
         return answers
 
     def _change(self, method: str, calls: list[Call]) -> None:

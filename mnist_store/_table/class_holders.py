@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from mnist_store._base.text import counted
-from mnist_store._ops.shuffling import Permutation, derive, uniform
 from mnist_store._rows.base import Indices
+from mnist_store._transforms.permutation import Permutation, derive, uniform
 
 Shares: TypeAlias = list[tuple[Indices, Indices]]
 """For each class: its clients in rising order, and the rows that each gets."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from mnist_store._base.checks import integer
 from mnist_store._base.text import listed, nearest
-from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.labels import distinct
 from mnist_store._table.table import LABELS, Table
+from mnist_store._transforms.labels import narrowest
 
 
 def select_classes(table: Table, classes: Any, renumber: bool) -> Table:

@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from mnist_store._base.text import counted
-from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices, Rows
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import transformed
 from mnist_store._table.table import Table
+from mnist_store._transforms.views import Reshape
 
 PREDICTION = "prediction"
 # Labels with more values than this are measurements, not classes.

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
-from mnist_store._ops.labels import Renumber
 from mnist_store._rows.base import Rows
-from mnist_store._rows.composing import joined
+from mnist_store._rows.composition import joined
 from mnist_store._rows.views import transformed
 from mnist_store._table import cards
 from mnist_store._table.labels import distinct, extended, renumbered, shared_classes
 from mnist_store._table.table import IMAGES, LABELS, PATH, Table
+from mnist_store._transforms.labels import Renumber
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._ops import user, views
 from mnist_store._rows.base import Array, Indices, Rows, spread_sample
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset, Transformed, transformed
 from mnist_store._table.table import IMAGES, Table, channel_side
+from mnist_store._transforms import user, views
 
 _FEW_ROWS, _MANY_ROWS = 8, 256
 _WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))

@@ -11,12 +11,12 @@ import numpy as np
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._base.text import listed
-from mnist_store._ops import user
-from mnist_store._ops.labels import Column, OneHot, Renumber, narrowest, widened
 from mnist_store._rows.base import Array, Rows, separate_rows, stored
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.views import transformed
 from mnist_store._table.table import LABELS, Splits, Table
+from mnist_store._transforms import user
+from mnist_store._transforms.labels import Column, OneHot, Renumber, narrowest, widened
 
 ClassNames: TypeAlias = Mapping[int, str] | Sequence[str] | None
 

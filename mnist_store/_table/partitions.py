@@ -12,11 +12,11 @@ import numpy as np
 
 from mnist_store._base.checks import integer
 from mnist_store._base.text import counted
-from mnist_store._ops.shuffling import Permutation, derive, uniform
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table import class_holders
-from mnist_store._table.splitting import group_values, numbered
+from mnist_store._table.subsets import group_values, numbered
 from mnist_store._table.table import Table
+from mnist_store._transforms.permutation import Permutation, derive, uniform
 
 
 def partition(

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_store._base.progress import Advance, ignore
-from mnist_store._ops.views import divisor
 from mnist_store._table.classes import Classes
 from mnist_store._table.table import Table
+from mnist_store._transforms.views import divisor
 
 # As float64, a piece of this many values stays in the processor's cache.
 _VALUES_AT_ONCE = 2**16

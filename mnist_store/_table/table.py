@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mnist_store._base.text import counted, dimensions, listed
 from mnist_store._rows.base import Indices, Rows
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.memory import RowNumbers
 from mnist_store._table.cards import Card
 

@@ -13,8 +13,8 @@ from torch.utils.data._utils import collate
 
 from mnist_store._rows.base import Indices
 from mnist_store._torch.aliases import DropIn
-from mnist_store._torch.batching import Batchable, Selection, plain_rows
 from mnist_store._torch.steps.settings import home_of
+from mnist_store._torch.whole_batches import Batchable, Selection, plain_rows
 
 T_co = TypeVar("T_co", covariant=True)
 _SAMPLE_TYPES = tuple, list, dict, int, float, str, bytes, torch.Tensor, np.ndarray, np.generic

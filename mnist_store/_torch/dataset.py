@@ -12,19 +12,19 @@ from torch.utils import data
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._loader.loader import field_names
 from mnist_store._loader.recipe import Recipe
-from mnist_store._ops.labels import widened
-from mnist_store._ops.matching import flattened, name_of
-from mnist_store._ops.steps import Augment
 from mnist_store._rows.base import Array, Indices, owned
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._table import images as image_views
 from mnist_store._table.indexing import is_integer, row_numbers
 from mnist_store._torch import workers
-from mnist_store._torch.batching import Batchable, Selection, WholeBatches, plain_rows
 from mnist_store._torch.explanation import summary
 from mnist_store._torch.runner import Runner, current_runner
 from mnist_store._torch.segments import Segment, channels_last, run_many
 from mnist_store._torch.steps.nodes import Form
+from mnist_store._torch.whole_batches import Batchable, Selection, WholeBatches, plain_rows
+from mnist_store._transforms.labels import widened
+from mnist_store._transforms.steps import Augment
+from mnist_store._transforms.torchvision_steps import flattened, name_of
 
 # torchvision's steps that work alike wherever the channels are.
 _FOR_ANY_LAYOUT = "ConvertImageDtype", "Identity", "Lambda", "ToDtype", "ToImage", "ToPureTensor"

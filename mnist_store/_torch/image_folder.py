@@ -14,11 +14,11 @@ from torchvision.datasets import folder
 from mnist_store._rows.base import Indices
 from mnist_store._torch import picture_cache
 from mnist_store._torch.aliases import DropIn
-from mnist_store._torch.batching import Batchable, Selection
 from mnist_store._torch.explanation import summary
 from mnist_store._torch.picture_cache import Decoded, PictureCache
 from mnist_store._torch.runner import Runner, current_runner
 from mnist_store._torch.steps.settings import home_of
+from mnist_store._torch.whole_batches import Batchable, Selection
 
 _SAMPLED_FILES = 8
 _DEFAULT_LOADER, _PIL_LOADER = folder.default_loader, folder.pil_loader

@@ -10,13 +10,13 @@ import torch
 
 from mnist_store import _kernel
 from mnist_store._rows.base import Array, Indices
-from mnist_store._torch.batching import Batchable, Selection, WholeBatches, plain_rows
 from mnist_store._torch.explanation import summary
 from mnist_store._torch.runner import Cached, Runner
 from mnist_store._torch.segments import Segment, channels_last, is_readable
 from mnist_store._torch.steps.nodes import Form, sequence
 from mnist_store._torch.steps.settings import home_of
 from mnist_store._torch.watches import Watches, is_unchanged
+from mnist_store._torch.whole_batches import Batchable, Selection, WholeBatches, plain_rows
 
 
 class _Reader(Cached):

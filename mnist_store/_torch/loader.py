@@ -13,8 +13,8 @@ from mnist_store._api.loader import Loader
 from mnist_store._base.checks import integer
 from mnist_store._loader import ranks
 from mnist_store._loader.epoch import Epoch
-from mnist_store._ops.shuffling import derive
 from mnist_store._torch import workers
+from mnist_store._transforms.permutation import derive
 
 
 class TorchLoader:

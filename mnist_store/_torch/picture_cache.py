@@ -21,7 +21,7 @@ from PIL import Image, ImageFile
 
 from mnist_store import _cache as cache
 from mnist_store._base.errors import warn
-from mnist_store._cache import room
+from mnist_store._cache import eviction
 
 MOST_AREA = 128 * 128
 _RECORD = struct.Struct("<QHHII")
@@ -145,7 +145,7 @@ class PictureCache:
         folder = Path(held)
         with cache.claimed(folder.with_name("room"), self._root):
             stored = sum(path.stat().st_size for path in folder.glob("pixels"))
-            free_bytes = room.reserve(max(0, self._wanted_bytes - stored), folder)
+            free_bytes = eviction.reserve(max(0, self._wanted_bytes - stored), folder)
             return _Files(held, len(self._numbers), free_bytes)
 
     def _give_up(self, error: OSError) -> None:

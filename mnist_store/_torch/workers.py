@@ -4,8 +4,8 @@ import pickle
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
-from mnist_store._ops.user import functions_in
 from mnist_store._table.table import Table
+from mnist_store._transforms.user import functions_in
 
 
 def check_functions(table: Table, *others: Any) -> None:

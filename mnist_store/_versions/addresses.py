@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from mnist_store._archive import finding
-from mnist_store._archive.finding import Tree
+from mnist_store._archive import zarr_tree
+from mnist_store._archive.zarr_tree import Tree
 from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.entry import Entry
@@ -91,6 +91,6 @@ def _is_there(entry: Entry) -> bool:
     if not entry.is_remote:
         return os.path.lexists(entry.location)
     try:
-        return entry.is_file() or finding.find(storage_of(entry)) is not None
+        return entry.is_file() or zarr_tree.find(storage_of(entry)) is not None
     except HiddenError:
         return False

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from mnist_store._archive import cargo
+from mnist_store._archive import extra_files
 from mnist_store._archive.manifest import Manifest
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._disk import atomic
@@ -31,7 +31,7 @@ def taken(
     """Copy these shards into the past, and all that others added, which has no seals."""
     folder, links, empty_folders = Folder(str(archive)), {}, []
     objects = {key: change.add_object(archive, key) for key in shards if folder.size(key)}
-    for key in cargo.others_files(folder, root):
+    for key in extra_files.others_files(folder, root):
         if key.endswith("/"):
             empty_folders.append(key)
             continue

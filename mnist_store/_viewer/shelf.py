@@ -10,7 +10,7 @@ import numpy as np
 
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._base.text import printable
-from mnist_store._render.drawing import Pictures, as_png_url
+from mnist_store._render.display import Pictures, as_png_url
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
 from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.labels import value_counts

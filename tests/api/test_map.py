@@ -35,7 +35,7 @@ def test_convert_calls_it_in_the_callers_thread(tmp_path, train, small_shards, t
 
 
 def test_edit_calls_it_in_the_callers_thread(archive, train, monkeypatch):
-    monkeypatch.setattr("mnist_store._archive.revising.PIECE_BYTES", 0)
+    monkeypatch.setattr("mnist_store._archive.revision.PIECE_BYTES", 0)
     invert = Inverter()
     with mnist_store.edit(archive) as splits:
         splits["train"] = splits["train"].map(invert)

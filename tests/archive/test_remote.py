@@ -20,7 +20,7 @@ s3fs = pytest.importorskip("s3fs")
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("mnist_store._storage.retrying._FIRST_PAUSE", 0)
+    monkeypatch.setattr("mnist_store._storage.retries._FIRST_PAUSE", 0)
 
 
 @pytest.fixture

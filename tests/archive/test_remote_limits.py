@@ -24,7 +24,7 @@ TOKEN, SIGNATURE = "k7Qz9w", "p3Xv8r"
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("mnist_store._storage.retrying._FIRST_PAUSE", 0)
+    monkeypatch.setattr("mnist_store._storage.retries._FIRST_PAUSE", 0)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store._cache import blocks, room
+from mnist_store._cache import blocks, eviction
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, flip_bit, put_classic
 
@@ -31,8 +31,8 @@ def large_archive(archive, monkeypatch):
 
 
 def test_the_cache_is_not_listed_for_each_new_copy(tmp_path, train, monkeypatch):
-    listings, copies_in = [], room.copies_in
-    monkeypatch.setattr(room, "copies_in", lambda top: listings.append(top) or copies_in(top))
+    listings, copies_in = [], eviction.copies_in
+    monkeypatch.setattr(eviction, "copies_in", lambda top: listings.append(top) or copies_in(top))
     for number in range(12):
         mnist_store.open(put_classic(tmp_path / str(number), train, suffix=".gz"))["train"][0]
     assert len(listings) == 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mnist_store
 from mnist_store import DataWarning, FormatError
 from mnist_store._formats.columns import Columns
-from mnist_store._formats.csv import lines, parsing
+from mnist_store._formats.csv import lines, parser
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line
 from tests.support.files import assert_holds, assert_same, put, sample
@@ -161,8 +161,8 @@ def test_the_fast_parser_agrees_with_the_plain_one_or_stands_aside(rows, separat
     )
     texts = [(separator or " ").join(row) + "\n" for row in rows]
     block = [Line(1, text) for text in texts if not lines.is_blank(text)]
-    if block and (fast := parsing.parse_fast(block, layout)) is not None:
-        plain = parsing.parse_plain(block, layout)
+    if block and (fast := parser.parse_fast(block, layout)) is not None:
+        plain = parser.parse_plain(block, layout)
         assert_same(fast.pixels.astype(float), plain.pixels)
         assert fast.others == plain.others
 

@@ -14,7 +14,7 @@ import zarr
 import mnist_store
 from mnist_store import CorruptDataError, Dataset, DataWarning
 from mnist_store._archive.reader import ArchiveRows
-from mnist_store._cache import room
+from mnist_store._cache import eviction
 from tests.support.files import assert_same, digits, flip_bit
 from tests.support.processes import command, finish, needs_linux, needs_posix, start
 
@@ -144,7 +144,7 @@ def test_threads_that_fill_one_copy_read_the_right_rows(path):
 
 @pytest.mark.parametrize("gigabytes", [0, 0.0008])
 def test_what_does_not_fit_keeps_the_part_that_does(path, cache, monkeypatch, gigabytes):
-    monkeypatch.setenv(room.VARIABLE, str(gigabytes))
+    monkeypatch.setenv(eviction.VARIABLE, str(gigabytes))
     for _ in range(2):
         with pytest.warns(DataWarning, match='shuffle="block".*MNIST_STORE_CACHE_GB') as said:
             assert_epoch(dataset := opened(path))
@@ -173,7 +173,7 @@ def test_a_cache_that_cannot_be_made_slows_training(path, monkeypatch):
 
 @needs_linux
 def test_the_oldest_copy_is_evicted_unless_it_is_in_use(path, tmp_path, cache, monkeypatch):
-    monkeypatch.setenv(room.VARIABLE, "0.0035")  # room for two
+    monkeypatch.setenv(eviction.VARIABLE, "0.0035")  # room for two
     assert_epoch(in_use := opened(path))
     for name in "bc":
         assert_epoch(opened(shutil.copytree(path, tmp_path / f"{name}.zarr")))

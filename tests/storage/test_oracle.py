@@ -40,7 +40,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch, small_shards):
-    monkeypatch.setattr("mnist_store._storage.retrying._FIRST_PAUSE", 0)
+    monkeypatch.setattr("mnist_store._storage.retries._FIRST_PAUSE", 0)
     monkeypatch.setattr("mnist_store._rows.chunked._SEGMENT_BYTES", 100_000)
     monkeypatch.setenv("MNIST_STORE_CHUNK_CACHE_MB", "0.1")
     with http.serving(tmp_path, unruly.Server) as serving:

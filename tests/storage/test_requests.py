@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 import mnist_store
-from mnist_store._storage import retrying
+from mnist_store._storage import retries
 from tests.support import http
 from tests.support.files import assert_holds
 
@@ -14,7 +14,7 @@ from tests.support.files import assert_holds
 @pytest.fixture
 def pauses(monkeypatch):
     asked = []
-    monkeypatch.setattr(retrying, "_pause", asked.append)
+    monkeypatch.setattr(retries, "_pause", asked.append)
     return asked
 
 
@@ -40,7 +40,7 @@ def test_a_server_that_lets_few_through_is_read_to_the_end(pauses):
     def attempt(numbers):
         return {n: n if n == numbers[0] else ConnectionError() for n in numbers}
 
-    assert retrying.retried(20, attempt) == {n: n for n in range(20)}
+    assert retries.retried(20, attempt) == {n: n for n in range(20)}
 
 
 def test_a_request_that_keeps_failing_is_made_four_times(archive, web, pauses):

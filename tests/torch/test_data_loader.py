@@ -38,7 +38,7 @@ def forbid(monkeypatch):
             monkeypatch.setattr(segments.Segment, "samples", fail)
             monkeypatch.setattr(v1.functional, "to_tensor", fail)
         else:
-            monkeypatch.setattr("mnist_store._torch.batching.Selection.collated", fail)
+            monkeypatch.setattr("mnist_store._torch.whole_batches.Selection.collated", fail)
 
     return forbidden
 

@@ -20,7 +20,7 @@ from mnist_store._formats.columns import WIDE, Columns
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
 from mnist_store._formats.csv.shapes import likely_shapes
-from mnist_store._formats.pictures.decoding import SUFFIXES
+from mnist_store._formats.pictures.decoder import SUFFIXES
 from mnist_store._table.table import IMAGES, LABELS
 
 # In this order, because a comma may be a decimal mark and a space may be padding.

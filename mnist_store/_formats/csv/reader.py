@@ -14,7 +14,7 @@ from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.csv import layout as layouts
-from mnist_store._formats.csv import lines, parsing
+from mnist_store._formats.csv import lines, parser
 from mnist_store._formats.csv.layout import LABEL_FIRST, LABEL_LAST, NO_LABEL, Layout
 from mnist_store._formats.csv.lines import Line
 from mnist_store._formats.csv.values import ValueColumn, unescaped
@@ -90,18 +90,18 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     fields = columns.field_roles(header, places, spool.source, layout.texts)
     ends, dtype = _Ends(layout), None
     for block in blocks:
-        parsed = parsing.parse_fast(block, layout) or parsing.parse_plain(block, layout)
+        parsed = parser.parse_fast(block, layout) or parser.parse_plain(block, layout)
         for column, cells in zip(values.values(), zip(*parsed.others, strict=True), strict=True):
             column.add(cells, block)
         if not layout.columns.pixels:
             continue
         if dtype is None:
-            dtype = parsing.pixel_type(parsed.pixels, block[0].text)
+            dtype = parser.pixel_type(parsed.pixels, block[0].text)
             _check_first_row(parsed.pixels, layout, spool)
         if layout.label_is_guessed:
             ends.add([row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels)
             ends.check_misfit(parsed.pixels, dtype)
-        spool.append(IMAGES, parsing.as_stored(parsed.pixels, dtype, block, layout))
+        spool.append(IMAGES, parser.as_stored(parsed.pixels, dtype, block, layout))
     if layout.label_is_guessed and dtype is not None:
         ends.check(dtype, spool)
     marks = {mark for column in values.values() for mark in column.decimal_marks}

@@ -11,11 +11,11 @@ from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, dou
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line, is_number
-from mnist_store._formats.csv.parsing import MEND, cell_fault
+from mnist_store._formats.csv.parser import MEND, cell_fault
 from mnist_store._formats.spool import Spool
-from mnist_store._ops.labels import narrowest
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import LABELS
+from mnist_store._transforms.labels import narrowest
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """What a spreadsheet would run. It is written after an apostrophe, which reading takes off."""

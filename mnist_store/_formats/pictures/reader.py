@@ -9,7 +9,7 @@ from mnist_store._base.advice import Doubt
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.threads import each
 from mnist_store._formats.imported import imported
-from mnist_store._formats.pictures.decoding import Decoder, Encoded, PictureForm
+from mnist_store._formats.pictures.decoder import Decoder, Encoded, PictureForm
 from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import Rows

@@ -16,12 +16,12 @@ def _recognises_tree(entry: Entry, is_file: bool) -> Any:
     if tree := getattr(entry, "tree", None):  # a version of an archive
         return tree
     if entry.is_remote:
-        from mnist_store._archive import finding
+        from mnist_store._archive import zarr_tree
         from mnist_store._storage.connection import HiddenError
         from mnist_store._storage.keyed import storage_of
 
         try:
-            return finding.find(storage_of(entry))
+            return zarr_tree.find(storage_of(entry))
         except HiddenError:
             if entry.name.lower().endswith(".zarr"):
                 raise

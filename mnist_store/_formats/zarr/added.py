@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from mnist_store._archive import cargo
+from mnist_store._archive import extra_files
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import ArchiveRows, read_manifest
 from mnist_store._base.errors import warn
@@ -57,7 +57,7 @@ def read_node(storage: Storage, root: Manifest, key: str, contents: Contents) ->
     contents.unread |= added.unread
     for path, rows in added.arrays.items():
         split, _, name = path.partition("/")
-        if split in cargo.described_splits(path, len(rows), root):
+        if split in extra_files.described_splits(path, len(rows), root):
             contents.add(path, rows, split, name)
             contents.roles[path] = FIELD  # even if it is called `labels`
         else:
@@ -79,7 +79,7 @@ def carried(splits: Splits) -> tuple[Files, list[str]]:
     for storage, old_names in heirs.items():
         if root := read_manifest(storage):
             hold.load(storage, root, old_names)
-    return hold.files, cargo.lookalikes(hold.unrelated, splits)
+    return hold.files, extra_files.lookalikes(hold.unrelated, splits)
 
 
 class _Hold:
@@ -93,8 +93,10 @@ class _Hold:
         """`old_names` has, for each new split from this archive, its name there."""
         for node, files in _cargo(storage, root).items():
             split, _, name = node.rpartition("/")
-            lengths = cargo.array_lengths(storage, files)
-            described = {key: cargo.described_splits(key, n, root) for key, n in lengths.items()}
+            lengths = extra_files.array_lengths(storage, files)
+            described = {
+                key: extra_files.described_splits(key, n, root) for key, n in lengths.items()
+            }
             heirs = [new for new, old in old_names.items() if old == split]
             for key in [f"{new}/{name}" for new in heirs] if split else [node]:
                 if obstacle := self._obstacle(key, root, described):
@@ -111,7 +113,7 @@ class _Hold:
         home = key.rpartition("/")[0]
         tables = [self._splits[home]] if home else self._splits.values()
         for split in (split for splits in described.values() for split in splits):
-            if not any(cargo.keeps_rows(table, split, root) for table in tables):
+            if not any(extra_files.keeps_rows(table, split, root) for table in tables):
                 return f"it has a row for each image of {split!r}, and those rows have changed."
         return None
 
@@ -127,6 +129,6 @@ def _cargo(storage: Storage, root: Manifest) -> dict[str, Files]:
         for node in nodes:
             if key.startswith(f"{node}/") and not key.startswith(inside_fields):
                 check_inside(key, storage.location)
-                fresh = cargo.without_stale_summary(storage, key) if inside_fields else None
+                fresh = extra_files.without_stale_summary(storage, key) if inside_fields else None
                 found.setdefault(node, {})[key] = fresh or StoredFile(storage, key, size)
     return found

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from mnist_store._archive import consolidated, finding, manifest
-from mnist_store._archive.checking import faults
-from mnist_store._archive.finding import Tree
+from mnist_store._archive import consolidated, manifest, zarr_tree
+from mnist_store._archive.faults import faults
 from mnist_store._archive.manifest import METADATA, Manifest
 from mnist_store._archive.reader import misdescribed, read_arrays
+from mnist_store._archive.zarr_tree import Tree
 from mnist_store._base.progress import progress_bar
 from mnist_store._base.text import counted, listed
 from mnist_store._formats.base import File, Finding
@@ -32,7 +32,7 @@ def tree_of(file: File) -> Tree:
 
 def _find(entry: Entry) -> Tree:
     storage = storage_of(entry, root_in(entry.members()) or "" if entry.is_file() else None)
-    if (tree := finding.find(storage)) is None:
+    if (tree := zarr_tree.find(storage)) is None:
         raise manifest.damaged_error(storage.where(METADATA), "it is missing")
     return tree
 

@@ -17,7 +17,7 @@ from mnist_store._base.errors import (
 from mnist_store._base.text import merged, row_ranges
 from mnist_store._formats.zarr import nodes
 from mnist_store._formats.zarr.arrays import RowMajor
-from mnist_store._formats.zarr.missing import Gap, GapFinder
+from mnist_store._formats.zarr.missing_chunks import Gap, GapFinder
 from mnist_store._formats.zarr.nodes import Metadata, Node
 from mnist_store._rows.base import Array
 from mnist_store._rows.chunked import Deliver

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from mnist_store._ops.tones import Tone
 from mnist_store._torch.steps import arguments
 from mnist_store._torch.steps.arguments import bounds, require
 from mnist_store._torch.steps.nodes import Form, Kind, Node, chance, node, sequence
+from mnist_store._transforms.tones import Tone
 
 # Up to this area, a sum of bytes is exact in single precision.
 _MOST_SUMMED_AREA = 2**16

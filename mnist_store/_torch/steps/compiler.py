@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mnist_store._ops.tones import Tone
 from mnist_store._torch.steps import colours, conversions, crops, policies, warps
 from mnist_store._torch.steps.arguments import require
 from mnist_store._torch.steps.nodes import Form, Kind, Node, UnmatchedError, chance, node, sequence
 from mnist_store._torch.steps.settings import SEQUENCE, Other, Stock
+from mnist_store._transforms.tones import Tone
 
 MAGNIFIED = "it is within a grey level, and a later step could magnify that"
 _CONTAINERS = SEQUENCE, "RandomApply", "RandomChoice", "RandomOrder"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mnist_store._ops.primitives import PADDING_MODES
 from mnist_store._torch.steps import arguments, nodes
 from mnist_store._torch.steps.arguments import Filter, require
 from mnist_store._torch.steps.nodes import Form, Kind, Node, chance, node, sequence
+from mnist_store._transforms.primitives import PADDING_MODES
 
 Sides = tuple[int, int, int, int]
 """Left, top, right and bottom."""

@@ -7,11 +7,11 @@ import math
 from functools import cache
 from typing import Any
 
-from mnist_store._ops.tones import Tone
 from mnist_store._torch.steps.arguments import require
 from mnist_store._torch.steps.colours import tone
 from mnist_store._torch.steps.nodes import Form, Kind, Node, UnmatchedError, chance, pick, sequence
 from mnist_store._torch.steps.warps import affine
+from mnist_store._transforms.tones import Tone
 
 _AUTO_AUGMENT_BINS = 10
 _MOST_BINS = 256

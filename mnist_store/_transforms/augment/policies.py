@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.checks import integer
-from mnist_store._ops import arguments, geometry
-from mnist_store._ops.arguments import Numbers
-from mnist_store._ops.primitives import Primitive
-from mnist_store._ops.steps import PictureForm, Step, Uniform, drawn, up_to
-from mnist_store._ops.tones import ONE, Tone
 from mnist_store._rows.base import Array
+from mnist_store._transforms import arguments, geometry
+from mnist_store._transforms.arguments import Numbers
+from mnist_store._transforms.primitives import Primitive
+from mnist_store._transforms.steps import PictureForm, Step, Uniform, drawn, up_to
+from mnist_store._transforms.tones import ONE, Tone
 
 _WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
 _FACTORS = {

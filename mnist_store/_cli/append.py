@@ -11,14 +11,14 @@ from mnist_store._audit import new_rows
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import counted, dimensions
-from mnist_store._cli import choosing
+from mnist_store._cli import selection
 from mnist_store._cli.commands import say
-from mnist_store._discovery.opening import Opened
+from mnist_store._discovery.open import Opened
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.names import SPLITS
 from mnist_store._formats.spec import FOLDER
 from mnist_store._rows.base import stored
-from mnist_store._table import replacing
+from mnist_store._table import replacement
 from mnist_store._table.table import Splits, Table
 
 
@@ -32,7 +32,7 @@ def append(arguments: Namespace) -> None:
         for name, table in added.items():
             if len(table) or not (arguments.new or name in splits):
                 tables = {key: table_of(split) for key, split in splits.items()}
-                splits[name] = Dataset(replacing.appended(name, table, tables))
+                splits[name] = Dataset(replacement.appended(name, table, tables))
         counts = [
             f"{len(table):,} to {name} (now {len(splits.get(name, ())):,})"
             for name, table in added.items()
@@ -47,11 +47,11 @@ def _additions(arguments: Namespace, archive: Splits) -> dict[str, Table]:
     model = _model(archive, arguments.split)
     store = Store(*_opened(arguments, archive, model))
     added = {}
-    for name, dataset in choosing.pick_additions(store, archive, arguments.split).items():
+    for name, dataset in selection.pick_additions(store, archive, arguments.split).items():
         table = table_of(dataset.transpose() if arguments.transpose else dataset)
         like = archive.get(name, model)
         is_given = arguments.size is not None or arguments.channels is not None
-        added[name] = table if like is None else replacing.shaped_like(table, like, is_given)
+        added[name] = table if like is None else replacement.shaped_like(table, like, is_given)
     return added
 
 
@@ -65,8 +65,8 @@ def _model(archive: Splits, split: str | None) -> Table | None:
 
 
 def _opened(arguments: Namespace, archive: Splits, model: Table | None) -> Opened:
-    given = choosing.given_options(arguments)
-    size, channels = (None, None) if model is None else replacing.picture_form(model)
+    given = selection.given_options(arguments)
+    size, channels = (None, None) if model is None else replacement.picture_form(model)
     if size and given["size"] is None:
         given["size"] = size[::-1] if arguments.transpose else size
     options = open_options(**given)

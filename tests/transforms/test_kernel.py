@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from mnist_store import Dataset, _kernel, augment, concat
 from mnist_store._api.lookup import PlainIndexed, lookups
-from mnist_store._ops import resampling
-from mnist_store._ops.primitives import Kind, Primitive
-from mnist_store._ops.shuffling import Permutation
+from mnist_store._transforms import resample
+from mnist_store._transforms.permutation import Permutation
+from mnist_store._transforms.primitives import Kind, Primitive
 from tests.support.files import assert_same
 
 native = _kernel.native
@@ -59,7 +59,7 @@ def primitives(draw, size, channels, count):
     table = None
     if kind is Kind.RESAMPLE:
         lengths = tuple(zip(size, result, strict=True))
-        table = resampling.resizing(lengths, draw(st.sampled_from(resampling.FILTERS)), True)
+        table = resample.resizing(lengths, draw(st.sampled_from(resample.FILTERS)), True)
         mode = table.shape[2]
     return Primitive(kind, mode, result, draws, rng.integers(0, 256, channels, np.uint8), on, table)
 
@@ -252,7 +252,7 @@ def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cos
             native.run(*arguments)
 
     monkeypatch.setattr(_kernel, "native", watched := Watched())
-    monkeypatch.setattr("mnist_store._ops.pipeline.time", watched)
+    monkeypatch.setattr("mnist_store._transforms.pipeline.time", watched)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(3), raising=False)
     monkeypatch.setattr("mnist_store._base.threads._container_cpus", lambda: 99)
     dataset = Dataset.from_arrays(np.zeros((8192, 28, 28), np.uint8)).normalize()
@@ -268,7 +268,7 @@ def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cos
 
 @needs_kernel
 def test_images_shared_among_threads_get_the_twins_bytes(monkeypatch):
-    monkeypatch.setattr("mnist_store._ops.pipeline.cores", lambda: 3)
+    monkeypatch.setattr("mnist_store._transforms.pipeline.cores", lambda: 3)
     images = np.random.default_rng(0).integers(0, 256, (3001, 28, 28), np.uint8)
     steps = [augment.RandomAffine(15, interpolation="bilinear"), augment.Cutout(5)]
 

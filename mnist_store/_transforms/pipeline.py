@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from mnist_store import _kernel
+from mnist_store._base.quickest import Quickest
 from mnist_store._base.threads import cores
-from mnist_store._base.tuning import Quickest
-from mnist_store._ops.primitives import Primitive
-from mnist_store._ops.steps import PictureForm, Step, Uniform, drawn
-from mnist_store._ops.views import ChannelsFirst, Closing, Normalize
 from mnist_store._rows.base import Array, Indices, Rows, as_indices, owned
 from mnist_store._rows.recycler import Recycler
 from mnist_store._rows.views import Subset, Transformed
+from mnist_store._transforms.primitives import Primitive
+from mnist_store._transforms.steps import PictureForm, Step, Uniform, drawn
+from mnist_store._transforms.views import ChannelsFirst, Closing, Normalize
 
 _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnist_store._ops import resampling, tones
 from mnist_store._rows.base import Array
+from mnist_store._transforms import resample, tones
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 NEAREST, BILINEAR, PILLOW_BILINEAR, PILLOW_BICUBIC, MASKED = range(5)
@@ -228,8 +228,6 @@ _TWINS: dict[Kind, Callable[[Array, Any], Array]] = {
     Kind.WARP: _warp,
     Kind.ERASE: _erase,
     Kind.TONE: lambda batch, step: tones.toned(batch, step.draws, step.mode),
-    Kind.RESAMPLE: lambda batch, step: resampling.resampled(
-        batch, step.draws, step.table, step.size
-    ),
+    Kind.RESAMPLE: lambda batch, step: resample.resampled(batch, step.draws, step.table, step.size),
     Kind.CHANNELS: _channels,
 }

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from mnist_store._archive import publishing
+from mnist_store._archive import publication
 from mnist_store._archive.writer import Conversion
 from mnist_store._base.errors import FormatError
 from mnist_store._base.progress import Advance
 from mnist_store._disk import atomic
 from mnist_store._versions.layout import SUFFIX
-from mnist_store._versions.writing import Writer
+from mnist_store._versions.writer import Writer
 
 
 def to_folder(
@@ -17,7 +17,7 @@ def to_folder(
     def check() -> None:
         if path.parent.name.endswith(SUFFIX) and path.exists():
             raise FileExistsError(f"{path} is a part of a past, which is never replaced.")
-        publishing.check_folder(job, path, overwrite, sources)
+        publication.check_folder(job, path, overwrite, sources)
 
     def finish(new: Path, destination: Path) -> None:
         if writer:

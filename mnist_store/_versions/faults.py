@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from mnist_store._archive.checking import Fault, shard_faults
+from mnist_store._archive.faults import Fault, shard_faults
 from mnist_store._archive.reader import ArchiveRows, metadata_faults
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._disk.paths import file_hash

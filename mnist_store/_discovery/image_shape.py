@@ -7,10 +7,10 @@ from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import pixels
 from mnist_store._formats.contents import BY_COLUMNS, BY_PLANES, BY_ROWS, Layout
-from mnist_store._ops.views import Arrange
 from mnist_store._rows.base import Rows
 from mnist_store._table import images
 from mnist_store._table.table import Table
+from mnist_store._transforms.views import Arrange
 
 Shape = tuple[int, ...]
 _MOST_CHANNELS = 4

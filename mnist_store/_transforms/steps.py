@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mnist_store._ops import arguments, primitives, shuffling, tones
-from mnist_store._ops.primitives import Kind, Primitive
 from mnist_store._rows.base import Array, Indices
+from mnist_store._transforms import arguments, permutation, primitives, tones
+from mnist_store._transforms.primitives import Kind, Primitive
 
 Form: TypeAlias = Literal["stored", "picture", "bytes", "floats", "normalized"]
 """What an image stands for: itself, or in torchvision a Pillow image or a kind of tensor."""
@@ -22,10 +22,10 @@ class Uniform(NamedTuple):
 
     def __call__(self, count: int) -> Array:
         """So many rows of numbers from 0 to below 1, with a column for each image."""
-        return shuffling.uniform(self.positions, count, self.key)
+        return permutation.uniform(self.positions, count, self.key)
 
     def branch(self, number: int) -> "Uniform":
-        return Uniform(self.positions, shuffling.derive(self.key, number))
+        return Uniform(self.positions, permutation.derive(self.key, number))
 
     def same(self, value: int) -> Array:
         """A draw that is no draw."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnist_store._archive import consolidated, manifest
-from mnist_store._archive.checking import faults, shard_faults
+from mnist_store._archive.faults import faults, shard_faults
 from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, warn
@@ -18,8 +18,8 @@ from mnist_store._base.progress import ignore
 from mnist_store._disk import access, atomic
 from mnist_store._disk.paths import file_hash
 from mnist_store._storage.keyed import Folder
-from mnist_store._versions import layout, migration, pruning, snapshots
-from mnist_store._versions.checking import Checker
+from mnist_store._versions import layout, migration, prune, snapshots
+from mnist_store._versions.faults import Checker
 from mnist_store._versions.past import Kept, Past
 from mnist_store._versions.recorded import Recorded
 from mnist_store._versions.records import Latest, Object, Snapshot, Tag
@@ -237,7 +237,7 @@ class Writer:
             return
         self._prepare()
         self._finish()  # first, as the records that go are what tells which numbers are used
-        pruning.prune(self.past, self.past.lineage, keep)
+        prune.prune(self.past, self.past.lineage, keep)
 
     def _finish(self) -> None:
         """Note the present's number in the past, and its tags in its root, which travels alone."""

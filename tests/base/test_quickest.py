@@ -1,4 +1,4 @@
-from mnist_store._base.tuning import Quickest
+from mnist_store._base.quickest import Quickest
 
 
 def test_the_least_median_wins_and_later_costs_change_nothing():

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._ops.primitives import PLACE_BITS, SLOPE_BITS
 from mnist_store._rows.base import Array
+from mnist_store._transforms.primitives import PLACE_BITS, SLOPE_BITS
 
 _BLUR_BITS = 16
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.checks import height_and_width
-from mnist_store._ops import arguments
-from mnist_store._ops.arguments import Numbers
-from mnist_store._ops.primitives import Kind, Primitive
-from mnist_store._ops.steps import PictureForm, Step, Uniform, between, up_to
 from mnist_store._rows.base import Array
+from mnist_store._transforms import arguments
+from mnist_store._transforms.arguments import Numbers
+from mnist_store._transforms.primitives import Kind, Primitive
+from mnist_store._transforms.steps import PictureForm, Step, Uniform, between, up_to
 
 _TRIES = 10
 

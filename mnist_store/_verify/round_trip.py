@@ -8,7 +8,7 @@ from mnist_store import _cache as cache
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.progress import ignore
 from mnist_store._base.text import listed
-from mnist_store._discovery.opening import open_source
+from mnist_store._discovery.open import open_source
 from mnist_store._formats import sidecar
 from mnist_store._formats.base import Export
 from mnist_store._formats.contents import OpenOptions

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnist_store._archive import attributes, cargo, consolidated, shard
+from mnist_store._archive import attributes, consolidated, extra_files, shard
 from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
 from mnist_store._archive.shard import Seal
@@ -23,7 +23,7 @@ from mnist_store._base.progress import Advance
 from mnist_store._base.threads import cores
 from mnist_store._disk import atomic
 from mnist_store._rows.base import PIECE_BYTES, Rows, stored
-from mnist_store._rows.composing import subset
+from mnist_store._rows.composition import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset
 from mnist_store._storage.documents import Documents
@@ -66,15 +66,15 @@ class Revision(Conversion):
             if isinstance(rows, ArchiveRows) and root.arrays.get(rows.sharding) == rows.seals
         }
         self._nodes = ["", *splits, *(sharding.key for sharding in sources)]
-        others = cargo.others_files(folder, root)
+        others = extra_files.others_files(folder, root)
         self._absorbed = absorbed
         self._kept = [
             key
             for key in others
-            if not (cargo.is_part_of(key, absorbed) or self._is_spare_shard(key))
+            if not (extra_files.is_part_of(key, absorbed) or self._is_spare_shard(key))
         ]
         self._check_places()
-        unrelated = cargo.lookalikes(self._unrelated_arrays(splits), splits)
+        unrelated = extra_files.lookalikes(self._unrelated_arrays(splits), splits)
         super().__init__(splits, sources, unrelated=unrelated, documents=documents)
 
     def write_at(self, new: Path, record: Record, advance: Advance) -> Manifest:
@@ -104,7 +104,7 @@ class Revision(Conversion):
 
     def _is_spare_shard(self, key: str) -> bool:
         """An older copy that is put back leaves some. The version that is replaced keeps them."""
-        if not cargo.is_part_of(key, [sharding.key for sharding in self._root.arrays]):
+        if not extra_files.is_part_of(key, [sharding.key for sharding in self._root.arrays]):
             return False
         size, longest = self._folder.size(key) or 0, shard.tail_bytes(MOST_CHUNKS_PER_SHARD)
         end = self._folder.read(Request(key, max(0, size - longest), size)) if size else None
@@ -117,7 +117,9 @@ class Revision(Conversion):
         try:
             if key.endswith("/"):
                 path.mkdir(parents=True, exist_ok=True)
-            elif has_lost_members and (fresh := cargo.without_stale_summary(self._folder, key)):
+            elif has_lost_members and (
+                fresh := extra_files.without_stale_summary(self._folder, key)
+            ):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(fresh)
             elif not (has_lost_members and key.endswith("/.zmetadata")):
@@ -134,14 +136,16 @@ class Revision(Conversion):
     def _unrelated_arrays(self, splits: Splits) -> dict[str, int]:
         """The lengths of those that describe no images. One that does must still be in step."""
         unrelated = {}
-        for array, length in cargo.array_lengths(self._folder, self._kept).items():
-            described = cargo.described_splits(array, length, self._root)
+        for array, length in extra_files.array_lengths(self._folder, self._kept).items():
+            described = extra_files.described_splits(array, length, self._root)
             if not described:
                 unrelated[array] = length
             for split in described:
-                if not any(cargo.keeps_rows(new, split, self._root) for new in splits.values()) or (
+                if not any(
+                    extra_files.keeps_rows(new, split, self._root) for new in splits.values()
+                ) or (
                     array.startswith(f"{split}/")
-                    and not cargo.keeps_rows(splits[split], split, self._root)
+                    and not extra_files.keeps_rows(splits[split], split, self._root)
                 ):
                     raise ValueError(
                         f"{self._folder.where(array)} was added by another program, and has a row "

@@ -8,12 +8,12 @@ import numpy as np
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import warn
 from mnist_store._base.text import counted, listed
-from mnist_store._ops.shuffling import Permutation, derive
 from mnist_store._rows import joined
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._table.labels import value_counts
 from mnist_store._table.table import LABELS, Table
 from mnist_store._table.user_arrays import as_rows
+from mnist_store._transforms.permutation import Permutation, derive
 
 _PIECE_ROWS = 2**18
 # A class with fewer rows than this on one side may be missing from the other by chance.

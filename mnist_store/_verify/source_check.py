@@ -8,7 +8,7 @@ from mnist_store import _cache as cache
 from mnist_store._base.progress import progress_bar
 from mnist_store._catalog import catalog
 from mnist_store._discovery.layouts.reading import LabelsOnlyError
-from mnist_store._discovery.opening import Opened, Opening, open_source
+from mnist_store._discovery.open import Opened, Opening, open_source
 from mnist_store._discovery.report import OpenReport
 from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File
@@ -20,7 +20,7 @@ from mnist_store._rows.deferred import chosen_rows
 from mnist_store._rows.mapped import FileRows
 from mnist_store._storage import containers
 from mnist_store._table.table import IMAGES, LABELS, all_columns
-from mnist_store._verify.comparing import read_all
+from mnist_store._verify.comparison import read_all
 from mnist_store._verify.report import Problem, Report
 
 

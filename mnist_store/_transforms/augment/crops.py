@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mnist_store._base.checks import height_and_width, integer
-from mnist_store._ops import arguments, resampling
-from mnist_store._ops.arguments import Numbers
-from mnist_store._ops.primitives import PADDING_MODES, Kind, Primitive
-from mnist_store._ops.steps import PictureForm, Step, Uniform, between, up_to
+from mnist_store._transforms import arguments, resample
+from mnist_store._transforms.arguments import Numbers
+from mnist_store._transforms.primitives import PADDING_MODES, Kind, Primitive
+from mnist_store._transforms.steps import PictureForm, Step, Uniform, between, up_to
 
 _TRIES = 10
 
@@ -227,13 +227,13 @@ def _resized(
     lengths: tuple[tuple[int, int], ...],
     size: tuple[int, int],
 ) -> Primitive:
-    kind = arguments.interpolation(step.interpolation, resampling.FILTERS)
+    kind = arguments.interpolation(step.interpolation, resample.FILTERS)
     antialias = bool(step.antialias) or given.form == "picture"
     if kind == "bicubic" and (given.form not in ("picture", "stored") or not antialias):
         raise ValueError("bicubic resizing is Pillow's, which needs bytes and antialias=True.")
     is_nearest = kind.startswith("nearest")
-    kind = resampling.PILLOW_NEAREST if is_nearest and given.form == "picture" else kind
-    table = resampling.resizing(lengths, kind, antialias)
-    for_masks = resampling.resizing(lengths, "nearest-exact", False)
+    kind = resample.PILLOW_NEAREST if is_nearest and given.form == "picture" else kind
+    table = resample.resizing(lengths, kind, antialias)
+    for_masks = resample.resizing(lengths, "nearest-exact", False)
     made = given.primitive(Kind.RESAMPLE, draws, table.shape[2], size=size)
     return made._replace(table=table, mask_table=table if is_nearest else for_masks)

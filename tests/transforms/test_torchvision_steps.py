@@ -7,8 +7,8 @@ from scipy import ndimage, stats
 
 import mnist_store
 from mnist_store import Dataset, augment
-from mnist_store._ops.augment import policies
-from mnist_store._ops.steps import PictureForm, Uniform
+from mnist_store._transforms.augment import policies
+from mnist_store._transforms.steps import PictureForm, Uniform
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("torchvision")
@@ -113,7 +113,9 @@ def test_a_resized_crop_and_a_perspective_give_torchvisions_pixels():
     expected = F.resized_crop(picture, top, left, height, width, [20, 28])
     assert_close(crop(planes)[0], F.pil_to_tensor(expected))
     corners = [[3, 2], [30, 5], [28, 20], [1, 22]]
-    warp = given.warp(mnist_store._ops.geometry.perspective((24, 34), np.array([corners])), 2, 0)
+    warp = given.warp(
+        mnist_store._transforms.geometry.perspective((24, 34), np.array([corners])), 2, 0
+    )
     expected = F.perspective(picture, [[0, 0], [33, 0], [33, 23], [0, 23]], corners)
     assert_close(warp(planes[:1])[0], F.pil_to_tensor(expected))
 

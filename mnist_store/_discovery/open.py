@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mnist_store._base.advice import ChoiceError, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.text import dimensions, listed
-from mnist_store._discovery import addresses, layouts, shaping
+from mnist_store._discovery import addresses, image_shape, layouts
 from mnist_store._discovery.arrays import Reader, in_sequence
 from mnist_store._discovery.cards import with_cards
 from mnist_store._discovery.checks import siblings, unlabelled
@@ -179,7 +179,7 @@ def _guess_orders(guess: Guess, files: SpecFiles) -> None:
         if split.order is None and not files.are_pictures(split.images[0]):
             images = in_sequence([files.array(address, "images") for address in split.images])
             layout = images.contents.layouts.get(images.key, Layout())
-            split.order, doubts = shaping.guess_order(
+            split.order, doubts = image_shape.guess_order(
                 images.rows, layout, split.shape, images.where
             )
             guess.doubts += doubts

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnist_store._ops.augment import colours, crops, erasing, mixers, policies, warps
-from mnist_store._ops.primitives import Primitive
-from mnist_store._ops.steps import Form, Mixer, PictureForm, Step, Uniform, drawn
-from mnist_store._ops.views import ChannelsFirst, Normalize
+from mnist_store._transforms.augment import colours, crops, erasing, mixers, policies, warps
+from mnist_store._transforms.primitives import Primitive
+from mnist_store._transforms.steps import Form, Mixer, PictureForm, Step, Uniform, drawn
+from mnist_store._transforms.views import ChannelsFirst, Normalize
 
 _PLAIN = ("Sequential", "Identity")
 _OURS = {

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._ops import arguments, geometry
-from mnist_store._ops.arguments import Numbers
-from mnist_store._ops.primitives import Primitive
-from mnist_store._ops.steps import PictureForm, Step, Uniform, between, up_to
+from mnist_store._transforms import arguments, geometry
+from mnist_store._transforms.arguments import Numbers
+from mnist_store._transforms.primitives import Primitive
+from mnist_store._transforms.steps import PictureForm, Step, Uniform, between, up_to
 
 
 @dataclass(frozen=True)

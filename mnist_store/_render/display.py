@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from mnist_store._base.checks import square_side
-from mnist_store._ops.views import Closing
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices
 from mnist_store._rows.views import Transformed
 from mnist_store._table.images import unnormalized
 from mnist_store._table.table import Table
+from mnist_store._transforms.views import Closing
 
 _MOST_CHANNELS = 4
 

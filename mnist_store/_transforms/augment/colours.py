@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnist_store._base.checks import height_and_width
-from mnist_store._ops import arguments, resampling
-from mnist_store._ops.arguments import Numbers
-from mnist_store._ops.primitives import Kind, Primitive
-from mnist_store._ops.steps import PictureForm, Step, Uniform, between, up_to
-from mnist_store._ops.tones import MOST_FACTOR, ONE, Tone
+from mnist_store._transforms import arguments, resample
+from mnist_store._transforms.arguments import Numbers
+from mnist_store._transforms.primitives import Kind, Primitive
+from mnist_store._transforms.steps import PictureForm, Step, Uniform, between, up_to
+from mnist_store._transforms.tones import MOST_FACTOR, ONE, Tone
 
 _ORDERS = {count: np.array([*itertools.permutations(range(count))]) for count in (3, 4)}
 
@@ -220,6 +220,6 @@ class GaussianBlur(Step):
         if any(w % 2 == 0 or w // 2 >= side for w, side in zip(widths, given.size, strict=True)):
             raise ValueError(f"kernel_size must be odd, and less than twice {given.size}.")
         limits = (arguments.numbers("sigma", self.sigma, (1, 2), 1e-9) * 2)[:2]
-        table = resampling.blurring(given.size, widths, between(uniform(1)[0], *limits))
+        table = resample.blurring(given.size, widths, between(uniform(1)[0], *limits))
         entries = np.arange(len(table)).reshape(-1, 2)
         return given.primitive(Kind.RESAMPLE, [0, 0, entries], max(widths))._replace(table=table)

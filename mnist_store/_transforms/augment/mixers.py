@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from mnist_store._ops import arguments
-from mnist_store._ops.steps import Mixer
 from mnist_store._rows.base import Array
+from mnist_store._transforms import arguments
+from mnist_store._transforms.steps import Mixer
 
 
 @dataclass(frozen=True)
