@@ -20,6 +20,7 @@ GROUPS = {
     "recipes": "recipes:results",
     "pipelines": "pipelines:results",
     "cleaning": "cleaning:results",
+    "drawings": "drawings:results",
     "zarr": "archives:results",
     "shuffling": "shuffling:results",
     "editing": "editing:results",

@@ -23,6 +23,7 @@ from mnist_store._table.labels import ClassNames, class_names
 from mnist_store._table.lazy import LazyArray
 from mnist_store._table.table import IMAGES, Table, check_field_name
 from mnist_store._table.user_arrays import as_immutable_rows
+from mnist_store._transforms.fits import Fit, checked_fit
 from mnist_store._transforms.labels import widened
 from mnist_store._transforms.steps import Augment
 
@@ -473,16 +474,26 @@ class Dataset(Indexed):
         """
         return Dataset(image_views.transpose(self._table))
 
-    def resize(self, size: int | tuple[int, int]) -> "Dataset":
+    def resize(self, size: int | tuple[int, int], *, fit: Fit | None = None) -> "Dataset":
         """Images at another size, within one grey level of Pillow's bilinear filter.
 
         Args:
             size: `(height, width)`, or one number for a square.
+            fit: `"stretch"`; `"crop"` to the middle; `"pad"` with zeros; or `"mnist"`, which finds
+                one handwritten character and prepares it as MNIST's were, as grey bytes. Masks
+                follow, but `"mnist"` refuses them. The default stretches, and warns if that
+                changes the proportions by more than a quarter.
 
-        >>> mnist_store.fetch("sample")["train"].resize((14, 20)).images.shape
+        >>> mnist_store.fetch("sample")["train"].resize((14, 20), fit="pad").images.shape
         (1000, 14, 20)
+        >>> page = np.full((1, 90, 120), 230, "uint8")
+        >>> page[0, 10:50, 20:24] = 40  # a dark stroke in a corner
+        >>> one = mnist_store.Dataset.from_arrays(page).resize(28, fit="mnist").images[0]
+        >>> int(one.any(axis=1).sum()), int(one.max()), int(one[0, 0])
+        (20, 255, 0)
         """
-        return Dataset(image_views.resize(self._table, height_and_width("size", size)))
+        size = height_and_width("size", size)
+        return Dataset(image_views.resize(self._table, size, checked_fit(fit)))
 
     def pad(self, pixels: int) -> "Dataset":
         """Images with zeros on every side.

@@ -64,5 +64,5 @@ def fetched(
             options.order or image_shape.guess_order(table.images, Layout(), options.shape, name)[0]
         )
         table = image_shape.arranged(table, Layout(), options.shape, order, name)
-        splits[split] = image_shape.resized(table, options.size, options.channels)
+        splits[split] = image_shape.resized(table, options.size, options.fit, options.channels)
     return Opened(splits, WholeFiles(splits, "idx"))

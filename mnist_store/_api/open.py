@@ -26,6 +26,7 @@ from mnist_store._rows.base import Array
 from mnist_store._storage import streams
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
+from mnist_store._transforms.fits import Fit, checked_fit
 
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 Source: TypeAlias = PathLike | Mapping[str, Dataset] | Dataset
@@ -45,6 +46,7 @@ def open(
     order: Literal["rows", "columns", "planes"] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
+    fit: Fit | None = None,
     spec: SpecSource = None,
     skip_bad: bool = False,
     storage_options: StorageOptions = None,
@@ -68,6 +70,10 @@ def open(
             `"planes"` as in CIFAR. By default the pixels decide where they can, and else by rows.
         channels: For pictures, 1 or 3. For IDX, confirms colour under a 3-D header.
         size: `(height, width)` to resize to.
+        fit: How `size` is reached: `"stretch"`; `"crop"` to the middle; `"pad"` with zeros; or
+            `"mnist"`, which finds the one character in a drawing, scan or photograph and prepares
+            it as MNIST's were. The default stretches, and warns if that changes the proportions
+            by more than a quarter.
         spec: A dict like `Store.spec`, or the path of such a JSON file. It is obeyed, and nothing
             is guessed. By default, a `mnist-store.json` beside the data is.
         skip_bad: Leave out picture files that cannot be read or have no label. `Store.ignored`
@@ -80,9 +86,22 @@ def open(
 
     >>> mnist_store.open("catalog:sample", size=(14, 14))["test"]
     <Dataset: 200 images, 14x14 uint8, uint8 labels>
+    >>> mnist_store.open("catalog:sample", size=(32, 48), fit="pad")["test"]
+    <Dataset: 200 images, 32x48 uint8, uint8 labels>
     """
     options = open_options(
-        name, format, images, labels, shape, order, channels, size, spec, skip_bad, storage_options
+        name,
+        format,
+        images,
+        labels,
+        shape,
+        order,
+        channels,
+        size,
+        fit,
+        spec,
+        skip_bad,
+        storage_options,
     )
     return Store(*announced(source, options))
 
@@ -96,6 +115,7 @@ def open_options(
     order: str | None = None,
     channels: int | None = None,
     size: Any = None,
+    fit: Any = None,
     spec: SpecSource = None,
     skip_bad: bool | None = False,
     storage_options: StorageOptions = None,
@@ -107,6 +127,11 @@ def open_options(
     if spec is not None and any(option is not None for option in (name, format, images)):
         raise ValueError(
             "a spec says which images to read, so leave out name=, format= and images=."
+        )
+    if checked_fit(fit) is not None and size is None:
+        raise ValueError(
+            "fit= (--fit) says how a size is reached, so give one too, such as size=(28, 28) "
+            "(--size 28x28)."
         )
     for _, address in addresses.given(labels):
         if str(address).startswith(specs.NAME_PREFIX):
@@ -120,6 +145,7 @@ def open_options(
         order,
         None if channels is None else integer("channels", channels, 1),
         None if size is None else height_and_width("size", size),
+        fit,
         storage_options,
         None if spec is None else _as_spec(spec),
         bool(skip_bad),

@@ -21,6 +21,7 @@ from mnist_store._formats.contents import Address, OpenOptions
 from mnist_store._storage import containers
 from mnist_store._table.labels import as_one_store
 from mnist_store._table.table import Splits
+from mnist_store._transforms.fits import Fit
 from mnist_store._verify.comparison import compare, read_all
 from mnist_store._verify.report import Report
 from mnist_store._verify.source_check import check
@@ -39,6 +40,7 @@ def verify(
     order: Literal["rows", "columns", "planes"] | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
+    fit: Fit | None = None,
     spec: SpecSource = None,
     skip_bad: bool = False,
     progress: bool = False,
@@ -50,7 +52,8 @@ def verify(
         source: What `open` takes, a dataset, or a mapping from split name to dataset.
         against: Another source, with which every value and field is compared.
         past: Check all the versions and tags of an archive on disk too.
-        name, format, images, labels, shape, order, channels, size, spec, skip_bad: As for `open`.
+        name, format, images, labels, shape, order, channels, size, fit, spec, skip_bad: As for
+            `open`.
         progress: Show a bar.
         storage_options: Passed to fsspec for a URL.
 
@@ -62,7 +65,18 @@ def verify(
     True
     """
     options = open_options(
-        name, format, images, labels, shape, order, channels, size, spec, skip_bad, storage_options
+        name,
+        format,
+        images,
+        labels,
+        shape,
+        order,
+        channels,
+        size,
+        fit,
+        spec,
+        skip_bad,
+        storage_options,
     )
     report = Report()
     other = None if against is None else as_splits(against, storage_options)

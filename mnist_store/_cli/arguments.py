@@ -20,6 +20,7 @@ from mnist_store._cli import append, commands, versions
 from mnist_store._formats.contents import ORDERS
 from mnist_store._formats.registry import FORMATS
 from mnist_store._formats.spec import NAME_PREFIX
+from mnist_store._transforms.fits import FITS
 
 Command: TypeAlias = Callable[[Namespace], int | None]
 """It may return an exit status."""
@@ -85,6 +86,8 @@ def _source(parser: ArgumentParser) -> None:
     add("--order", type=str.lower, choices=ORDERS, metavar="ORDER", help=", ".join(ORDERS))
     add("--channels", type=int, metavar="N", help="colour under a 3-D IDX header; pictures: 1 or 3")
     add("--size", type=_size, metavar="HxW", help="resize the images")
+    fit = "how the size is reached: stretch, crop, pad, or mnist for handwritten characters"
+    add("--fit", type=str.lower, choices=FITS, metavar="FIT", help=fit)
     add("--spec", metavar="FILE", help="a JSON file that says what to read as what")
     skip = "leave out pictures that cannot be read or have no label"
     add("--skip-bad", action="store_true", default=None, help=skip)

@@ -18,7 +18,7 @@ from mnist_store._table.table import Table
 
 _OPEN_OPTIONS = (
     *("name", "format", "images", "labels", "shape", "order", "channels", "size"),
-    *("spec", "skip_bad"),
+    *("fit", "spec", "skip_bad"),
 )
 
 

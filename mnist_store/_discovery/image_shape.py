@@ -10,6 +10,7 @@ from mnist_store._formats.contents import BY_COLUMNS, BY_PLANES, BY_ROWS, Layout
 from mnist_store._rows.base import Rows
 from mnist_store._table import images
 from mnist_store._table.table import Table
+from mnist_store._transforms.fits import Fit, Size
 from mnist_store._transforms.views import Arrange
 
 Shape = tuple[int, ...]
@@ -99,9 +100,19 @@ def _smoothest(rows: Rows, shape: Shape) -> tuple[str, bool]:
     return winner, pixels.is_clearly_smoother(costs[winner], rival)
 
 
-def resized(table: Table, size: tuple[int, int] | None, channels: int | None) -> Table:
+def resized(
+    table: Table,
+    size: Size | None,
+    fit: Fit | None,
+    channels: int | None,
+    *,
+    is_decoded: bool = False,
+) -> Table:
     """Arrays are shown as they are stored, so an option that cannot apply must not pass quietly."""
-    table = table if size is None else images.resize(table, size)
+    if size is not None and is_decoded:  # pictures are fitted as they are decoded
+        images.check_masks_can_follow(table, fit)
+    elif size is not None:
+        table = images.resize(table, size, fit)
     axis = table.channel_axis
     count = 1 if axis is None else table.image_shape[axis]
     if channels not in (None, count) and table.image_shape[2:] != (channels,):

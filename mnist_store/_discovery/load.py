@@ -230,7 +230,11 @@ class _Split:
             raise FormatError(f"{where}: {error}") from None
         with self._naming("shape" if self._spec.shape else "order"):
             table = image_shape.arranged(table, layout, self._spec.shape, self._spec.order, where)
-        return image_shape.resized(table, self._whole_spec.size, self._whole_spec.channels)
+        whole = self._whole_spec
+        is_decoded = images is None or images.key in images.contents.whites
+        return image_shape.resized(
+            table, whole.size, whole.fit, whole.channels, is_decoded=is_decoded
+        )
 
     def _classes(
         self, images: FoundArray | None, labels: FoundArray | None, rows: dict[str, Rows]

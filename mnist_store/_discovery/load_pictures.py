@@ -117,7 +117,9 @@ class PictureSplits:
         for split in self.paths:
             chosen[split] = self._with_labels(split, chosen[split])
             self._keep(split, chosen[split])
-        form = PictureForm(self._spec.channels, self._spec.size, self._spec.skip_bad)
+        form = PictureForm(
+            self._spec.channels, self._spec.size, self._spec.fit, self._spec.skip_bad
+        )
         groups = {(split, IMAGES): paths for split, paths in self.kept.items()}
         unreadable = self._decode(groups, form)
         for column in dict.fromkeys(column for _, column in self.masks):

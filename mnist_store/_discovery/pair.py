@@ -26,7 +26,7 @@ def pair(images: PathLike, labels: PathLike | None, options: OpenOptions) -> Tab
     if answers and len(answers.rows) != len(pictures.rows):
         raise FormatError(count_error(pictures, answers).doubt.text)
     table = with_labels(Table({IMAGES: pictures.rows}), answers.rows if answers else None)
-    return image_shape.resized(table, options.size, options.channels)
+    return image_shape.resized(table, options.size, options.fit, options.channels)
 
 
 def _one_array(source: PathLike, options: OpenOptions) -> FoundArray:

@@ -15,7 +15,7 @@ from mnist_store._formats import columns, names, sidecar
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import FIELD, Contents, OpenOptions, usual_layout
 from mnist_store._formats.imported import imported
-from mnist_store._formats.pictures.decoder import Decoder, Encoded
+from mnist_store._formats.pictures.decoder import Decoder, Encoded, PictureForm
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import IMAGES, LABELS, PATH
@@ -38,15 +38,16 @@ def glance(file: File) -> Kind:
 
 def claim(file: File, options: OpenOptions, importer: Callable[..., None]) -> Contents:
     what_matters = options.of_tables()._replace(
-        shape=None, channels=options.channels, size=options.size
+        shape=None, channels=options.channels, size=options.size, fit=options.fit
     )
     return imported(file.entry, importer, file.packed, what_matters)
 
 
 def spool_table(schema: Any, batches: Iterable[Any], options: OpenOptions, spool: Spool) -> None:
     pixels, label_columns, keys = _plan(schema, options, spool)
+    form = PictureForm(options.channels, options.size, options.fit)
     decoders = {
-        key: Decoder(spool, *((options.channels, options.size) if key == IMAGES else (None, None)))
+        key: Decoder(spool, form if key == IMAGES else form.for_column(key, PictureForm()))
         for place, key in keys.items()
         if _is_picture(schema.types[place])
     }

@@ -8,6 +8,7 @@ from mnist_store._base.advice import Doubt, restored
 from mnist_store._base.checks import square_side
 from mnist_store._rows.base import Rows
 from mnist_store._table.table import IMAGES, LABELS
+from mnist_store._transforms.fits import Fit
 
 # What a file can say that an array is, besides the images and the labels.
 FIELD = "field"
@@ -35,6 +36,7 @@ class OpenOptions(NamedTuple):
     order: str | None = None
     channels: int | None = None
     size: tuple[int, int] | None = None
+    fit: Fit | None = None
     storage_options: Mapping[str, Any] | None = None
     spec: Any = None
     """A `Spec` to obey."""

@@ -13,6 +13,7 @@ from mnist_store._base.text import listed, nearest
 from mnist_store._formats.contents import ORDERS, ChannelSide
 from mnist_store._table.cards import as_json_values
 from mnist_store._table.table import IMAGES, LABELS, check_field_name
+from mnist_store._transforms.fits import FITS, Fit
 
 FORMAT = 2
 
@@ -29,8 +30,8 @@ _SHARED_KEYS = ("classes", "shape", "order", "channel_axis")
 """These may stand once, beside `splits`, for all splits."""
 _SPLIT_KEYS = (IMAGES, LABELS, "fields", "join", "only", "except", *_SHARED_KEYS)
 _TOP_KEYS = (
-    *("format", "splits", "read_as", "size", "channels", "skip_bad", "ignored", "written_by"),
-    "attributes",
+    *("format", "splits", "read_as", "size", "fit", "channels", "skip_bad"),
+    *("ignored", "written_by", "attributes"),
     *_SHARED_KEYS,
 )
 
@@ -110,6 +111,7 @@ class Spec:
     read_as: str | None = None
     """As `format=`."""
     size: tuple[int, int] | None = None
+    fit: Fit | None = None
     channels: int | None = None
     skip_bad: bool = False
     ignored: list[str] = field(default_factory=list)
@@ -139,6 +141,7 @@ class Spec:
         optional = {
             "read_as": self.read_as,
             "size": self.size and list(self.size),
+            "fit": self.fit,
             "channels": self.channels,
             "skip_bad": self.skip_bad,
             "ignored": list(self.ignored),
@@ -315,10 +318,7 @@ def parse(content: Any, where: str) -> Spec:
         raise keys["splits"].error("there is no split. Add one, such as 'train'.")
     if node := keys.get("read_as"):
         spec.read_as = node.text()
-    if node := keys.get("size"):
-        if len(sizes := node.sizes()) != 2:
-            raise node.due("[height, width]")
-        spec.size = sizes[0], sizes[1]
+    spec.size, spec.fit = _parse_size(keys)
     if node := keys.get("channels"):
         spec.channels = node.size()
     if node := keys.get("skip_bad"):
@@ -331,6 +331,17 @@ def parse(content: Any, where: str) -> Spec:
     if node := keys.get("written_by"):
         spec.written_by = node.text()
     return spec
+
+
+def _parse_size(keys: dict[str, _Node]) -> tuple[tuple[int, int] | None, Fit | None]:
+    size, fit = keys.get("size"), keys.get("fit")
+    if size is None:
+        if fit is not None:
+            raise fit.error("it says how 'size' is reached, so add that key too.")
+        return None, None
+    if len(sizes := size.sizes()) != 2:
+        raise size.due("[height, width]")
+    return (sizes[0], sizes[1]), None if fit is None else fit.one_of(FITS)
 
 
 def _parse_split(keys: dict[str, _Node]) -> SplitSpec:

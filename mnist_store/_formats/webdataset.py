@@ -5,7 +5,7 @@ A key is a path up to the first dot of its last part. The tar is streamed, and n
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import groupby, islice
 from typing import Any
@@ -18,7 +18,7 @@ from mnist_store._formats import columns, names, npy
 from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import Contents, OpenOptions
 from mnist_store._formats.imported import imported
-from mnist_store._formats.pictures.decoder import SUFFIXES, Decoder, Encoded
+from mnist_store._formats.pictures.decoder import SUFFIXES, Decoder, Encoded, PictureForm
 from mnist_store._formats.records import name_labels, spool_records
 from mnist_store._formats.spool import Spool
 from mnist_store._storage import containers
@@ -71,7 +71,11 @@ def _has_label(data: bytes) -> bool:
 
 def _claim(file: File, options: OpenOptions) -> Contents:
     kept = OpenOptions(
-        images=options.images, labels=options.labels, channels=options.channels, size=options.size
+        images=options.images,
+        labels=options.labels,
+        channels=options.channels,
+        size=options.size,
+        fit=options.fit,
     )
     return imported(file.entry, _unpack, kept)
 
@@ -189,14 +193,14 @@ def _uneven_error(entry: Entry, keys: tuple[str, str], titles: set[str]) -> Form
 
 
 def _unpack(entry: Entry, spool: Spool, options: OpenOptions) -> None:
-    decoders: dict[str, Decoder] = defaultdict(
-        lambda: Decoder(spool, options.channels, options.size)
-    )
+    form = PictureForm(options.channels, options.size, options.fit)
+    decoders: dict[str, Decoder] = {}
     waiting: dict[str, list[Encoded]] = {}
 
     def decode_waiting() -> None:
         for title, pictures in waiting.items():
-            decoders[title].add(title, pictures)
+            fresh = Decoder(spool, form.for_column(title, form))
+            decoders.setdefault(title, fresh).add(title, pictures)
         waiting.clear()
 
     def records() -> Iterator[dict[str, Any]]:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._base.errors import warn
+from mnist_store._base.text import listed
 from mnist_store._rows.base import Array, Indices, Rows, spread_sample
 from mnist_store._rows.composition import subset
 from mnist_store._rows.joined import Joined
 from mnist_store._rows.views import Subset, Transformed, transformed
 from mnist_store._table.table import IMAGES, Table, channel_side
-from mnist_store._transforms import user, views
+from mnist_store._transforms import fits, user, views
+from mnist_store._transforms.fits import Fit
 
 _FEW_ROWS, _MANY_ROWS = 8, 256
 _WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
@@ -153,12 +156,40 @@ def _with_masks(table: Table, height: int, step: Callable[[Array], Array]) -> Ta
     return table.with_columns({name: transformed(table.columns[name], step) for name in names})
 
 
-def resize(table: Table, size: tuple[int, int]) -> Table:
+def resize(table: Table, size: tuple[int, int], fit: Fit | None = None) -> Table:
     height = _picture_height_axis(table, "resize")
-    if table.images.shape[height : height + 2] == size:
+    check_masks_can_follow(table, fit)
+    if fit == "mnist":
+        return _as_mnist(table, size)
+    old = table.images.shape[height : height + 2]
+    if old == size:
         return table
-    resized = _with_masks(table, height, views.ResizeMasks(size))
-    return apply(resized, views.Resize(size, height), channels=channel_side(table.channel_axis))
+    if fit is None and fits.is_distorted(old, size):
+        warn(str(fits.distortion_doubt("the images", old, size)))
+    resized = _with_masks(table, height, views.ResizeMasks(size, fit))
+    step = views.Resize(size, height, fit)
+    return apply(resized, step, channels=channel_side(table.channel_axis))
+
+
+def check_masks_can_follow(table: Table, fit: Fit | None) -> None:
+    if fit != "mnist":
+        return
+    height = height_axis(table, "resize")
+    if names := mask_names(table, table.images.shape[height : height + 2]):
+        raise ValueError(
+            f"fit='mnist' moves each image by its own ink, which the masks in {listed(names)} "
+            "cannot follow. Use fit='crop' or fit='pad', or leave the masks out."
+        )
+
+
+def _as_mnist(table: Table, size: tuple[int, int]) -> Table:
+    axis = table.channel_axis
+    if axis is not None and table.image_shape[axis] not in (1, 3, 4):
+        raise ValueError(
+            f"fit='mnist' takes grey, RGB or RGBA images, and this has {table.summary()}. Pick "
+            "the channel with the ink, with map()."
+        )
+    return apply(table, views.AsMnist(size, axis), channels=None)
 
 
 def pad(table: Table, pixels: int) -> Table:

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._base.errors import warn
 from mnist_store._rows.base import Array
+from mnist_store._transforms import fits, handwriting
+from mnist_store._transforms.fits import Fit
 
 _TOP = np.array(255, np.float32)
 
@@ -133,11 +136,15 @@ class Resize:
 
     size: tuple[int, int]
     height_axis: int
+    fit: Fit | None = None
 
     def __call__(self, batch: Array) -> Array:
+        return fits.fitted(batch, self.size, self.fit, self.height_axis, self._stretched)
+
+    def _stretched(self, batch: Array, size: tuple[int, int]) -> Array:
         is_narrow = batch.dtype.itemsize <= 2 or batch.dtype == np.float32
         result = batch
-        for axis, length in enumerate(self.size, self.height_axis):
+        for axis, length in enumerate(size, self.height_axis):
             result = _resampled(result, axis, length, np.float32 if is_narrow else np.float64)
         is_float = batch.dtype.kind == "f"
         return (result if is_float else np.rint(result, out=result)).astype(batch.dtype, copy=False)
@@ -146,12 +153,53 @@ class Resize:
 @dataclass(frozen=True)
 class ResizeMasks:
     size: tuple[int, int]
+    fit: Fit | None = None
 
     def __call__(self, batch: Array) -> Array:
-        for axis, length in enumerate(self.size, 1):
-            nearest = (2 * np.arange(length) + 1) * batch.shape[axis] // (2 * length)
-            batch = batch.take(nearest, axis)
-        return batch
+        return fits.fitted_masks(batch, self.size, self.fit, 1)
+
+
+@dataclass(frozen=True)
+class AsMnist:
+    size: tuple[int, int]
+    channel_axis: int | None
+    """Of one image."""
+
+    def __call__(self, batch: Array) -> Array:
+        result = np.empty((len(batch), *self.size), np.uint8)
+        for row, image in enumerate(batch):
+            result[row], is_alone = self._prepared(image)
+            if not is_alone:
+                warn("fit='mnist' found more than one character in an image. Crop them apart.")
+        if not result.any(axis=(1, 2)).all():
+            warn(
+                "fit='mnist' found no ink in some images, which are blank. To find them: "
+                "~dataset.images[:].any(axis=(1, 2))."
+            )
+        return result
+
+    def _prepared(self, image: Array) -> handwriting.Character:
+        if not np.isfinite(image).all():
+            raise ValueError("fit='mnist' cannot find ink among NaN or infinity. Use map() first.")
+        if image.min() < 0:  # normalized
+            image = image.astype(np.float32) - image.min()
+        # An array does not say what its white is.
+        top = float(image.max())
+        white = 255 if image.dtype == np.uint8 and top > 1 else max(top, 1)
+        if self.channel_axis is not None:
+            image = np.moveaxis(image, self.channel_axis, -1)
+            if image.shape[2] == 4:
+                image = _opaque(image, white)
+            image = image[..., 0] if image.shape[2] == 1 else image
+        return handwriting.prepared(image, self.size, white)
+
+
+def _opaque(rgba: Array, white: float) -> Array:
+    """On white, or on black if the ink would vanish there."""
+    opacity = rgba[..., 3:] / np.float32(white)
+    on_black: Array = rgba[..., :3] * opacity
+    on_white: Array = on_black + white * (1 - opacity)
+    return on_white if on_white.min() < 0.9 * white else on_black
 
 
 def _resampled(batch: Array, axis: int, length: int, dtype: type[np.floating]) -> Array:

@@ -129,7 +129,7 @@ def test_resize_is_within_a_grey_level_of_pillow(shape, size, is_colour):
     expected = [
         Image.fromarray(own).resize(size[::-1], Image.Resampling.BILINEAR) for own in images
     ]
-    resized = Dataset.from_arrays(images).resize(size).images[:]
+    resized = Dataset.from_arrays(images).resize(size, fit="stretch").images[:]
     assert resized.dtype == np.uint8
     assert np.abs(resized - np.array(expected, int)).max() <= 1
 
@@ -141,7 +141,8 @@ def test_pad_to_rgb_and_resize_follow_the_channels(folder, train):
     assert_same(grey.channels_first().to_rgb().pad(2).images, np.stack([padded] * 3, 1))
     assert_same(grey.channels_first().resize(3).images[:, 0], grey.resize(3).images[:])
     assert_same(
-        mnist_store.open(folder, size=(9, 7))["train"].images, grey.resize((9, 7)).images[:]
+        mnist_store.open(folder, size=(9, 7), fit="stretch")["train"].images,
+        grey.resize((9, 7), fit="stretch").images[:],
     )
 
 

@@ -100,15 +100,15 @@ def test_bytes_among_them_get_their_range(tmp_path, step):
 def test_resizing_and_turning_grey_keep_all_bits(tmp_path):
     flat = png(np.full((9, 9, 3), (1001, 2002, 65535), np.uint16))
     assert_same(
-        images(tmp_path, flat, size=(2, 3)), np.full((1, 2, 3, 3), (1001, 2002, 65535), "u2")
+        images(tmp_path, flat, size=(3, 3)), np.full((1, 3, 3, 3), (1001, 2002, 65535), "u2")
     )
     grey = round(0.299 * 1001 + 0.587 * 2002 + 0.114 * 65535)
-    assert_same(images(tmp_path, flat, size=(2, 3), channels=1), np.full((1, 2, 3), grey, "u2"))
+    assert_same(images(tmp_path, flat, size=(3, 3), channels=1), np.full((1, 3, 3), grey, "u2"))
 
 
 def test_a_resized_edge_does_not_wrap_around(tmp_path):
     edge = np.repeat(np.uint16([[0, 65535]]), 4, axis=1)
-    row = images(tmp_path, png(edge), size=(1, 32))[0, 0]
+    row = images(tmp_path, png(edge), size=(1, 32), fit="stretch")[0, 0]
     assert row[:12].max() < 5000
     assert row[20:].min() > 60000
 

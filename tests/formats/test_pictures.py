@@ -104,7 +104,8 @@ def test_another_size_is_named_unless_all_are_resized(tmp_path):
     save(tmp_path, ["images/1.png", "images/odd.png"], [GREY[0], np.full((9, 9), 80, np.uint8)])
     with pytest.raises(FormatError, match=r"odd.png is 9x9, but .*1.png is 4x6.*size="):
         mnist_store.open(tmp_path)
-    assert_same(mnist_store.open(tmp_path, size=(2, 3))["train"][1][0], np.full((2, 3), 80, "u1"))
+    stretched = mnist_store.open(tmp_path, size=(2, 3), fit="stretch")
+    assert_same(stretched["train"][1][0], np.full((2, 3), 80, "u1"))
 
 
 def test_added_and_unreadable_pictures_are_noticed(tmp_path):

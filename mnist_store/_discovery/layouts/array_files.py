@@ -42,7 +42,8 @@ from mnist_store._table.table import IMAGES, LABELS
 def guess(group: FileGroup, source: str, reader: Reader) -> Guess:
     options = reader.options
     result = Guess(
-        Spec(read_as=options.format, size=options.size, channels=options.channels), reader
+        Spec(read_as=options.format, size=options.size, fit=options.fit, channels=options.channels),
+        reader,
     )
     group = group.without({spare for spare, _ in twins.spares(group.files)})
     _read(group, reader)

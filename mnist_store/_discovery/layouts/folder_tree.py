@@ -68,7 +68,7 @@ def look_at(folder: PictureFolder, names: list[str]) -> Look | None:
     found = []
     for name in names[:_SAMPLES]:
         with suppress(Exception), folder.entry(name).unpacked() as stream:
-            found.append(picture.decode(stream.read(), None, None).pixels)
+            found.append(picture.decode(stream.read()).pixels)
     if not found:
         return None
     has_few_values = all(len(np.unique(pixels)) <= _MOST_MASK_VALUES for pixels in found)

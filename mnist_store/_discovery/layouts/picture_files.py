@@ -55,7 +55,9 @@ def are_asked_for(source: Source, options: OpenOptions) -> bool:
 
 def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -> Guess:
     options = reader.options
-    spec = Spec(size=options.size, channels=options.channels, skip_bad=options.skip_bad)
+    spec = Spec(
+        size=options.size, fit=options.fit, channels=options.channels, skip_bad=options.skip_bad
+    )
     result = Guess(spec, reader)
     stored = (file.found for file in source.listing.files if file.address == sidecar.NAME)
     description = next((one for one in stored if isinstance(one, Description)), None)

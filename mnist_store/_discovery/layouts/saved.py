@@ -69,10 +69,11 @@ def obeyed(spec: Spec, source: Source, reader: Reader) -> Guess:
         spec,
         splits=splits,
         size=options.size or spec.size,
+        fit=options.fit or spec.fit,
         channels=options.channels or spec.channels,
         skip_bad=options.skip_bad or spec.skip_bad,
     )
-    reader.options = options._replace(size=spec.size, channels=spec.channels)
+    reader.options = options._replace(size=spec.size, fit=spec.fit, channels=spec.channels)
     return Guess(spec, reader, is_guessed=False)
 
 

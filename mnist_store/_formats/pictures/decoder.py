@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
 from mnist_store._base.errors import FormatError
-from mnist_store._base.text import dimensions
+from mnist_store._base.text import counted, dimensions
 from mnist_store._base.threads import each
 from mnist_store._formats.pictures import high_depth, masks, picture, plain_png
 from mnist_store._formats.pictures.picture import Decoded
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import PIECE_BYTES, Array
 from mnist_store._storage.containers import LINK
+from mnist_store._transforms import fits, handwriting
+from mnist_store._transforms.fits import Fit
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
@@ -36,13 +38,22 @@ class Encoded(NamedTuple):
 
 
 class PictureForm(NamedTuple):
-    """The arguments of a `Decoder`."""
+    """What a `Decoder` makes of its pictures."""
 
     channels: int | None = None
     size: tuple[int, int] | None = None
+    fit: Fit | None = None
     skip_bad: bool | None = None
     """`None` where the caller cannot leave pictures out, and so is not advised to."""
     are_masks: bool = False
+
+    def for_column(self, name: str, otherwise: "PictureForm") -> "PictureForm":
+        """The form of a table's further pictures, which must stay in line with the images."""
+        if self.fit in (None, "stretch"):
+            return otherwise
+        if masks.is_mask_name(name):
+            return self._replace(channels=None, are_masks=True)
+        return otherwise._replace(size=self.size, fit=self.fit)
 
 
 class Decoder:
@@ -51,14 +62,8 @@ class Decoder:
     They keep their values if all have one depth. Otherwise all get the range of 16 bits.
     """
 
-    def __init__(
-        self,
-        spool: Spool,
-        channels: int | None,
-        size: tuple[int, int] | None,
-        skip_bad: bool | None = None,
-        are_masks: bool = False,
-    ) -> None:
+    def __init__(self, spool: Spool, form: PictureForm) -> None:
+        channels, size, self._fit, skip_bad, are_masks = form
         if channels not in (None, 1, 3):
             raise ValueError(f"pictures are read with channels=1 or channels=3, not {channels}.")
         self._spool, self._channels, self._size = spool, channels, size
@@ -74,6 +79,11 @@ class Decoder:
         """The first picture of each depth."""
         self._white: int | None = None
         """Of those in the spool."""
+        self._distorted: dict[str, tuple[int, ...]] = {}
+        """The size of each picture that is stretched far, unasked."""
+        self._blank: list[str] = []
+        self._crowded: list[str] = []
+        """Those with more than one character."""
 
     def add(self, key: str, pictures: Iterable[Encoded]) -> None:
         for group in self._groups(pictures):
@@ -106,6 +116,15 @@ class Decoder:
                 "To keep every value as it is, save them all with one depth."
             )
             self._spool.contents.doubt(doubt(mixed))
+        if self._distorted and self._size:
+            first, rest = min(self._distorted), len(self._distorted) - 1
+            what = f"{counted(rest + 1, 'picture')}, such as {first}" if rest else first
+            stretched = fits.distortion_doubt(what, self._distorted[first], self._size)
+            self._spool.contents.doubt(stretched)
+        if self._blank:
+            self._spool.contents.doubt(_blank_doubt(self._blank))
+        if self._crowded:
+            self._spool.contents.doubt(_crowded_doubt(self._crowded))
 
     def _unreadable_error(self) -> FormatError:
         faults = [
@@ -187,17 +206,54 @@ class Decoder:
             return "it is a link, and links are not followed" if encoded.data else "it is empty"
         try:
             if self._are_masks:
-                return masks.decode(encoded.data, self._size)
-            return picture.decode(encoded.data, self._channels, self._size)
+                decoded = masks.decode(encoded.data)
+            else:  # a pen's colour helps to find its ink
+                channels = None if self._fit == "mnist" else self._channels
+                decoded = picture.decode(encoded.data, channels)
         except UnidentifiedImageError:
             return "its format is unknown"
         except Exception as error:
             return str(error)
+        return self._fitted(decoded, self._size, encoded.where) if self._size else decoded
+
+    def _fitted(self, decoded: Decoded, size: tuple[int, int], where: str) -> Decoded:
+        if self._are_masks:
+            return masks.fitted(decoded, size, self._fit)
+        if self._fit is None and fits.is_distorted(decoded.pixels.shape, size):
+            self._distorted[where] = decoded.pixels.shape[:2]
+        if self._fit != "mnist":
+            return picture.fitted(decoded, size, self._fit)
+        character = handwriting.prepared(decoded.pixels, size, decoded.white)
+        if not character.pixels.any():
+            self._blank.append(where)
+        if not character.is_alone:
+            self._crowded.append(where)
+        return Decoded(character.pixels)
 
     def _rewrite(self, change: Callable[[Array], Array]) -> None:
         for key in self._keys:
             for piece in self._spool.take_back(key):
                 self._spool.append(key, change(piece))
+
+
+def _named(pictures: list[str]) -> str:
+    rest = len(pictures) - _MOST_LISTED
+    return ", ".join(sorted(pictures)[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _crowded_doubt(pictures: list[str]) -> Doubt:
+    return doubt(
+        f"fit='mnist' found more than one character in {_named(pictures)}, but makes one "
+        "image of each picture. Crop each character into a picture of its own."
+    )
+
+
+def _blank_doubt(pictures: list[str]) -> Doubt:
+    images = "its image is" if len(pictures) == 1 else "their images are"
+    return doubt(
+        f"fit='mnist' found no ink in {_named(pictures)}, so {images} blank. Remove a page that "
+        "is empty, and crop one on which the writing is tiny or faint."
+    )
 
 
 def _as_colour(grey: Array) -> Array:

@@ -10,6 +10,8 @@ from mnist_store._base.limits import MAX_PICTURE_PIXELS
 from mnist_store._formats.pictures import high_depth, plain_png
 from mnist_store._formats.pictures.strict import refusing_damage
 from mnist_store._rows.base import Array
+from mnist_store._transforms import fits
+from mnist_store._transforms.fits import Fit, Size
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -30,7 +32,7 @@ class Decoded(NamedTuple):
     """
 
 
-def decode(data: bytes, channels: int | None, size: tuple[int, int] | None) -> Decoded:
+def decode(data: bytes, channels: int | None = None) -> Decoded:
     from PIL import Image
 
     if (plain := plain_png.decode_all([data])) is not None:
@@ -43,13 +45,21 @@ def decode(data: bytes, channels: int | None, size: tuple[int, int] | None) -> D
             pixels = high_depth.as_grey(pixels)
         else:
             pixels = np.asarray(Image.fromarray(pixels).convert("L"))
-    if size is not None:
-        if white != 255:
-            pixels = high_depth.resized(pixels, size, white)
-        else:
-            resized = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.LANCZOS)
-            pixels = np.asarray(resized)
     return Decoded(pixels, white)
+
+
+def fitted(decoded: Decoded, size: Size, fit: Fit | None) -> Decoded:
+    """Stretched, cropped or padded."""
+    from PIL import Image
+
+    pixels, white = decoded
+
+    def resize(pixels: Array, size: Size) -> Array:
+        if white != 255:
+            return high_depth.resized(pixels, size, white)
+        return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.LANCZOS))
+
+    return Decoded(fits.fitted(pixels, size, fit, 0, resize), white)
 
 
 def _any_picture(data: bytes) -> Decoded:

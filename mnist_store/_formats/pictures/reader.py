@@ -73,7 +73,7 @@ def decode_groups(
 
 
 def _decode(source: _Source, spool: Spool, form: PictureForm) -> None:
-    decoder = Decoder(spool, *form)
+    decoder = Decoder(spool, form)
     groups = [[*map(source.entry, group)] for group in source.groups]
     with containers.kept_open():
         total = sum(entry.size() for group in groups for entry in group)
