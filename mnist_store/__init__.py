@@ -9,20 +9,12 @@ mnist_store.convert(store, "mnist.zarr")
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from mnist_store._api.audit import audit
-from mnist_store._api.browse import Viewer, browse
 from mnist_store._api.concat import concat
-from mnist_store._api.convert import convert
 from mnist_store._api.dataset import Dataset
-from mnist_store._api.diff import diff
-from mnist_store._api.edit import edit
 from mnist_store._api.fetch import fetch
-from mnist_store._api.history import History, Version, history
 from mnist_store._api.loader import Loader
 from mnist_store._api.open import open, open_idx, open_pair
 from mnist_store._api.store import Store
-from mnist_store._api.verify import verify
-from mnist_store._audit.auditing import Audit
 from mnist_store._base.errors import (
     CorruptDataError,
     DatasetNotFoundError,
@@ -34,8 +26,6 @@ from mnist_store._formats.idx.writer import IdxWriter, write_idx
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._table.lazy import LazyArray
 from mnist_store._table.statistics import Stats
-from mnist_store._verify.differences import Diff
-from mnist_store._verify.report import Problem, Report
 
 __version__ = "0.2.0"
 
@@ -88,14 +78,48 @@ for _public in (
 ):
     _public.__module__ = __name__
 
+# These take as long to import as NumPy does, and so wait until they are first used.
+_SUBMODULES = ("augment", "compat", "torch")
+_MODULE_OF = {
+    "audit": "_api.audit",
+    "Viewer": "_api.browse",
+    "browse": "_api.browse",
+    "convert": "_api.convert",
+    "diff": "_api.diff",
+    "edit": "_api.edit",
+    "History": "_api.history",
+    "Version": "_api.history",
+    "history": "_api.history",
+    "verify": "_api.verify",
+    "Audit": "_audit.auditing",
+    "Diff": "_verify.differences",
+    "Problem": "_verify.report",
+    "Report": "_verify.report",
+}
+
 if _TYPE_CHECKING:
     from mnist_store import augment as augment
     from mnist_store import compat as compat
     from mnist_store import torch as torch
+    from mnist_store._api.audit import audit
+    from mnist_store._api.browse import Viewer, browse
+    from mnist_store._api.convert import convert
+    from mnist_store._api.diff import diff
+    from mnist_store._api.edit import edit
+    from mnist_store._api.history import History, Version, history
+    from mnist_store._api.verify import verify
+    from mnist_store._audit.auditing import Audit
+    from mnist_store._verify.differences import Diff
+    from mnist_store._verify.report import Problem, Report
 else:
 
     def __getattr__(name: str) -> object:
-        """The submodules are imported when they are first used."""
-        if name not in ("augment", "compat", "torch"):
+        if name in _SUBMODULES:
+            return _import_module(f"{__name__}.{name}")
+        if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return _import_module(f"{__name__}.{name}")
+        globals()[name] = getattr(_import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULE_OF})

@@ -34,13 +34,13 @@ from mnist_store._transforms.augment.crops import (
 )
 from mnist_store._transforms.augment.erasing import Cutout, RandomErasing
 from mnist_store._transforms.augment.mixers import CutMix, MixUp
+from mnist_store._transforms.augment.multi_view import Views
 from mnist_store._transforms.augment.policies import (
     AutoAugment,
     RandAugment,
     RandomApply,
     RandomChoice,
     TrivialAugmentWide,
-    Views,
 )
 from mnist_store._transforms.augment.warps import (
     ElasticTransform,

@@ -64,8 +64,20 @@ def test_reading_idx_imports_numpy_and_nothing_else_outside_the_standard_library
     assert not heavy & set(processes.run(code, folder).split())
 
 
+def test_info_on_mnists_folder_imports_neither_other_formats_nor_steps(folder):
+    code = """
+        from mnist_store._cli.arguments import parse
+        command, arguments = parse(["info", sys.argv[1]])
+        command(arguments)
+        print(*sys.modules)
+    """
+    imported = set(processes.run(code, folder).split())
+    assert "mnist_store._formats.idx" in imported
+    assert not {"mnist_store._formats.registry", "mnist_store._transforms.augment.crops"} & imported
+
+
 def test_the_package_shows_only_its_public_names():
-    shown = {name for name in vars(mnist_store) if not name.startswith("_")}
+    shown = {name for name in dir(mnist_store) if not name.startswith("_")}
     assert shown - {"augment", "compat", "torch"} == set(mnist_store.__all__)
 
 

@@ -3,8 +3,7 @@
 from mnist_store._api.store import Store
 from mnist_store._catalog import catalog, downloads
 from mnist_store._discovery import image_shape
-from mnist_store._discovery.open import Opened, open_source
-from mnist_store._discovery.report import WholeFiles
+from mnist_store._discovery.report import Opened, WholeFiles
 from mnist_store._formats.contents import Layout, OpenOptions
 from mnist_store._formats.idx import reader as idx
 from mnist_store._storage.entry import Entry
@@ -38,6 +37,8 @@ def fetch(name: str, *, mirror: str | None = None, progress: bool = True) -> Sto
 def fetched(
     name: str, options: OpenOptions, mirror: str | None = None, progress: bool = True
 ) -> Opened:
+    from mnist_store._discovery.open import open_source
+
     item = catalog.item(name)
     choices = options.name, options.format, options.images, options.labels, options.spec
     if item.splits and any(choice is not None for choice in choices):

@@ -7,7 +7,6 @@ from typing import Any
 
 from mnist_store._base.errors import MnistStoreError, warn
 from mnist_store._base.text import listed
-from mnist_store._formats import parquet
 from mnist_store._rows.base import stored
 from mnist_store._storage import documents
 from mnist_store._storage.documents import Documents
@@ -120,12 +119,16 @@ def documents_at(destination: Path | Storage, is_zip: bool = False) -> Documents
 
 
 def write_documents(found: Documents, folder: Path) -> None:
+    from mnist_store._formats import parquet
+
     for name, data in found.items():
         path = folder / name
         path.write_bytes(parquet.with_card(data, path.read_bytes()) if path.exists() else data)
 
 
 def _read(place: Entry | Storage, below: str = "") -> Documents:
+    from mnist_store._formats import parquet
+
     found = documents.read(place, below)
     if parquet.CARD in found:
         found[parquet.CARD] = parquet.without_card(found[parquet.CARD])

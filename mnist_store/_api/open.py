@@ -1,4 +1,7 @@
-"""`open`, `open_pair` and `open_idx`."""
+"""`open`, `open_pair` and `open_idx`.
+
+Discovery and the formats are imported late, as MNIST's own folder needs neither.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,12 +15,10 @@ from mnist_store._api.store import Store
 from mnist_store._base.checks import height_and_width, integer
 from mnist_store._base.errors import DatasetNotFoundError, FormatError
 from mnist_store._catalog import catalog
-from mnist_store._discovery import addresses, pair
-from mnist_store._discovery.open import Opened, open_source
-from mnist_store._discovery.report import WholeFiles
-from mnist_store._discovery.source import entry_at
+from mnist_store._discovery import addresses
+from mnist_store._discovery.report import Opened, WholeFiles
 from mnist_store._disk.paths import PathLike, absolute, check_split_name, is_url
-from mnist_store._formats import idx, registry, sidecar
+from mnist_store._formats import idx, sidecar
 from mnist_store._formats import spec as specs
 from mnist_store._formats.contents import ORDERS, Address, OpenOptions
 from mnist_store._formats.idx import classic, reader
@@ -138,7 +139,7 @@ def open_options(
             specs.name_pattern(str(address))
     return OpenOptions(
         name,
-        format and registry.named(format).name,
+        format and _format_name(format),
         _address("images", images),
         labels if labels is False else _address("labels", labels),
         None if shape is None else tuple(integer("a size in shape", n, 1) for n in shape),
@@ -152,7 +153,15 @@ def open_options(
     )
 
 
+def _format_name(given: str) -> str:
+    from mnist_store._formats import registry
+
+    return registry.named(given).name
+
+
 def _as_spec(given: Mapping[str, Any] | PathLike) -> Spec:
+    from mnist_store._discovery.source import entry_at
+
     if isinstance(given, Mapping):
         return specs.parse(given, "the spec")
     if not isinstance(given, str | os.PathLike):
@@ -199,6 +208,8 @@ def _found(source: PathLike, options: OpenOptions) -> Opened:
         raise DatasetNotFoundError(
             f"{path} does not exist. For the dataset of that name, open '{CATALOG}{source}'."
         )
+    from mnist_store._discovery.open import open_source
+
     return open_source(source, options)
 
 
@@ -239,6 +250,8 @@ def open_pair(
     >>> mnist_store.open_pair("a.npy", "b.npy")[0][1]
     3
     """
+    from mnist_store._discovery import pair
+
     return Dataset(
         pair.pair(images, labels, open_options(channels=channels, storage_options=storage_options))
     )
@@ -262,6 +275,9 @@ def open_idx(path: PathLike | BinaryIO) -> Array:
     >>> mnist_store.open_idx("labels")
     memmap([3, 1, 4], dtype=uint8)
     """
+    from mnist_store._discovery.source import entry_at
+    from mnist_store._formats import registry
+
     if not isinstance(path, str | os.PathLike):
         name = str(getattr(path, "name", "the file"))
         with streams.borrowed(path, name) as stream:

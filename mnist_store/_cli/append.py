@@ -3,17 +3,15 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from mnist_store._api import edit as _edit
 from mnist_store._api.dataset import Dataset, table_of
 from mnist_store._api.open import open_options, unannounced
 from mnist_store._api.store import Store
-from mnist_store._audit import new_rows
 from mnist_store._base.errors import warn
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._base.text import counted, dimensions
 from mnist_store._cli import selection
 from mnist_store._cli.commands import say
-from mnist_store._discovery.open import Opened
+from mnist_store._discovery.report import Opened
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.names import SPLITS
 from mnist_store._formats.spec import FOLDER
@@ -24,6 +22,8 @@ from mnist_store._table.table import Splits, Table
 
 def append(arguments: Namespace) -> None:
     """Add a dataset's rows to an archive, in place."""
+    from mnist_store._api import edit as _edit
+
     with _edit.edit(arguments.archive, message=arguments.message) as splits:
         before = {name: table_of(split) for name, split in splits.items()}
         offered = added = _additions(arguments, before)
@@ -98,6 +98,8 @@ def _as_known_class(
 
 
 def _only_new(offered: Splits, archive: Splits) -> dict[str, Table]:
+    from mnist_store._audit import new_rows
+
     total = sum(table.images.nbytes for table in (*offered.values(), *archive.values()))
     with progress_bar("Comparing", total, total >= LONG_JOB_BYTES) as advance:
         found = new_rows.find(offered, archive, advance)

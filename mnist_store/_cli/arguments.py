@@ -8,17 +8,15 @@ from argparse import (
     Namespace,
     RawDescriptionHelpFormatter,
 )
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 import mnist_store
 from mnist_store import _kernel
-from mnist_store._api.convert import TARGETS
 from mnist_store._base.text import printable
 from mnist_store._cli import append, commands, versions
 from mnist_store._formats.contents import ORDERS
-from mnist_store._formats.registry import FORMATS
 from mnist_store._formats.spec import NAME_PREFIX
 from mnist_store._transforms.fits import FITS
 
@@ -29,6 +27,15 @@ Command: TypeAlias = Callable[[Namespace], int | None]
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
+
+
+class _FormatNames:
+    """Imports the formats only if the option is given, or its help is shown."""
+
+    def __iter__(self) -> Iterator[str]:
+        from mnist_store._formats.registry import FORMATS
+
+        return (format.name for format in FORMATS)
 
 
 class _Addresses(Action):
@@ -76,8 +83,7 @@ def _source(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a folder, file, URL or catalog:NAME")
     add = parser.add_argument_group("opening the source").add_argument
     add("--name", help="pick one of several datasets in a folder")
-    formats = [format.name for format in FORMATS]
-    add("--format", type=str.lower, choices=formats, metavar="FORMAT", help=", ".join(formats))
+    add("--format", type=str.lower, choices=_FormatNames(), metavar="FORMAT", help="%(choices)s")
     images = "FILE, ARRAY, FILE:ARRAY or a folder of pictures; SPLIT=ADDRESS may be repeated"
     add("--images", action=_Addresses, metavar="ADDRESS", help=images)
     labels = "the same; also a column's number, folder, name:REGEX, or none"
@@ -126,6 +132,8 @@ def _audit(parser: ArgumentParser) -> None:
 
 
 def _convert(parser: ArgumentParser) -> None:
+    from mnist_store._api.convert import TARGETS
+
     _source(parser)
     add = parser.add_argument
     add("destination", metavar="DESTINATION", help="a path or a URL")

@@ -1,4 +1,4 @@
-"""The commands. Each docstring is its line of help."""
+"""The commands. Each docstring is its line of help, and each imports only what it needs."""
 
 import json
 import random
@@ -13,12 +13,8 @@ from typing import Any
 import numpy as np
 
 from mnist_store import _cache as cache
-from mnist_store._api import audit as _audit
-from mnist_store._api import browse as _browse
-from mnist_store._api import convert as _convert
 from mnist_store._api import fetch as _fetch
 from mnist_store._api import open as _open
-from mnist_store._api import verify as _verify
 from mnist_store._api.dataset import table_of
 from mnist_store._api.fetch import CATALOG
 from mnist_store._api.store import report_of
@@ -27,9 +23,7 @@ from mnist_store._base.text import byte_size, counted, printable
 from mnist_store._cache import eviction
 from mnist_store._catalog import catalog, downloads
 from mnist_store._cli import info_text, selection
-from mnist_store._discovery import save
-from mnist_store._discovery.layouts.reading import LabelsOnlyError
-from mnist_store._discovery.report import OpenReport
+from mnist_store._discovery.report import LabelsOnlyError, OpenReport
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url, redacted
 from mnist_store._table.table import LABELS, Splits, Table
@@ -71,6 +65,8 @@ def info(arguments: Namespace) -> None:
 
 
 def _save_spec(arguments: Namespace, report: OpenReport) -> Path:
+    from mnist_store._discovery import save
+
     if arguments.transpose:
         raise ValueError("a spec cannot hold --transpose. Give --order columns in its place.")
     return save.save_spec(report.spec, arguments.source)
@@ -100,6 +96,8 @@ def show(arguments: Namespace) -> None:
 
 def browse(arguments: Namespace) -> None:
     """Look through a dataset in a web browser."""
+    from mnist_store._api import browse as _browse
+
     has_options = any(value is not None for value in selection.given_options(arguments).values())
     if arguments.edit and (has_options or arguments.transpose):
         raise ValueError("--edit saves into the archive as it is, so leave out the other options.")
@@ -117,6 +115,7 @@ def browse(arguments: Namespace) -> None:
 
 def audit(arguments: Namespace) -> int:
     """Find duplicates, leaks, conflicting labels and blanks. Exits 1 on leaks or conflicts."""
+    from mnist_store._api import audit as _audit
     from mnist_store._cli import findings
 
     store = selection.pick_store(arguments)
@@ -130,6 +129,8 @@ def audit(arguments: Namespace) -> int:
 
 def convert(arguments: Namespace) -> None:
     """Write a dataset in another format."""
+    from mnist_store._api import convert as _convert
+
     store, splits = selection.pick_store(arguments), {}
     for key in [selection.pick_split(store, arguments.split)] if arguments.split else store:
         dataset = store[key]
@@ -146,6 +147,8 @@ def convert(arguments: Namespace) -> None:
 
 def verify(arguments: Namespace) -> int:
     """Read everything and check it. Exits 1 on any problem."""
+    from mnist_store._api import verify as _verify
+
     against: Any = arguments.against and _open.open(arguments.against)
     if against and arguments.transpose:  # the same comparison, and the files are still checked
         against = {name: split.transpose() for name, split in against.items()}

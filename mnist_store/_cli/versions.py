@@ -3,19 +3,18 @@
 import sys
 from argparse import Namespace
 
-from mnist_store._api import diff as _diff
-from mnist_store._api.edit import past_of
-from mnist_store._api.history import as_version, history
 from mnist_store._base.text import byte_size, counted
 from mnist_store._cli.commands import as_json, say
 from mnist_store._disk import atomic
-from mnist_store._verify.differences import changed_rows
 
 _MOST_DRAWN = 100
 
 
 def log(arguments: Namespace) -> None:
     """List an archive's versions, newest first."""
+    from mnist_store._api.edit import past_of
+    from mnist_store._api.history import as_version
+
     past = past_of(arguments.archive)
     versions, nbytes = past.versions()[::-1], past.nbytes()
     if arguments.json:
@@ -46,6 +45,8 @@ def log(arguments: Namespace) -> None:
 
 
 def _tell_of_strangers(archive: str) -> None:
+    from mnist_store._api.edit import past_of
+
     past = past_of(archive)
     if count := past.strangers():
         where, versions = past.folder.storage.location, counted(count, "version")
@@ -54,6 +55,9 @@ def _tell_of_strangers(archive: str) -> None:
 
 def diff(arguments: Namespace) -> int:
     """Say which rows differ between two sources. Exits 1 if any do, and 2 on an error."""
+    from mnist_store._api import diff as _diff
+    from mnist_store._verify.differences import changed_rows
+
     found = _diff.diff(arguments.old, arguments.new)
     if arguments.json:
         rows = {kind: getattr(found, kind) for kind in ("added", "removed", "relabelled", "fields")}
@@ -72,6 +76,9 @@ def diff(arguments: Namespace) -> int:
 
 def tag(arguments: Namespace) -> None:
     """Name a version, so that it can be cited and is never pruned."""
+    from mnist_store._api.edit import past_of
+    from mnist_store._api.history import history
+
     versions = history(arguments.archive)
     if arguments.delete:
         if arguments.version:
@@ -90,6 +97,8 @@ def tag(arguments: Namespace) -> None:
 
 def restore(arguments: Namespace) -> None:
     """Make a new version that equals an earlier one."""
+    from mnist_store._api.history import history
+
     versions = history(arguments.archive)
     versions.restore(arguments.version)
     say(f"Version {versions[-1].number} now equals version {arguments.version}.")
@@ -97,6 +106,8 @@ def restore(arguments: Namespace) -> None:
 
 def prune(arguments: Namespace) -> None:
     """Remove earlier versions for good, except tagged ones."""
+    from mnist_store._api.history import history
+
     versions = history(arguments.archive)
     before = len(versions)
     versions.prune(arguments.keep)

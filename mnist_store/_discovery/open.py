@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from mnist_store._base.advice import ChoiceError, doubt
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
@@ -18,7 +17,15 @@ from mnist_store._discovery.layouts import saved
 from mnist_store._discovery.layouts.reading import Guess, Reading
 from mnist_store._discovery.layouts.readings import named_reading, readings_of
 from mnist_store._discovery.load import Loaded, load
-from mnist_store._discovery.report import IGNORED, Line, OpenReport, at_most, file_line, line_of
+from mnist_store._discovery.report import (
+    IGNORED,
+    Line,
+    Opened,
+    OpenReport,
+    at_most,
+    file_line,
+    line_of,
+)
 from mnist_store._discovery.source import Source, located
 from mnist_store._discovery.spec_files import SpecFiles
 from mnist_store._discovery.used import enter_used
@@ -29,14 +36,8 @@ from mnist_store._formats.contents import Layout, OpenOptions
 from mnist_store._formats.sidecar import Description
 from mnist_store._formats.spec import Spec
 from mnist_store._storage import containers
-from mnist_store._table.table import Table
 
 _MOST_LISTED = 12
-
-
-class Opened(NamedTuple):
-    splits: dict[str, Table]
-    report: OpenReport
 
 
 def open_source(source: PathLike, options: OpenOptions) -> Opened:

@@ -5,17 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os.path import basename
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mnist_store._base.advice import Doubt, doubt
-from mnist_store._base.errors import warn
-from mnist_store._discovery.arrays import FoundArray
+from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._discovery.belonging import grouped
 from mnist_store._formats.base import File
-from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._formats.spec import Spec, SplitSpec
-from mnist_store._rows.base import origins
-from mnist_store._table.table import IMAGES, LABELS, Splits
+from mnist_store._rows.base import Rows, origins
+from mnist_store._table.table import IMAGES, LABELS, Splits, Table
+
+if TYPE_CHECKING:
+    from mnist_store._discovery.arrays import FoundArray
+    from mnist_store._formats.pictures.folders import PictureFolder
 
 _MOST_NAMED = 40
 _MOST_CALLS = 8
@@ -54,7 +56,7 @@ class OpenReport:
     """Those that were read, but for pictures."""
     pictures: list[list[str]] = field(default_factory=list)
     """The paths of those that were read, below the source."""
-    folders: Mapping[str, PictureFolder] = field(default_factory=dict)
+    folders: Mapping[str, "PictureFolder"] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     """All that is warned of, the faults included."""
@@ -89,7 +91,19 @@ class OpenReport:
                 self.doubts.append(Doubt(f"Passed over {places}. {text}", some_calls))
 
 
-def line_of(array: FoundArray, verdict: str, reason: Doubt) -> Line:
+class Opened(NamedTuple):
+    splits: dict[str, Table]
+    report: OpenReport
+
+
+class LabelsOnlyError(DatasetNotFoundError):
+    """There are labels but no images. `info` can still describe the labels."""
+
+    labels: dict[str, Rows]
+    """By split."""
+
+
+def line_of(array: "FoundArray", verdict: str, reason: Doubt) -> Line:
     shape, dtype = array.rows.shape, "text" if array.rows.is_text else array.rows.dtype.name
     return Line(array.where, array.address, array.file.format.name, verdict, reason, shape, dtype)
 

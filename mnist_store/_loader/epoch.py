@@ -124,18 +124,18 @@ class Epoch:
         )
         plans = self._plans(steps, first, most)
 
-        def while_far() -> Iterator[_Plan]:
-            while self._is_far() and (plan := next(plans, None)) is not None:
+        def while_waiting() -> Iterator[_Plan]:
+            while self._must_wait() and (plan := next(plans, None)) is not None:
                 yield plan
 
         longest = len(self.order.stretch(0, first)) // (self.schedule.world_size * steps.step)
         for plan in plans:
-            if longest * row_bytes <= _AHEAD_BYTES and self._is_far():
-                yield from ahead(self._stage, chain([plan], while_far()))
+            if longest * row_bytes <= _AHEAD_BYTES and self._must_wait():
+                yield from ahead(self._stage, chain([plan], while_waiting()))
             else:
                 yield self._stage(plan)
 
-    def _is_far(self) -> bool:
+    def _must_wait(self) -> bool:
         """Whether a stage will wait for its images. If not, reading ahead only slows."""
         images = self.table.images
         is_warm = self.order.is_scattered and all(rows.seems_warm() for rows in stored(images))
@@ -160,8 +160,8 @@ class Epoch:
 
         def stage(name: str) -> None:
             rows = columns[name]
-            is_near = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
-            is_read_later = is_near or name in too_wide
+            is_ready = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
+            is_read_later = is_ready or name in too_wide
             columns[name] = subset(rows, indices) if is_read_later else rows.stage(indices)
 
         each(stage, list(columns), len(columns) if self._is_remote else 1)  # to wait only once

@@ -21,7 +21,7 @@ from mnist_store._rows.base import stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import IMAGES, Table
-from mnist_store._transforms.augment.policies import Views
+from mnist_store._transforms.augment.multi_view import Views
 from mnist_store._transforms.permutation import derive
 from mnist_store._transforms.steps import Augment
 from mnist_store._transforms.user import recheck_functions

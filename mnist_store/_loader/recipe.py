@@ -13,19 +13,11 @@ from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.images import mask_names
 from mnist_store._table.labels import class_count
 from mnist_store._table.table import LABELS, Table
-from mnist_store._transforms.augment.policies import Views
+from mnist_store._transforms.augment.multi_view import Views
 from mnist_store._transforms.labels import OneHot
 from mnist_store._transforms.permutation import derive
 from mnist_store._transforms.pipeline import Pipeline, peeled, runs
 from mnist_store._transforms.steps import Augment, Function, Mixer, Step
-from mnist_store._transforms.torchvision_steps import (
-    NoMatchError,
-    Run,
-    as_step,
-    closing_views,
-    flattened,
-    name_of,
-)
 
 # Draws cost less for many images at once, but some steps draw for every pixel.
 _DRAWS_AT_ONCE = 2**18
@@ -37,15 +29,17 @@ class Recipe:
 
     def __init__(self, table: Table, augment: "Augment | None") -> None:
         self.pictures, axis, closing = peeled(table.images, table.channel_axis)
-        given = augment if isinstance(augment, Sequence) else [] if augment is None else [augment]
-        items, theirs = _matched(list(given), self.pictures, axis)
+        items, theirs = _matched(_as_list(augment), self.pictures, axis)
         if theirs and closing:
             raise TypeError(
                 "augment= ends in torchvision's ToTensor or the like, and the dataset in "
                 "normalize(), channels_first() or flatten(). Leave out one or the other."
             )
-        closing, self.is_random = closing or theirs, bool(items)
-        self.function: Function | None = items.pop() if items and _is_function(items[-1]) else None
+        closing = closing or theirs
+        self.is_random = bool(items)
+        self.function: Function | None = None
+        if items and _is_function(items[-1]):
+            self.function = items.pop()
         for item in items:
             if isinstance(item, type) and issubclass(item, Step | Mixer):
                 raise TypeError(f"augment takes steps, not classes: write {item.__name__}(...).")
@@ -173,30 +167,41 @@ def recipes(table: Table, augment: "Augment | None") -> list[Recipe]:
     return found
 
 
+def _as_list(augment: "Augment | None") -> list[Any]:
+    if augment is None:
+        return []
+    return list(augment) if isinstance(augment, Sequence) else [augment]
+
+
 def _matched(items: list[Any], pictures: Rows, axis: int | None) -> tuple[list[Any], list[Any]]:
     """With torchvision's transforms as our steps, and the closing views that they ask for."""
-    is_bytes, found = pictures.dtype == np.uint8, []
-    run = start = Run("picture" if is_bytes else "stored")
-    for item in (step for given in items for step in flattened(given)):
+    if not items:
+        return [], []
+    # Imported only now, as it brings in every step.
+    from mnist_store._transforms import torchvision_steps as theirs
+
+    found = []
+    run = start = theirs.Run("picture" if pictures.dtype == np.uint8 else "stored")
+    for item in (step for given in items for step in theirs.flattened(given)):
         if type(item).__module__.partition(".")[0] not in ("torch", "torchvision"):
             found.append(item)
             continue
         try:
-            if name_of(item) == "RandomErasing" and run.form == "picture":
-                found.append(as_step(item, "bytes"))
+            if theirs.name_of(item) == "RandomErasing" and run.form == "picture":
+                found.append(theirs.as_step(item, "bytes"))
                 continue
             run = run._replace(steps=()).extended(item)
             is_black = all(eraser.value in (0, [0]) for eraser in run.erasers)
             if run.erasers and not (is_black and run.form == "floats"):  # as we erase bytes
-                raise NoMatchError
-        except NoMatchError:
+                raise theirs.NoMatchError
+        except theirs.NoMatchError:
             raise TypeError(
                 f"augment= cannot match torchvision's {item!r} there. Use a TorchDataset, which "
                 "runs such steps one image at a time."
             ) from None
         found += (*run.steps, *run.erasers)
         run = run._replace(erasers=())
-    return found, [] if run.form == start.form else closing_views(run, axis)
+    return found, [] if run.form == start.form else theirs.closing_views(run, axis)
 
 
 def _check_not_masks(table: Table, size: tuple[int, ...]) -> None:

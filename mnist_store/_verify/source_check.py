@@ -7,9 +7,8 @@ import numpy as np
 from mnist_store import _cache as cache
 from mnist_store._base.progress import progress_bar
 from mnist_store._catalog import catalog
-from mnist_store._discovery.layouts.reading import LabelsOnlyError
-from mnist_store._discovery.open import Opened, Opening, open_source
-from mnist_store._discovery.report import OpenReport
+from mnist_store._discovery.open import Opening, open_source
+from mnist_store._discovery.report import LabelsOnlyError, Opened, OpenReport
 from mnist_store._disk.paths import PathLike
 from mnist_store._formats.base import File
 from mnist_store._formats.contents import OpenOptions

@@ -27,8 +27,9 @@ from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.layouts import columns, given, ids, parts
 from mnist_store._discovery.layouts.images import ImageArray, find_images
 from mnist_store._discovery.layouts.labels import ArraySplit, pick_labels
-from mnist_store._discovery.layouts.reading import Guess, LabelsOnlyError, NoImagesError
+from mnist_store._discovery.layouts.reading import Guess, NoImagesError
 from mnist_store._discovery.pair import check_pair, count_error
+from mnist_store._discovery.report import LabelsOnlyError
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import CLASSES, OpenOptions

@@ -5,25 +5,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mnist_store._base.advice import ChoiceError, Doubt
-from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
+from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import FoundArray, Reader, is_cheap_to_read
 from mnist_store._discovery.failures import without_frames
+from mnist_store._discovery.report import LabelsOnlyError
 from mnist_store._formats.base import File, Format
 from mnist_store._formats.names import Name
 from mnist_store._formats.spec import Spec
-from mnist_store._rows.base import Rows
 
 
 class NoImagesError(ChoiceError):
     """The files are whole, and none of their arrays can be images."""
-
-
-class LabelsOnlyError(DatasetNotFoundError):
-    """There are labels but no images. `info` can still describe the labels."""
-
-    labels: dict[str, Rows]
-    """By split."""
 
 
 @dataclass
