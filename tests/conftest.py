@@ -61,6 +61,7 @@ def cache(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("MNIST_STORE_CHUNK_CACHE_MB", raising=False)
     yield folder
     write_behind.wait()
+    write_behind.forget_failures()
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+_THREAD_NAME = "mnist-store"
 _VARIABLE = "MNIST_STORE_THREADS"
 # More than this adds memory and contention for the interpreter lock, not speed.
 _MOST_THREADS = 16
@@ -49,6 +50,11 @@ def _container_cpus() -> int:
         return sys.maxsize
 
 
+def is_helper_thread() -> bool:
+    """Whether `ahead` or `each` started the current thread."""
+    return threading.current_thread().name == _THREAD_NAME
+
+
 def stop_if_abandoned() -> None:
     """Long jobs call this now and then, so that leaving a loop does not wait for them."""
     if (event := _abandoned.get()) is not None and event.is_set():
@@ -65,7 +71,7 @@ class _Call(Generic[T, R]):
         self._thread = threading.Thread(
             target=contextvars.copy_context().run,
             args=(self._run,),
-            name="mnist-store",
+            name=_THREAD_NAME,
             daemon=True,
         )
 

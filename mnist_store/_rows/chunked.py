@@ -12,7 +12,7 @@ import numpy as np
 
 from mnist_store import _cache as cache
 from mnist_store._base.errors import CorruptDataError
-from mnist_store._cache.write_behind import fetch_then_keep
+from mnist_store._cache import write_behind
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import is_url
 from mnist_store._rows import chunk_cache
@@ -100,6 +100,7 @@ class ChunkedRows(Rows):
 
     def _notice_lookups(self, count: int) -> None:
         """At a URL, lookups use a copy that is there. Very many are a pass, and start one."""
+        write_behind.warn_if_failed(self.origin or "")
         is_first, self._lookups = self._lookups == 0, self._lookups + count
         if not self._may_use_copy:
             return
@@ -154,7 +155,8 @@ class ChunkedRows(Rows):
                     return True
             return False
 
-        if fetch_then_keep(self.identity, fetch, partial(copy.fill, every, False)):
+        source = self.origin or ""
+        if write_behind.fetch_then_write(source, self.identity, fetch, copy.fill_without_warning):
             self._copy, self._may_use_copy = None, False
 
     def _notice_pass(self, indices: Indices, misses: int) -> None:
@@ -344,6 +346,7 @@ def expect_pass(views: list[Rows], count: int, is_scattered: bool) -> None:
     sources = [rows for rows in dict.fromkeys(stored(*views)) if isinstance(rows, ChunkedRows)]
     touched = {rows: min(rows.nbytes, count * rows.chunk_rows * rows.row_bytes) for rows in sources}
     for rows, nbytes in touched.items():
+        write_behind.warn_if_failed(rows.origin or "")
         is_crowded = sum(touched.values()) > rows._capacity * 15 // 16
         is_worth_it = is_crowded and nbytes > rows._capacity // 64
         if rows._is_remote or (is_scattered and is_worth_it):

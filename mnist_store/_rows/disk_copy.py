@@ -68,7 +68,9 @@ class DiskCopy:
         self._locks: dict[int, threading.Lock] = {}
         self._version = source.version()
         self._given_up: set[int] = set()
-        self._has_warned = False
+        self._failure: str | None = None
+        """Why the cache first turned a segment away."""
+        self._may_warn = True
         self._mapped: _Mapped | None = None
 
     def find(self, indices: Indices) -> tuple[Joined, Indices]:
@@ -107,6 +109,12 @@ class DiskCopy:
             )
         self._check_version()
         self.is_whole = bool(self.has.all())
+
+    def fill_without_warning(self) -> str | None:
+        """Add all chunks. If the cache does not take them all, return the reason."""
+        self._may_warn = False
+        self.fill(np.arange(len(self.has)), is_eager=False)
+        return self._failure
 
     def _check_version(self) -> None:
         """Others' Zarr can change a chunk at a time, and its new rows must not join the old."""
@@ -214,8 +222,10 @@ class DiskCopy:
 
     def _give_up(self, segments: list[int], reason: str) -> None:
         self._given_up.update(segments)
-        if segments and not self._has_warned:
-            self._has_warned = True
+        if not segments or self._failure:
+            return
+        self._failure = reason
+        if self._may_warn:
             warn(
                 f"Not all of {self._title} ({byte_size(self._source.nbytes)}) can be kept decoded, "
                 f'so some is read anew in each epoch. {reason} shuffle="block" needs no copy, '

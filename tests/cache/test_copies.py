@@ -1,5 +1,6 @@
 """Cached copies are right, are made once, and stay while they are used."""
 
+import errno
 import gc
 import os
 import threading
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store._cache import blocks, eviction
+from mnist_store._cache import blocks, eviction, write_behind
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, flip_bit, put_classic
 
@@ -129,3 +130,52 @@ def test_a_first_epoch_at_a_url_does_not_wait_for_its_copy(archive, web, train, 
             web.log.clear()
     finally:
         may_write.set()
+
+
+@pytest.mark.parametrize(
+    "step, error",
+    [
+        ("blocks._write_at", OSError(errno.ENOSPC, "the cause")),
+        ("blocks._write_at", MemoryError("the cause")),
+        ("write_behind.claimed", OSError(errno.EACCES, "the cause")),
+    ],
+)
+@pytest.mark.parametrize("next_use", ["epoch", "lookup"])
+def test_a_failed_write_behind_warns_once_in_the_user_s_thread(
+    archive, web, train, monkeypatch, step, error, next_use
+):
+    def fail(*arguments):
+        raise error
+
+    def assert_epoch():
+        for images, _, rows in dataset.batches(64, shuffle=True, with_indices=True):
+            assert_same(images, train[0][rows])
+
+    monkeypatch.setattr(f"mnist_store._cache.{step}", fail)
+    dataset = mnist_store.open(f"{web.url}/digits.zarr")["train"]
+    with pytest.warns(mnist_store.DataWarning, match="digits.zarr.*the cause") as caught:
+        assert_epoch()
+        write_behind.wait()
+        for _ in range(2):
+            if next_use == "epoch":
+                assert_epoch()
+            else:
+                assert_same(dataset[7][0], train[0][7])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_write_behind_that_fails_after_the_last_read_warns_at_exit(archive, web):
+    code = """
+        import threading, warnings
+        from mnist_store._cache import blocks
+
+        def fail(*arguments):
+            has_ended.wait(60)
+            raise MemoryError("the cause")
+
+        has_ended, blocks._write_at = threading.Event(), fail
+        warnings.showwarning = lambda message, *rest: print(message, flush=True)
+        list(mnist_store.open(sys.argv[1])["train"].batches(64, shuffle=True))
+        has_ended.set()
+    """
+    assert processes.run(code, f"{web.url}/digits.zarr").count("the cause") == 1
