@@ -3,8 +3,8 @@
 from mnist_store._cache.copies import all_copies, copy_of, folder_of, has_folder, remembered, usage
 from mnist_store._cache.eviction import Held, check_room, check_size
 from mnist_store._cache.location import claimed, digest, redirected, root
-from mnist_store._cache.receipts import rereading
 from mnist_store._cache.temporary import Temporary, bypassed
+from mnist_store._cache.verification import rereading
 
 __all__ = [
     "Held",

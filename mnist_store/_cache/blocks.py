@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mnist_store._cache import eviction, receipts
+from mnist_store._cache import eviction, verification
 from mnist_store._disk import atomic
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Block:
         """The chunks that this process has found sound."""
         self.size = nbytes + len(self.has) * _CHECKSUM.itemsize
         self._part = path.with_suffix(".part")
-        self._receipt = path.with_suffix(".receipt")
+        self._marker = path.with_suffix(".receipt")
         self._seed = int(path.name[:8], 16)  # so that no block passes for another
 
     def open(self, map_rows: Callable[[BinaryIO], T]) -> T | None:
@@ -39,13 +39,13 @@ class Block:
             with suppress(FileNotFoundError), path.open("rb") as file:
                 eviction.hold(file)
                 self._status = os.fstat(file.fileno())
-                is_sound = self._status.st_size == self.size
-                if is_sound and path == self.path:
-                    is_sound = receipts.holds(
-                        self._receipt, [self._status], lambda: self._reread(file)
+                is_valid = self._status.st_size == self.size
+                if is_valid and path == self.path:
+                    is_valid = verification.is_valid(
+                        self._marker, [self._status], lambda: self._reread(file)
                     )
-                    self.has[:] = is_sound
-                if is_sound:
+                    self.has[:] = is_valid
+                if is_valid:
                     return map_rows(file)
         return None
 
@@ -56,16 +56,16 @@ class Block:
         with self._part.open("xb") as file:
             file.truncate(self.size)
 
-    def fill(self, due: NDArray[np.int64], load: Callable[..., tuple[Any, Any]]) -> None:
+    def fill(self, wanted: NDArray[np.int64], load: Callable[..., tuple[Any, Any]]) -> None:
         """`load(chunks)` gives all the block's bytes, and marks of the chunks that are in them."""
         with self._opened("rb") as file:
-            self._check(file, due)
-        if self.has[due].all():
+            self._check(file, wanted)
+        if self.has[wanted].all():
             return
         with atomic.claimed(self.path), self._opened("r+b") as file:
-            self._check(file, due)
-            if len(due := due[~self.has[due]]):
-                self._write(file, *load(due))
+            self._check(file, wanted)
+            if len(wanted := wanted[~self.has[wanted]]):
+                self._write(file, *load(wanted))
             if self._checksums(file).all() and self._reread(file, ~self.has):
                 file.close()
                 self._publish()
@@ -125,8 +125,8 @@ class Block:
     def _publish(self) -> None:
         with suppress(OSError):  # Windows cannot rename what is mapped, so there it stays a part
             self._part.replace(self.path)
-            receipts.backdate(self.path)
-            receipts.write(self._receipt, [self.path.stat()])
+            verification.backdate(self.path)
+            verification.record(self._marker, [self.path.stat()])
 
 
 def _write_at(file: BinaryIO, start: int, data: memoryview) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 
 from mnist_store._base.errors import changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, ignore, progress_bar
-from mnist_store._cache import eviction, receipts
+from mnist_store._cache import eviction, verification
 from mnist_store._cache.eviction import Held
 from mnist_store._cache.location import claimed, copies_folder, digest, explained, root
 from mnist_store._disk.paths import redacted
 
 _COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial|\.used")
 _VERSION_IN_PATH = re.compile(r"(?<=[0-9a-f]{20})-[0-9a-f]{20}(?=-[0-9a-f]{20})")
-_CHECKSUMS, _RECEIPT = ".checksums", ".receipt"
+_CHECKSUMS, _MARKER = ".checksums", ".receipt"
 
 
 def copy_of(source: object, version: str, build: Callable[[Path], None], reading: str = "") -> Held:
@@ -30,17 +30,17 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
     slot = copies_folder() / digest(_VERSION_IN_PATH.sub("", repr(source)))
     current = f"{slot.name}-{digest(version)}-"
     folder = slot.with_name(current + digest(reading))
-    if held := _if_sound(folder):
+    if held := _if_valid(folder):
         return held
     with claimed(slot, source) as new:
-        if held := _if_sound(folder):
+        if held := _if_valid(folder):
             return held
         for name in os.listdir(slot.parent):
             if name.startswith(f"{slot.name}-") and not name.startswith(current):
                 eviction.remove_if_unused(slot.with_name(name))
         new.mkdir()
         build(new)
-        nbytes = _seal(new, source)
+        nbytes = _write_metadata(new, source)
         # Held from before it has its name, where a folder with a mapped file can be renamed.
         early = None if os.name == "nt" else eviction.held(new)
         if folder.exists():
@@ -54,19 +54,19 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
     return held
 
 
-def _seal(folder: Path, source: object) -> int:
+def _write_metadata(folder: Path, source: object) -> int:
     """Returns the bytes that it takes."""
     files = sorted(folder.iterdir())
     for path in files:
-        receipts.backdate(path)
+        verification.backdate(path)
     checksums = {path.name: _checksum(path) for path in files}
     (folder / _CHECKSUMS).write_text(json.dumps(checksums))
     _label(folder, source)
-    receipts.write(folder / _RECEIPT, statuses := [path.stat() for path in files])
+    verification.record(folder / _MARKER, statuses := [path.stat() for path in files])
     return sum(status.st_size for status in statuses)
 
 
-def _if_sound(folder: Path) -> Held | None:
+def _if_valid(folder: Path) -> Held | None:
     if (held := eviction.held(folder)) is None:
         return None
     try:
@@ -78,7 +78,7 @@ def _if_sound(folder: Path) -> Held | None:
             with progress_bar("Checking the cache", total, total > 8 * LONG_JOB_BYTES) as advance:
                 return all(_checksum(folder / n, advance) == c for n, c in checksums.items())
 
-        return held if receipts.holds(folder / _RECEIPT, statuses, check) else None
+        return held if verification.is_valid(folder / _MARKER, statuses, check) else None
     except (OSError, TypeError, ValueError):
         return None
 

@@ -26,7 +26,7 @@ if sys.platform != "win32":
 VARIABLE = "MNIST_STORE_CACHE_GB"
 LABEL = ".source"
 """The file that says what a copy is of. A folder without one is of an older layout."""
-_LEDGER = ".used"
+_USAGE_FILE = ".used"
 _EVICTABLE = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){2}")
 _SHARE_OF_DISK, _SHARE_LEFT_FREE, _MOST_LEFT_FREE = 0.2, 0.05, 10**10
 
@@ -96,29 +96,29 @@ def reserve(wanted: int, keep: Path) -> int:
     Like `note_added`, it needs the cache's lock.
     """
     top = keep.parent
-    used, _ = _ledger(top)
+    used, _ = _recorded_usage(top)
     if used is None or _free(top, used) < wanted:
         used = _evict(wanted, keep)
     free = _free(top, used)
-    (top / _LEDGER).write_text(f"{used + max(0, min(wanted, free))} 0")
+    (top / _USAGE_FILE).write_text(f"{used + max(0, min(wanted, free))} 0")
     return free
 
 
 def note_added(nbytes: int, keep: Path) -> None:
     """For a copy that had to be made, whether or not it fits."""
     top = keep.parent
-    known, next_listing = _ledger(top)
+    known, next_listing = _recorded_usage(top)
     used = (known or 0) + nbytes
     if known is None or (_free(top, used) < 0 and used > next_listing):
         used = _evict(0 if known is None else limit(top) // 16, keep)
         # If all is in use, another listing would soon find the same.
         next_listing = used * 9 // 8 if _free(top, used) < 0 else 0
-    (top / _LEDGER).write_text(f"{used} {next_listing}")
+    (top / _USAGE_FILE).write_text(f"{used} {next_listing}")
 
 
-def _ledger(top: Path) -> tuple[int | None, int]:
+def _recorded_usage(top: Path) -> tuple[int | None, int]:
     try:
-        used, next_listing = map(int, (top / _LEDGER).read_bytes().split())
+        used, next_listing = map(int, (top / _USAGE_FILE).read_bytes().split())
     except (FileNotFoundError, ValueError):
         return None, 0
     return used, next_listing
@@ -155,7 +155,7 @@ def remove_if_unused(path: Path) -> bool:
     try:
         with ExitStack() as stack:
             if sys.platform != "win32" and mark.exists():
-                _lock_alone(stack.enter_context(mark.open("rb")))
+                _lock_exclusively(stack.enter_context(mark.open("rb")))
             if path.is_file():
                 path.unlink()
             else:
@@ -165,7 +165,7 @@ def remove_if_unused(path: Path) -> bool:
     return True
 
 
-def _lock_alone(file: BinaryIO) -> None:
+def _lock_exclusively(file: BinaryIO) -> None:
     if sys.platform != "win32":
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -177,9 +177,9 @@ def _lock_alone(file: BinaryIO) -> None:
 
 def discard(folder: Path) -> None:
     """By way of another name, so that nobody finds half of it."""
-    spent = folder.with_name(folder.name[:-20] + os.urandom(10).hex())
+    trash = folder.with_name(folder.name[:-20] + os.urandom(10).hex())
     with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(spent), ignore_errors=True)
+        shutil.rmtree(folder.rename(trash), ignore_errors=True)
 
 
 def check_size(source: str, nbytes: int) -> None:

@@ -34,17 +34,17 @@ def cached_downloads() -> Iterator[Path]:
     paths = {folder_of(item) / d.name for item in catalog.items().values() for d in item.downloads}
     for path in sorted(paths):
         partial = path.with_name(f".{path.name}.partial")
-        yield from filter(Path.exists, (path, _receipt(path), partial))
+        yield from filter(Path.exists, (path, _marker(path), partial))
 
 
-def _receipt(path: Path) -> Path:
+def _marker(path: Path) -> Path:
     return path.with_name(f".{path.name}.checked")
 
 
 def _is_checked(path: Path, download: Download) -> bool:
     """Whether this very version of the file has passed its hash, which takes time to compute."""
     try:
-        return _receipt(path).read_text() == f"{download.sha256} {Entry(str(path)).version()}"
+        return _marker(path).read_text() == f"{download.sha256} {Entry(str(path)).version()}"
     except FileNotFoundError:
         return False
 
@@ -59,7 +59,7 @@ def _obtain(item: Item, download: Download, mirrors: list[str], progress: bool) 
         if not path.exists() or file_hash(path) != download.sha256:
             _download(item, download, scratch, mirrors, progress)
             atomic.publish(scratch, path)
-        _receipt(path).write_text(f"{download.sha256} {Entry(str(path)).version()}")
+        _marker(path).write_text(f"{download.sha256} {Entry(str(path)).version()}")
 
 
 def _download(
@@ -97,12 +97,12 @@ def _fetch(url: str, path: Path, download: Download, progress: bool) -> str | No
     plain = {"client_kwargs": {"auto_decompress": False}}
     with progress_bar(f"Downloading {download.name}", download.size, progress) as advance:
 
-        class Watcher(Callback):  # type: ignore[misc]
+        class Progress(Callback):  # type: ignore[misc]
             def relative_update(self, inc: int = 1) -> Any:
                 advance(inc)
                 if path.stat().st_size > (download.size or _MOST_BYTES):
                     raise OSError("it is larger than the official file")
 
-        if Remote(url, plain).download("", path, None, callback=Watcher()) is None:
+        if Remote(url, plain).download("", path, None, callback=Progress()) is None:
             return "HTTP 404"
     return None if file_hash(path) == download.sha256 else "its SHA-256 is not the official one"

@@ -32,19 +32,19 @@ _FLUSHES_AT_ONCE = 8
 _FICLONE = 0x40049409
 
 
-def _workplace(destination: Path) -> Path:
+def _staging_folder(destination: Path) -> Path:
     return destination.with_name(f".{destination.name}.partial")
 
 
 def survivor(path: str) -> str:
     """Where a folder's data is, if a swap in several steps stopped after taking it away."""
-    work = _workplace(Path(path)) if os.path.basename(path) else None
+    work = _staging_folder(Path(path)) if os.path.basename(path) else None
     if work is None or not os.path.exists(work / "old"):
         return path
-    return str(work / "old") if _is_taken_away(Path(path), work) else path
+    return str(work / "old") if _is_moved_aside(Path(path), work) else path
 
 
-def _is_taken_away(destination: Path, work: Path) -> bool:
+def _is_moved_aside(destination: Path, work: Path) -> bool:
     if not destination.exists():
         return True
     try:
@@ -119,7 +119,7 @@ def claimed(destination: Path) -> Iterator[Path]:
     """Wait to be the only writer of `destination`, and yield the path to build it at."""
     from filelock import FileLock, Timeout
 
-    work = _workplace(destination)
+    work = _staging_folder(destination)
     lock = FileLock(work / "lock")
     destination.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -138,7 +138,7 @@ def claimed(destination: Path) -> Iterator[Path]:
                     f"{destination} is already being written by this thread. End that edit first."
                 ) from error
         access.close_to_readers(work)
-        if (work / "old").exists() and _is_taken_away(destination, work):
+        if (work / "old").exists() and _is_moved_aside(destination, work):
             _put_back(work / "old", destination)
         for leftover in (*work.glob("spent-*"), work / "twin", work / "old"):
             clear(leftover)
@@ -160,13 +160,13 @@ def beside(new: Path, name: str = "scratch") -> Iterator[Path]:
     try:
         yield folder
     except BaseException as error:
-        _let_go(error)
+        _release_frames(error)
         raise
     finally:
         clear(folder)
 
 
-def _let_go(error: BaseException | None) -> None:
+def _release_frames(error: BaseException | None) -> None:
     """A traceback keeps its frames' files mapped, and Windows cannot remove a mapped file."""
     import gc
     import traceback
@@ -233,7 +233,7 @@ def swap(new: Path, destination: Path) -> None:
     elif not _exchange(new, destination):
         old = new.with_name("old")
         try:
-            _take_away(destination, old)
+            _move_aside(destination, old)
             new.rename(destination)
         except BaseException:
             if old.exists() and new.exists():
@@ -245,7 +245,7 @@ def swap(new: Path, destination: Path) -> None:
     clear(new)
 
 
-def _take_away(folder: Path, old: Path) -> None:
+def _move_aside(folder: Path, old: Path) -> None:
     """A folder in a lower layer of overlayfs, as in a Docker image, cannot be renamed."""
     try:
         folder.rename(old)

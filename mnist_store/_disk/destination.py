@@ -13,7 +13,7 @@ from mnist_store._disk.paths import contains
 Ours: TypeAlias = Callable[[Path, str], bool]
 """Whether a file, named relative to a folder, is one that this library would write there."""
 
-_DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
+_DESKTOP_FILES = (".DS_Store", "Thumbs.db")
 _DOCUMENT = re.compile(
     r"(?i:(readme|licen[cs]e|copying|notice|citation)(\.(md|txt|rst|cff|bib))?)"
     r"|LICEN[CS]E-[A-Z][A-Za-z0-9-]*([0-9]\.[0-9])?(\.md|\.txt)?"
@@ -95,7 +95,7 @@ def check_destination(
         )
     is_empty = True
     for path in destination.rglob("*"):
-        if path.name in _DESKTOP_LITTER or (path.is_dir() and not path.is_symlink()):
+        if path.name in _DESKTOP_FILES or (path.is_dir() and not path.is_symlink()):
             continue
         if (name := path.relative_to(destination).as_posix()) in kept:
             continue

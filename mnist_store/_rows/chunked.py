@@ -31,7 +31,7 @@ _CALLS_OF_A_PASS, _SHARE_OF_A_PASS = 4, 1 / 16
 _LOOKUPS_OF_A_PASS = 128
 
 
-class _Mirror:
+class _WholeArray:
     """A whole array as one cache entry, filled chunk by chunk. One `take` then gathers a batch."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
@@ -42,7 +42,7 @@ class _Mirror:
         self._locks: dict[int, threading.Lock] = {}
 
     @contextmanager
-    def turn(self) -> Iterator[bool]:
+    def lock(self) -> Iterator[bool]:
         """Every writer passes here. The first is told so, and the others wait for its block."""
         # A forked child must not wait for a thread of its parent.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
@@ -59,13 +59,13 @@ class ChunkedRows(Rows):
         self._session = os.urandom(10).hex()
         self.forget()
         self._may_use_copy = True
-        if not self._may_mirror:
+        if not self._may_cache_whole:
             atomic.load_locks()
 
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
         self._key, self._may_use_copy = object(), False
-        self._may_mirror = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
+        self._may_cache_whole = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
         self._copy: DiskCopy | None = None
         self._is_eager = self._has_begun = False
         self._calls = self._misses = self._lookups = 0
@@ -108,10 +108,10 @@ class ChunkedRows(Rows):
             self._start_copy(is_eager=False)
 
     def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:
-        mirror: _Mirror | None = CACHE.get(self._key)
-        if mirror and not self.gaps() and mirror.filled[chunks.start : chunks.stop].all():
+        whole: _WholeArray | None = CACHE.get(self._key)
+        if whole and not self.gaps() and whole.filled[chunks.start : chunks.stop].all():
             is_good[:] = True
-            return mirror.padded[chunks.start * self.chunk_rows : chunks.stop * self.chunk_rows]
+            return whole.padded[chunks.start * self.chunk_rows : chunks.stop * self.chunk_rows]
         rows = np.empty((len(chunks) * self.chunk_rows, *self.shape[1:]), self.dtype)
 
         def deliver(number: int, chunk: Array) -> None:
@@ -143,15 +143,15 @@ class ChunkedRows(Rows):
         if self._has_begun or (copy := self._copy) is None:
             return
         self._has_begun = True
-        if not (self._is_remote and (self._may_mirror or CACHE.get(self._key))):
+        if not (self._is_remote and (self._may_cache_whole or CACHE.get(self._key))):
             return
         every = np.arange(self._chunk_count)
         wanted = np.count_nonzero(np.bincount(indices // self.chunk_rows))
 
         def fetch() -> bool:
-            if (self._is_eager or wanted == len(every)) and (mirror := self._mirror()):
+            if (self._is_eager or wanted == len(every)) and (whole := self._whole_array()):
                 with suppress(CorruptDataError):  # it is met again if those rows are wanted
-                    self._complete(mirror, every * self.chunk_rows)
+                    self._complete(whole, every * self.chunk_rows)
                     return True
             return False
 
@@ -187,8 +187,8 @@ class ChunkedRows(Rows):
     def is_at_hand(self) -> bool:
         if self._copy and self._copy.rows:
             return self._copy.rows.is_at_hand()
-        mirror = CACHE.get(self._key)
-        return mirror is not None and bool(mirror.filled.all())
+        whole = CACHE.get(self._key)
+        return whole is not None and bool(whole.filled.all())
 
     def seems_warm(self) -> bool:
         whole = self._copy and self._copy.rows
@@ -204,12 +204,12 @@ class ChunkedRows(Rows):
             return self.take(np.array([index]))[0]
         if not self._capacity:
             return self.load_chunk(number)[offset].copy()
-        if mirror := self._mirror():
-            if not mirror.filled[number]:
+        if whole := self._whole_array():
+            if not whole.filled[number]:
                 chunk = self.load_chunk(number)
-                with mirror.turn():
-                    self._fill(mirror, number, chunk)
-            return mirror.rows[index].copy()
+                with whole.lock():
+                    self._fill(whole, number, chunk)
+            return whole.rows[index].copy()
         chunk = CACHE.get((self._key, number))
         if chunk is None:
             chunk = self._keep(number, self.load_chunk(number))
@@ -218,8 +218,8 @@ class ChunkedRows(Rows):
     def sources(self) -> Any:
         if self._copy and self._copy.rows:
             return self._copy.rows.sources()
-        mirror = CACHE.get(self._key)
-        return None if mirror is None or not mirror.filled.all() else handle((mirror.rows,), self)
+        whole = CACHE.get(self._key)
+        return None if whole is None or not whole.filled.all() else handle((whole.rows,), self)
 
     def take(self, indices: Indices) -> Array:
         if self._copy is None and self._is_remote:
@@ -227,19 +227,19 @@ class ChunkedRows(Rows):
         self._prefer_memory(indices)
         if self._copy is not None:
             return self._take_with_copy(self._copy, indices)
-        if (mirror := self._mirror()) is None:
+        if (whole := self._whole_array()) is None:
             rows, misses = self._take_by_chunk(indices)
             self._notice_pass(indices, misses)
             return rows
-        misses = self._complete(mirror, indices)
+        misses = self._complete(whole, indices)
         self._notice_pass(indices, misses if self._is_remote else 0)
-        return mirror.rows.take(indices, 0)
+        return whole.rows.take(indices, 0)
 
     def span(self, start: int, stop: int) -> Array:
-        if self._copy or self._is_remote or start == stop or not (mirror := self._mirror()):
+        if self._copy or self._is_remote or start == stop or not (whole := self._whole_array()):
             return super().span(start, stop)
-        self._complete(mirror, np.arange(start - start % self.chunk_rows, stop, self.chunk_rows))
-        return mirror.rows[start:stop].copy()
+        self._complete(whole, np.arange(start - start % self.chunk_rows, stop, self.chunk_rows))
+        return whole.rows[start:stop].copy()
 
     def _take_with_copy(self, copy: DiskCopy, indices: Indices) -> Array:
         if (has := self._copied(indices)) is None:
@@ -248,11 +248,11 @@ class ChunkedRows(Rows):
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
         if has.any():
             rows[has] = self.take(indices[has])
-        if (mirror := self._mirror()) is None:
+        if (whole := self._whole_array()) is None:
             rows[~has] = self._take_by_chunk(indices[~has])[0]
         else:
-            self._complete(mirror, indices[~has])
-            rows[~has] = mirror.rows[indices[~has]]
+            self._complete(whole, indices[~has])
+            rows[~has] = whole.rows[indices[~has]]
         return rows
 
     def stage(self, indices: Indices) -> Rows:
@@ -264,9 +264,9 @@ class ChunkedRows(Rows):
             mapped, places = copy.find(indices)
             return mapped.stage(places)
         is_small = self.nbytes <= self._capacity // 2
-        if (mirror := self._mirror() if is_small else CACHE.get(self._key)) is None:
+        if (whole := self._whole_array() if is_small else CACHE.get(self._key)) is None:
             return ArrayRows(self._take_by_chunk(indices)[0])
-        self._complete(mirror, indices)
+        self._complete(whole, indices)
         return Picked(self, indices)
 
     def warm(self, indices: Indices) -> bool:
@@ -276,38 +276,38 @@ class ChunkedRows(Rows):
                 return False
             mapped, places = copy.find(indices)
             return mapped.warm(places)
-        if (mirror := self._mirror()) is not None:
-            self._complete(mirror, indices)
-        return mirror is not None
+        if (whole := self._whole_array()) is not None:
+            self._complete(whole, indices)
+        return whole is not None
 
-    def _complete(self, mirror: _Mirror, indices: Indices) -> int:
+    def _complete(self, whole: _WholeArray, indices: Indices) -> int:
         """Returns how many chunks were missing."""
         numbers = indices // self.chunk_rows
-        missing = numbers[~mirror.filled[numbers]]
+        missing = numbers[~whole.filled[numbers]]
         if not len(missing):
             return 0
         # Not `np.unique`: its first call imports a module, and a fork meanwhile would hang.
         distinct = np.flatnonzero(np.bincount(missing))
-        with mirror.turn() as is_first:
+        with whole.lock() as is_first:
             if is_first:
-                self.load_into(distinct.tolist(), 0, mirror.padded, mirror.filled)
-        if rest := distinct[~mirror.filled[distinct]].tolist():
-            self.load_chunks(rest, partial(self._fill, mirror))
+                self.load_into(distinct.tolist(), 0, whole.padded, whole.filled)
+        if rest := distinct[~whole.filled[distinct]].tolist():
+            self.load_chunks(rest, partial(self._fill, whole))
         return len(distinct)
 
-    def _mirror(self) -> _Mirror | None:
-        mirror: _Mirror | None = CACHE.get(self._key)
-        if mirror is None and self._may_mirror:
+    def _whole_array(self) -> _WholeArray | None:
+        whole: _WholeArray | None = CACHE.get(self._key)
+        if whole is None and self._may_cache_whole:
             # Only once, or arrays that do not fit together would keep evicting each other whole.
-            self._may_mirror = False
-            fresh = _Mirror(self.shape, self.dtype, self.chunk_rows)
-            mirror = CACHE.put(self._key, fresh, self.nbytes, self._capacity)
-        return mirror
+            self._may_cache_whole = False
+            fresh = _WholeArray(self.shape, self.dtype, self.chunk_rows)
+            whole = CACHE.put(self._key, fresh, self.nbytes, self._capacity)
+        return whole
 
-    def _fill(self, mirror: _Mirror, number: int, chunk: Array) -> None:
-        target = mirror.rows[number * self.chunk_rows : (number + 1) * self.chunk_rows]
+    def _fill(self, whole: _WholeArray, number: int, chunk: Array) -> None:
+        target = whole.rows[number * self.chunk_rows : (number + 1) * self.chunk_rows]
         target[:] = chunk[: len(target)]
-        mirror.filled[number] = True
+        whole.filled[number] = True
 
     def _keep(self, number: int, chunk: Array) -> Array:
         text_bytes = int(np.strings.str_len(chunk).sum()) if self.is_text else 0

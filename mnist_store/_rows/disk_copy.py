@@ -63,7 +63,7 @@ class DiskCopy:
         self._blocks: dict[int, Block] = {}
         self._parts: dict[int, MappedRows] = {}
         self._is_full = False
-        self._admitted: frozenset[int] = frozenset()
+        self._mapped_segments: frozenset[int] = frozenset()
         """The parts that `_mapped` covers. Only these may be filled."""
         self._locks: dict[int, threading.Lock] = {}
         self._version = source.version()
@@ -94,8 +94,10 @@ class DiskCopy:
         }
         # A forked child must not wait for a thread of its parent.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            self._admit([segment for segment in wanted if segment not in self._admitted])
-        if not (segments := [segment for segment in wanted if segment in self._admitted]):
+            self._map_segments(
+                [segment for segment in wanted if segment not in self._mapped_segments]
+            )
+        if not (segments := [segment for segment in wanted if segment in self._mapped_segments]):
             return
         self._check_version()
         turn = os.getpid() * 7 % len(segments)  # so that processes share the work
@@ -103,7 +105,9 @@ class DiskCopy:
         is_long = is_eager and total >= 8 * LONG_JOB_BYTES
         with progress_bar(f"Caching {self._title}", total, is_long) as advance:
             each(
-                lambda segment: self._try(segment, None if is_eager else wanted[segment], advance),
+                lambda segment: self._try_to_fill(
+                    segment, None if is_eager else wanted[segment], advance
+                ),
                 segments[turn:] + segments[:turn],
                 _THREADS if is_eager else _THREADS_FOR_FEW,
             )
@@ -129,13 +133,13 @@ class DiskCopy:
         count = self._chunks_each * self._chunk_rows
         return range(len(self._source))[segment * count :][:count]
 
-    def _admit(self, segments: list[int]) -> None:
+    def _map_segments(self, segments: list[int]) -> None:
         if not segments:
             return
         try:
             self._folder = self._folder or cache.folder_of(self._title, self._identity)
             folder = Path(self._folder)
-            if self._unmapped(folder, segments) and not self._is_full:
+            if self._map_existing(folder, segments) and not self._is_full:
                 self._create(folder, segments)
             reason = f"The cache has no more room: its limit, {eviction.VARIABLE}, is "
             reason += f"{byte_size(eviction.limit(folder))}, and it leaves the disk some free."
@@ -147,14 +151,14 @@ class DiskCopy:
             for (segment, _), start in zip(parts, rows.starts, strict=False):
                 shifts[segment] = start - self._rows_of(segment).start
             self._mapped = _Mapped(rows, shifts)
-            self._admitted = frozenset(self._parts)
+            self._mapped_segments = frozenset(self._parts)
 
     def _block(self, folder: Path, segment: int) -> Block:
         row_bytes = self._source.row_bytes
         nbytes = len(self._rows_of(segment)) * row_bytes
         return Block(folder / self._names[segment], nbytes, self._chunk_rows * row_bytes)
 
-    def _unmapped(self, folder: Path, segments: list[int]) -> list[Block]:
+    def _map_existing(self, folder: Path, segments: list[int]) -> list[Block]:
         """Map those that have a sound file, and return the blocks of the others."""
         lacking = []
         for segment in (segment for segment in segments if segment not in self._parts):
@@ -169,7 +173,7 @@ class DiskCopy:
 
     def _create(self, folder: Path, segments: list[int]) -> None:
         with cache.claimed(folder.with_name("room"), self._title):
-            lacking = self._unmapped(folder, segments)
+            lacking = self._map_existing(folder, segments)
             wanted = sum(block.size for block in lacking)
             if not self._may_return or (free := eviction.reserve(wanted, folder)) < wanted:
                 self._remove_other_versions(folder)
@@ -178,7 +182,7 @@ class DiskCopy:
             for block in lacking:
                 if (free := free - block.size) >= 0:
                     block.create()
-            self._unmapped(folder, segments)
+            self._map_existing(folder, segments)
 
     def _remove_other_versions(self, folder: Path) -> None:
         current = set(self._names)
@@ -194,7 +198,7 @@ class DiskCopy:
                     block.path.unlink(missing_ok=True)
             del held
 
-    def _try(self, segment: int, wanted: Indices | None, advance: Advance) -> None:
+    def _try_to_fill(self, segment: int, wanted: Indices | None, advance: Advance) -> None:
         try:
             self._fill(segment, wanted)
         except CorruptDataError:  # reading by chunks will meet it again, if those rows are wanted

@@ -68,15 +68,15 @@ class Joined(Rows):
             as_bytes = (1, self.row_bytes, 1), (False, False), (), b"", b""
             _kernel.native.run(self.sources(), np.ascontiguousarray(indices), (rows,), *as_bytes)
             return rows
-        for source, local, places in self._shares(indices):
+        for source, local, places in self._split_by_part(indices):
             rows[places] = source.take(local)
         return rows
 
     def stage(self, indices: Indices) -> Rows:
-        shares = self._shares(indices)
-        staged = Joined([source.stage(local) for source, local, _ in shares], self.dtype)
+        requests = self._split_by_part(indices)
+        staged = Joined([source.stage(local) for source, local, _ in requests], self.dtype)
         order = np.empty_like(indices)
-        order[np.concatenate([places for _, _, places in shares])] = np.arange(len(indices))
+        order[np.concatenate([places for _, _, places in requests])] = np.arange(len(indices))
         return Picked(staged, order)
 
     def warm(self, indices: Indices) -> bool:
@@ -85,9 +85,9 @@ class Joined(Rows):
             source, local = self.inputs[owner], indices - self.starts[owner]
             if source.warm(local[(local >= 0) & (local < len(source))]) and source.seems_warm():
                 return True
-        shares = self._shares(indices)
-        is_ready = all(source.warm(local) for source, local, _ in shares)
-        self._was_warm = self._are_mapped and all(source.seems_warm() for source, _, _ in shares)
+        requests = self._split_by_part(indices)
+        is_ready = all(source.warm(local) for source, local, _ in requests)
+        self._was_warm = self._are_mapped and all(source.seems_warm() for source, _, _ in requests)
         return is_ready
 
     def seems_warm(self) -> bool:
@@ -97,7 +97,7 @@ class Joined(Rows):
     def _are_mapped(self) -> bool:
         return all(rows.array is not None for rows in self.inputs)
 
-    def _shares(self, indices: Indices) -> list[tuple[Rows, Indices, Indices]]:
+    def _split_by_part(self, indices: Indices) -> list[tuple[Rows, Indices, Indices]]:
         """For each source in use: its own indices, and their places in the request."""
         owners = self.starts.searchsorted(indices, "right") - 1
         local = indices - self.starts[owners]

@@ -62,7 +62,7 @@ class Connection:
     def __init__(self, url: str, options: Mapping[str, Any], remedy: str | None = None) -> None:
         self.process, self._lock, self._remedy = os.getpid(), threading.Lock(), remedy or _CHECK
         atomic.load_locks()
-        self._secrets = sorted(_texts(options), key=len, reverse=True)
+        self._secrets = sorted(_secret_words(options), key=len, reverse=True)
         try:
             self.system, self.root = _file_system(url, _with_defaults(url, options))
         except ImportError as error:
@@ -95,9 +95,9 @@ class Connection:
 
         answers = retries.retried(len(calls), attempt)
         for number, answer in sorted(answers.items()):
-            if isinstance(answer, OSError) and retries.is_local(answer):
+            if isinstance(answer, OSError) and retries.is_disk_error(answer):
                 raise answer
-            if retries.may_pass(answer):
+            if retries.is_retryable(answer):
                 raise self.failure(f"cannot {verb} {calls[number].where}", answer) from None
         return [answers[number] for number in range(len(calls))]
 
@@ -109,7 +109,7 @@ class Connection:
             reason += f" ({code})"
         if retries.is_timeout(error):
             reason = f"no answer in {TIMEOUT_SECONDS} seconds"
-        elif pause := retries.asked_pause(error):
+        elif pause := retries.retry_after(error):
             reason += f", and the server asks for a wait of {pause:,.0f} seconds"
         for secret in self._secrets:
             reason = reason.replace(secret, "...")
@@ -125,7 +125,7 @@ class Connection:
 
         def note(number: int, error: Exception) -> None:
             done[number] = error
-            if retries.calls_for_a_halt(error):
+            if retries.should_back_off(error):
                 waiting.clear()
 
         if not self.system.async_impl:
@@ -225,11 +225,11 @@ def _certificates() -> Any:
     return context
 
 
-def _texts(options: Any) -> Iterator[str]:
+def _secret_words(options: Any) -> Iterator[str]:
     """Any option may be a secret."""
     if isinstance(options, Mapping):
         for name, value in options.items():
             if name not in _PUBLIC_OPTIONS:
-                yield from _texts(value)
+                yield from _secret_words(value)
     elif isinstance(options, str):
         yield from (word for word in options.split() if len(word) > 3)

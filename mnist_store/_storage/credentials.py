@@ -21,13 +21,13 @@ class Entrusted(Generic[T]):
         self.cargo = cargo
 
     def __reduce__(self) -> tuple[Any, ...]:
-        finder = _Finder()
+        finder = _RemoteFinder()
         finder.dump(self.cargo)
         # A pickle makes each object once, in order. So the cargo finds its addresses complete.
-        return _arrived, ([*map(_Grant, finder.remotes.values())], self.cargo)
+        return _unpickled, ([*map(_Credentials, finder.remotes.values())], self.cargo)
 
 
-class _Finder(pickle.Pickler):
+class _RemoteFinder(pickle.Pickler):
     """Visits our own objects as a pickle would, and passes over users' functions and arrays."""
 
     def __init__(self) -> None:
@@ -43,18 +43,18 @@ class _Finder(pickle.Pickler):
         return None
 
 
-class _Grant:
+class _Credentials:
     def __init__(self, remote: "Remote") -> None:
         self._remote = remote
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _granted, (self._remote, self._remote.credentials)
+        return _restore_credentials, (self._remote, self._remote.credentials)
 
 
-def _granted(remote: "Remote", credentials: tuple[str, dict[str, Any]] | None) -> None:
+def _restore_credentials(remote: "Remote", credentials: tuple[str, dict[str, Any]] | None) -> None:
     if credentials:
-        remote.grant(*credentials)
+        remote.set_credentials(*credentials)
 
 
-def _arrived(grants: list[None], cargo: T) -> Entrusted[T]:
+def _unpickled(restored: list[None], cargo: T) -> Entrusted[T]:
     return Entrusted(cargo)

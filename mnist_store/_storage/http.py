@@ -58,7 +58,7 @@ class CheckedHTTP(HTTPFileSystem):  # type: ignore[misc]
             data = b""
             while len(data) < count and (more := await reply.content.read(count - len(data))):
                 data += more
-            return Start(data, is_range, _told(reply))
+            return Start(data, is_range, _info_of(reply))
 
     async def _get_file(self, url: str, path: str, callback: Any = DEFAULT_CALLBACK) -> Info:
         """Returns what this very reply says of the file."""
@@ -68,7 +68,7 @@ class CheckedHTTP(HTTPFileSystem):  # type: ignore[misc]
                 async for data in reply.content.iter_any():
                     file.write(data)
                     callback.relative_update(len(data))
-            return _told(reply)
+            return _info_of(reply)
 
     async def _info(self, url: str) -> Info:
         """Some servers know no HEAD, or have signed the address only for GET."""
@@ -76,13 +76,13 @@ class CheckedHTTP(HTTPFileSystem):  # type: ignore[misc]
 
         try:
             async with await self._request("HEAD", url) as reply:
-                if (info := _told(reply))["size"] is not None:
+                if (info := _info_of(reply))["size"] is not None:
                     return info
         except (ClientResponseError, FileNotFoundError) as error:
             if getattr(error, "status", 0) in (429, 503):
                 raise
         async with await self._request("GET", url) as reply:
-            return _told(reply)
+            return _info_of(reply)
 
     async def _ls(self, url: str, detail: bool = True) -> list[Info]:
         """The files and folders right below `url` that its page links to."""
@@ -131,21 +131,21 @@ def _length_of_range(reply: Any, span: range | None) -> int | None:
     """`None` if the reply is the whole file. A server may send less than was asked for (15.3.7)."""
     if reply.status != HTTPStatus.PARTIAL_CONTENT:
         return None
-    told = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+|\*)", reply.headers.get("Content-Range", ""))
-    if span is None or told is None or int(told[1]) != span.start or int(told[2]) >= span.stop:
+    match = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+|\*)", reply.headers.get("Content-Range", ""))
+    if span is None or match is None or int(match[1]) != span.start or int(match[2]) >= span.stop:
         raise BadReplyError("it sends other bytes than were asked for")
     if _is_encoded(reply):
         raise BadReplyError("it sends a range of compressed bytes, though asked not to")
-    if told[3] != "*" and int(told[2]) + 1 < min(span.stop, int(told[3])):
+    if match[3] != "*" and int(match[2]) + 1 < min(span.stop, int(match[3])):
         raise BadReplyError("its replies are cut short")
-    return int(told[2]) + 1 - span.start
+    return int(match[2]) + 1 - span.start
 
 
 def _is_encoded(reply: Any) -> bool:
     return reply.headers.get("Content-Encoding", "") not in ("", "identity")
 
 
-def _told(reply: Any) -> Info:
+def _info_of(reply: Any) -> Info:
     headers, is_whole = reply.headers, reply.status != HTTPStatus.PARTIAL_CONTENT
     total = headers.get("Content-Range", "").rpartition("/")[2]
     size = reply.content_length if is_whole else int(total) if total.isdecimal() else None

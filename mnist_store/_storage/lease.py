@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from mnist_store import _cache as cache
-from mnist_store._cache.receipts import boot
 from mnist_store._cache.temporary import is_running
+from mnist_store._cache.verification import boot
 from mnist_store._storage.remote import LOCK_KEY, Remote
 
 _LASTS_SECONDS, _RENEWED_SECONDS = 120, 20

@@ -30,7 +30,7 @@ _WITHOUT_SECRETS = (
 )
 
 
-class _Lost(NamedTuple):
+class _Redacted(NamedTuple):
     """All that a plain pickle holds of an address's secrets."""
 
     identity: str
@@ -44,44 +44,46 @@ class Remote(Target):
 
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         self.is_http = re.match(r"(?i)([a-z]+::)*https?://", url) is not None
-        self.grant(url, options)
+        self.set_credentials(url, options)
         self.location = self.origin = redacted(self._url)
         self._ignores_ranges: bool | None = None if self.is_http else False
         self._is_readable = self._is_listable = False
         self._hides_absence = False
-        self._foreseen: dict[str, bytes | None] = {}
+        self._prefetched: dict[str, bytes | None] = {}
         self._copies: cache.Temporary | None = None
         self._copies_lock = threading.Lock()
 
-    def grant(self, url: str, options: Mapping[str, Any] | None) -> None:
+    def set_credentials(self, url: str, options: Mapping[str, Any] | None) -> None:
         """Take the address with all its secrets."""
         if self.is_http:  # only what cannot be sent as it is
             url = quote(url.partition("#")[0], safe=string.punctuation)
         address, mark, query = url.partition("?") if self.is_http else (url, "", "")
         self._url, self._query = address.rstrip("/"), mark + query
         self._options = dict(options or {})
-        self._lost: _Lost | None = None
+        self._redacted: _Redacted | None = None
         self._connection: Connection | None = None
 
     @property
     def credentials(self) -> tuple[str, dict[str, Any]] | None:
         """`None` if a plain pickle has left them behind."""
-        return None if self._lost else (self._url + self._query, self._options)
+        return None if self._redacted else (self._url + self._query, self._options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         has_secrets = self.credentials != (self.location, {})
-        lost = self._lost or (_Lost(self.identity, bool(self._query)) if has_secrets else None)
-        return _restore, (self.location, lost)
+        stub = self._redacted or (
+            _Redacted(self.identity, bool(self._query)) if has_secrets else None
+        )
+        return _restore, (self.location, stub)
 
     def __deepcopy__(self, memo: object) -> "Remote":
         return self._at(self._url)
 
     def _at(self, url: str) -> "Remote":
         other = Remote(url + self._query, self._options)
-        other._lost = self._lost and self._lost._replace(
-            identity=self._lost.identity
+        other._redacted = self._redacted and self._redacted._replace(
+            identity=self._redacted.identity
             if url == self._url
-            else cache.digest(self._lost.identity + url)
+            else cache.digest(self._redacted.identity + url)
         )
         return other
 
@@ -91,7 +93,7 @@ class Remote(Target):
 
     @property
     def identity(self) -> str:
-        return self._lost.identity if self._lost else cache.digest(self._url + self._query)
+        return self._redacted.identity if self._redacted else cache.digest(self._url + self._query)
 
     def below(self, key: str) -> "Remote":
         return self._at(f"{self._url}/{quote(key) if self.is_http else key}") if key else self
@@ -135,11 +137,11 @@ class Remote(Target):
         return found
 
     def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
-        known, self._foreseen = self._foreseen, {}
+        known, self._prefetched = self._prefetched, {}
         if not known.keys() >= set(keys):
             wanted = [*keys, *likely_next]
             known = dict(zip(wanted, self._read_metadata(wanted), strict=True))
-            self._foreseen = {key: known[key] for key in likely_next}
+            self._prefetched = {key: known[key] for key in likely_next}
         return [known[key] for key in keys]
 
     def _read_metadata(self, keys: list[str]) -> list[bytes | None]:
@@ -208,18 +210,18 @@ class Remote(Target):
     def download(self, key: str, path: Path, size: int | None, **options: Any) -> Info | None:
         """What is known of the file that came, if any. `options` go to fsspec."""
 
-        def is_cut(number: int, told: Info | None) -> bool:
-            return path.exists() and path.stat().st_size < ((told or {}).get("size") or size or 0)
+        def is_cut(number: int, info: Info | None) -> bool:
+            return path.exists() and path.stat().st_size < ((info or {}).get("size") or size or 0)
 
         path.unlink(missing_ok=True)
-        (told,) = self._connected().call(
+        (info,) = self._connected().call(
             "get_file", [call := self._call(key, str(path), **options)], "read", is_cut
         )
-        if isinstance(told, Exception):
-            if retries.is_missing(told):
+        if isinstance(info, Exception):
+            if retries.is_missing(info):
                 return None
-            raise self._connected().failure(f"cannot read {call.where}", told)
-        return (told or {}) if path.exists() else None
+            raise self._connected().failure(f"cannot read {call.where}", info)
+        return (info or {}) if path.exists() else None
 
     def size(self, key: str) -> int | None:
         size: int | None = (self.infos([key])[0] or {}).get("size")
@@ -303,12 +305,12 @@ class Remote(Target):
 
     def put(self, key: str, data: bytes, only_if_absent: bool = False) -> None:
         """A store that has no conditional writes is first asked whether the file is there."""
-        self._make_room(key)
+        self._make_folder(key)
         if only_if_absent:
             call = self._call(key, data, mode="create")
             with suppress(RequestError):
                 (answer,) = self._connected().call("pipe_file", [call], "write")
-                if not isinstance(answer, Exception) or retries.is_taken(answer):
+                if not isinstance(answer, Exception) or retries.already_exists(answer):
                     return
             if self.read_files([key])[0] is not None:
                 return
@@ -323,11 +325,11 @@ class Remote(Target):
     def copy_from(self, other: "Remote", keys: list[str]) -> None:
         """Copy within one store, without the bytes coming here."""
         for key in keys:
-            self._make_room(key)
+            self._make_folder(key)
         calls = [Call(self.where(key), (other._path(key), self._path(key)), {}) for key in keys]
         self._change("cp_file", calls)
 
-    def _make_room(self, key: str) -> None:
+    def _make_folder(self, key: str) -> None:
         # Object stores have no folders, and asking for one can create a bucket.
         if not self._connected().system.async_impl:
             folder = self._path(key).rpartition("/")[0]
@@ -335,9 +337,11 @@ class Remote(Target):
 
     def _connected(self) -> Connection:
         if self._connection is None or self._connection.process != os.getpid():
-            if self._lost and self._lost.had_query:  # without it, the address is another source's
+            if (
+                self._redacted and self._redacted.had_query
+            ):  # without it, the address is another source's
                 raise PermissionError(f"cannot read {self.location}. {_WITHOUT_SECRETS}")
-            remedy = _WITHOUT_SECRETS if self._lost else None
+            remedy = _WITHOUT_SECRETS if self._redacted else None
             self._connection = Connection(self._url, self._options, remedy)
         return self._connection
 
@@ -370,9 +374,9 @@ class Remote(Target):
                 raise self._connected().failure(f"cannot write {call.where}", answer)
 
 
-def _restore(location: str, lost: _Lost | None) -> Remote:
+def _restore(location: str, stub: _Redacted | None) -> Remote:
     remote = Remote(location, None)
-    remote._lost = lost
+    remote._redacted = stub
     return remote
 
 

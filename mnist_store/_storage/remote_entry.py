@@ -138,8 +138,8 @@ class RemoteEntry(Entry):
 
     def version(self) -> str:
         """If the server tells no versions apart, each opening has one of its own."""
-        told = version_of(self._info) if has_validator(self._info) else os.urandom(8).hex()
-        return str(self.facts.setdefault("version", told))
+        reported = version_of(self._info) if has_validator(self._info) else os.urandom(8).hex()
+        return str(self.facts.setdefault("version", reported))
 
     def current_version(self) -> str:
         now = self.remote.infos([self.key])[0]
@@ -153,8 +153,8 @@ class RemoteEntry(Entry):
         self.facts |= {"info": kept, "version": os.urandom(8).hex(), "is unsteady": True}
 
     def size(self) -> int:
-        is_told = self.member is None and self._info.get("size") is not None
-        return int(self._info["size"]) if is_told else super().size()
+        is_reported = self.member is None and self._info.get("size") is not None
+        return int(self._info["size"]) if is_reported else super().size()
 
     @property
     def path(self) -> str:
@@ -163,11 +163,11 @@ class RemoteEntry(Entry):
         def build(folder: Path) -> None:
             size = self._info.get("size")
             cache.check_room(self.location, size or 0, folder)
-            if (told := self.remote.download(self.key, folder / name, size)) is None:
+            if (reported := self.remote.download(self.key, folder / name, size)) is None:
                 raise changed_error(self.location)
-            if not told:
+            if not reported:
                 self._check_unchanged()
-            elif not may_be_same(told, self._info):
+            elif not may_be_same(reported, self._info):
                 raise _OtherVersionError
 
         def fetched() -> str:

@@ -25,18 +25,18 @@ def retried(count: int, attempt: Callable[[list[int]], dict[int, Any]]) -> dict[
     not counted, so a server that lets through only a few at a time is read to the end.
     """
     answers: dict[int, Any] = {}
-    waiting, fruitless, timeouts = list(range(count)), 0, 0
+    waiting, failed_rounds, timeouts = list(range(count)), 0, 0
     while waiting:
         done = attempt(waiting)
         answers |= done
-        failed = {number: answer for number, answer in done.items() if may_pass(answer)}
+        failed = {number: answer for number, answer in done.items() if is_retryable(answer)}
         waiting = [number for number in waiting if number in failed or number not in done]
         if not failed:
             continue
-        fruitless = fruitless + 1 if len(failed) == len(done) else 1
+        failed_rounds = failed_rounds + 1 if len(failed) == len(done) else 1
         timeouts += any(map(is_timeout, failed.values()))
-        seconds = max(_FIRST_PAUSE * 2 ** (fruitless - 1), *map(asked_pause, failed.values()))
-        if fruitless == _TRIES or timeouts == _TIMED_OUT_TRIES or seconds > LONGEST_PAUSE:
+        seconds = max(_FIRST_PAUSE * 2 ** (failed_rounds - 1), *map(retry_after, failed.values()))
+        if failed_rounds == _TRIES or timeouts == _TIMED_OUT_TRIES or seconds > LONGEST_PAUSE:
             break
         _pause(seconds)
     return answers
@@ -49,32 +49,32 @@ def _pause(seconds: float) -> None:
         time.sleep(min(left, 0.05))
 
 
-def may_pass(answer: object) -> bool:
+def is_retryable(answer: object) -> bool:
     """Whether this is a failure that another try could mend."""
     if not isinstance(answer, Exception):
         return False
-    is_answer = is_past_the_end(answer) or is_taken(answer)
-    return not (is_missing(answer) or is_refused(answer) or is_answer or is_local(answer))
+    is_answer = is_past_the_end(answer) or already_exists(answer)
+    return not (is_missing(answer) or is_refused(answer) or is_answer or is_disk_error(answer))
 
 
 def is_past_the_end(error: Exception) -> bool:
     return status_of(error) == 416
 
 
-def is_taken(error: Exception) -> bool:
+def already_exists(error: Exception) -> bool:
     """Whether a write that was only to create a file has met one."""
     return isinstance(error, FileExistsError) or status_of(error) == 412
 
 
-def is_local(error: Exception) -> bool:
+def is_disk_error(error: Exception) -> bool:
     """Whether it is our own disk that failed, as a download was written to it."""
     is_of_a_disk = isinstance(error, OSError) and error.errno in REMEDIES
     return is_of_a_disk and not is_refused(error) and status_of(error) is None
 
 
-def calls_for_a_halt(error: Exception) -> bool:
+def should_back_off(error: Exception) -> bool:
     """Whether the requests that have not begun should wait for the next round."""
-    return is_timeout(error) or asked_pause(error) > 0
+    return is_timeout(error) or retry_after(error) > 0
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -106,7 +106,7 @@ def code_of(error: BaseException) -> str | None:
     return None
 
 
-def asked_pause(error: BaseException) -> float:
+def retry_after(error: BaseException) -> float:
     """The seconds in a `Retry-After`, which is a number or a date (RFC 9110, section 10.2.3)."""
     from email.utils import mktime_tz, parsedate_tz
 

@@ -1,6 +1,6 @@
 """Knowing that cached files are still as they were when their checksums last held.
 
-Nothing in the cache is flushed. A receipt counts only in the boot in which it was written, and
+Nothing in the cache is flushed. A marker counts only in the boot in which it was written, and
 only while its files have the same inodes, sizes and times. Otherwise they are read again.
 """
 
@@ -16,7 +16,7 @@ from mnist_store._cache.location import digest
 from mnist_store._disk.paths import stamp
 
 _MOST_BOOTS = 64
-"""Machines that share a cache each have a line in a receipt."""
+"""Machines that share a cache each have a line in a marker."""
 _is_rereading = ContextVar("is_rereading", default=False)
 
 
@@ -28,7 +28,7 @@ def boot() -> str:
 
 
 def backdate(path: Path) -> None:
-    """Disks keep coarse times, so a write just after ours would not show in the stamp."""
+    """Disks keep coarse times, so a record just after ours would not show in the stamp."""
     earlier = time.time() - 4
     with suppress(OSError):
         os.utime(path, (earlier, earlier))
@@ -38,35 +38,35 @@ def _line(statuses: Iterable[os.stat_result]) -> str:
     return digest(" ".join([boot(), *map(stamp, statuses)]))
 
 
-def _lines(receipt: Path) -> list[str]:
+def _lines(marker: Path) -> list[str]:
     try:
-        return receipt.read_text(errors="replace").split()
+        return marker.read_text(errors="replace").split()
     except OSError:
         return []
 
 
-def write(receipt: Path, statuses: list[os.stat_result]) -> None:
+def record(marker: Path, statuses: list[os.stat_result]) -> None:
     with suppress(OSError):  # a cache that is full or read-only can still be read
-        receipt.write_text("\n".join([*_lines(receipt)[-_MOST_BOOTS:], _line(statuses)]))
+        marker.write_text("\n".join([*_lines(marker)[-_MOST_BOOTS:], _line(statuses)]))
 
 
-def holds(receipt: Path, statuses: list[os.stat_result], check: Callable[[], bool]) -> bool:
+def is_valid(marker: Path, statuses: list[os.stat_result], check: Callable[[], bool]) -> bool:
     """Whether the files are sound. `check` reads them, and is called only if need be."""
-    is_known = _line(statuses) in _lines(receipt)
+    is_known = _line(statuses) in _lines(marker)
     if is_known and not _is_rereading.get():
         return True
     if not check():
         with suppress(OSError):
-            receipt.unlink()
+            marker.unlink()
         return False
     if not is_known:
-        write(receipt, statuses)
+        record(marker, statuses)
     return True
 
 
 @contextmanager
 def rereading() -> Iterator[None]:
-    """Trust no receipt inside this block."""
+    """Trust no marker inside this block."""
     token = _is_rereading.set(True)
     try:
         yield
