@@ -1,1 +1,1 @@
-"""The floor: errors, limits, checks on arguments, threads and text."""
+"""What every other layer uses: errors, limits, checks on arguments, threads and text."""

@@ -1,4 +1,4 @@
-"""Calls of `open` that a message advises, as they are typed in Python and on the command line."""
+"""Advice in messages: options for `open`, spelled for Python and for the command line."""
 
 import shlex
 from collections.abc import Iterable
@@ -24,15 +24,16 @@ def advice(when: str, **options: Any) -> Advice:
 
 
 class Doubt(NamedTuple):
-    """A guess that has a likely rival, and the calls that settle it."""
+    """A message about a guess or about unused data, and the options that would settle it."""
 
     text: str
     advice: tuple[Advice, ...] = ()
 
     def __str__(self) -> str:
-        choices = groupby(self.advice, lambda call: call.when)
-        calls = (f"{when}, pass {' or '.join(map(str, same))}." for when, same in choices)
-        return " ".join([self.text, *calls])
+        sentences = [self.text]
+        for when, alternatives in groupby(self.advice, lambda call: call.when):
+            sentences.append(f"{when}, pass {' or '.join(map(str, alternatives))}.")
+        return " ".join(sentences)
 
 
 def doubt(text: str, *calls: Advice) -> Doubt:
@@ -69,9 +70,13 @@ def option(name: str, value: object) -> str:
     flag = f"--{name.replace('_', '-')}"
     if value is True:
         return f"{name}=True ({flag})"
-    if isinstance(value, dict):
-        typed = [f"{split}={address}" for split, address in value.items()]
+    if value is False:
+        arguments = ["none"]
+    elif isinstance(value, dict):
+        arguments = [f"{split}={address}" for split, address in value.items()]
+    elif isinstance(value, tuple):
+        arguments = [dimensions(value)]
     else:
-        typed = [dimensions(value) if isinstance(value, tuple) else str(value)]
-    words = (f"{flag} {'none' if value is False else shlex.quote(word)}" for word in typed)
-    return f"{name}={value!r} ({' '.join(words)})"
+        arguments = [str(value)]
+    flags = " ".join(f"{flag} {shlex.quote(argument)}" for argument in arguments)
+    return f"{name}={value!r} ({flags})"

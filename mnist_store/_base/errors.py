@@ -83,7 +83,7 @@ def unreadable_error(where: object, error: OSError) -> OSError:
 
 @contextmanager
 def explained(where: str, kind: str) -> Iterator[None]:
-    """Other libraries' readers raise errors of every type, few of which name the file."""
+    """Turn the errors of another library's reader into ours, which name the file."""
     try:
         yield
     except (MnistStoreError, ImportError, MemoryError, Warning):

@@ -18,10 +18,16 @@ def ignore(amount: int) -> None:
     """Progress that nobody watches."""
 
 
+def _may_be_interactive() -> bool:
+    """A cheap test, which saves importing rich."""
+    is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    return is_terminal or "ipykernel" in sys.modules
+
+
 @contextmanager
 def progress_bar(title: str, total_bytes: int | None, wanted: bool) -> Iterator[Advance]:
     """Yield a function that counts bytes done. Draws only on a terminal or in a notebook."""
-    if not wanted or not (getattr(sys.stderr, "isatty", bool)() or "ipykernel" in sys.modules):
+    if not (wanted and _may_be_interactive()):
         yield ignore
         return
 

@@ -1,4 +1,4 @@
-"""Choosing by the clock between ways that give the same result."""
+"""Times several ways to get the same result, and chooses the quickest."""
 
 from collections.abc import Iterable
 from typing import Generic, TypeVar

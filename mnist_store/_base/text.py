@@ -39,16 +39,20 @@ def nearest(wrong: str, known: Iterable[str]) -> str:
 
 
 def merged(runs: Iterable[range]) -> list[range]:
-    """In order, with those that touch made one."""
+    """The ranges in order, with those that touch or overlap merged."""
     result: list[range] = []
     for run in sorted(runs, key=lambda run: run.start):
-        touches = result and run.start <= result[-1].stop
-        last = result.pop() if touches else run
-        result.append(range(last.start, max(last.stop, run.stop)))
+        if result and run.start <= result[-1].stop:
+            last = result[-1]
+            result[-1] = range(last.start, max(last.stop, run.stop))
+        else:
+            result.append(range(run.start, run.stop))
     return result
 
 
 def row_ranges(runs: Iterable[range], most: int = 8) -> str:
-    spans = [f"{run[0]:,} to {run[-1]:,}" if run[1:] else f"{run[0]:,}" for run in merged(runs)]
+    spans = [
+        f"{run[0]:,} to {run[-1]:,}" if len(run) > 1 else f"{run[0]:,}" for run in merged(runs)
+    ]
     rest = f" and {len(spans) - most:,} more runs" if len(spans) > most else ""
     return f"rows {', '.join(spans[:most])}{rest}"

@@ -33,6 +33,7 @@ def cores() -> int:
 
 
 def capped(threads: int) -> int:
+    """So many threads, or fewer if the user's setting says so."""
     setting = os.environ.get(_VARIABLE, "").strip() or str(_MOST_THREADS)
     if not setting.isdecimal() or not int(setting):
         raise ValueError(f"{_VARIABLE} is {setting!r}. Set it to a number of threads, 1 or more.")
@@ -126,7 +127,11 @@ def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             call = _Call(in_background, item)
             call.start()
             yield ready.pop()
-        yield from ready if call is None else [call.result()]
+        if call is not None:
+            ready.append(call.result())
+            yield ready.pop()
+        else:
+            yield from ready
     finally:
         abandoned.set()
         if call is not None:
@@ -149,9 +154,11 @@ def each(function: Callable[[T], object], items: Sequence[T], threads: int | Non
         finally:
             waiting.clear()
 
-    count = (
-        1 if len(items) < 2 else min(len(items), cores() if threads is None else capped(threads))
-    )
+    if len(items) < 2:
+        count = 1
+    else:
+        allowed = cores() if threads is None else capped(threads)
+        count = min(len(items), allowed)
     helpers = [_Call(drain, None) for _ in range(count - 1)]
     try:
         for helper in helpers:

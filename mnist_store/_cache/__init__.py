@@ -2,7 +2,7 @@
 
 from mnist_store._cache.copies import all_copies, copy_of, folder_of, has_folder, remembered, usage
 from mnist_store._cache.eviction import Held, check_room, check_size
-from mnist_store._cache.location import claimed, digest, redirected, root
+from mnist_store._cache.location import claimed, digest, redirected, root, usage_lock
 from mnist_store._cache.temporary import Temporary, bypassed
 from mnist_store._cache.verification import rereading
 
@@ -23,4 +23,5 @@ __all__ = [
     "rereading",
     "root",
     "usage",
+    "usage_lock",
 ]

@@ -27,14 +27,14 @@ class Block:
     def __init__(self, path: Path, nbytes: int, chunk_bytes: int) -> None:
         self.path, self._nbytes, self._chunk_bytes = path, nbytes, chunk_bytes
         self.has = np.zeros(-(-nbytes // chunk_bytes), bool)
-        """The chunks that this process has found sound."""
+        """The chunks that this process has verified."""
         self.size = nbytes + len(self.has) * _CHECKSUM.itemsize
         self._part = path.with_suffix(".part")
         self._marker = path.with_suffix(".receipt")
         self._seed = int(path.name[:8], 16)  # so that no block passes for another
 
     def open(self, map_rows: Callable[[BinaryIO], T]) -> T | None:
-        """Map its file, if there is one. A whole one that is damaged is removed."""
+        """Map the block's file. `None` if there is none, or if it is damaged."""
         for path in (self.path, self._part, self.path):  # it may be renamed meanwhile
             with suppress(FileNotFoundError), path.open("rb") as file:
                 eviction.hold(file)
@@ -50,22 +50,24 @@ class Block:
         return None
 
     def create(self) -> None:
-        """After `open` has found nothing sound, and under the cache's lock."""
+        """After `open` has found no valid file, and under the cache's lock."""
         for path in (self.path, self._part):
             path.unlink(missing_ok=True)
         with self._part.open("xb") as file:
             file.truncate(self.size)
 
     def fill(self, wanted: NDArray[np.int64], load: Callable[..., tuple[Any, Any]]) -> None:
-        """`load(chunks)` gives all the block's bytes, and marks of the chunks that are in them."""
+        """`load(chunks)` gives all the block's bytes, and a mask of the chunks that it read."""
         with self._opened("rb") as file:
             self._check(file, wanted)
         if self.has[wanted].all():
             return
         with atomic.claimed(self.path), self._opened("r+b") as file:
             self._check(file, wanted)
-            if len(wanted := wanted[~self.has[wanted]]):
-                self._write(file, *load(wanted))
+            missing = wanted[~self.has[wanted]]
+            if len(missing):
+                data, is_good = load(missing)
+                self._write(file, data, is_good)
             if self._checksums(file).all() and self._reread(file, ~self.has):
                 file.close()
                 self._publish()
@@ -82,7 +84,8 @@ class Block:
 
     def _checksums(self, file: BinaryIO) -> NDArray[np.uint64]:
         file.seek(self._nbytes)
-        return np.frombuffer(file.read().ljust(self.size - self._nbytes), _CHECKSUM, len(self.has))
+        table = file.read().ljust(self.size - self._nbytes)
+        return np.frombuffer(table, _CHECKSUM, len(self.has))
 
     def _checksum(self, chunk: int, data: Any) -> int:
         from google_crc32c import extend
@@ -94,7 +97,8 @@ class Block:
 
     def _check(self, file: BinaryIO, chunks: NDArray[np.int64]) -> None:
         checksums = self._checksums(file)
-        for chunk in chunks[(checksums[chunks] != 0) & ~self.has[chunks]].tolist():
+        is_unverified = (checksums[chunks] != 0) & ~self.has[chunks]
+        for chunk in chunks[is_unverified].tolist():
             span = self._span(chunk)
             file.seek(span.start)
             data = file.read(span.stop - span.start)
@@ -107,17 +111,15 @@ class Block:
 
     def _write(self, file: BinaryIO, data: NDArray[np.uint8], is_good: NDArray[np.bool_]) -> None:
         data.flags.writeable = False  # or the checksum's library would refuse it
-        checksums, first = self._checksums(file).copy(), 0
+        checksums = self._checksums(file).copy()
+        first = 0
         for is_run_good, run in groupby(is_good.tolist()):
             stop = first + len(list(run))
             if is_run_good:
                 for chunk in range(first, stop):
                     checksums[chunk] = self._checksum(chunk, data[self._span(chunk)])
-                _write_at(
-                    file,
-                    self._span(first).start,
-                    data[self._span(first).start : self._span(stop - 1).stop].data,
-                )
+                start, end = self._span(first).start, self._span(stop - 1).stop
+                _write_at(file, start, data[start:end].data)
             first = stop
         _write_at(file, self._nbytes, checksums.view(np.uint8).data)
         self.has |= is_good

@@ -13,7 +13,7 @@ from mnist_store._base.errors import changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, ignore, progress_bar
 from mnist_store._cache import eviction, verification
 from mnist_store._cache.eviction import Held
-from mnist_store._cache.location import claimed, copies_folder, digest, explained, root
+from mnist_store._cache.location import claimed, copies_folder, digest, explained, root, usage_lock
 from mnist_store._disk.paths import redacted
 
 _COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial|\.used")
@@ -26,7 +26,7 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
 
     A source has a copy for each way of `reading` it. Those of its other versions are removed.
     """
-    # The copy of a download follows it from version to version.
+    # A source may itself be a download in the cache. All its versions share one slot.
     slot = copies_folder() / digest(_VERSION_IN_PATH.sub("", repr(source)))
     current = f"{slot.name}-{digest(version)}-"
     folder = slot.with_name(current + digest(reading))
@@ -41,7 +41,7 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
         new.mkdir()
         build(new)
         nbytes = _write_metadata(new, source)
-        # Held from before it has its name, where a folder with a mapped file can be renamed.
+        # Protect it from eviction before it gets its name. Windows could then not rename it.
         early = None if os.name == "nt" else eviction.held(new)
         if folder.exists():
             eviction.discard(folder)
@@ -49,20 +49,21 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
         if (held := eviction.held(folder)) is None:
             raise changed_error(f"the cached copy of {redacted(source)}")
         del early
-    with claimed(folder.with_name("room"), source):
+    with usage_lock(folder, source):
         eviction.note_added(nbytes, folder)
     return held
 
 
 def _write_metadata(folder: Path, source: object) -> int:
-    """Returns the bytes that it takes."""
+    """Add the checksums, the label and the marker. Returns the size of the copy's files."""
     files = sorted(folder.iterdir())
     for path in files:
         verification.backdate(path)
     checksums = {path.name: _checksum(path) for path in files}
     (folder / _CHECKSUMS).write_text(json.dumps(checksums))
     _label(folder, source)
-    verification.record(folder / _MARKER, statuses := [path.stat() for path in files])
+    statuses = [path.stat() for path in files]
+    verification.record(folder / _MARKER, statuses)
     return sum(status.st_size for status in statuses)
 
 
@@ -99,11 +100,13 @@ def folder_of(source: str, identity: str) -> Held:
     folder = copies_folder() / _blocks_name(identity)
     if held := eviction.held(folder):
         return held
-    with claimed(folder.with_name("room"), source), explained(source):
-        if (held := eviction.held(folder)) is None:
+    with usage_lock(folder, source), explained(source):
+        held = eviction.held(folder)
+        if held is None:
             folder.mkdir(exist_ok=True)
             _label(folder, source)
-        if (held := held or eviction.held(folder)) is None:
+            held = eviction.held(folder)
+        if held is None:
             raise FileNotFoundError(errno.ENOENT, "it was cleared")
     return held
 
@@ -147,7 +150,8 @@ def usage() -> Counter[str]:
     used: Counter[str] = Counter()
     for _, nbytes, folder in eviction.copies_in(copies_folder()):
         label = folder / eviction.LABEL
-        used[label.read_text("utf-8", "replace")[:-1] if label.exists() else "something older"] += (
-            nbytes
-        )
+        source = "something older"
+        if label.exists():
+            source = label.read_text("utf-8", "replace")[:-1]  # without its newline
+        used[source] += nbytes
     return used

@@ -3,7 +3,7 @@
 A copy is in use while one of its files is mapped: on Linux the mapping keeps a shared lock alive,
 and Windows refuses to rename its folder. Elsewhere a removed file stays whole for its readers.
 
-Listing a large cache is slow, so a ledger keeps an upper bound of what it holds.
+Listing a large cache is slow, so a small file records an upper bound of its size.
 """
 
 import errno
@@ -28,7 +28,9 @@ LABEL = ".source"
 """The file that says what a copy is of. A folder without one is of an older layout."""
 _USAGE_FILE = ".used"
 _EVICTABLE = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){2}")
-_SHARE_OF_DISK, _SHARE_LEFT_FREE, _MOST_LEFT_FREE = 0.2, 0.05, 10**10
+_SHARE_OF_DISK = 0.2
+_SHARE_LEFT_FREE = 0.05
+_MOST_LEFT_FREE = 10**10
 
 
 class Copy(NamedTuple):
@@ -53,7 +55,7 @@ class Held(str):
 
 
 def held(folder: Path) -> Held | None:
-    """`None` if that copy is not there, or is just being evicted."""
+    """Protect a copy from eviction. `None` if it is not there, or is just being evicted."""
     try:
         with open(folder / LABEL, "rb") as file:
             hold(file)
@@ -93,30 +95,37 @@ def copies_in(folder: Path) -> list[Copy]:
 def reserve(wanted: int, keep: Path) -> int:
     """Evict copies beside `keep` until so many more bytes fit. Returns how many do.
 
-    Like `note_added`, it needs the cache's lock.
+    Like `note_added`, it needs `usage_lock`.
     """
     top = keep.parent
     used, _ = _recorded_usage(top)
     if used is None or _free(top, used) < wanted:
         used = _evict(wanted, keep)
     free = _free(top, used)
-    (top / _USAGE_FILE).write_text(f"{used + max(0, min(wanted, free))} 0")
+    reserved = max(0, min(wanted, free))
+    _record_usage(top, used + reserved, next_listing=0)
     return free
 
 
 def note_added(nbytes: int, keep: Path) -> None:
-    """For a copy that had to be made, whether or not it fits."""
+    """Count a copy that had to be made whether or not it fits, and evict others if need be."""
     top = keep.parent
     known, next_listing = _recorded_usage(top)
     used = (known or 0) + nbytes
     if known is None or (_free(top, used) < 0 and used > next_listing):
-        used = _evict(0 if known is None else limit(top) // 16, keep)
+        headroom = 0 if known is None else limit(top) // 16
+        used = _evict(headroom, keep)
         # If all is in use, another listing would soon find the same.
         next_listing = used * 9 // 8 if _free(top, used) < 0 else 0
+    _record_usage(top, used, next_listing)
+
+
+def _record_usage(top: Path, used: int, next_listing: int) -> None:
     (top / _USAGE_FILE).write_text(f"{used} {next_listing}")
 
 
 def _recorded_usage(top: Path) -> tuple[int | None, int]:
+    """The bytes in use, if known, and the size below which listing the cache again is futile."""
     try:
         used, next_listing = map(int, (top / _USAGE_FILE).read_bytes().split())
     except (FileNotFoundError, ValueError):
@@ -138,7 +147,8 @@ def _evict(wanted: int, keep: Path) -> int:
     for copy in copies:
         is_due = free < wanted or not (copy.folder / LABEL).exists()
         if is_due and copy.folder != keep and remove_if_unused(copy.folder):
-            free, used = free + copy.nbytes, used - copy.nbytes
+            free += copy.nbytes
+            used -= copy.nbytes
     return used
 
 
@@ -150,7 +160,7 @@ def hold(file: BinaryIO) -> None:
 
 
 def remove_if_unused(path: Path) -> bool:
-    """The lock lasts until it is gone, so nobody can begin to use it meanwhile."""
+    """Remove a copy or a block under its lock, so that nobody begins to use it meanwhile."""
     mark = path if path.is_file() else path / LABEL
     try:
         with ExitStack() as stack:
@@ -176,7 +186,7 @@ def _lock_exclusively(file: BinaryIO) -> None:
 
 
 def discard(folder: Path) -> None:
-    """By way of another name, so that nobody finds half of it."""
+    """Rename a copy and then remove it, so that nobody finds half of it."""
     trash = folder.with_name(folder.name[:-20] + os.urandom(10).hex())
     with suppress(FileNotFoundError):
         shutil.rmtree(folder.rename(trash), ignore_errors=True)

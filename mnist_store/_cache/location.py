@@ -4,7 +4,7 @@ import errno
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -56,8 +56,14 @@ def claimed(path: Path, source: object, is_public: bool = False) -> Iterator[Pat
             atomic.remove(scratch)
 
 
+def usage_lock(copy: Path, source: object) -> AbstractContextManager[Path]:
+    """The lock for the whole cache, under which space is reserved and copies are evicted."""
+    return claimed(copy.with_name("room"), source)
+
+
 @contextmanager
 def explained(source: object) -> Iterator[None]:
+    """Add the cache's place and a remedy to the system's errors about writing."""
     try:
         yield
     except OSError as error:

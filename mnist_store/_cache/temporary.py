@@ -35,11 +35,11 @@ def is_running(process: int) -> bool:
     if sys.platform == "win32":  # where `os.kill` would interrupt the process
         import ctypes
 
-        kernel, to_wait_for, no_such_process = ctypes.windll.kernel32, 0x100000, 87
-        handle = kernel.OpenProcess(to_wait_for, False, process)
-        return bool(
-            kernel.CloseHandle(handle) if handle else ctypes.GetLastError() != no_such_process
-        )
+        synchronize, invalid_parameter = 0x100000, 87  # Windows' names for these numbers
+        kernel = ctypes.windll.kernel32
+        if handle := kernel.OpenProcess(synchronize, False, process):
+            return bool(kernel.CloseHandle(handle))
+        return bool(ctypes.GetLastError() != invalid_parameter)
     try:
         os.kill(process, 0)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Knowing that cached files are still as they were when their checksums last held.
+"""Markers that record when cached files passed their checksums, so that they are not read again.
 
 Nothing in the cache is flushed. A marker counts only in the boot in which it was written, and
 only while its files have the same inodes, sizes and times. Otherwise they are read again.
@@ -22,6 +22,7 @@ _is_rereading = ContextVar("is_rereading", default=False)
 
 @cache
 def boot() -> str:
+    """Text that changes when the machine restarts."""
     with suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text()
     return str((time.time() - time.monotonic()) // 10)  # if it drifts, files are merely read again
@@ -47,11 +48,12 @@ def _lines(marker: Path) -> list[str]:
 
 def record(marker: Path, statuses: list[os.stat_result]) -> None:
     with suppress(OSError):  # a cache that is full or read-only can still be read
-        marker.write_text("\n".join([*_lines(marker)[-_MOST_BOOTS:], _line(statuses)]))
+        earlier = _lines(marker)[-_MOST_BOOTS:]
+        marker.write_text("\n".join([*earlier, _line(statuses)]))
 
 
 def is_valid(marker: Path, statuses: list[os.stat_result], check: Callable[[], bool]) -> bool:
-    """Whether the files are sound. `check` reads them, and is called only if need be."""
+    """Whether the files are intact. `check` reads them, unless the marker vouches for them."""
     is_known = _line(statuses) in _lines(marker)
     if is_known and not _is_rereading.get():
         return True

@@ -49,11 +49,11 @@ class Item(NamedTuple):
 
 @cache
 def items() -> dict[str, Item]:
-    listed = json.loads((DATA / "catalog.json").read_bytes())["datasets"]
-    return {
-        fields["name"]: Item(**fields | {"downloads": [Download(**d) for d in fields["downloads"]]})
-        for fields in listed
-    }
+    found = {}
+    for fields in json.loads((DATA / "catalog.json").read_bytes())["datasets"]:
+        fields["downloads"] = [Download(**download) for download in fields["downloads"]]
+        found[fields["name"]] = Item(**fields)
+    return found
 
 
 def find(name: str) -> Item | None:
@@ -79,7 +79,8 @@ def with_official_classes(splits: dict[str, Table]) -> dict[str, Table]:
         return splits
     labelled = (table.labels for table in splits.values() if table.labels is not None)
     found = map(_official_classes, labelled)
-    if not (classes := next(found, None)) or any(others != classes for others in found):
+    classes = next(found, None)
+    if not classes or any(others != classes for others in found):
         return splits
     if any(table.classes for table in splits.values()):
         return splits
@@ -87,7 +88,7 @@ def with_official_classes(splits: dict[str, Table]) -> dict[str, Table]:
 
 
 def _starts_as_mnist(splits: dict[str, Table]) -> bool:
-    """Its classes have no names to gain, so the commonest source is spared the hashing."""
+    """MNIST's digits need no class names, so the commonest source is not hashed."""
     labels = splits["train"].labels if "train" in splits else None
     array = None if labels is None else labels.array
     return array is not None and array[: len(_MNIST_START)].tolist() == _MNIST_START
@@ -100,6 +101,8 @@ def _official_classes(labels: Rows) -> dict[int, str] | None:
     if not (header := header_if_any(labels)):
         return None
     digest = hashlib.sha256(bytes(header) + array.tobytes()).hexdigest()
-    found = items().get(official_files().get(digest, "").partition(" ")[0].lower())
+    description = official_files().get(digest, "")
+    dataset_name = description.partition(" ")[0].lower()
+    found = items().get(dataset_name)
     classes = found.class_names if found else None
     return classes if are_telling(classes) else None

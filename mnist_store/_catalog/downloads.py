@@ -30,7 +30,7 @@ def folder_of(item: Item) -> Path:
 
 
 def cached_downloads() -> Iterator[Path]:
-    """The catalogue's files that are in the cache, with our own notes and leftovers beside them."""
+    """The catalogue's files that are in the cache, with their markers and staging folders."""
     paths = {folder_of(item) / d.name for item in catalog.items().values() for d in item.downloads}
     for path in sorted(paths):
         partial = path.with_name(f".{path.name}.partial")
@@ -41,10 +41,14 @@ def _marker(path: Path) -> Path:
     return path.with_name(f".{path.name}.checked")
 
 
+def _marker_text(path: Path, download: Download) -> str:
+    return f"{download.sha256} {Entry(str(path)).version()}"
+
+
 def _is_checked(path: Path, download: Download) -> bool:
     """Whether this very version of the file has passed its hash, which takes time to compute."""
     try:
-        return _marker(path).read_text() == f"{download.sha256} {Entry(str(path)).version()}"
+        return _marker(path).read_text() == _marker_text(path, download)
     except FileNotFoundError:
         return False
 
@@ -59,7 +63,7 @@ def _obtain(item: Item, download: Download, mirrors: list[str], progress: bool) 
         if not path.exists() or file_hash(path) != download.sha256:
             _download(item, download, scratch, mirrors, progress)
             atomic.publish(scratch, path)
-        _marker(path).write_text(f"{download.sha256} {Entry(str(path)).version()}")
+        _marker(path).write_text(_marker_text(path, download))
 
 
 def _download(
@@ -67,7 +71,8 @@ def _download(
 ) -> None:
     from mnist_store._storage.connection import RequestError
 
-    path, failures = folder_of(item) / download.name, []
+    path = folder_of(item) / download.name
+    failures = []
     if path.exists():
         failures.append(f"{path} is there, but its SHA-256 is not the official one")
     for mirror in list(mirrors):
@@ -89,7 +94,7 @@ def _download(
 
 
 def _fetch(url: str, path: Path, download: Download, progress: bool) -> str | None:
-    """What is wrong, unless the official bytes came. They are not decoded, whatever their type."""
+    """Download the bytes as they are sent. Returns what is wrong, if they are not official."""
     from fsspec.callbacks import Callback
 
     from mnist_store._storage.remote import Remote

@@ -41,7 +41,7 @@ def entry_at(source: PathLike, options: Any = None) -> Entry:
         from mnist_store._storage.remote import Remote
         from mnist_store._storage.remote_entry import RemoteEntry
 
-        entry: Entry = RemoteEntry(Remote(str(source), options), "", {})
+        entry: Entry = RemoteEntry(Remote(str(source), options), "")
     else:
         entry = Entry(atomic.survivor(absolute(source)))
     if "@" not in unquote(entry.name):

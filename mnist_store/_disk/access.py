@@ -1,4 +1,4 @@
-"""Who may read and write what we make: never more people than could before."""
+"""Permissions of the files that we write. They never admit more users than the old ones did."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from mnist_store._disk.paths import folders_of, statuses
 def inherit(new: Path, old: Path) -> None:
     """Give all of `new` the mode, access lists and owner of what it replaces in `old`.
 
-    A file or folder that `old` lacks takes after most others of its kind there.
+    A file or folder that `old` lacks gets the commonest permissions of its kind there.
     """
     models = statuses(old)
     usual = {kind: _commonest(models, kind) for kind in (stat.S_IFDIR, stat.S_IFREG)}
@@ -23,8 +23,11 @@ def inherit(new: Path, old: Path) -> None:
         kind = stat.S_IFMT(status.st_mode)
         if kind == stat.S_IFREG and status.st_nlink > 1:
             continue  # the very file that was there
+        if kind not in usual:
+            continue
         is_replacement = key in models and stat.S_IFMT(models[key].st_mode) == kind
-        if kind in usual and (model := key if is_replacement else usual[kind]) is not None:
+        model = key if is_replacement else usual[kind]
+        if model is not None:
             _take_after(f"{new}{key}", status, f"{old}{model}", models[model])
 
 
@@ -37,7 +40,8 @@ def take_after(path: Path, model: Path, top: Path) -> None:
     mode = stat.S_IMODE(path.stat().st_mode)
     between = [folder for folder in model.parents if top in folder.parents]
     own = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR | stat.S_IWUSR
-    if (wanted := mode & _allowed(between) | own) != mode:
+    wanted = (mode & _allowed(between)) | own
+    if wanted != mode:
         with suppress(PermissionError):
             path.chmod(wanted)
 
@@ -60,7 +64,9 @@ def close_like(folder: Path, model: Path, keys: list[str]) -> None:
 def narrow(path: Path, allowed: int) -> None:
     """Take from the group and from others what `allowed` does not give them."""
     mode = stat.S_IMODE(path.stat().st_mode)
-    if (wanted := mode & (allowed | ~(stat.S_IRWXG | stat.S_IRWXO))) != mode:
+    withheld = (stat.S_IRWXG | stat.S_IRWXO) & ~allowed
+    wanted = mode & ~withheld
+    if wanted != mode:
         with suppress(PermissionError):
             path.chmod(wanted)
 
@@ -71,13 +77,16 @@ def _allowed(paths: Iterable[str | Path]) -> int:
     for path in paths:
         with suppress(FileNotFoundError, NotADirectoryError):
             mode = os.stat(path).st_mode
-            needed = stat.S_IXOTH if stat.S_ISDIR(mode) else stat.S_IROTH
-            allowed &= ~(0 if mode & needed else stat.S_IRWXO)
-            allowed &= ~(0 if mode & needed << 3 else stat.S_IRWXG)
+            is_folder = stat.S_ISDIR(mode)
+            if not mode & (stat.S_IXOTH if is_folder else stat.S_IROTH):
+                allowed &= ~stat.S_IRWXO
+            if not mode & (stat.S_IXGRP if is_folder else stat.S_IRGRP):
+                allowed &= ~stat.S_IRWXG
     return allowed
 
 
 def _commonest(entries: dict[str, os.stat_result], kind: int) -> str | None:
+    """The key of an entry of this kind that has the commonest mode and owner."""
     rights = {
         key: (status.st_mode, status.st_uid, status.st_gid)
         for key, status in entries.items()
@@ -99,9 +108,9 @@ def _take_after(path: str, status: os.stat_result, model: str, wanted: os.stat_r
             os.chown(path, owner, wanted.st_gid)
             return
     if status.st_gid != wanted.st_gid:  # the group's rights must not pass to another group
-        others = wanted.st_mode & stat.S_IRWXO
+        others_as_group = (wanted.st_mode & stat.S_IRWXO) << 3
         with suppress(PermissionError):
-            os.chmod(path, stat.S_IMODE(wanted.st_mode) & (~stat.S_IRWXG | others << 3))
+            os.chmod(path, stat.S_IMODE(wanted.st_mode) & (~stat.S_IRWXG | others_as_group))
 
 
 def _has_attributes(path: str) -> bool:

@@ -37,11 +37,13 @@ def _staging_folder(destination: Path) -> Path:
 
 
 def survivor(path: str) -> str:
-    """Where a folder's data is, if a swap in several steps stopped after taking it away."""
-    work = _staging_folder(Path(path)) if os.path.basename(path) else None
-    if work is None or not os.path.exists(work / "old"):
+    """Where a folder's data is, if a swap in several steps stopped after moving it aside."""
+    if not os.path.basename(path):
         return path
-    return str(work / "old") if _is_moved_aside(Path(path), work) else path
+    work = _staging_folder(Path(path))
+    if os.path.exists(work / "old") and _is_moved_aside(Path(path), work):
+        return str(work / "old")
+    return path
 
 
 def _is_moved_aside(destination: Path, work: Path) -> bool:
@@ -85,7 +87,7 @@ def _remove_folder(path: str) -> None:
 
 
 def clear(path: Path) -> None:
-    """Free a name in a workplace, even if some of what it holds is not ours to remove."""
+    """Free a name in a staging folder, even if we may not remove all that it holds."""
     try:
         remove(path)
     except OSError:
@@ -99,11 +101,13 @@ def flush(path: str | Path) -> None:
     if is_folder and os.name == "nt":
         return
     # In text mode, Windows would cut a last byte of 26 (Ctrl-Z) off the file.
-    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR | getattr(os, "O_BINARY", 0))
+    flags = os.O_RDONLY if is_folder else os.O_RDWR | getattr(os, "O_BINARY", 0)
+    descriptor = os.open(path, flags)
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if not (is_folder and error.errno in (errno.EINVAL, errno.ENOTSUP)):  # some cannot
+        # Some file systems cannot flush a folder.
+        if not (is_folder and error.errno in (errno.EINVAL, errno.ENOTSUP)):
             raise
     finally:
         os.close(descriptor)
@@ -124,7 +128,7 @@ def claimed(destination: Path) -> Iterator[Path]:
     destination.parent.mkdir(parents=True, exist_ok=True)
     try:
         while not lock.is_locked:
-            # The previous writer removes the folder as it leaves, perhaps under our feet.
+            # The previous writer removes the folder as it leaves, perhaps just now.
             try:
                 with suppress(Timeout):  # most are held for a moment
                     lock.acquire(timeout=0.1, poll_interval=0.001)
@@ -180,7 +184,7 @@ def _release_frames(error: BaseException | None) -> None:
 
 
 def discard(path: Path) -> None:
-    """Remove a file or folder. If it is a workplace, first wait for whoever is writing there."""
+    """Remove a file or folder. If it is a staging folder, first wait for its writer."""
     if not path.name.endswith(".partial"):
         remove(path)
         return
@@ -220,7 +224,7 @@ def unflushed(new: Path) -> list[str]:
     return [
         f"{new}{key}"
         for key, status in statuses(new).items()
-        # A file with another name is long since there.
+        # A file with a second hard link was flushed when it was first written.
         if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1)
     ]
 
@@ -255,7 +259,8 @@ def _move_aside(folder: Path, old: Path) -> None:
         with beside(old, "twin") as twin:
             _link_missing(folder, twin)
             twin.rename(old)
-        for child in sorted(folder.iterdir(), key=Path.is_dir):  # what marks it as whole goes first
+        # Files go first, as one of them marks the folder as whole.
+        for child in sorted(folder.iterdir(), key=Path.is_dir):
             remove(child)
         folder.rmdir()
 

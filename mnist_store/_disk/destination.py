@@ -1,4 +1,4 @@
-"""What may be written where."""
+"""Checks that a destination may be written or replaced."""
 
 import errno
 import os
@@ -55,7 +55,8 @@ def is_swappable(folder: Path) -> bool:
 
 def _is_mount_point(folder: Path) -> bool:
     """`ismount` misses a bind mount from the same disk. Linux renames nothing across one."""
-    name = f".{os.urandom(8).hex()}"  # of no file, as the mounts are compared before it is sought
+    # No such file exists. Linux compares the two mounts before it looks for the file.
+    name = f".{os.urandom(8).hex()}"
     try:
         os.rename(folder / name, folder.resolve().parent / name)
     except OSError as error:
@@ -78,7 +79,8 @@ def check_destination(
     if not destination.exists():
         return
     check_not_source(str(destination), sources)
-    if not (destination.is_file() if ours is None else destination.is_dir()):
+    is_right_kind = destination.is_file() if ours is None else destination.is_dir()
+    if not is_right_kind:
         wanted = "file" if ours is None else "folder"
         raise FileExistsError(
             f"{destination} already exists and is not a {wanted}. Choose another destination."

@@ -20,7 +20,8 @@ def map_file(file: BinaryIO, *, scattered: bool = False) -> NDArray[np.uint8]:
     An `np.memmap` keeps a descriptor open, and a process may have as few as 256 of those. So once
     many are in use, the C library maps the file, which needs none.
     """
-    os.close(next_descriptor := os.dup(file.fileno()))
+    next_descriptor = os.dup(file.fileno())
+    os.close(next_descriptor)
     if os.name != "posix" or (next_descriptor < _SPARE_DESCRIPTORS and not scattered):
         return np.memmap(file, np.uint8, "r").view(np.ndarray)
     size, libc = os.fstat(file.fileno()).st_size, _libc()

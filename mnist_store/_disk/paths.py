@@ -37,9 +37,8 @@ def contains(outer: str, inner: str) -> bool:
     outer, inner = (_LOCAL.sub("", redacted(place)) for place in (outer, inner))
     if not is_url(outer):
         outer, inner = os.path.realpath(outer), os.path.realpath(inner)
-    return (inner.replace(os.sep, "/") + "/").startswith(
-        outer.replace(os.sep, "/").rstrip("/") + "/"
-    )
+    prefix = outer.replace(os.sep, "/").rstrip("/") + "/"
+    return (inner.replace(os.sep, "/") + "/").startswith(prefix)
 
 
 def stamp(status: os.stat_result) -> str:
@@ -63,7 +62,7 @@ def folders_of(keys: Iterable[str]) -> set[str]:
 
 
 def statuses(root: PathLike) -> dict[str, os.stat_result]:
-    """Of `root` and all that it holds, parents first, by what follows `root` in their paths."""
+    """The `lstat` of `root` and all in it, parents first. Keys are "", "/a", "/a/b" and so on."""
     found, keys = {}, [""]
     for key in keys:
         found[key] = os.lstat(f"{root}{key}")

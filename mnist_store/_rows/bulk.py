@@ -55,7 +55,7 @@ class _Staged(ArrayRows):
 
 
 class BulkReader:
-    """It opens the file for each call, so that it holds no descriptor."""
+    """Reads the rows of one file. It opens the file for each call, and holds no descriptor."""
 
     def __init__(self, path: str, status: os.stat_result, offset: int, mapped: Array) -> None:
         self._path, self._status, self._offset = path, status, offset
@@ -78,16 +78,22 @@ class BulkReader:
         with self._opened() as file:
             if file is None:
                 return None
-            self._memory = weakref.ref(memory := self._memory() or Recycler())
+            memory = self._memory() or Recycler()
+            self._memory = weakref.ref(memory)
             rows = memory.array((len(wanted), self._row_bytes), np.dtype(np.uint8))
-            firsts, sizes = self._spans(wanted)
-            work = np.cumsum(np.maximum(sizes * self._row_bytes, 2 * _GAP_BYTES)) // _TASK_BYTES
-            tasks = [*firsts[np.diff(work, prepend=-1) > 0].tolist(), len(wanted)]
-            parts = [slice(*edges) for edges in pairwise(tasks)]
+            parts = self._tasks(wanted)
             threads = min(_THREADS, 2 * cores())  # some give hints while the others copy
             each(lambda part: self._read(file, wanted[part], rows[part]), parts, threads)
         staged = _Staged(rows.view(self._dtype).reshape(len(rows), *self._row_shape), memory)
         return staged if places is None else Picked(staged, places)
+
+    def _tasks(self, wanted: Indices) -> list[slice]:
+        """Divide rising rows into parts of about equal cost, without cutting a span."""
+        firsts, sizes = self._spans(wanted)
+        costs = np.maximum(sizes * self._row_bytes, 2 * _GAP_BYTES)
+        task_numbers = np.cumsum(costs) // _TASK_BYTES
+        starts = firsts[np.diff(task_numbers, prepend=-1) > 0].tolist()
+        return [slice(start, stop) for start, stop in pairwise([*starts, len(wanted)])]
 
     def hint(self, indices: Indices) -> None:
         """Have the disk fetch these rows, unless they seem to be in the page cache."""
@@ -148,9 +154,8 @@ class BulkReader:
         self._hint(file, starts, sizes)
         target = spans.reshape(-1).data
         offsets = (starts * self._row_bytes + self._offset).tolist()
-        for offset, (start, stop) in zip(
-            offsets, pairwise((edges * self._row_bytes).tolist()), strict=True
-        ):
+        byte_edges = (edges * self._row_bytes).tolist()
+        for offset, (start, stop) in zip(offsets, pairwise(byte_edges), strict=True):
             buffer = target[start:stop]
             while buffer:
                 count = os.preadv(file.fileno(), [buffer[:_MOST_READ_BYTES]], offset)
@@ -161,7 +166,7 @@ class BulkReader:
             spans.take(places, 0, rows, "clip")
 
     def _is_cold(self, indices: Indices) -> bool:
-        """Touch a few of the rows and see if any waits for the disk. A hint per row is dear."""
+        """Touch a few of the rows and see if any waits for the disk. A hint per row is slow."""
         probed = self._first_bytes
         if not self.was_warm:
             with self._opened() as file:

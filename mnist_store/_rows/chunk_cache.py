@@ -48,7 +48,8 @@ class ChunkCache:
             self._entries[key] = (value, nbytes)
             self.nbytes += nbytes
             while self.nbytes > limit:
-                self.nbytes -= self._entries.popitem(last=False)[1][1]
+                _, (_, evicted_bytes) = self._entries.popitem(last=False)
+                self.nbytes -= evicted_bytes
         return value
 
     def _after_fork(self) -> None:

@@ -43,7 +43,7 @@ class _WholeArray:
 
     @contextmanager
     def lock(self) -> Iterator[bool]:
-        """Every writer passes here. The first is told so, and the others wait for its block."""
+        """Yields whether this is the first writer, which may decode in place while others wait."""
         # A forked child must not wait for a thread of its parent.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             is_first, self._is_new = self._is_new, False
@@ -64,7 +64,8 @@ class ChunkedRows(Rows):
 
     def forget(self) -> None:
         """Read from the storage again, whatever the cache holds."""
-        self._key, self._may_use_copy = object(), False
+        self._key = object()
+        self._may_use_copy = False
         self._may_cache_whole = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
         self._copy: DiskCopy | None = None
         self._is_eager = self._has_begun = False
@@ -73,8 +74,10 @@ class ChunkedRows(Rows):
     def segments(self) -> Segments:
         """Where nothing tells versions apart, a copy serves only these rows and their workers."""
         each = max(1, _SEGMENT_BYTES // (self.chunk_rows * self.row_bytes))
-        version, firsts = self.version() or self._session, range(0, self._chunk_count, each)
-        return Segments(self.identity, [f"{version} {n} {self.chunk_rows}" for n in firsts], each)
+        version = self.version() or self._session
+        firsts = range(0, self._chunk_count, each)
+        names = [f"{version} {first} {self.chunk_rows}" for first in firsts]
+        return Segments(self.identity, names, each)
 
     @property
     def identity(self) -> str:
@@ -108,6 +111,7 @@ class ChunkedRows(Rows):
             self._start_copy(is_eager=False)
 
     def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:
+        """The rows of `chunks`, for the copy on disk. `is_good` marks the chunks that were read."""
         whole: _WholeArray | None = CACHE.get(self._key)
         if whole and not self.gaps() and whole.filled[chunks.start : chunks.stop].all():
             is_good[:] = True
@@ -115,8 +119,9 @@ class ChunkedRows(Rows):
         rows = np.empty((len(chunks) * self.chunk_rows, *self.shape[1:]), self.dtype)
 
         def deliver(number: int, chunk: Array) -> None:
-            rows[chunks.index(number) * self.chunk_rows :][: len(chunk)] = chunk
-            is_good[chunks.index(number)] = True
+            place = chunks.index(number)
+            rows[place * self.chunk_rows :][: len(chunk)] = chunk
+            is_good[place] = True
 
         self.load_into(wanted, chunks.start, rows, is_good)
         if rest := [number for number in wanted if not is_good[chunks.index(number)]]:
@@ -130,13 +135,15 @@ class ChunkedRows(Rows):
         """Which of these rows the copy has, once it is filled with them. `None` for all."""
         if (copy := self._copy) is None:
             return np.zeros(len(indices), bool)
-        if not copy.is_whole:
-            numbers = indices // self.chunk_rows
-            if not (has := copy.has[numbers]).all():
-                copy.fill(np.flatnonzero(np.bincount(numbers[~has])), self._is_eager)
-                has = copy.has[numbers]
-            return None if len(has) and has.all() else has
-        return None
+        if copy.is_whole:
+            return None
+        numbers = indices // self.chunk_rows
+        has = copy.has[numbers]
+        if not has.all():
+            missing = np.flatnonzero(np.bincount(numbers[~has]))
+            copy.fill(missing, self._is_eager)
+            has = copy.has[numbers]
+        return None if len(has) and has.all() else has
 
     def _prefer_memory(self, indices: Indices) -> None:
         """If a first pass at a URL wants all that memory can hold, it need not wait for a disk."""
@@ -177,7 +184,7 @@ class ChunkedRows(Rows):
     def load_into(self, numbers: list[int], first: int, rows: Array, filled: Array) -> None:
         """Decode any of these chunks into `rows` and mark them in `filled`, counting from `first`.
 
-        A decoder scribbles ahead of itself, so no one else may write there meanwhile.
+        A decoder overwrites bytes past its output, so no one else may write there meanwhile.
         """
 
     @property
@@ -191,8 +198,9 @@ class ChunkedRows(Rows):
         return whole is not None and bool(whole.filled.all())
 
     def seems_warm(self) -> bool:
-        whole = self._copy and self._copy.rows
-        return whole.seems_warm() if whole else self.is_at_hand()
+        if self._copy and self._copy.rows:
+            return self._copy.rows.seems_warm()
+        return self.is_at_hand()
 
     def row(self, index: int) -> Any:
         if self.is_text:
@@ -236,7 +244,9 @@ class ChunkedRows(Rows):
         return whole.rows.take(indices, 0)
 
     def span(self, start: int, stop: int) -> Array:
-        if self._copy or self._is_remote or start == stop or not (whole := self._whole_array()):
+        is_plain = not (self._copy or self._is_remote or start == stop)
+        whole = self._whole_array() if is_plain else None
+        if whole is None:
             return super().span(start, stop)
         self._complete(whole, np.arange(start - start % self.chunk_rows, stop, self.chunk_rows))
         return whole.rows[start:stop].copy()
@@ -264,7 +274,8 @@ class ChunkedRows(Rows):
             mapped, places = copy.find(indices)
             return mapped.stage(places)
         is_small = self.nbytes <= self._capacity // 2
-        if (whole := self._whole_array() if is_small else CACHE.get(self._key)) is None:
+        whole = self._whole_array() if is_small else CACHE.get(self._key)
+        if whole is None:
             return ArrayRows(self._take_by_chunk(indices)[0])
         self._complete(whole, indices)
         return Picked(self, indices)
@@ -281,7 +292,7 @@ class ChunkedRows(Rows):
         return whole is not None
 
     def _complete(self, whole: _WholeArray, indices: Indices) -> int:
-        """Returns how many chunks were missing."""
+        """Load the chunks of these rows that `whole` lacks. Returns how many those were."""
         numbers = indices // self.chunk_rows
         missing = numbers[~whole.filled[numbers]]
         if not len(missing):

@@ -56,14 +56,16 @@ def joined(sources: Sequence[Rows]) -> Rows:
     if not any(isinstance(rows, Subset) and isinstance(rows.source, Joined) for rows in sources):
         return Joined(sources)
 
-    wholes: dict[Rows, int] = {}
+    # Join the subsets' whole sources, each once, and pick the rows from that.
+    wholes: dict[Rows, int] = {}  # where each begins
     chosen, length = [], 0
     for rows in sources:
         whole, numbers = rows, np.arange(len(rows))
         if isinstance(rows, Subset):
             whole, numbers = rows.source, rows.resolve(numbers)
         if whole not in wholes:
-            wholes[whole], length = length, length + len(whole)
+            wholes[whole] = length
+            length += len(whole)
         chosen.append(numbers + wholes[whole])
     return Picked(Joined(list(wholes), joined_type(sources)), np.concatenate(chosen))
 

@@ -12,7 +12,7 @@ from mnist_store._rows.composition import subset
 
 
 class Deferred(Rows):
-    """It lets a plan be made, and dropped, at no cost. A table holds what it loads in its place."""
+    """Rows that load on first use, so that a guess costs nothing. Tables hold the loaded rows."""
 
     doubts: Sequence[Doubt] = ()
     """What loading them has shown."""

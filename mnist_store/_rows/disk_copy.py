@@ -74,7 +74,7 @@ class DiskCopy:
         self._mapped: _Mapped | None = None
 
     def find(self, indices: Indices) -> tuple[Joined, Indices]:
-        """Where rows lie whose chunks it `has`."""
+        """The mapped rows, and the places of these rows in them. Their chunks must be in `has`."""
         mapped = self._mapped
         assert mapped is not None
         if len(mapped.rows) < len(self._source):
@@ -97,10 +97,11 @@ class DiskCopy:
             self._map_segments(
                 [segment for segment in wanted if segment not in self._mapped_segments]
             )
-        if not (segments := [segment for segment in wanted if segment in self._mapped_segments]):
+        segments = [segment for segment in wanted if segment in self._mapped_segments]
+        if not segments:
             return
         self._check_version()
-        turn = os.getpid() * 7 % len(segments)  # so that processes share the work
+        first = os.getpid() * 7 % len(segments)  # each process begins elsewhere, to share the work
         total = sum(self._parts[segment].nbytes for segment in segments)
         is_long = is_eager and total >= 8 * LONG_JOB_BYTES
         with progress_bar(f"Caching {self._title}", total, is_long) as advance:
@@ -108,7 +109,7 @@ class DiskCopy:
                 lambda segment: self._try_to_fill(
                     segment, None if is_eager else wanted[segment], advance
                 ),
-                segments[turn:] + segments[:turn],
+                segments[first:] + segments[:first],
                 _THREADS if is_eager else _THREADS_FOR_FEW,
             )
         self._check_version()
@@ -147,7 +148,8 @@ class DiskCopy:
             reason = f"The cache cannot be written: {str(error.strerror).rstrip('.')}."
         self._give_up([segment for segment in segments if segment not in self._parts], reason)
         if parts := sorted(self._parts.items()):
-            rows, shifts = Joined([part for _, part in parts]), np.zeros(len(self._names), np.int64)
+            rows = Joined([part for _, part in parts])
+            shifts = np.zeros(len(self._names), np.int64)
             for (segment, _), start in zip(parts, rows.starts, strict=False):
                 shifts[segment] = start - self._rows_of(segment).start
             self._mapped = _Mapped(rows, shifts)
@@ -159,7 +161,7 @@ class DiskCopy:
         return Block(folder / self._names[segment], nbytes, self._chunk_rows * row_bytes)
 
     def _map_existing(self, folder: Path, segments: list[int]) -> list[Block]:
-        """Map those that have a sound file, and return the blocks of the others."""
+        """Map the segments that have a valid file, and return the blocks of the others."""
         lacking = []
         for segment in (segment for segment in segments if segment not in self._parts):
             shape = (len(self._rows_of(segment)), *self._source.shape[1:])
@@ -172,15 +174,18 @@ class DiskCopy:
         return lacking
 
     def _create(self, folder: Path, segments: list[int]) -> None:
-        with cache.claimed(folder.with_name("room"), self._title):
+        with cache.usage_lock(folder, self._title):
             lacking = self._map_existing(folder, segments)
             wanted = sum(block.size for block in lacking)
-            if not self._may_return or (free := eviction.reserve(wanted, folder)) < wanted:
+            if self._may_return:  # then other versions go only if their room is needed
+                free = eviction.reserve(wanted, folder)
+            if not self._may_return or free < wanted:
                 self._remove_other_versions(folder)
                 free = eviction.reserve(wanted, folder)
             self._is_full = free < wanted
             for block in lacking:
-                if (free := free - block.size) >= 0:
+                free -= block.size
+                if free >= 0:
                     block.create()
             self._map_existing(folder, segments)
 
@@ -192,11 +197,11 @@ class DiskCopy:
     def recheck(self) -> None:
         """Read the blocks that are there again, and remove those that fail their checksums."""
         with suppress(OSError), cache.rereading():
-            folder = Path(held := cache.folder_of(self._title, self._identity))
+            held = cache.folder_of(self._title, self._identity)
             for segment in range(len(self._names)):
-                if (block := self._block(folder, segment)).open(bool) is None:
+                block = self._block(Path(held), segment)
+                if block.open(bool) is None:
                     block.path.unlink(missing_ok=True)
-            del held
 
     def _try_to_fill(self, segment: int, wanted: Indices | None, advance: Advance) -> None:
         try:

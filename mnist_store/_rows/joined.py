@@ -18,13 +18,16 @@ class Joined(Rows):
     _was_warm = False
 
     def __init__(self, sources: Sequence[Rows], dtype: np.dtype[Any] | None = None) -> None:
-        """Joins among `sources` give up their parts, so growing one never nests."""
+        """Joins among `sources` are flattened, so that growing one never nests."""
         parts: list[Rows] = []
         lengths: list[Any] = [[0]]
         for source in sources:
-            is_joined = isinstance(source, Joined)
-            parts += source.inputs if is_joined else [source]
-            lengths.append(np.diff(source.starts) if isinstance(source, Joined) else [len(source)])
+            if isinstance(source, Joined):
+                parts += source.inputs
+                lengths.append(np.diff(source.starts))
+            else:
+                parts.append(source)
+                lengths.append([len(source)])
         self.inputs = tuple(parts)
         self.starts: Indices = np.cumsum(np.concatenate(lengths), dtype=np.int64)
         self.shape = (int(self.starts[-1]), *sources[0].shape[1:])
@@ -39,13 +42,13 @@ class Joined(Rows):
 
     @cached_property
     def _is_small(self) -> bool:
-        """Many small files are as far from hand as one large file."""
+        """Many small files may wait for the disk as much as one large file."""
         files = {rows for rows in stored(self) if isinstance(rows, mapped.FileRows)}
         return sum(rows.nbytes for rows in files) <= mapped.SMALL_FILE_BYTES
 
     @cached_property
     def _undecided(self) -> list[Rows]:
-        """The parts that may or may not be at hand, from one moment to the next."""
+        """The parts that may or may not be in memory, from one moment to the next."""
         return [rows for rows in self.inputs if rows.array is None or not rows.is_at_hand()]
 
     def sources(self) -> Any:
@@ -65,6 +68,7 @@ class Joined(Rows):
         if self.sources() is not None:
             if len(indices) >= PROBE_ROWS and not self.is_at_hand():
                 self.warm(indices)
+            # No steps, and each row as a line of bytes: the kernel only gathers.
             as_bytes = (1, self.row_bytes, 1), (False, False), (), b"", b""
             _kernel.native.run(self.sources(), np.ascontiguousarray(indices), (rows,), *as_bytes)
             return rows

@@ -27,7 +27,7 @@ class FileRows(Rows):
     is_copy = False
     """Whether they lie in the cache, and not in the user's own file."""
     keeper: object = None
-    """For files in the cache: what keeps them there until the last rows let go of it."""
+    """For files in the cache: an object that prevents their eviction while it lasts."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.reopen, self.opened_version)

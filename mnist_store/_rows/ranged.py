@@ -11,7 +11,9 @@ from mnist_store._rows.chunked import ChunkedRows, Deliver
 if TYPE_CHECKING:
     from mnist_store._storage.remote_entry import RemoteEntry
 
-_CHUNK_BYTES, _REQUEST_BYTES, _WAVE_BYTES = 2**15, 2**21, 2**25
+_CHUNK_BYTES = 2**15
+_REQUEST_BYTES = 2**21
+_BYTES_AT_ONCE = 2**25
 
 
 class RangedRows(ChunkedRows):
@@ -40,7 +42,7 @@ class RangedRows(ChunkedRows):
 
     def load_chunks(self, numbers: list[int], deliver: Deliver) -> None:
         chunk_bytes = self.chunk_rows * self._stored_bytes
-        at_once = max(1, _WAVE_BYTES // chunk_bytes)
+        at_once = max(1, _BYTES_AT_ONCE // chunk_bytes)
         for first in range(0, len(numbers), at_once):
             runs = _runs(numbers[first : first + at_once], _REQUEST_BYTES // chunk_bytes)
             ranges = [(self._start_of(run.start), self._start_of(run.stop)) for run in runs]

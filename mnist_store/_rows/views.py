@@ -1,4 +1,4 @@
-"""Rows that are made from one other source, lazily. `composing` builds them."""
+"""Rows that are made from one other source, lazily. `composition` builds them."""
 
 from collections.abc import Callable
 from typing import Any

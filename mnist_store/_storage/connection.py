@@ -57,10 +57,12 @@ class HiddenError(RefusedError):
 
 
 class Connection:
-    """It belongs to one process: a forked child cannot use its parent's."""
+    """An fsspec file system for one process. A forked child cannot use its parent's."""
 
     def __init__(self, url: str, options: Mapping[str, Any], remedy: str | None = None) -> None:
-        self.process, self._lock, self._remedy = os.getpid(), threading.Lock(), remedy or _CHECK
+        self.process = os.getpid()
+        self._lock = threading.Lock()
+        self._remedy = remedy or _CHECK
         atomic.load_locks()
         self._secrets = sorted(_secret_words(options), key=len, reverse=True)
         try:
@@ -102,7 +104,7 @@ class Connection:
         return [answers[number] for number in range(len(calls))]
 
     def failure(self, problem: str, error: BaseException, is_hidden: bool = False) -> OSError:
-        """Without the error's own chain, in which other libraries show headers and signatures."""
+        """Our error for a failed request. It drops the cause, which may show secret headers."""
         status = retries.status_of(error)
         reason = f"HTTP {status}" if status else f"{type(error).__name__}: {redacted(error)}"
         if code := retries.code_of(error):
@@ -113,13 +115,17 @@ class Connection:
             reason += f", and the server asks for a wait of {pause:,.0f} seconds"
         for secret in self._secrets:
             reason = reason.replace(secret, "...")
-        kind = RefusedError if retries.is_refused(error) else RequestError
-        failure = (HiddenError if is_hidden else kind)(f"{problem}: {reason}. {self._remedy}")
+        kind: type[RequestError] = RequestError
+        if is_hidden:
+            kind = HiddenError
+        elif retries.is_refused(error):
+            kind = RefusedError
+        failure = kind(f"{problem}: {reason}. {self._remedy}")
         failure.reason = reason
         return failure
 
     def _try(self, method: str, calls: dict[int, Call]) -> dict[int, Any]:
-        """The result or error of each call, up to an error that calls for a halt."""
+        """The result or error of each call, up to an error after which we back off."""
         done: dict[int, Any] = {}
         waiting = list(reversed(calls.items()))
 
@@ -204,7 +210,7 @@ def _for_http(protocol: str, given: dict[str, Any]) -> dict[str, Any]:
 
     session = {
         "timeout": ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS),
-        # It then reads the environment anew for each request, so only if there is a proxy.
+        # With this, aiohttp reads the environment for each request. Only a proxy needs it.
         "trust_env": not getproxies().keys().isdisjoint(("http", "https")),
         "requote_redirect_url": False,  # as with `encoded`: a signature covers the exact bytes
         **given.get("client_kwargs", {}),

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 LINK = b"a link in a tar"
-"""What stands in the place of one."""
+"""The content that a link gets in a tar's copy."""
 
 _MOST_KEPT_OPEN = 16
 _kept: ContextVar["dict[str, zipfile.ZipFile] | None"] = ContextVar("kept", default=None)
@@ -57,10 +57,12 @@ def open_zip(path: str) -> Iterator["zipfile.ZipFile"]:
     import zipfile
 
     opened = _kept.get()
-    # Or a replaced zip's old members would be cached as those of the new one.
+    # Without the stamp, a replaced zip's old members would be cached as those of the new one.
     key = f"{path} {stamp(os.stat(path))}"
     with explained_zip(path):
-        archive = (opened or {}).pop(key, None) or zipfile.ZipFile(as_zip(path))
+        archive = opened.pop(key, None) if opened else None
+        if archive is None:
+            archive = zipfile.ZipFile(as_zip(path))
     if opened is None:
         with archive:
             yield archive
@@ -109,7 +111,8 @@ def _copy_tar(path: str, folder: Path) -> None:
         for count, (name, size, stream) in enumerate(files):
             check_inside(name, path)
             cache.check_room(path, size, folder)
-            cache.check_size(path, nbytes := nbytes + size)
+            nbytes += size
+            cache.check_size(path, nbytes)
             if count == MAX_MEMBERS or name in archive.NameToInfo:
                 problem = f"{name!r} twice" if count < MAX_MEMBERS else f"over {count:,} files"
                 raise FormatError(f"{path} holds {problem}. Extract it, and open the folder.")

@@ -23,7 +23,7 @@ class Entrusted(Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         finder = _RemoteFinder()
         finder.dump(self.cargo)
-        # A pickle makes each object once, in order. So the cargo finds its addresses complete.
+        # A pickle makes each object once, in order. So each `Remote` has its secrets before use.
         return _unpickled, ([*map(_Credentials, finder.remotes.values())], self.cargo)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import zipfile
 
 HEAD_BYTES = 4096
+_PIECE_BYTES = 2**16
 
 
 class _Place(NamedTuple):
@@ -89,7 +90,7 @@ class Entry(_Place):
         raise DatasetNotFoundError(f"{path} {problem}")
 
     def check_allowed(self) -> None:
-        """Some servers refuse to list a folder whose files they serve, so that is said last."""
+        """Raise if a server refuses it. Call this last: a refused folder may serve its files."""
 
     def zip_index(self) -> list["zipfile.ZipInfo"]:
         with containers.open_zip(self.path) as archive:
@@ -105,10 +106,11 @@ class Entry(_Place):
     @classmethod
     def read_each(cls, entries: Sequence["Entry"]) -> Iterator[bytes]:
         """The content of many small files."""
+        most_pieces = MAX_CHUNK_BYTES // _PIECE_BYTES
         for entry in entries:
             pieces: list[bytes] = []
             with entry.unpacked() as stream:
-                while len(pieces) < MAX_CHUNK_BYTES >> 16 and (piece := stream.read(2**16)):
+                while len(pieces) < most_pieces and (piece := stream.read(_PIECE_BYTES)):
                     pieces.append(piece)
             yield b"".join(pieces)
 
@@ -120,7 +122,7 @@ class Entry(_Place):
         return stamp(os.stat(self.path))
 
     def size(self) -> int:
-        """Before any decompression of its own."""
+        """The size of the `stored` bytes."""
         if self.member is None:
             return os.path.getsize(self.path)
         with containers.open_zip(self.path) as archive:

@@ -52,8 +52,9 @@ class CheckedHTTP(HTTPFileSystem):  # type: ignore[misc]
         return data
 
     async def _start(self, url: str, count: int) -> Start:
-        """Without reading all that a server without ranges sends."""
-        async with await self._request("GET", url, span := range(count)) as reply:
+        """A file's first bytes. If the server sends the whole file, the rest is not read."""
+        span = range(count)
+        async with await self._request("GET", url, span) as reply:
             is_range = _length_of_range(reply, span) is not None
             data = b""
             while len(data) < count and (more := await reply.content.read(count - len(data))):
@@ -97,7 +98,8 @@ class CheckedHTTP(HTTPFileSystem):  # type: ignore[misc]
                 return []
             links = _Links()
             links.feed(await reply.text(errors="replace"))
-        asked, final = url.partition("?")[0], str(reply.url.with_query(None)).rstrip("/") + "/"
+        asked = url.partition("?")[0]
+        final = str(reply.url.with_query(None)).rstrip("/") + "/"  # after any redirects
         names = {name for link in links.found if (name := _name_below(final, link))}
         return [
             {"name": asked + name, "size": None, "type": "directory" if name[-1] == "/" else "file"}
@@ -115,16 +117,16 @@ class _Links(HTMLParser):
 
 
 def _name_below(folder: str, link: str) -> str | None:
-    """As RFC 3986, 5.2 resolves it. A proxy in front may have another scheme."""
+    """The name in `folder` that a link leads to (RFC 3986, 5.2). A proxy may change its scheme."""
     try:
         base, target = urlsplit(folder), urlsplit(urljoin(folder, link))
     except ValueError:
         return None
     parent, _, name = target.path.rstrip("/").rpartition("/")
     is_below = (target.hostname, unquote(parent)) == (base.hostname, unquote(base.path[:-1]))
-    return (
-        name + "/" * target.path.endswith("/") if is_below and name and not target.query else None
-    )
+    if not (is_below and name) or target.query:
+        return None
+    return f"{name}/" if target.path.endswith("/") else name
 
 
 def _length_of_range(reply: Any, span: range | None) -> int | None:
@@ -136,9 +138,10 @@ def _length_of_range(reply: Any, span: range | None) -> int | None:
         raise BadReplyError("it sends other bytes than were asked for")
     if _is_encoded(reply):
         raise BadReplyError("it sends a range of compressed bytes, though asked not to")
-    if match[3] != "*" and int(match[2]) + 1 < min(span.stop, int(match[3])):
+    stop, total = int(match[2]) + 1, match[3]
+    if total != "*" and stop < min(span.stop, int(total)):
         raise BadReplyError("its replies are cut short")
-    return int(match[2]) + 1 - span.start
+    return stop - span.start
 
 
 def _is_encoded(reply: Any) -> bool:
@@ -146,9 +149,13 @@ def _is_encoded(reply: Any) -> bool:
 
 
 def _info_of(reply: Any) -> Info:
-    headers, is_whole = reply.headers, reply.status != HTTPStatus.PARTIAL_CONTENT
-    total = headers.get("Content-Range", "").rpartition("/")[2]
-    size = reply.content_length if is_whole else int(total) if total.isdecimal() else None
+    """What a reply's headers say of the file."""
+    headers = reply.headers
+    if reply.status == HTTPStatus.PARTIAL_CONTENT:
+        total = headers.get("Content-Range", "").rpartition("/")[2]
+        size = int(total) if total.isdecimal() else None
+    else:
+        size = reply.content_length
     info = {
         "type": "file",
         "size": None if _is_encoded(reply) else size,

@@ -20,6 +20,7 @@ from mnist_store._storage.containers import as_zip
 
 UNFINISHED = ".unfinished"
 _COPIED_AT_ONCE = 8 * 2**20
+_LOCAL_HEADER_BYTES = 30
 
 
 class Request(NamedTuple):
@@ -67,7 +68,7 @@ class Storage(ABC):
         return self.read(Request(key, 0, min(self.size(key) or 0, most)))
 
     def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
-        """A storage that is far away fetches `likely_next` too, to save its next call the wait."""
+        """Read small files. A remote storage prefetches `likely_next` for its next call."""
         return [self.read_whole(key, MAX_METADATA_BYTES) for key in keys]
 
     @abstractmethod
@@ -164,7 +165,8 @@ class Folder(Target):
         if self._status(key) is None:
             return None
         try:
-            with open(self.where(key), "rb") as file:  # by its own size: the name may pass on
+            # By the size of the open file, as the key may have been replaced since `_status`.
+            with open(self.where(key), "rb") as file:
                 return file.read(min(most, os.fstat(file.fileno()).st_size))
         except FileNotFoundError:
             return None
@@ -239,8 +241,10 @@ class Zipped(Storage):
 
     def __init__(self, entry: Any, prefix: str) -> None:
         """`entry` is an `Entry`, or a `RemoteEntry` whose server gives ranges."""
-        self._entry, self._prefix, self.is_remote = entry, prefix, entry.is_remote
-        self.origin, self.location = entry.location, f"{entry.location}/{prefix}".rstrip("/")
+        self._entry, self._prefix = entry, prefix
+        self.is_remote = entry.is_remote
+        self.origin = entry.location
+        self.location = f"{entry.location}/{prefix}".rstrip("/")
         self._members = {
             info.filename.removeprefix(prefix): info
             for info in entry.zip_index()
@@ -267,15 +271,25 @@ class Zipped(Storage):
         return self.read_many([request])[0]
 
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
-        # A local header's name and extra field may differ in length from the directory's.
-        new = [*{key for key, _, _ in requests if key in self._members and key not in self._starts}]
-        ends = [max(0, self._members[key].header_offset) + 30 for key in new]
-        for key, end, data in zip(new, ends, self._read([(n - 4, n) for n in ends]), strict=True):
-            if data is not None and len(data) == 4:
-                self._starts[key] = end + sum(struct.unpack("<HH", data))
+        self._find_starts({request.key for request in requests})
         known = [request for request in requests if request.key in self._starts]
-        found = dict(zip(known, self._read([*map(self._range, known)]), strict=True))
+        ranges = [self._range(request) for request in known]
+        found = dict(zip(known, self._read(ranges), strict=True))
         return [self._unpacked(request, found.get(request)) for request in requests]
+
+    def _find_starts(self, keys: set[str]) -> None:
+        """Learn where these members' data begins.
+
+        It follows a local header, a name and an extra field. The header ends with the lengths of
+        the other two, which may differ from those in the zip's directory.
+        """
+        new = [key for key in keys if key in self._members and key not in self._starts]
+        ends = [max(0, self._members[key].header_offset) + _LOCAL_HEADER_BYTES for key in new]
+        lengths = self._read([(end - 4, end) for end in ends])
+        for key, end, data in zip(new, ends, lengths, strict=True):
+            if data is not None and len(data) == 4:
+                name_bytes, extra_bytes = struct.unpack("<HH", data)
+                self._starts[key] = end + name_bytes + extra_bytes
 
     def _range(self, request: Request) -> tuple[int, int]:
         key, start, stop = request
@@ -286,12 +300,16 @@ class Zipped(Storage):
 
     def _unpacked(self, request: Request, packed: bytes | None) -> bytes | None:
         key, start, stop = request
-        if packed is None or not (member := self._members[key]).compress_type:
+        if packed is None:
+            return None
+        member = self._members[key]
+        if not member.compress_type:
             return packed
         if member.compress_type != zlib.DEFLATED:
             raise FormatError(f"{self.origin} is compressed by an unusual method. Unzip it.")
         try:
-            return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, max(1, stop))[start:stop]
+            decompressor = zlib.decompressobj(-zlib.MAX_WBITS)
+            return decompressor.decompress(packed, max(1, stop))[start:stop]
         except zlib.error as error:
             raise CorruptDataError(
                 f"{self.where(key)} is damaged ({error}). Fetch it again."

@@ -1,4 +1,4 @@
-"""Being the only writer at a URL. An object store has no locks, so a small file stands for one."""
+"""A lease on writing at a URL. An object store has no locks, so a small file stands for one."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
     """Yields a function that raises if another writer has taken over. Call it before publishing."""
     token = os.urandom(16).hex()
 
-    def mine() -> bytes:
+    def new_lease() -> bytes:
         holder = {"token": token, "machine": _machine(), "process": os.getpid()}
         return json.dumps(holder | {"until": time.time() + _LASTS_SECONDS}).encode()
 
@@ -40,13 +40,14 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
         while not has_ended.wait(_RENEWED_SECONDS):
             with suppress(OSError):
                 if is_mine():
-                    remote.put(LOCK_KEY, mine())
+                    remote.put(LOCK_KEY, new_lease())
 
     if _is_abandoned(remote.read_files([LOCK_KEY])[0]):
         remote.remove(LOCK_KEY)
-    remote.put(LOCK_KEY, mine(), only_if_absent=True)
+    remote.put(LOCK_KEY, new_lease(), only_if_absent=True)
     check()
-    has_ended, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
+    has_ended = threading.Event()
+    renewer = threading.Thread(target=renew, daemon=True)
     try:
         renewer.start()
         yield check
@@ -60,7 +61,7 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
 
 
 def _machine() -> str:
-    """Where a process's number means the same. Containers may share both a boot and a name."""
+    """Names the scope of process ids. Containers may share both a boot and a host name."""
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")

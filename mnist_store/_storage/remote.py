@@ -23,7 +23,8 @@ from mnist_store._storage.replies import Info, Start, WholeFile, has_validator, 
 
 _SPARE = ".partial"
 LOCK_KEY = ".lock"
-_DOWNLOADS_AT_ONCE = _PROBES = 4
+_DOWNLOADS_AT_ONCE = 4
+_PROBES = 4
 _WITHOUT_SECRETS = (
     "This dataset was unpickled, and a pickle holds no storage_options, password or query. "
     "Put the credentials in the environment, or open() it again."
@@ -38,7 +39,7 @@ class _Redacted(NamedTuple):
 
 
 class Remote(Target):
-    """`location` has no password and no query, so that messages can show it."""
+    """A storage at a URL. `location` has no password or query, so that messages can show it."""
 
     is_remote = True
 
@@ -69,10 +70,9 @@ class Remote(Target):
         return None if self._redacted else (self._url + self._query, self._options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        has_secrets = self.credentials != (self.location, {})
-        stub = self._redacted or (
-            _Redacted(self.identity, bool(self._query)) if has_secrets else None
-        )
+        stub = self._redacted
+        if stub is None and self.credentials != (self.location, {}):
+            stub = _Redacted(self.identity, had_query=bool(self._query))
         return _restore, (self.location, stub)
 
     def __deepcopy__(self, memo: object) -> "Remote":
@@ -80,11 +80,10 @@ class Remote(Target):
 
     def _at(self, url: str) -> "Remote":
         other = Remote(url + self._query, self._options)
-        other._redacted = self._redacted and self._redacted._replace(
-            identity=self._redacted.identity
-            if url == self._url
-            else cache.digest(self._redacted.identity + url)
-        )
+        stub = self._redacted
+        if stub and url != self._url:
+            stub = stub._replace(identity=cache.digest(stub.identity + url))
+        other._redacted = stub
         return other
 
     def spare(self) -> "Remote":
@@ -96,10 +95,13 @@ class Remote(Target):
         return self._redacted.identity if self._redacted else cache.digest(self._url + self._query)
 
     def below(self, key: str) -> "Remote":
-        return self._at(f"{self._url}/{quote(key) if self.is_http else key}") if key else self
+        return self._at(self._joined(self._url, key)) if key else self
+
+    def _joined(self, root: str, key: str) -> str:
+        return f"{root}/{quote(key) if self.is_http else key}"
 
     def beside(self, suffix: str) -> "Remote":
-        """A host or a bucket has nothing beside it, so there it lies inside."""
+        """A host or a bucket has no siblings, so there the folder lies inside it."""
         separator = "" if self.outer(1) else "/"
         return self._at(self._url + separator + suffix)
 
@@ -130,7 +132,8 @@ class Remote(Target):
 
     def start_of(self, key: str, count: int) -> Start:
         if not self._connected().is_plain_http:
-            return Start(self.read_ranges([Request(key, 0, count)])[0] or b"", not self.is_http, {})
+            (data,) = self.read_ranges([Request(key, 0, count)])
+            return Start(data or b"", is_range=not self.is_http, info={})
         (found,) = self._ask("start", [self._call(key, count)])
         if not isinstance(found, Start):
             raise changed_error(self.where(key))
@@ -187,8 +190,10 @@ class Remote(Target):
         calls = [self._call(key, start=start, end=stop) for key, start, stop in requests]
         answers = self._ask("cat_file", calls, is_cut)
         for number, (_, start, stop) in enumerate(requests):
-            if isinstance(answers[number], WholeFile) or len(answers[number] or b"") > stop - start:
-                answers[number], self._ignores_ranges = answers[number][start:stop], True
+            data = answers[number]
+            if isinstance(data, WholeFile) or len(data or b"") > stop - start:
+                self._ignores_ranges = True
+                answers[number] = data[start:stop]
         return answers
 
     def _read_copies(self, requests: list[Request]) -> list[bytes | None]:
@@ -211,12 +216,12 @@ class Remote(Target):
         """What is known of the file that came, if any. `options` go to fsspec."""
 
         def is_cut(number: int, info: Info | None) -> bool:
-            return path.exists() and path.stat().st_size < ((info or {}).get("size") or size or 0)
+            expected = (info or {}).get("size") or size or 0
+            return path.exists() and path.stat().st_size < expected
 
         path.unlink(missing_ok=True)
-        (info,) = self._connected().call(
-            "get_file", [call := self._call(key, str(path), **options)], "read", is_cut
-        )
+        call = self._call(key, str(path), **options)
+        (info,) = self._connected().call("get_file", [call], "read", is_cut)
         if isinstance(info, Exception):
             if retries.is_missing(info):
                 return None
@@ -272,8 +277,10 @@ class Remote(Target):
         (found,) = self._connected().call("ls", [Call(self.where(key), (url,), {"detail": True})])
         if isinstance(found, Exception) and retries.is_refused(found) and self._is_listable:
             raise self._connected().failure(f"cannot list {self.where(key)}", found)
+        if isinstance(found, Exception):
+            return None
         listed = {}
-        for info in () if isinstance(found, Exception) else found:
+        for info in found:
             name = info["name"].rstrip("/").removeprefix(folder)
             if name and "/" not in name and not (self.is_http and "?" in name):
                 listed[unquote(name) if self.is_http else name] = info
@@ -337,9 +344,8 @@ class Remote(Target):
 
     def _connected(self) -> Connection:
         if self._connection is None or self._connection.process != os.getpid():
-            if (
-                self._redacted and self._redacted.had_query
-            ):  # without it, the address is another source's
+            # Without its query, the address is another source's.
+            if self._redacted and self._redacted.had_query:
                 raise PermissionError(f"cannot read {self.location}. {_WITHOUT_SECRETS}")
             remedy = _WITHOUT_SECRETS if self._redacted else None
             self._connection = Connection(self._url, self._options, remedy)
@@ -347,7 +353,8 @@ class Remote(Target):
 
     def _path(self, key: str) -> str:
         root = self._connected().root
-        return (f"{root}/{quote(key) if self.is_http else key}" if key else root) + self._query
+        path = self._joined(root, key) if key else root
+        return path + self._query
 
     def _call(self, key: str, *arguments: Any, **options: Any) -> Call:
         """For a method whose first argument is the key's path."""

@@ -3,9 +3,10 @@
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from fsspec.spec import AbstractBufferedFile
 
@@ -27,50 +28,61 @@ class _OtherVersionError(Exception):
     pass
 
 
+@dataclass
+class _Known:
+    """What has been learned of a file so far. The entries of a zip's members share it."""
+
+    info: Info | None = None
+    """Empty if there is no such file."""
+    version: str | None = None
+    start: Start | None = None
+    zip_index: list[zipfile.ZipInfo] | None = None
+    path: str = ""
+    """Of its download in the cache."""
+    has_been_read: bool = False
+    has_unstable_validators: bool = False
+
+
 class RemoteEntry(Entry):
-    """It is the file as it was when it was first asked about. Any other version is an error."""
+    """A file as it was when it was first asked about. Any other version is an error."""
 
     is_remote = True
     remote: Remote
     key: str
-    facts: dict[str, Any]
-    """What has been learned of the file. The entries of its members share it."""
+    _known: _Known
 
     def __new__(
-        cls, remote: Remote, key: str, facts: dict[str, Any], member: str | None = None
+        cls, remote: Remote, key: str, known: _Known | None = None, member: str | None = None
     ) -> "RemoteEntry":
         entry = tuple.__new__(cls, (remote.where(key), member))
-        entry.remote, entry.key, entry.facts = remote, key, facts
+        entry.remote, entry.key = remote, key
+        entry._known = known or _Known()
         return entry
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {"info": self._info, "version": self.version(), "has been read": True}
-        return RemoteEntry, (self.remote, self.key, kept, self.member)
+        known = _Known(self._info, self.version(), has_been_read=True)
+        return RemoteEntry, (self.remote, self.key, known, self.member)
 
     def __repr__(self) -> str:
         return f"{self.remote.identity} {self.key} {self.member}"
 
-    def _learned(self, fact: str, learn: Callable[[], Any]) -> Any:
-        if fact not in self.facts:
-            self.facts[fact] = learn()
-        return self.facts[fact]
-
     @property
     def _info(self) -> Info:
-        info: Info = self._learned("info", lambda: self.remote.infos([self.key], True)[0] or {})
-        return info
+        if self._known.info is None:
+            self._known.info = self.remote.infos([self.key], True)[0] or {}
+        return self._known.info
 
     def inside(self, member: str) -> "RemoteEntry":
-        return RemoteEntry(self.remote, self.key, self.facts, member)
+        return RemoteEntry(self.remote, self.key, self._known, member)
 
     def parent(self) -> "RemoteEntry | None":
         if self.key:
-            return RemoteEntry(self.remote, self.key.rpartition("/")[0], {})
+            return RemoteEntry(self.remote, self.key.rpartition("/")[0])
         outer = self.remote.outer(1)
-        return RemoteEntry(outer[0], "", {}) if outer else None
+        return RemoteEntry(outer[0], "") if outer else None
 
     def child(self, name: str) -> "RemoteEntry":
-        return RemoteEntry(self.remote, f"{self.key}/{name}".lstrip("/"), {})
+        return RemoteEntry(self.remote, f"{self.key}/{name}".lstrip("/"))
 
     @cached_property
     def _listed(self) -> dict[str, Info] | None:
@@ -101,7 +113,7 @@ class RemoteEntry(Entry):
         asked = self.remote.infos_if_given([entries[name].key for name in vague])
         for name, info in (listed | dict(zip(vague, asked, strict=True))).items():
             if info:
-                entries[name].facts["info"] = info
+                entries[name]._known.info = info
         return [(name, entry, name in folders) for name, entry in entries.items()]
 
     def _guessed_children(self, names: list[str]) -> list[tuple[str, Entry, bool]]:
@@ -112,13 +124,14 @@ class RemoteEntry(Entry):
             if isinstance(answer, Exception):
                 found.append((name, entry, False))
             elif answer and _is_data(answer):
-                entry.facts["info"] = answer
+                entry._known.info = answer
                 found.append((name, entry, False))
         return found
 
     def _check_empty(self) -> None:
-        """A web server links to a folder, but then shows no files in it. It may yet have some."""
-        if not self.remote.is_http or self.facts.get("info", {}).get("type") != "directory":
+        """Raise if a folder that its parent lists shows no listing, as it may yet hold files."""
+        is_listed_folder = (self._known.info or {}).get("type") == "directory"
+        if not (self.remote.is_http and is_listed_folder):
             return
         page, index = self.remote.infos_if_given([f"{self.key}/", f"{self.key}/index.html"])
         if index or not page:
@@ -138,19 +151,28 @@ class RemoteEntry(Entry):
 
     def version(self) -> str:
         """If the server tells no versions apart, each opening has one of its own."""
-        reported = version_of(self._info) if has_validator(self._info) else os.urandom(8).hex()
-        return str(self.facts.setdefault("version", reported))
+        info = self._info
+        if self._known.version is None:
+            self._known.version = version_of(info) if has_validator(info) else os.urandom(8).hex()
+        return self._known.version
 
     def current_version(self) -> str:
         now = self.remote.infos([self.key])[0]
         return self.version() if now and may_be_same(now, self._info) else version_of(now or {})
 
-    def _distrust_validators(self) -> None:
-        """Its replies disagree, so it is fetched in one piece, and for this opening alone."""
-        kept = {
+    def _on_other_version(self) -> None:
+        """A reply's validators differ from the first. That is an error once data has been read.
+
+        Until then, the validators are dropped: the file is fetched whole, for this opening alone.
+        """
+        if self._known.has_been_read:
+            raise changed_error(self.location) from None
+        kept: Info = {
             name: self._info[name] for name in ("type", "size", "mimetype") if name in self._info
         }
-        self.facts |= {"info": kept, "version": os.urandom(8).hex(), "is unsteady": True}
+        self._known.info = kept
+        self._known.version = os.urandom(8).hex()
+        self._known.has_unstable_validators = True
 
     def size(self) -> int:
         is_reported = self.member is None and self._info.get("size") is not None
@@ -158,50 +180,48 @@ class RemoteEntry(Entry):
 
     @property
     def path(self) -> str:
+        if os.path.exists(self._known.path):
+            return self._known.path
+        self.check_exists()
+        try:
+            path = self._download()
+        except _OtherVersionError:
+            self._on_other_version()
+            try:
+                path = self._download()
+            except _OtherVersionError:
+                raise changed_error(self.location) from None
+        self._known.path = path
+        self._known.has_been_read = True
+        return path
+
+    def _download(self) -> str:
         name = safe_name(self.location.rpartition("/")[2][-200:] or "file")
 
         def build(folder: Path) -> None:
             size = self._info.get("size")
             cache.check_room(self.location, size or 0, folder)
-            if (reported := self.remote.download(self.key, folder / name, size)) is None:
+            reported = self.remote.download(self.key, folder / name, size)
+            if reported is None:
                 raise changed_error(self.location)
             if not reported:
                 self._check_unchanged()
             elif not may_be_same(reported, self._info):
                 raise _OtherVersionError
 
-        def fetched() -> str:
-            whole = self.inside("")  # a name of its own, as making a copy of the file may need it
-            return cache.copy_of(whole, self.version(), build, "download").below(name)
-
-        if os.path.exists(path := self.facts.get("path", "")):
-            return cast(str, path)
-        self.check_exists()
-        try:
-            try:
-                self.facts["path"] = fetched()
-            except _OtherVersionError:
-                if self.facts.get("has been read"):
-                    raise
-                self._distrust_validators()
-                self.facts["path"] = fetched()
-        except _OtherVersionError:
-            raise changed_error(self.location) from None
-        self.facts["has been read"] = True
-        return cast(str, self.facts["path"])
+        # Not `self`: a caller that is unpacking this file already holds the lock of that name.
+        whole = self.inside("")
+        return cache.copy_of(whole, self.version(), build, "download").below(name)
 
     @property
     def _start(self) -> Start:
-        def read() -> Start:
+        if self._known.start is None:
             start = self.remote.start_of(self.key, min(HEAD_BYTES, self.size()))
             if not may_be_same(start.info, self._info):
-                if self.facts.get("has been read"):
-                    raise changed_error(self.location)
-                self._distrust_validators()
-            self.facts["has been read"] = True
-            return start
-
-        return cast(Start, self._learned("start", read))
+                self._on_other_version()
+            self._known.has_been_read = True
+            self._known.start = start
+        return self._known.start
 
     @property
     def has_ranges(self) -> bool:
@@ -210,10 +230,13 @@ class RemoteEntry(Entry):
         is_undated = "weak date" in self._info and not has_validator(self._info)
         if not is_large or is_undated:
             return False
-        return self._start.is_range and not self.facts.get("is unsteady")
+        return self._start.is_range and not self._known.has_unstable_validators
 
     def head(self) -> tuple[bytes, bool]:
-        if not self.has_ranges or (head := self._start.data).startswith(b"BZh"):
+        if not self.has_ranges:
+            return super().head()
+        head = self._start.data
+        if head.startswith(b"BZh"):  # bzip2 gives nothing before the end of a large block
             return super().head()
         if not head.startswith(streams.COMPRESSED):
             return head, False
@@ -237,11 +260,12 @@ class RemoteEntry(Entry):
             raise changed_error(self.location)
 
     def zip_index(self) -> list[zipfile.ZipInfo]:
-        def read() -> list[zipfile.ZipInfo]:
+        if not self._is_ranged_zip:
+            return super().zip_index()
+        if self._known.zip_index is None:
             with containers.explained_zip(self.location), zipfile.ZipFile(_RangeFile(self)) as file:
-                return file.infolist()
-
-        return self._learned("index", read) if self._is_ranged_zip else super().zip_index()
+                self._known.zip_index = file.infolist()
+        return self._known.zip_index
 
     @property
     def _is_ranged_zip(self) -> bool:
@@ -260,7 +284,8 @@ class RemoteEntry(Entry):
             return
         largest = max((entry.size() for entry in entries), default=0)
         step = max(1, min(_FILES_AT_ONCE, _BYTES_AT_ONCE // max(1, largest)))
-        for group in (entries[first : first + step] for first in range(0, len(entries), step)):
+        for first in range(0, len(entries), step):
+            group = entries[first : first + step]
             found = group[0].remote.read_files([entry.key for entry in group])
             for entry, data in zip(group, found, strict=True):
                 if data is None or len(data) != entry.size():

@@ -1,4 +1,4 @@
-"""What a server tells of a file, and which of that can name its content."""
+"""A server's metadata for a file, and the validators in it that identify a version."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -33,7 +33,7 @@ def has_validator(info: Info) -> bool:
 
 
 def _validator(info: Info) -> Any:
-    """The best alone, as a listing may give a time more finely than a request."""
+    """Only the best validator, as a listing may give a time more finely than a request."""
     return next(filter(None, map(info.get, (*_STRONG, *_WEAK))), None)
 
 
@@ -44,7 +44,7 @@ def version_of(info: Info) -> str:
 
 
 def may_be_same(first: Info, second: Info) -> bool:
-    """Whether nothing that both tell differs. Mirrors may take turns, so the host may."""
+    """Whether the values that both have are equal. The host may differ, as mirrors take turns."""
     pairs = [(first.get(name), second.get(name)) for name in ("size", "path")]
     pairs.append((_validator(first), _validator(second)))
     return all(one == other for one, other in pairs if None not in (one, other))

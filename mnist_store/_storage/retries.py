@@ -25,7 +25,8 @@ def retried(count: int, attempt: Callable[[list[int]], dict[int, Any]]) -> dict[
     not counted, so a server that lets through only a few at a time is read to the end.
     """
     answers: dict[int, Any] = {}
-    waiting, failed_rounds, timeouts = list(range(count)), 0, 0
+    waiting = list(range(count))
+    failed_rounds = timeouts = 0
     while waiting:
         done = attempt(waiting)
         answers |= done
@@ -34,8 +35,10 @@ def retried(count: int, attempt: Callable[[list[int]], dict[int, Any]]) -> dict[
         if not failed:
             continue
         failed_rounds = failed_rounds + 1 if len(failed) == len(done) else 1
-        timeouts += any(map(is_timeout, failed.values()))
-        seconds = max(_FIRST_PAUSE * 2 ** (failed_rounds - 1), *map(retry_after, failed.values()))
+        if any(map(is_timeout, failed.values())):
+            timeouts += 1
+        backoff = _FIRST_PAUSE * 2 ** (failed_rounds - 1)
+        seconds = max(backoff, *map(retry_after, failed.values()))
         if failed_rounds == _TRIES or timeouts == _TIMED_OUT_TRIES or seconds > LONGEST_PAUSE:
             break
         _pause(seconds)
@@ -113,7 +116,9 @@ def retry_after(error: BaseException) -> float:
     value = _reply(error)[1].get("retry-after", "").strip()
     if value.isdecimal():
         return float(value)
-    return max(0.0, mktime_tz(date) - time.time()) if (date := parsedate_tz(value)) else 0.0
+    if date := parsedate_tz(value):
+        return max(0.0, mktime_tz(date) - time.time())
+    return 0.0
 
 
 def is_refused(error: BaseException) -> bool:

@@ -30,7 +30,8 @@ def decompressed(
             if not modules:
                 yield stream
                 return
-            stream = stack.enter_context(guarded(import_module(modules[0]).open(stream), name))
+            unpacked = import_module(modules[0]).open(stream)
+            stream = stack.enter_context(guarded(unpacked, name))
     raise FormatError(
         f"{name} is compressed more than {MAX_COMPRESSION_LAYERS} times over. Unpack it yourself."
     )
@@ -40,11 +41,13 @@ def borrowed(file: Any, name: str) -> AbstractContextManager[io.BufferedReader]:
     """A user's open file, decompressed if need be, and left open."""
     if isinstance(file, io.TextIOBase):
         raise TypeError(f"{name} is open for text. Open it with mode 'rb'.")
-    return decompressed(guarded(SimpleNamespace(read=file.read, close=lambda: None), name), name)
+    unclosable = SimpleNamespace(read=file.read, close=lambda: None)
+    return decompressed(guarded(unclosable, name), name)
 
 
 def guarded(stream: Any, name: str, advance: Advance = ignore) -> io.BufferedReader:
-    return io.BufferedReader(_Guard(stream, name, advance), 8192 if advance is ignore else 2**16)
+    buffer_bytes = 8192 if advance is ignore else 2**16
+    return io.BufferedReader(_Guard(stream, name, advance), buffer_bytes)
 
 
 class _Guard(io.RawIOBase):

@@ -143,7 +143,7 @@ class PictureCache:
     def _open(self) -> _Files:
         held = cache.folder_of(self._root, self._identity)
         folder = Path(held)
-        with cache.claimed(folder.with_name("room"), self._root):
+        with cache.usage_lock(folder, self._root):
             stored = sum(path.stat().st_size for path in folder.glob("pixels"))
             free_bytes = eviction.reserve(max(0, self._wanted_bytes - stored), folder)
             return _Files(held, len(self._numbers), free_bytes)

@@ -55,7 +55,7 @@ def test_one_image_costs_little_and_all_epochs_one_download(tmp_path, web, name,
 def test_a_large_packed_file_shows_its_first_bytes_without_being_downloaded(tmp_path, web):
     content = np.random.default_rng(0).bytes(2**22)
     put(tmp_path / "noise.gz", gzip.compress(content))
-    entry = RemoteEntry(Remote(f"{web.url}/noise.gz", None), "", {})
+    entry = RemoteEntry(Remote(f"{web.url}/noise.gz", None), "")
     assert entry.head() == (content[:4096], True)
     assert fetched(web) < 2**18  # from Python 3.12 on, gzip asks for 128 KiB at once
 
