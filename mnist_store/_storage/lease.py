@@ -43,7 +43,7 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
                     remote.put(LOCK_KEY, new_lease())
 
     if _is_abandoned(remote.read_files([LOCK_KEY])[0]):
-        remote.remove(LOCK_KEY)
+        remote.delete([LOCK_KEY])
     remote.put(LOCK_KEY, new_lease(), only_if_absent=True)
     check()
     has_ended = threading.Event()
@@ -57,7 +57,7 @@ def leased(remote: Remote) -> Iterator[Callable[[], None]]:
             renewer.join()
         with suppress(OSError):
             if is_mine():
-                remote.remove(LOCK_KEY)
+                remote.delete([LOCK_KEY])
 
 
 def _machine() -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeGuard
 from urllib.parse import quote, unquote
 
 from mnist_store import _cache as cache
@@ -156,29 +156,30 @@ class Remote(Target):
         self._is_readable |= any(isinstance(answer, bytes) for answer in answers)
         if is_probing and isinstance(probe := answers.pop(), bytes):
             self._ignores_ranges = isinstance(probe, WholeFile) or len(probe) > 1
-        return self._absent_unless_refused(calls, answers, must_be_readable=True)
-
-    def _absent_unless_refused(
-        self, calls: list[Call], answers: list[Any], must_be_readable: bool = False
-    ) -> list[Any]:
-        """A refusal can mean "not found" only on a store that is seen to refuse what it lacks."""
+        is_hidden = not self.withheld(answers)
         for call, answer in zip(calls, answers, strict=False):
-            if isinstance(answer, Exception) and retries.is_refused(answer):
-                is_hidden = self._refuses_what_it_lacks(answers)
-                if not is_hidden or (must_be_readable and not self._is_readable):
-                    raise self._connected().failure(f"cannot read {call.where}", answer, is_hidden)
+            # A store that has refused everything so far may just be refusing our credentials.
+            if _is_refusal(answer) and not (is_hidden and self._is_readable):
+                raise self._connected().failure(f"cannot read {call.where}", answer, is_hidden)
         return [None if isinstance(answer, Exception) else answer for answer in answers]
 
-    def _refuses_what_it_lacks(self, answers: list[Any]) -> bool:
-        if any(isinstance(answer, Exception) and retries.is_missing(answer) for answer in answers):
-            return False
+    def withheld(self, answers: Sequence[object]) -> list[Exception]:
+        """The refusals among these answers that mean "it is there, but not for you".
+
+        That is all of them, unless the store also refuses what it lacks, as S3 does where a bucket
+        may not be listed. There a refusal means no more than "not found".
+        """
+        refusals = [answer for answer in answers if _is_refusal(answer)]
+        errors = [answer for answer in answers if isinstance(answer, Exception)]
+        if not refusals or any(map(retries.is_missing, errors)):
+            return refusals
         if not self._hides_absence:  # a store that is refusing at random passes one test, not all
             calls = [self._call(f"absent-{os.urandom(8).hex()}") for _ in range(_PROBES)]
-            probes = self._connected().call("cat_file", calls)
-            self._hides_absence = all(
-                isinstance(probe, Exception) and retries.is_refused(probe) for probe in probes
-            )
-        return bool(self._hides_absence)
+            self._hides_absence = all(map(_is_refusal, self._connected().call("cat_file", calls)))
+        return [] if self._hides_absence else refusals
+
+    def read_error(self, key: str, error: Exception) -> OSError:
+        return self._connected().failure(f"cannot read {self.where(key)}", error)
 
     def read_ranges(self, requests: list[Request]) -> list[bytes | None]:
         def is_cut(number: int, data: bytes) -> bool:
@@ -225,15 +226,15 @@ class Remote(Target):
         if isinstance(info, Exception):
             if retries.is_missing(info):
                 return None
-            raise self._connected().failure(f"cannot read {call.where}", info)
+            raise self.read_error(key, info)
         return (info or {}) if path.exists() else None
 
     def size(self, key: str) -> int | None:
-        size: int | None = (self.infos([key])[0] or {}).get("size")
+        size: int | None = (self.info(key) or {}).get("size")
         return size
 
     def version(self, key: str) -> str | None:
-        (info,) = self.infos([key])
+        info = self.info(key)
         return None if info is None else version_of(info)
 
     def version_of_tree(self, key: str) -> str | None:
@@ -248,34 +249,21 @@ class Remote(Target):
     def _files_under(self, key: str) -> dict[str, Info]:
         return self._ask("find", [self._call(key, detail=True)])[0] or {}
 
-    def infos(self, keys: list[str], may_be_refused: bool = False) -> list[Info | None]:
-        calls = [*map(self._call, keys)]
-        if may_be_refused:
-            answers = self._connected().call("info", calls)
-            # Such a folder may still serve its files, as nginx's and Apache's do.
-            answers = [None if retries.is_unlisted_folder(found) else found for found in answers]
-            return self._absent_unless_refused(calls, answers)
-        return self._ask("info", calls)
+    def info(self, key: str) -> Info | None:
+        """A file's metadata, or `None` if it is missing. A refusal raises."""
+        info: Info | None = self._ask("info", [self._call(key)])[0]
+        return info
 
-    def infos_if_given(self, keys: list[str]) -> list[Info | None]:
-        """`None` says only that the server did not tell, and never that a file is absent."""
-        answers = self._connected().call("info", [*map(self._call, keys)])
-        return [None if isinstance(answer, Exception) else answer for answer in answers]
-
-    def infos_or_refusals(self, keys: list[str]) -> list[Info | Exception | None]:
-        """A refusal is kept where it tells that the file is there."""
-        answers = self._connected().call("info", [*map(self._call, keys)])
-        refusals = [a for a in answers if isinstance(a, Exception) and retries.is_refused(a)]
-        if refusals and self._refuses_what_it_lacks(answers):
-            refusals = []
-        return [None if isinstance(a, Exception) and a not in refusals else a for a in answers]
+    def infos(self, keys: list[str]) -> list[Info | Exception]:
+        """Each file's metadata, or the error if it is missing or refused. See `withheld`."""
+        return self._connected().call("info", [self._call(key) for key in keys])
 
     def listing(self, key: str) -> dict[str, Info] | None:
         """What a folder holds, by name, or `None` if it cannot be listed."""
         folder = self._path(key).removesuffix(self._query).rstrip("/") + "/"
         url = folder + self._query if self.is_http else self._path(key)
         (found,) = self._connected().call("ls", [Call(self.where(key), (url,), {"detail": True})])
-        if isinstance(found, Exception) and retries.is_refused(found) and self._is_listable:
+        if _is_refusal(found) and self._is_listable:
             raise self._connected().failure(f"cannot list {self.where(key)}", found)
         if isinstance(found, Exception):
             return None
@@ -322,9 +310,6 @@ class Remote(Target):
             if self.read_files([key])[0] is not None:
                 return
         self._change("pipe_file", [self._call(key, data)])
-
-    def remove(self, key: str) -> None:
-        self._ask("rm_file", [self._call(key)])
 
     def delete(self, keys: list[str]) -> None:
         self._ask("rm_file", [*map(self._call, keys)])
@@ -379,6 +364,10 @@ class Remote(Target):
         for call, answer in zip(calls, self._connected().call(method, calls, "write"), strict=True):
             if isinstance(answer, Exception):
                 raise self._connected().failure(f"cannot write {call.where}", answer)
+
+
+def _is_refusal(answer: object) -> TypeGuard[Exception]:
+    return isinstance(answer, Exception) and retries.is_refused(answer)
 
 
 def _restore(location: str, stub: _Redacted | None) -> Remote:

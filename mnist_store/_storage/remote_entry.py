@@ -13,7 +13,7 @@ from fsspec.spec import AbstractBufferedFile
 from mnist_store import _cache as cache
 from mnist_store._base.errors import DatasetNotFoundError, changed_error
 from mnist_store._disk.paths import safe_name
-from mnist_store._storage import containers, streams
+from mnist_store._storage import containers, retries, streams
 from mnist_store._storage.entry import HEAD_BYTES, Entry
 from mnist_store._storage.keyed import Request, Storage, Zipped
 from mnist_store._storage.remote import Remote
@@ -69,8 +69,17 @@ class RemoteEntry(Entry):
     @property
     def _info(self) -> Info:
         if self._known.info is None:
-            self._known.info = self.remote.infos([self.key], True)[0] or {}
+            self._known.info = self._fetch_info()
         return self._known.info
+
+    def _fetch_info(self) -> Info:
+        (answer,) = self.remote.infos([self.key])
+        if not isinstance(answer, Exception):
+            return answer or {}
+        # A folder that may not be listed may still serve its files, as nginx's and Apache's do.
+        if not retries.is_unlisted_folder(answer) and self.remote.withheld([answer]):
+            raise self.remote.read_error(self.key, answer)
+        return {}
 
     def inside(self, member: str) -> "RemoteEntry":
         return RemoteEntry(self.remote, self.key, self._known, member)
@@ -110,20 +119,21 @@ class RemoteEntry(Entry):
         entries = {name: self.child(name) for name in sorted(listed)}
         folders = {name for name in entries if listed[name].get("type") == "directory"}
         vague = [n for n in entries if n not in folders and not has_validator(listed[n])]
-        asked = self.remote.infos_if_given([entries[name].key for name in vague])
+        asked = self.remote.infos([entries[name].key for name in vague])
         for name, info in (listed | dict(zip(vague, asked, strict=True))).items():
-            if info:
+            if info and not isinstance(info, Exception):
                 entries[name]._known.info = info
         return [(name, entry, name in folders) for name, entry in entries.items()]
 
     def _guessed_children(self, names: list[str]) -> list[tuple[str, Entry, bool]]:
         found: list[tuple[str, Entry, bool]] = []
         entries = [*map(self.child, names)]
-        answers = self.remote.infos_or_refusals([entry.key for entry in entries])
+        answers = self.remote.infos([entry.key for entry in entries])
+        withheld = self.remote.withheld(answers)
         for name, entry, answer in zip(names, entries, answers, strict=True):
-            if isinstance(answer, Exception):
+            if answer in withheld:
                 found.append((name, entry, False))
-            elif answer and _is_data(answer):
+            elif not isinstance(answer, Exception) and _is_data(answer):
                 entry._known.info = answer
                 found.append((name, entry, False))
         return found
@@ -133,16 +143,17 @@ class RemoteEntry(Entry):
         is_listed_folder = (self._known.info or {}).get("type") == "directory"
         if not (self.remote.is_http and is_listed_folder):
             return
-        page, index = self.remote.infos_if_given([f"{self.key}/", f"{self.key}/index.html"])
-        if index or not page:
-            answer = "its index.html" if index else '"not found"'
+        answers = self.remote.infos([f"{self.key}/", f"{self.key}/index.html"])
+        has_page, has_index = (not isinstance(answer, Exception) for answer in answers)
+        if has_index or not has_page:
+            answer = "its index.html" if has_index else '"not found"'
             raise DatasetNotFoundError(
                 f"{self} cannot be listed: the server answers with {answer}. Have the server list "
                 "that folder, or serve the data as a zip."
             )
 
     def check_allowed(self) -> None:
-        self.remote.infos([self.key])
+        self.remote.info(self.key)
 
     def check_exists(self) -> None:
         if not self._info:
@@ -157,7 +168,7 @@ class RemoteEntry(Entry):
         return self._known.version
 
     def current_version(self) -> str:
-        now = self.remote.infos([self.key])[0]
+        now = self.remote.info(self.key)
         return self.version() if now and may_be_same(now, self._info) else version_of(now or {})
 
     def _on_other_version(self) -> None:

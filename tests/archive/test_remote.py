@@ -10,7 +10,7 @@ import mnist_store
 from mnist_store import CorruptDataError, Dataset, DatasetNotFoundError, convert
 from mnist_store._archive.writer import Conversion
 from mnist_store._storage.connection import Connection
-from mnist_store._storage.remote import Remote
+from mnist_store._storage.remote import LOCK_KEY, Remote
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, digits
 from tests.support.s3 import BUCKET
@@ -142,6 +142,8 @@ def test_an_overwrite_that_fails_at_any_step_leaves_the_old_or_the_new(place, mo
 
     def failing(method):
         def call(*arguments):
+            if arguments[1] == [LOCK_KEY]:  # or the next try would wait for the lease to end
+                return method(*arguments)
             steps_left[0] -= 1
             if steps_left[0] < 0:
                 raise ConnectionError
