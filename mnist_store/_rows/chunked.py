@@ -21,14 +21,12 @@ from mnist_store._rows.chunk_cache import CACHE
 from mnist_store._rows.disk_copy import DiskCopy, Segments
 from mnist_store._rows.joined import groups
 from mnist_store._rows.memory import ArrayRows, is_run
+from mnist_store._rows.pass_detector import PassDetector
 from mnist_store._rows.views import Picked
 
 Deliver: TypeAlias = Callable[[int, Array], None]
 
 _SEGMENT_BYTES = 32 * 2**20
-# Without a loader to say so, a pass shows in this many requests for this share of the chunks.
-_CALLS_OF_A_PASS, _SHARE_OF_A_PASS = 4, 1 / 16
-_LOOKUPS_OF_A_PASS = 128
 
 
 class _WholeArray:
@@ -56,6 +54,7 @@ class ChunkedRows(Rows):
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> None:
         self.shape, self.dtype, self.chunk_rows = shape, dtype, chunk_rows
         self._capacity = chunk_cache.capacity()
+        self._most_whole_bytes = self._capacity * 15 // 16
         self._session = os.urandom(10).hex()
         self.forget()
         self._may_use_copy = True
@@ -66,10 +65,10 @@ class ChunkedRows(Rows):
         """Read from the storage again, whatever the cache holds."""
         self._key = object()
         self._may_use_copy = False
-        self._may_cache_whole = 0 < self.nbytes <= self._capacity * 15 // 16 and not self.is_text
+        self._may_cache_whole = 0 < self.nbytes <= self._most_whole_bytes and not self.is_text
         self._copy: DiskCopy | None = None
         self._is_eager = self._has_begun = False
-        self._calls = self._misses = self._lookups = 0
+        self._detector = PassDetector(self._chunk_count)
 
     def segments(self) -> Segments:
         """Where nothing tells versions apart, a copy serves only these rows and their workers."""
@@ -104,11 +103,22 @@ class ChunkedRows(Rows):
     def _notice_lookups(self, count: int) -> None:
         """At a URL, lookups use a copy that is there. Very many are a pass, and start one."""
         write_behind.warn_if_failed(self.origin or "")
-        is_first, self._lookups = self._lookups == 0, self._lookups + count
+        is_first = self._detector.lookups == 0
+        is_pass = self._detector.add_lookups(count)
         if not self._may_use_copy:
             return
-        if self._lookups >= _LOOKUPS_OF_A_PASS or (is_first and cache.has_folder(self.identity)):
+        if is_pass or (is_first and cache.has_folder(self.identity)):
             self._start_copy(is_eager=False)
+
+    def _notice_load(self, indices: Indices, chunks: int) -> None:
+        """Requests that load many chunks are a pass too. On disk, one in order needs no copy."""
+        if not chunks:
+            return
+        is_scattered = not is_run(indices)
+        if not (is_scattered or self._is_remote):
+            return
+        if self._detector.add_load(chunks) and self._copy is None:
+            self._start_copy(is_eager=is_scattered)
 
     def _decoded(self, chunks: range, wanted: list[int], is_good: Array) -> Array:
         """The rows of `chunks`, for the copy on disk. `is_good` marks the chunks that were read."""
@@ -165,13 +175,6 @@ class ChunkedRows(Rows):
         source = self.origin or ""
         if write_behind.fetch_then_write(source, self.identity, fetch, copy.fill_without_warning):
             self._copy, self._may_use_copy = None, False
-
-    def _notice_pass(self, indices: Indices, misses: int) -> None:
-        if misses and (self._is_remote or not is_run(indices)):
-            self._calls, self._misses = self._calls + 1, self._misses + misses
-            is_much = self._misses >= self._chunk_count * _SHARE_OF_A_PASS
-            if is_much and self._calls >= _CALLS_OF_A_PASS and self._copy is None:
-                self._start_copy(is_eager=not is_run(indices))
 
     @abstractmethod
     def load_chunk(self, number: int) -> Array:
@@ -237,10 +240,11 @@ class ChunkedRows(Rows):
             return self._take_with_copy(self._copy, indices)
         if (whole := self._whole_array()) is None:
             rows, misses = self._take_by_chunk(indices)
-            self._notice_pass(indices, misses)
+            self._notice_load(indices, misses)
             return rows
         misses = self._complete(whole, indices)
-        self._notice_pass(indices, misses if self._is_remote else 0)
+        if self._is_remote:
+            self._notice_load(indices, misses)
         return whole.rows.take(indices, 0)
 
     def span(self, start: int, stop: int) -> Array:
@@ -358,7 +362,7 @@ def expect_pass(views: list[Rows], count: int, is_scattered: bool) -> None:
     touched = {rows: min(rows.nbytes, count * rows.chunk_rows * rows.row_bytes) for rows in sources}
     for rows, nbytes in touched.items():
         write_behind.warn_if_failed(rows.origin or "")
-        is_crowded = sum(touched.values()) > rows._capacity * 15 // 16
+        is_crowded = sum(touched.values()) > rows._most_whole_bytes
         is_worth_it = is_crowded and nbytes > rows._capacity // 64
         if rows._is_remote or (is_scattered and is_worth_it):
             rows._start_copy(is_eager=is_scattered and 4 * nbytes >= rows.nbytes)
