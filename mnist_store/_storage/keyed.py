@@ -90,16 +90,9 @@ class Storage(ABC):
     def children(self, key: str) -> list[str] | None:
         """The names in a folder, or `None` if it cannot be listed."""
 
-    def outer(self, depth: int) -> "tuple[Storage, str] | None":
+    def outer(self, depth: int) -> "tuple[Target, str] | None":
         """The folder so many levels up, if there is one, and our key in it."""
         return None
-
-    def below(self, key: str) -> "Storage":
-        raise NotImplementedError
-
-    def beside(self, suffix: str) -> "Storage":
-        """The folder whose name is this one's and `suffix`."""
-        raise NotImplementedError
 
     def refresh(self) -> bool:
         """Look again for where the files are. Whether a failed read is worth another try."""
@@ -113,7 +106,15 @@ class StoredFile(NamedTuple):
 
 
 class Target(Storage):
-    """A storage that can be written."""
+    """A real folder, on disk or at a URL. Unlike a zip, it can be written, and has neighbours."""
+
+    @abstractmethod
+    def below(self, key: str) -> "Target":
+        """A folder in this one."""
+
+    @abstractmethod
+    def beside(self, suffix: str) -> "Target":
+        """The folder whose name is this one's and `suffix`."""
 
     @abstractmethod
     def create(self, key: str) -> AbstractContextManager[BinaryIO]:
@@ -193,7 +194,7 @@ class Folder(Target):
     def children(self, key: str) -> list[str]:
         return sorted(os.listdir(self.where(key))) if os.path.isdir(self.where(key)) else []
 
-    def outer(self, depth: int) -> tuple[Storage, str] | None:
+    def outer(self, depth: int) -> tuple[Target, str] | None:
         path = Path(self.location)
         if len(path.parents) < depth:
             return None

@@ -19,7 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 from mnist_store._archive.shard import Seal, digest
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._storage.connection import HiddenError
-from mnist_store._storage.keyed import Storage
+from mnist_store._storage.keyed import Target
 from mnist_store._versions import records
 from mnist_store._versions.records import Latest, Object, Snapshot, Tag, Write
 
@@ -64,7 +64,7 @@ def _digest(text: str) -> str:
 class PastFolder:
     """Reads the past's small files. Only `lineages`, `numbers` and `tag_keys` need a listing."""
 
-    def __init__(self, archive: Storage) -> None:
+    def __init__(self, archive: Target) -> None:
         self.storage = archive.beside(SUFFIX)
 
     def check_is_attached(self) -> None:

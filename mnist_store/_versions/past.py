@@ -13,7 +13,7 @@ from mnist_store._base.errors import CorruptDataError, DatasetNotFoundError, For
 from mnist_store._base.text import listed
 from mnist_store._disk import atomic
 from mnist_store._storage.connection import HiddenError
-from mnist_store._storage.keyed import Folder, Storage
+from mnist_store._storage.keyed import Folder, Storage, Target
 from mnist_store._versions import format1
 from mnist_store._versions.format1 import Folder1
 from mnist_store._versions.layout import PastFolder, latest_key
@@ -53,7 +53,7 @@ def written_at(archive: Storage, root: Manifest) -> float:
 class Past:
     """As it was when this was made. The present may be damaged or gone."""
 
-    def __init__(self, archive: Storage) -> None:
+    def __init__(self, archive: Target) -> None:
         self.archive, self.folder = archive, PastFolder(archive)
         self.fault: Exception | None = None
         """Why there is no present, if it is there but damaged."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from mnist_store._archive.manifest import METADATA
 from mnist_store._disk import atomic
-from mnist_store._storage.keyed import Folder, Request, Storage
+from mnist_store._storage.keyed import Folder, Request, Storage, Target
 from mnist_store._versions.layout import PastFolder
 from mnist_store._versions.recorded import Recorded
 from mnist_store._versions.records import Snapshot, Write
@@ -22,7 +22,7 @@ class Pinned(Storage):
     """
 
     def __init__(
-        self, archive: Storage, write: Write, source: Storage | None = None, tag: str | None = None
+        self, archive: Target, write: Write, source: Storage | None = None, tag: str | None = None
     ) -> None:
         """`source` is where the version is now, unless it is the present."""
         self._archive, self._write, self._tag = archive, write, tag
@@ -115,7 +115,7 @@ def _recorded(past: PastFolder, write: Write, tag: str | None) -> Snapshot | Non
     return past.snapshot_of(write)
 
 
-def _reopened(archive: Storage, write: Write, tag: str | None) -> Pinned:
+def _reopened(archive: Target, write: Write, tag: str | None) -> Pinned:
     past = PastFolder(archive)
     snapshot = _recorded(past, write, tag)
     return Pinned(archive, write, Recorded(archive, past, snapshot) if snapshot else None, tag)
