@@ -53,17 +53,6 @@ def large(tmp_path, monkeypatch):
 
 
 @processes.needs_linux
-@pytest.mark.parametrize("name", ["a.zarr", "a.npz", "a.idx"])
-def test_every_file_and_folder_is_flushed(tmp_path, folder, monkeypatch, name):
-    flushed = set()
-    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
-    convert(folder, tmp_path / name)
-    assert {
-        path.stat().st_ino for path in (tmp_path, tmp_path / name, *(tmp_path / name).rglob("*"))
-    } <= flushed
-
-
-@processes.needs_linux
 def test_scattered_rows_are_hinted_only_when_they_are_cold(large, watch):
     rows, hints = np.arange(0, 16_384, 100), watch(os, "posix_fadvise")
     mnist_store.open_pair(large)[rows]

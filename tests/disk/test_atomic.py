@@ -7,7 +7,7 @@ import pytest
 import mnist_store
 from mnist_store._disk import atomic
 from tests.support.files import assert_holds, put, tree
-from tests.support.processes import needs_posix
+from tests.support.processes import needs_linux, needs_posix
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
@@ -88,3 +88,14 @@ def test_leftovers_that_cannot_be_removed_do_not_hide_why_writing_failed(tmp_pat
     with pytest.raises(ZeroDivisionError), atomic.staged(tmp_path / "a", lambda: None) as new:
         new.mkdir()
         raise ZeroDivisionError
+
+
+@needs_linux
+@pytest.mark.parametrize("name", ["a.zarr", "a.npz", "a.idx"])
+def test_every_file_and_folder_is_flushed(tmp_path, folder, monkeypatch, name):
+    flushed = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    mnist_store.convert(folder, tmp_path / name)
+    assert {
+        path.stat().st_ino for path in (tmp_path, tmp_path / name, *(tmp_path / name).rglob("*"))
+    } <= flushed
