@@ -19,7 +19,7 @@ def scan(images: Rows, channel_axis: int | None, hashes: Array, advance: Advance
     """Fill in each row's hash, and return the rows that are all one colour."""
     step, blank = images.rows_in(PIECE_BYTES), [np.empty(0, np.int64)]
     keys = hashed(np.arange(-(-images.row_bytes // 8), dtype=np.uint64), key=1) | np.uint64(1)
-    is_mapped = images.array is not None and images.is_at_hand()
+    is_mapped = images.array is not None and images.is_in_memory()
 
     def read(first: int) -> None:
         stop = min(first + step, len(images))

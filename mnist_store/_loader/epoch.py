@@ -114,7 +114,7 @@ class Epoch:
         step_bytes = row_bytes * self.schedule.batch_size
         # Rows that are not copied cost nothing to stage. Otherwise the first batch should come
         # soon.
-        first = _MOST_STAGE_BYTES if self.table.images.is_at_hand() else _STAGE_BYTES
+        first = _MOST_STAGE_BYTES if self.table.images.is_in_memory() else _STAGE_BYTES
         most = _MOST_STAGE_BYTES if self.order.is_scattered else first
         first, most = (
             max(1, min(nbytes // step_bytes, _MOST_STAGE_ROWS // self.schedule.batch_size))
@@ -139,7 +139,7 @@ class Epoch:
         """Whether a stage will wait for its images. If not, reading ahead only slows."""
         images = self.table.images
         is_warm = self.order.is_scattered and all(rows.seems_warm() for rows in stored(images))
-        return not (is_warm or images.is_at_hand())
+        return not (is_warm or images.is_in_memory())
 
     def _plans(self, steps: range, wanted: int, most: int) -> Iterator[_Plan]:
         """Of each stage. The next is worked out while the disk is busy with the one before."""
@@ -160,7 +160,7 @@ class Epoch:
 
         def stage(name: str) -> None:
             rows = columns[name]
-            is_ready = rows.is_at_hand() or (self.order.is_scattered and rows.warm(indices))
+            is_ready = rows.is_in_memory() or (self.order.is_scattered and rows.warm(indices))
             is_read_later = is_ready or name in too_wide
             columns[name] = subset(rows, indices) if is_read_later else rows.stage(indices)
 
@@ -181,7 +181,7 @@ class Epoch:
         return set(names[fitting:])
 
     def _field(self, rows: Rows, start: int, stop: int) -> Array:
-        if self.order.is_scattered or rows.is_at_hand():
+        if self.order.is_scattered or rows.is_in_memory():
             return owned(rows.span(start, stop))
         return owned(rows.gather(np.arange(start, stop)))  # which leaves no pages mapped
 

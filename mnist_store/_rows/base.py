@@ -51,9 +51,9 @@ class Rows(ABC):
     def nbytes(self) -> int:
         return len(self) * self.row_bytes
 
-    def is_at_hand(self) -> bool:
+    def is_in_memory(self) -> bool:
         """Whether reading waits for nothing, so that reading ahead would only add a copy."""
-        return all(source.is_at_hand() for source in self.inputs)
+        return all(source.is_in_memory() for source in self.inputs)
 
     def sources(self) -> Any:
         """For the compiled path: a handle on all rows, if they lie in memory as they are read."""
@@ -91,11 +91,11 @@ class Rows(ABC):
 
     def warm(self, indices: Indices) -> bool:
         """Ready scattered rows where they lie, so that `take` need not wait. False if it cannot."""
-        return self.is_at_hand()
+        return self.is_in_memory()
 
     def seems_warm(self) -> bool:
         """Of a source: whether the next `warm` will probably have nothing to do."""
-        return self.is_at_hand()
+        return self.is_in_memory()
 
     def walk(self) -> Iterator["Rows"]:
         yield self

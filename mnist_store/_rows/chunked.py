@@ -92,7 +92,7 @@ class ChunkedRows(Rows):
 
     def _start_copy(self, is_eager: bool) -> None:
         self._is_eager = is_eager
-        is_kept = self._has_begun and self.is_at_hand()
+        is_kept = self._has_begun and self.is_in_memory()
         if self._copy is None and self.nbytes and not (self.is_text or is_kept):
             self._copy = DiskCopy(self, self.chunk_rows, self.segments(), self._decoded)
 
@@ -194,16 +194,16 @@ class ChunkedRows(Rows):
     def fits_cache(self) -> bool:
         return self.nbytes <= self._capacity
 
-    def is_at_hand(self) -> bool:
+    def is_in_memory(self) -> bool:
         if self._copy and self._copy.rows:
-            return self._copy.rows.is_at_hand()
+            return self._copy.rows.is_in_memory()
         whole = CACHE.get(self._key)
         return whole is not None and bool(whole.filled.all())
 
     def seems_warm(self) -> bool:
         if self._copy and self._copy.rows:
             return self._copy.rows.seems_warm()
-        return self.is_at_hand()
+        return self.is_in_memory()
 
     def row(self, index: int) -> Any:
         if self.is_text:

@@ -37,8 +37,8 @@ class Joined(Rows):
     def __reduce__(self) -> tuple[Any, ...]:
         return Joined, (self.inputs, self.dtype)
 
-    def is_at_hand(self) -> bool:
-        return self._is_small and all(rows.is_at_hand() for rows in self._undecided)
+    def is_in_memory(self) -> bool:
+        return self._is_small and all(rows.is_in_memory() for rows in self._undecided)
 
     @cached_property
     def _is_small(self) -> bool:
@@ -49,7 +49,7 @@ class Joined(Rows):
     @cached_property
     def _undecided(self) -> list[Rows]:
         """The parts that may or may not be in memory, from one moment to the next."""
-        return [rows for rows in self.inputs if rows.array is None or not rows.is_at_hand()]
+        return [rows for rows in self.inputs if rows.array is None or not rows.is_in_memory()]
 
     def sources(self) -> Any:
         return self._sources
@@ -66,7 +66,7 @@ class Joined(Rows):
     def take(self, indices: Indices) -> Array:
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
         if self.sources() is not None:
-            if len(indices) >= PROBE_ROWS and not self.is_at_hand():
+            if len(indices) >= PROBE_ROWS and not self.is_in_memory():
                 self.warm(indices)
             # No steps, and each row as a line of bytes: the kernel only gathers.
             as_bytes = (1, self.row_bytes, 1), (False, False), (), b"", b""
@@ -95,7 +95,7 @@ class Joined(Rows):
         return is_ready
 
     def seems_warm(self) -> bool:
-        return self._was_warm or self.is_at_hand()
+        return self._was_warm or self.is_in_memory()
 
     @cached_property
     def _are_mapped(self) -> bool:

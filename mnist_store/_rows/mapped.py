@@ -35,7 +35,7 @@ class FileRows(Rows):
     def version(self) -> str:
         return self.opened_version
 
-    def is_at_hand(self) -> bool:
+    def is_in_memory(self) -> bool:
         return self.nbytes <= SMALL_FILE_BYTES
 
 
@@ -77,7 +77,7 @@ class MappedRows(FileRows, ArrayRows):
         return self.opened_version + (stamp(os.stat(self.path)) if is_in_place else "")
 
     def take(self, indices: Indices) -> Array:
-        if len(indices) >= bulk.PROBE_ROWS and not self.is_at_hand():
+        if len(indices) >= bulk.PROBE_ROWS and not self.is_in_memory():
             self.warm(indices)
         return super().take(indices)
 

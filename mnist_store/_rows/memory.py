@@ -21,7 +21,7 @@ class ArrayRows(Rows):
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayRows, (self._stored,)
 
-    def is_at_hand(self) -> bool:
+    def is_in_memory(self) -> bool:
         return not self._is_mapped
 
     def take(self, indices: Indices) -> Array:

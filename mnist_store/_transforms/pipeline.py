@@ -199,7 +199,7 @@ class Pipeline:
         if not self.is_compiled:
             return self.run_plain(rows.span(0, len(rows)), primitives)
         edges = 0, len(rows)
-        if (in_place := _in_place(rows, *edges)) and not rows.is_at_hand():
+        if (in_place := _in_place(rows, *edges)) and not rows.is_in_memory():
             rows.warm(np.arange(len(rows)))  # or each row would wait for the disk in turn
         threads = cores() if primitives and len(rows) * self.row_bytes > _LEAST_SPREAD_BYTES else 1
         return self._compiled(*(in_place or _copied(rows, *edges)), edges, primitives, 0, threads)[

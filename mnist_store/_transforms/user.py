@@ -138,7 +138,7 @@ def _first_example(source: Rows, function: Callable[[Array], Any]) -> tuple[Arra
 
 
 def _classes_in(labels: Rows) -> Array:
-    if labels.is_at_hand():
+    if labels.is_in_memory():
         searched = spread_sample(labels, _SEARCHED_LABELS)
     else:
         searched = labels.span(0, min(len(labels), _SEARCHED_LABELS))

@@ -60,7 +60,7 @@ def test_a_wide_field_is_not_read_for_a_whole_window(tmp_path, monkeypatch):
     np.save(tmp_path / "wide.npy", np.arange(3000, dtype="f4")[:, None].repeat(2048, 1))
     dataset = Dataset.from_arrays(np.zeros((3000, 4), "u1"))
     dataset = dataset.with_fields(wide=np.load(tmp_path / "wide.npy", "r"))
-    monkeypatch.setattr("mnist_store._rows.memory.ArrayRows.is_at_hand", lambda rows: False)
+    monkeypatch.setattr("mnist_store._rows.memory.ArrayRows.is_in_memory", lambda rows: False)
     plain = next(iter(dataset.batches(64, shuffle="block", seed=0, with_indices=True)))
     loader = dataset.batches(64, shuffle="block", seed=0, fields=["wide"])
     batch, _, peak = megabytes(lambda: next(iter(loader)))
