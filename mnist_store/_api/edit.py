@@ -95,7 +95,7 @@ def locked(path: PathLike) -> Iterator["Writer"]:
         )
     with ExitStack() as stack:
         with atomic.remedies(folder):
-            new = stack.enter_context(atomic.claimed(folder))
+            new = stack.enter_context(atomic.locked(folder))
         atomic.clear(new)
         stack.callback(atomic.clear, new)
         yield Writer(folder, new)

@@ -2,7 +2,7 @@
 
 from mnist_store._cache.copies import all_copies, copy_of, folder_of, has_folder, remembered, usage
 from mnist_store._cache.eviction import Held, check_room, check_size
-from mnist_store._cache.location import claimed, digest, redirected, root, usage_lock
+from mnist_store._cache.location import digest, locked, redirected, root, usage_lock
 from mnist_store._cache.temporary import Temporary, bypassed
 from mnist_store._cache.verification import rereading
 
@@ -13,11 +13,11 @@ __all__ = [
     "bypassed",
     "check_room",
     "check_size",
-    "claimed",
     "copy_of",
     "digest",
     "folder_of",
     "has_folder",
+    "locked",
     "redirected",
     "remembered",
     "rereading",

@@ -62,7 +62,7 @@ class Block:
             self._check(file, wanted)
         if self.has[wanted].all():
             return
-        with atomic.claimed(self.path), self._opened("r+b") as file:
+        with atomic.locked(self.path), self._opened("r+b") as file:
             self._check(file, wanted)
             missing = wanted[~self.has[wanted]]
             if len(missing):

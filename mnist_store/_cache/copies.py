@@ -13,7 +13,7 @@ from mnist_store._base.errors import changed_error
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, ignore, progress_bar
 from mnist_store._cache import eviction, verification
 from mnist_store._cache.eviction import Held
-from mnist_store._cache.location import claimed, copies_folder, digest, explained, root, usage_lock
+from mnist_store._cache.location import copies_folder, digest, explained, locked, root, usage_lock
 from mnist_store._disk.paths import redacted
 
 _COPY_NAME = re.compile(r"[0-9a-f]{20}(-[0-9a-f]{20}){1,2}|\.[0-9a-f]{20}\.partial|\.used")
@@ -32,7 +32,7 @@ def copy_of(source: object, version: str, build: Callable[[Path], None], reading
     folder = slot.with_name(current + digest(reading))
     if held := _if_valid(folder):
         return held
-    with claimed(slot, source) as new:
+    with locked(slot, source) as new:
         if held := _if_valid(folder):
             return held
         for name in os.listdir(slot.parent):

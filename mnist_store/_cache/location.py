@@ -42,13 +42,13 @@ def digest(text: str) -> str:
 
 
 @contextmanager
-def claimed(path: Path, source: object, is_public: bool = False) -> Iterator[Path]:
+def locked(path: Path, source: object, is_public: bool = False) -> Iterator[Path]:
     """Be the only writer of `path` in the cache. Yields a scratch path, removed afterwards."""
     if is_public:  # a team that shares the cache shares such files
         with explained(source):
             root().mkdir(parents=True, exist_ok=True)
             access.make_shared(path.parent)
-    with explained(source), atomic.claimed(path) as scratch:
+    with explained(source), atomic.locked(path) as scratch:
         atomic.remove(scratch)
         try:
             yield scratch
@@ -58,7 +58,7 @@ def claimed(path: Path, source: object, is_public: bool = False) -> Iterator[Pat
 
 def usage_lock(copy: Path, source: object) -> AbstractContextManager[Path]:
     """The lock for the whole cache, under which space is reserved and copies are evicted."""
-    return claimed(copy.with_name("room"), source)
+    return locked(copy.with_name("room"), source)
 
 
 @contextmanager

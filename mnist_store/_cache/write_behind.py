@@ -12,7 +12,7 @@ from collections.abc import Callable
 from mnist_store._base.errors import warn
 from mnist_store._base.threads import is_helper_thread
 from mnist_store._cache.copies import has_folder
-from mnist_store._cache.location import claimed, copies_folder, digest, redirected
+from mnist_store._cache.location import copies_folder, digest, locked, redirected
 from mnist_store._disk.paths import redacted
 
 _THREAD = "mnist-store cache"
@@ -40,7 +40,7 @@ def fetch_then_write(
     def lock_and_write() -> None:
         # The lock is taken here, because only the thread that took it can release it.
         try:
-            with redirected(folder), claimed(folder / digest(identity), "a copy"):
+            with redirected(folder), locked(folder / digest(identity), "a copy"):
                 is_locked.set()
                 is_decided.wait()
                 reason = write() if has_fetched else None

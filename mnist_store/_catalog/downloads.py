@@ -57,7 +57,7 @@ def _obtain(item: Item, download: Download, mirrors: list[str], progress: bool) 
     path = folder_of(item) / download.name
     if _is_checked(path, download):
         return
-    with cache.claimed(path, download.name, is_public=True) as scratch:
+    with cache.locked(path, download.name, is_public=True) as scratch:
         if _is_checked(path, download):
             return
         if not path.exists() or file_hash(path) != download.sha256:

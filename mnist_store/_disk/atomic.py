@@ -119,7 +119,7 @@ def load_locks() -> None:
 
 
 @contextmanager
-def claimed(destination: Path) -> Iterator[Path]:
+def locked(destination: Path) -> Iterator[Path]:
     """Wait to be the only writer of `destination`, and yield the path to build it at."""
     from filelock import FileLock, Timeout
 
@@ -188,7 +188,7 @@ def discard(path: Path) -> None:
     if not path.name.endswith(".partial"):
         remove(path)
         return
-    with claimed(path.with_name(path.name[1:].removesuffix(".partial"))) as new:
+    with locked(path.with_name(path.name[1:].removesuffix(".partial"))) as new:
         remove(new)
 
 
@@ -322,7 +322,7 @@ def staged(
     """
     check()
     destination = Path(os.path.realpath(destination))
-    with remedies(destination), claimed(destination) as new:
+    with remedies(destination), locked(destination) as new:
         check()
         clear(new.with_name("scratch"))
         if not resume:

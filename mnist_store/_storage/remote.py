@@ -209,7 +209,7 @@ class Remote(Target):
     def _copy_once(self, key: str, path: Path) -> None:
         if path.exists():
             return
-        with cache.claimed(path, self.where(key)) as new:
+        with cache.locked(path, self.where(key)) as new:
             if not path.exists() and self.download(key, new, self.size(key)) is not None:
                 new.replace(path)
 

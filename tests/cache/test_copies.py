@@ -137,7 +137,7 @@ def test_a_first_epoch_at_a_url_does_not_wait_for_its_copy(archive, web, train, 
     [
         ("blocks._write_at", OSError(errno.ENOSPC, "the cause")),
         ("blocks._write_at", MemoryError("the cause")),
-        ("write_behind.claimed", OSError(errno.EACCES, "the cause")),
+        ("write_behind.locked", OSError(errno.EACCES, "the cause")),
     ],
 )
 @pytest.mark.parametrize("next_use", ["epoch", "lookup"])

@@ -181,7 +181,7 @@ class World:
 
     def settle(self):
         """Put back a folder that a kill left between two renames, as any writer first does."""
-        with atomic.claimed(self.path):
+        with atomic.locked(self.path):
             pass
 
     def move_both(self):
