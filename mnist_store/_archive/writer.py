@@ -28,7 +28,7 @@ from mnist_store._rows.mapped import SMALL_FILE_BYTES
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._rows.sliceable import SliceableRows
 from mnist_store._rows.user_memmap import MemmapRows
-from mnist_store._storage.credentials import Entrusted
+from mnist_store._storage.credentials import WithCredentials
 from mnist_store._storage.documents import Documents
 from mnist_store._storage.keyed import UNFINISHED, Folder, Request, StoredFile, Target
 from mnist_store._table import cards
@@ -242,7 +242,7 @@ class Conversion:
 
         def submit(task: Task, rows: Rows) -> "Future[Seal]":
             # Dask would answer a call that it has seen before from memory, and write nothing.
-            job = Entrusted((target, rows))
+            job = WithCredentials((target, rows))
             return executor.submit(_work, os.urandom(8).hex(), job, *task)
 
         def oldest() -> tuple[Task, Seal]:
@@ -281,9 +281,9 @@ def _check_readable(root: bytes, where: str) -> None:
 
 
 def _work(
-    call_id: str, job: Entrusted[tuple[Target, Rows]], sharding: Sharding, number: int
+    call_id: str, job: WithCredentials[tuple[Target, Rows]], sharding: Sharding, number: int
 ) -> Seal:
-    target, rows = job.cargo
+    target, rows = job.value
     return write_shard(target, sharding, number, rows, ignore)
 
 

@@ -1,6 +1,6 @@
 """How a URL's secrets reach a cluster's workers, and stay out of checkpoints and logs.
 
-A plain pickle holds only the public address. `Entrusted` adds the rest.
+A plain pickle holds only the public address. `WithCredentials` adds the rest.
 """
 
 import io
@@ -14,17 +14,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Entrusted(Generic[T]):
+class WithCredentials(Generic[T]):
     """Something for a worker, which pickles with the secrets of the addresses that it reads."""
 
-    def __init__(self, cargo: T) -> None:
-        self.cargo = cargo
+    def __init__(self, value: T) -> None:
+        self.value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
         finder = _RemoteFinder()
-        finder.dump(self.cargo)
+        finder.dump(self.value)
         # A pickle makes each object once, in order. So each `Remote` has its secrets before use.
-        return _unpickled, ([*map(_Credentials, finder.remotes.values())], self.cargo)
+        return _unpickled, ([*map(_Credentials, finder.remotes.values())], self.value)
 
 
 class _RemoteFinder(pickle.Pickler):
@@ -56,5 +56,5 @@ def _restore_credentials(remote: "Remote", credentials: tuple[str, dict[str, Any
         remote.set_credentials(*credentials)
 
 
-def _unpickled(restored: list[None], cargo: T) -> Entrusted[T]:
-    return Entrusted(cargo)
+def _unpickled(restored: list[None], value: T) -> WithCredentials[T]:
+    return WithCredentials(value)

@@ -6,7 +6,7 @@ from typing import Any
 from mnist_store._base.extras import need
 from mnist_store._rows.base import Rows
 from mnist_store._rows.chunked import ChunkedRows
-from mnist_store._storage.credentials import Entrusted
+from mnist_store._storage.credentials import WithCredentials
 from mnist_store._table.lazy import LazyArray
 from mnist_store._table.table import Table
 
@@ -14,9 +14,9 @@ _BLOCK_BYTES = 32 * 2**20
 
 
 class _ForWorkers(LazyArray):
-    def __init__(self, entrusted: Entrusted[Rows]) -> None:
-        super().__init__(entrusted.cargo)
-        self._entrusted = entrusted
+    def __init__(self, wrapped: WithCredentials[Rows]) -> None:
+        super().__init__(wrapped.value)
+        self._entrusted = wrapped
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _ForWorkers, (self._entrusted,)
@@ -33,6 +33,6 @@ def as_dask(table: Table) -> tuple[Any, Any]:
     def convert(rows: Rows) -> Any:
         chunks = (block_rows, *rows.shape[1:])
         # Without `name=False`, Dask would read the data to name it.
-        return from_array(_ForWorkers(Entrusted(rows)), chunks, name=False, fancy=False)
+        return from_array(_ForWorkers(WithCredentials(rows)), chunks, name=False, fancy=False)
 
     return convert(images), None if labels is None else convert(labels)
