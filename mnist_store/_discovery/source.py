@@ -43,7 +43,7 @@ def entry_at(source: PathLike, options: Any = None) -> Entry:
 
         entry: Entry = RemoteEntry(Remote(str(source), options), "")
     else:
-        entry = Entry(atomic.survivor(absolute(source)))
+        entry = Entry(atomic.current_path(absolute(source)))
     if "@" not in unquote(entry.name):
         return entry
     from mnist_store._versions.addresses import resolved

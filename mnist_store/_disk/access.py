@@ -28,15 +28,15 @@ def inherit(new: Path, old: Path) -> None:
         is_replacement = key in models and stat.S_IFMT(models[key].st_mode) == kind
         model = key if is_replacement else usual[kind]
         if model is not None:
-            _take_after(f"{new}{key}", status, f"{old}{model}", models[model])
+            _copy_permissions(f"{new}{key}", status, f"{old}{model}", models[model])
 
 
-def take_after(path: Path, model: Path, top: Path) -> None:
+def copy_permissions(path: Path, model: Path, top: Path) -> None:
     """Give `path` the rights of `model`, less those that the folders from `top` down withhold."""
     if not model.exists():
         return
     status = path.stat()
-    _take_after(str(path), status, os.path.realpath(model), model.stat())
+    _copy_permissions(str(path), status, os.path.realpath(model), model.stat())
     mode = stat.S_IMODE(path.stat().st_mode)
     between = [folder for folder in model.parents if top in folder.parents]
     own = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR | stat.S_IWUSR
@@ -96,7 +96,9 @@ def _commonest(entries: dict[str, os.stat_result], kind: int) -> str | None:
     return max(rights, key=lambda key: counts[rights[key]], default=None)
 
 
-def _take_after(path: str, status: os.stat_result, model: str, wanted: os.stat_result) -> None:
+def _copy_permissions(
+    path: str, status: os.stat_result, model: str, wanted: os.stat_result
+) -> None:
     if status.st_mode != wanted.st_mode or _has_attributes(model):
         with suppress(PermissionError):  # some disks have no modes
             shutil.copystat(model, path)

@@ -36,7 +36,7 @@ def _staging_folder(destination: Path) -> Path:
     return destination.with_name(f".{destination.name}.partial")
 
 
-def survivor(path: str) -> str:
+def current_path(path: str) -> str:
     """Where a folder's data is, if a swap in several steps stopped after moving it aside."""
     if not os.path.basename(path):
         return path
@@ -57,7 +57,7 @@ def _is_moved_aside(destination: Path, work: Path) -> bool:
 
 
 def published_path(path: str) -> str:
-    """The opposite of `survivor`."""
+    """The opposite of `current_path`."""
     work = Path(path).parent
     if os.path.basename(path) == "old" and re.fullmatch(r"\..+\.partial", work.name):
         return str(work.with_name(work.name[1:].removesuffix(".partial")))

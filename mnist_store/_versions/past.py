@@ -68,7 +68,7 @@ class Past:
 
     def _place_of_present(self) -> Storage:
         archive = self.archive
-        return archive if archive.is_remote else Folder(atomic.survivor(archive.location))
+        return archive if archive.is_remote else Folder(atomic.current_path(archive.location))
 
     def _read_present(self) -> Manifest | None:
         try:

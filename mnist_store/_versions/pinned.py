@@ -57,7 +57,7 @@ class Pinned(Storage):
         if snapshot := _recorded(past, self._write, self._tag):
             self.source = Recorded(self._archive, past, snapshot)
         elif not self.is_remote:
-            set_aside = Folder(atomic.survivor(self._archive.location))
+            set_aside = Folder(atomic.current_path(self._archive.location))
             self.source = set_aside if self._is_in(set_aside) else self.source
 
     def _is_in(self, storage: Storage) -> bool:

@@ -55,7 +55,7 @@ class Recorded(Storage):
             return self._read([request])[0]
         data = self._archive.read(request)
         if data is None:  # perhaps between the two renames of a swap
-            set_aside = Folder(atomic.survivor(self._archive.location))
+            set_aside = Folder(atomic.current_path(self._archive.location))
             data = set_aside.read(request) or self._archive.read(request)
         # A shard enters the past before it leaves the present. So asking afterwards has no gap.
         self.locate([key])

@@ -56,7 +56,7 @@ class Transaction:
             return set()
         changed = set() if folder == self._folder else self._make(folder.parent)
         folder.mkdir()
-        access.take_after(folder, self._model, self._model)
+        access.copy_permissions(folder, self._model, self._model)
         return changed | {folder.parent}
 
     def _new_file(self, key: str, like: Path, archive: Path) -> Path:
@@ -98,7 +98,7 @@ class Transaction:
         atomic.flush_all([*(path for path, _, _ in self._waiting.values()), *self._others])
         changed = self._changed
         for key, (path, like, archive) in self._waiting.items():
-            access.take_after(path, like, archive)
+            access.copy_permissions(path, like, archive)
             target = self._folder / key
             changed |= self._make(target.parent) | {target.parent}
             path.replace(target)

@@ -265,7 +265,7 @@ class World:
             self._check_rows(number, pickle.loads, pickled)
         if self.present:
             assert_holds(mnist_store.open(self.path)["train"], *self.present[:2])
-            notes = atomic.survivor(str(self.path)) + f"/{NOTES}"
+            notes = atomic.current_path(str(self.path)) + f"/{NOTES}"
             assert (read(notes) if os.path.exists(notes) else None) == self.present.notes
         assert not inodes(self.path) & inodes(self.path.with_name("a.zarr.versions"))
 
