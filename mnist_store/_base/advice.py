@@ -23,7 +23,7 @@ def advice(when: str, **options: Any) -> Advice:
     return Advice(when, options)
 
 
-class Doubt(NamedTuple):
+class Notice(NamedTuple):
     """A message about a guess or about unused data, and the options that would settle it."""
 
     text: str
@@ -36,33 +36,33 @@ class Doubt(NamedTuple):
         return " ".join(sentences)
 
 
-def doubt(text: str, *calls: Advice) -> Doubt:
-    return Doubt(text, calls)
+def notice(text: str, *calls: Advice) -> Notice:
+    return Notice(text, calls)
 
 
 class ChoiceError(FormatError):
     """Only the caller can say what the data is."""
 
     def __init__(self, text: str, *calls: Advice) -> None:
-        self.doubt = Doubt(text, calls)
-        super().__init__(str(self.doubt))
+        self.notice = Notice(text, calls)
+        super().__init__(str(self.notice))
 
 
 class MissingLabelError(ChoiceError):
     """A table that describes images elsewhere has a row with an empty or NA label."""
 
 
-def as_doubt(error: Exception) -> Doubt:
-    return error.doubt if isinstance(error, ChoiceError) else Doubt(str(error))
+def as_notice(error: Exception) -> Notice:
+    return error.notice if isinstance(error, ChoiceError) else Notice(str(error))
 
 
-def restored(text: str, calls: Iterable[tuple[str, dict[str, Any]]]) -> Doubt:
-    """A doubt that was kept as JSON, which has no tuples."""
+def restored(text: str, calls: Iterable[tuple[str, dict[str, Any]]]) -> Notice:
+    """A notice that was kept as JSON, which has no tuples."""
 
     def with_tuples(options: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
 
-    return Doubt(text, tuple(Advice(when, with_tuples(options)) for when, options in calls))
+    return Notice(text, tuple(Advice(when, with_tuples(options)) for when, options in calls))
 
 
 def option(name: str, value: object) -> str:

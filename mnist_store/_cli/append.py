@@ -87,7 +87,7 @@ def _as_known_class(
     source: str, options: OpenOptions, opened: Opened, archive: Splits
 ) -> Opened | None:
     """Alone, one folder may be no class at all. The archive settles that if it has that class."""
-    calls = (call for doubt in opened.report.doubts for call in doubt.advice)
+    calls = (call for notice in opened.report.notices for call in notice.advice)
     if options.labels is not None or not any(call.options == {"labels": FOLDER} for call in calls):
         return None
     confirmed = unannounced(source, options._replace(labels=FOLDER))

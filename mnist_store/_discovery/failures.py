@@ -1,6 +1,6 @@
 """Errors that are kept, to be raised or told of later."""
 
-from mnist_store._base.advice import Doubt, as_doubt
+from mnist_store._base.advice import Notice, as_notice
 
 
 def without_frames(error: Exception) -> Exception:
@@ -11,9 +11,9 @@ def without_frames(error: Exception) -> Exception:
     return error.with_traceback(None)
 
 
-def as_reason(where: object, error: Exception) -> Doubt:
+def as_reason(where: object, error: Exception) -> Notice:
     """An error, for after a sentence that has named the file."""
-    text, calls = as_doubt(error)
+    text, calls = as_notice(error)
     if text.startswith(str(where)):
         text = text.replace(f"{where}, line", "At line", 1).replace(str(where), "It", 1)
-    return Doubt(text, calls)
+    return Notice(text, calls)

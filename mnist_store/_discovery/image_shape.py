@@ -2,7 +2,7 @@
 
 import math
 
-from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
+from mnist_store._base.advice import ChoiceError, Notice, advice, notice
 from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import pixels
@@ -35,7 +35,7 @@ def arranged(
 
 def guess_order(
     rows: Rows, layout: Layout, shape: Shape | None, where: str
-) -> tuple[str | None, list[Doubt]]:
+) -> tuple[str | None, list[Notice]]:
     """The order in which flat rows are the smoothest pictures, if nothing else gives one."""
     shape = shape or layout.shape
     if shape is None or shape == rows.shape[1:] or (layout.order and shape == layout.shape):
@@ -50,7 +50,7 @@ def guess_order(
         f"{where} holds flat pictures, which are read row by row. MATLAB's mostly lie column by "
         "column, and would then be on their sides."
     )
-    return order, [doubt(text, advice("If so", order=BY_COLUMNS), advice("If not", order=order))]
+    return order, [notice(text, advice("If so", order=BY_COLUMNS), advice("If not", order=order))]
 
 
 def _check_size(stored: Shape, shape: Shape, where: str) -> None:

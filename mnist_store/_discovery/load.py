@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import Doubt, advice, doubt
+from mnist_store._base.advice import Notice, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
 from mnist_store._discovery import image_shape, join
@@ -43,20 +43,20 @@ class Loaded:
     tables: dict[str, Table] = field(default_factory=dict)
     columns: dict[str, dict[str, Column]] = field(default_factory=dict)
     """By split, those of its columns that are arrays of files."""
-    doubts: list[Doubt] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 def load(spec: Spec, source: Source, files: SpecFiles, is_guessed: bool) -> Loaded:
     loaded = Loaded(files, PictureSplits(spec, source, files), is_guessed)
     splits = [_Split(name, spec, loaded) for name in spec.splits]
-    loaded.doubts += _rows_without_images(splits)
+    loaded.notices += _rows_without_images(splits)
     for split in splits:
         split.choose_rows()
     kept = loaded.pictures.decode({split.name: split.kept for split in splits})
     for split in splits:
         split.kept = kept[split.name]
         loaded.tables[split.name] = split.table()
-    loaded.doubts += loaded.pictures.doubts
+    loaded.notices += loaded.pictures.notices
     loaded.tables = _with_one_kind_of_label(loaded.tables)
     return loaded
 
@@ -140,7 +140,7 @@ class _Split:
         if column := by_position(array, self._count):
             return column
         if key == LABELS:
-            raise self._error(key, count_error(self._columns[IMAGES].array, array).doubt.text)
+            raise self._error(key, count_error(self._columns[IMAGES].array, array).notice.text)
         rows = counted(len(array.rows), "row")
         raise self._error(key, f"{array.where} has {rows}, for {counted(self._count, 'image')}.")
 
@@ -195,7 +195,7 @@ class _Split:
         if not self._whole_spec.skip_bad:
             text = f"Left out {counted(len(lost), 'image')} of {file} {why}: {listed(names[:100])}."
             calls = advice("To keep all", labels=False), advice("If that is right", skip_bad=True)
-            self._loaded.doubts.append(doubt(text, *calls))
+            self._loaded.notices.append(notice(text, *calls))
 
     def table(self) -> Table:
         kept = self.kept
@@ -265,9 +265,9 @@ def _as_labels(rows: Rows) -> Rows:
     return ArrayRows(values.astype(narrowest(int(values.min()), int(values.max()))))
 
 
-def _rows_without_images(splits: list[_Split]) -> list[Doubt]:
+def _rows_without_images(splits: list[_Split]) -> list[Notice]:
     """Of each joined table, the rows whose id matches no image in any split."""
-    doubts = []
+    notices = []
     joins = (column for split in splits for column in split.joined.values())
     by_file: dict[File, list[Column]] = grouped(joins, lambda column: column.array.file)
     for file, columns in by_file.items():
@@ -278,8 +278,8 @@ def _rows_without_images(splits: list[_Split]) -> list[Doubt]:
         used = {ids[row] for places in matched for row in places[places >= 0].tolist()}
         if spare := [value for value in ids if value not in used]:
             rows = counted(len(spare), "row")
-            doubts.append(doubt(f"{file} has {rows} with no image: {listed(spare[:100])}."))
-    return doubts
+            notices.append(notice(f"{file} has {rows} with no image: {listed(spare[:100])}."))
+    return notices
 
 
 def _with_one_kind_of_label(tables: dict[str, Table]) -> dict[str, Table]:

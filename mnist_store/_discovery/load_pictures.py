@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, Doubt, advice
+from mnist_store._base.advice import ChoiceError, Notice, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
 from mnist_store._discovery import join, picture_sets
@@ -83,7 +83,7 @@ class PictureSplits:
         self.masks: dict[tuple[str, str], list[str]] = {}
         """By split and column, the masks of those."""
         self.left_out: list[str] = []
-        self.doubts: list[Doubt] = []
+        self.notices: list[Notice] = []
         self._pixels: dict[tuple[str, str], Rows] = {}
         self._file_names: dict[tuple[str, ...], join.FileNames] = {}
 
@@ -269,7 +269,7 @@ class PictureSplits:
                     f"as {why}."
                 )
             self._pixels[split, column] = rows
-        self.doubts += decoded.doubts
+        self.notices += decoded.notices
         return set(decoded.skipped)
 
     def _without_unreadable(

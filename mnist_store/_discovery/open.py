@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from mnist_store._base.advice import ChoiceError, doubt
+from mnist_store._base.advice import ChoiceError, notice
 from mnist_store._base.errors import FormatError, MnistStoreError, changed_error
 from mnist_store._base.text import dimensions, listed
 from mnist_store._discovery import addresses, image_shape, layouts
@@ -104,11 +104,11 @@ class Opening:
         is_named = self._spec is None and self._named is not None and options.images is not None
         own_files = [] if self._spec is not None else self._chosen.files
         unused = UnusedCheck(source, guess, loaded, self._readings, report)
-        report.doubts += (*guess.doubts, *loaded.doubts)
+        report.notices += (*guess.notices, *loaded.notices)
         is_our_export = any(isinstance(file.found, Description) for file in source.listing.files)
         if guess.is_guessed and not is_our_export:
-            report.doubts += siblings.check(guess.spec, loaded, source.path, options)
-            report.doubts += unlabelled.check(guess, loaded, source)
+            report.notices += siblings.check(guess.spec, loaded, source.path, options)
+            report.notices += unlabelled.check(guess, loaded, source)
         unused.run(own_files, is_by_choice=options.picks_a_dataset or is_named)
         name = names.squashed([options.name or ""])
         if source.file is not None and name not in names.squashed([source.path]):
@@ -116,7 +116,7 @@ class Opening:
                 f"name= (--name) picks among the datasets of a folder, and is ignored for "
                 f"{source.path}. Within a file, name the arrays with images= and labels=."
             )
-            report.doubts.append(doubt(text))
+            report.notices.append(notice(text))
         report.spec = replace(guess.spec, written_by=None)
         return report
 
@@ -151,8 +151,8 @@ class Opening:
             _ = reading.guess  # which reads its files, if that is cheap
             found |= {file: reading.reader.arrays.get(file, []) for file in reading.files}
         for file, arrays in found.items():
-            lines = [line_of(array, IGNORED, doubt("")) for array in arrays]
-            yield from lines or [file_line(file, IGNORED, doubt(""))]
+            lines = [line_of(array, IGNORED, notice("")) for array in arrays]
+            yield from lines or [file_line(file, IGNORED, notice(""))]
 
 
 def _for_scanning(options: OpenOptions, spec: Spec | None) -> OpenOptions:
@@ -180,10 +180,10 @@ def _guess_orders(guess: Guess, files: SpecFiles) -> None:
         if split.order is None and not files.are_pictures(split.images[0]):
             images = in_sequence([files.array(address, "images") for address in split.images])
             layout = images.contents.layouts.get(images.key, Layout())
-            split.order, doubts = image_shape.guess_order(
+            split.order, notices = image_shape.guess_order(
                 images.rows, layout, split.shape, images.where
             )
-            guess.doubts += doubts
+            guess.notices += notices
 
 
 def _told(lines: list[Line]) -> str:

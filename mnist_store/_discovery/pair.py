@@ -24,7 +24,7 @@ def pair(images: PathLike, labels: PathLike | None, options: OpenOptions) -> Tab
     answers = None if labels is None else _one_array(labels, options._replace(channels=None))
     check_pair(pictures, answers)
     if answers and len(answers.rows) != len(pictures.rows):
-        raise FormatError(count_error(pictures, answers).doubt.text)
+        raise FormatError(count_error(pictures, answers).notice.text)
     table = with_labels(Table({IMAGES: pictures.rows}), answers.rows if answers else None)
     return image_shape.resized(table, options.size, options.fit, options.channels)
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from os.path import basename
 from typing import TYPE_CHECKING, NamedTuple
 
-from mnist_store._base.advice import Doubt, doubt
+from mnist_store._base.advice import Notice, notice
 from mnist_store._base.errors import DatasetNotFoundError, warn
+from mnist_store._discovery.arrays import FoundArray
 from mnist_store._discovery.belonging import grouped
 from mnist_store._formats.base import File
 from mnist_store._formats.spec import Spec, SplitSpec
@@ -32,7 +33,7 @@ class Line(NamedTuple):
     address: str
     format: str | None
     verdict: str
-    reason: Doubt = Doubt("")
+    reason: Notice = Notice("")
     """For what is used, as what. For a twin, of what."""
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
@@ -58,7 +59,7 @@ class OpenReport:
     """The paths of those that were read, below the source."""
     folders: Mapping[str, "PictureFolder"] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     """All that is warned of, the faults included."""
     faults: list[str] = field(default_factory=list)
     """What shows that data is missing, such as labels without images. `verify` fails on these."""
@@ -68,7 +69,7 @@ class OpenReport:
         return [*(str(self.folders[folder].entry(name)) for folder, _, name in places), *self.files]
 
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(map(str, self.doubts)))
+        return list(dict.fromkeys(map(str, self.notices)))
 
     def announce(self) -> None:
         for message in self.warnings():
@@ -76,7 +77,7 @@ class OpenReport:
 
     def fault(self, text: str) -> None:
         self.faults.append(text)
-        self.doubts.append(doubt(text))
+        self.notices.append(notice(text))
 
     def pass_over(self, lines: list[Line], is_quiet: bool = False) -> None:
         """With one warning for each reason."""
@@ -88,7 +89,7 @@ class OpenReport:
                 places = _some_of([line.where for line in same])
                 calls = {str(call): call for line in same for call in line.reason.advice}
                 some_calls = tuple(calls.values())[:_MOST_CALLS]
-                self.doubts.append(Doubt(f"Passed over {places}. {text}", some_calls))
+                self.notices.append(Notice(f"Passed over {places}. {text}", some_calls))
 
 
 class Opened(NamedTuple):
@@ -103,12 +104,12 @@ class LabelsOnlyError(DatasetNotFoundError):
     """By split."""
 
 
-def line_of(array: "FoundArray", verdict: str, reason: Doubt) -> Line:
+def line_of(array: "FoundArray", verdict: str, reason: Notice) -> Line:
     shape, dtype = array.rows.shape, "text" if array.rows.is_text else array.rows.dtype.name
     return Line(array.where, array.address, array.file.format.name, verdict, reason, shape, dtype)
 
 
-def file_line(file: File, verdict: str, reason: Doubt) -> Line:
+def file_line(file: File, verdict: str, reason: Notice) -> Line:
     return Line(str(file), file.address, file.format.name, verdict, reason)
 
 
@@ -134,7 +135,7 @@ class WholeFiles(OpenReport):
     """
 
     def __init__(self, splits: Splits, format: str) -> None:
-        self.ignored, self.doubts, self.faults, self._format = [], [], [], format
+        self.ignored, self.notices, self.faults, self._format = [], [], [], format
         self._columns = [  # not the rows themselves, which a closed store must let go of
             (rows.origin or origins(rows)[0], split, column, rows.shape, rows.dtype)
             for split, table in splits.items()
@@ -157,6 +158,6 @@ class WholeFiles(OpenReport):
     @cached_property
     def lines(self) -> list[Line]:  # type: ignore[override]
         return [
-            Line(file, basename(file), self._format, USED, doubt(" ".join(use)), shape, dtype.name)
+            Line(file, basename(file), self._format, USED, notice(" ".join(use)), shape, dtype.name)
             for file, *use, shape, dtype in self._columns
         ]

@@ -1,6 +1,6 @@
 """Enters in the report what a spec has used, and as what."""
 
-from mnist_store._base.advice import doubt
+from mnist_store._base.advice import notice
 from mnist_store._discovery.load import Loaded
 from mnist_store._discovery.report import USED, Line, OpenReport, Use, line_of
 from mnist_store._formats import pictures
@@ -24,18 +24,18 @@ def enter_used(spec: Spec, loaded: Loaded, report: OpenReport) -> None:
                 use = Use(source, parts[0], format, name, column)
                 kind = "from paths" if specs.is_of_pictures(parts[0]) else "pictures"
                 count = len(loaded.tables[name])
-                line = Line(source, ", ".join(parts), format, USED, doubt(role), (count,), kind)
+                line = Line(source, ", ".join(parts), format, USED, notice(role), (count,), kind)
                 report.lines.append(line)
             report.uses.append(use)
     reader = loaded.files.reader
     for file in loaded.files.files:
         contents = reader.contents[file]
         report.files += map(str, file.members or [file])
-        report.doubts += contents.doubts.get("", ()) if "" not in contents.arrays else ()
+        report.notices += contents.notices.get("", ()) if "" not in contents.arrays else ()
         for array in reader.arrays[file]:
             if array.address in loaded.files.used:
                 reason = ", ".join(roles.get(array.address, ["to match rows, or for names"]))
-                report.lines.append(line_of(array, USED, doubt(reason)))
-                report.doubts += contents.doubts.get(array.key, ())
+                report.lines.append(line_of(array, USED, notice(reason)))
+                report.notices += contents.notices.get(array.key, ())
     report.pictures = [*loaded.pictures.kept.values(), *loaded.pictures.masks.values()]
     report.folders = loaded.pictures.folders

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from mnist_store._base.advice import Doubt, restored
+from mnist_store._base.advice import Notice, restored
 from mnist_store._base.checks import square_side
 from mnist_store._rows.base import Rows
 from mnist_store._table.table import IMAGES, LABELS
@@ -93,7 +93,7 @@ class Contents:
     """The arrays whose first row could as well be a header."""
     unread: dict[str, str] = field(default_factory=dict)
     """What could be data but was not read, with the reason."""
-    doubts: dict[str, list[Doubt]] = field(default_factory=dict)
+    notices: dict[str, list[Notice]] = field(default_factory=dict)
     """They are spoken if that array is used. Those under "" are the whole file's."""
     pixel_columns: list[str] = field(default_factory=list)
     """The names of a table's columns of pixels, in the order in which they were read."""
@@ -111,8 +111,8 @@ class Contents:
         if split is not None:
             self.splits[key] = split
 
-    def doubt(self, doubt: Doubt, key: str = "") -> None:
-        self.doubts.setdefault(key, []).append(doubt)
+    def add_notice(self, notice: Notice, key: str = "") -> None:
+        self.notices.setdefault(key, []).append(notice)
 
     def facts(self) -> dict[str, Any]:
         """All but the arrays, as JSON values."""
@@ -128,5 +128,7 @@ class Contents:
             arrays=arrays,
             classes={key: dict(pairs) for key, pairs in found.classes.items()},
             layouts={key: Layout(s and tuple(s), order, may) for key, (s, order, may) in layouts},
-            doubts={key: [restored(*d) for d in doubts] for key, doubts in found.doubts.items()},
+            notices={
+                key: [restored(*d) for d in notices] for key, notices in found.notices.items()
+            },
         )

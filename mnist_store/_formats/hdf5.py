@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import doubt
+from mnist_store._base.advice import notice
 from mnist_store._base.errors import FormatError, explained
 from mnist_store._base.extras import need
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_FIELDS, MAX_FOLDER_DEPTH, check_shape
@@ -82,7 +82,7 @@ def _spool_fuel_splits(root: Any, spool: Spool) -> None:
             f"{spool.source} names splits that overlap or leave gaps. Those rows are set apart as "
             f"{listed(sorted(made_up))}; join them to the others with concat()."
         )
-        spool.contents.doubt(doubt(overlap))
+        spool.contents.add_notice(notice(overlap))
     spool.append("split", splits)
     spool.contents.roles["split"] = SPLIT
 

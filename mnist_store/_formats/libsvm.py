@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_COLUMNS
 from mnist_store._formats import pixels
@@ -57,7 +57,7 @@ def _unpack(
             "indices start. They are read from 1, as libsvm counts."
         )
         calls = advice("To confirm that", images=1), advice("If scikit-learn wrote it", images=0)
-        spool.contents.doubt(doubt(guess, *calls))
+        spool.contents.add_notice(notice(guess, *calls))
     pairs.seek(0)
     for _ in range(blocks):
         counts, indices, values = (np.load(pairs) for _ in range(3))
@@ -109,7 +109,7 @@ def _width(used: int, shape: tuple[int, ...] | None, first_block: list[Array], s
         return max(1, used)
     side = _smoothest_side(side, *first_block)
     guess = f"{spool.source} uses {used:,} pixels, and is read as {side}x{side}."
-    spool.contents.doubt(doubt(guess, advice("To confirm that", shape=(side, side))))
+    spool.contents.add_notice(notice(guess, advice("To confirm that", shape=(side, side))))
     return side * side
 
 

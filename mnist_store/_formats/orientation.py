@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnist_store._base.advice import Doubt, advice, doubt
+from mnist_store._base.advice import Notice, advice, notice
 from mnist_store._base.checks import square_side
 from mnist_store._base.progress import LONG_JOB_BYTES, progress_bar
 from mnist_store._formats import names, pixels
@@ -44,7 +44,7 @@ def spool_rows(
             row_shape = () if is_vector(variable.shape) else _without(variable.shape, axis)
             spool.contents.layouts[key] = _layout(row_shape, is_matlab)
             if not is_sure:
-                spool.contents.doubt(_either_end(key, axis, shapes, shape, spool.source), key)
+                spool.contents.add_notice(_either_end(key, axis, shapes, shape, spool.source), key)
             if variable.offset is not None and axis == 0 and row_shape:
                 spool.declare(key, None, variable.shape, variable.dtype, offset=variable.offset)
                 continue
@@ -73,7 +73,7 @@ def _as_picture(row_shape: Shape) -> Shape:
 
 def _either_end(
     key: str, axis: int, shapes: Mapping[str, Shape], image: Shape | None, where: str
-) -> Doubt:
+) -> Notice:
     shape = shapes[key]
     guess = (
         f"{where}:{key} has shape {shape}, and its rows could lie along either end. It is read as "
@@ -84,8 +84,8 @@ def _either_end(
     named = [other for other in shapes if names.parse(other).role == "images"]
     is_images = key in named if named else math.prod(shape) == max(map(math.prod, shapes.values()))
     if is_images and image is None and either[0] != either[1]:
-        return doubt(f"{guess}.", *(advice("If that is one image's", shape=s) for s in either))
-    return doubt(
+        return notice(f"{guess}.", *(advice("If that is one image's", shape=s) for s in either))
+    return notice(
         f"{guess}, along the {'last' if axis else 'first'}. If that is wrong, load it yourself, "
         "move the axis with np.moveaxis, and use Dataset.from_arrays()."
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import doubt
+from mnist_store._base.advice import notice
 from mnist_store._base.checks import square_side
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS
@@ -39,8 +39,8 @@ def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
             dumps.append(unpickler.load())
     arrays = named_arrays(dumps if dumps[1:] else dumps[0], entry, spool)
     if dumps[1:] and (splits := {names.parse(key).split for key in arrays}) != {None}:
-        spool.contents.doubt(
-            doubt(
+        spool.contents.add_notice(
+            notice(
                 f"{entry} holds {len(dumps)} pickles, which are read as {len(splits)} splits. If "
                 "they are parts of one, join them with concat()."
             )

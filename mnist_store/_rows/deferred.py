@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mnist_store._base.advice import Doubt
+from mnist_store._base.advice import Notice
 from mnist_store._rows.base import Array, Indices, Rows, as_read
 from mnist_store._rows.composition import subset
 
@@ -14,7 +14,7 @@ from mnist_store._rows.composition import subset
 class Deferred(Rows):
     """Rows that load on first use, so that a guess costs nothing. Tables hold the loaded rows."""
 
-    doubts: Sequence[Doubt] = ()
+    notices: Sequence[Notice] = ()
     """What loading them has shown."""
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, load: Callable[[], Rows]) -> None:

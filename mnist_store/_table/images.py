@@ -165,7 +165,7 @@ def resize(table: Table, size: tuple[int, int], fit: Fit | None = None) -> Table
     if old == size:
         return table
     if fit is None and fits.is_distorted(old, size):
-        warn(str(fits.distortion_doubt("the images", old, size)))
+        warn(str(fits.distortion_notice("the images", old, size)))
     resized = _with_masks(table, height, views.ResizeMasks(size, fit))
     step = views.Resize(size, height, fit)
     return apply(resized, step, channels=channel_side(table.channel_axis))

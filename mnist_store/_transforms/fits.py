@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from mnist_store._base.advice import Doubt, advice, doubt
+from mnist_store._base.advice import Notice, advice, notice
 from mnist_store._base.text import dimensions
 from mnist_store._rows.base import Array
 
@@ -69,8 +69,8 @@ def is_distorted(old: tuple[int, ...], size: Size) -> bool:
     return longer > _MOST_UNASKED_STRETCH * shorter
 
 
-def distortion_doubt(what: str, old: tuple[int, ...], size: Size) -> Doubt:
-    return doubt(
+def distortion_notice(what: str, old: tuple[int, ...], size: Size) -> Notice:
+    return notice(
         f"Resizing to {dimensions(size)} changes the proportions of {what} ({dimensions(old)}) by "
         "more than a quarter.",
         advice("To keep them", fit="crop"),

@@ -50,8 +50,8 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             if export.is_untyped:
                 _check_fields_stay_apart(table, reopened[split], written)
             found += _changes(table, reopened[split], export.is_untyped)
-        for doubt in account.doubts:
-            if any(call.options == {"labels": False} for call in doubt.advice):
+        for notice in account.notices:
+            if any(call.options == {"labels": False} for call in notice.advice):
                 found.append("opening it takes labels=False (--labels none)")
             else:
                 found.append("opening it gives a warning")

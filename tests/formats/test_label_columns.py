@@ -38,7 +38,7 @@ def test_asking_for_the_labels_that_were_found_changes_nothing(tmp_path, rows, h
     asked = claim(csv.FORMAT, tmp_path / "a.csv", labels=title)
     assert values(asked) == values(claim(csv.FORMAT, tmp_path / "a.csv"))
     assert values(asked)["images"] == PIXELS.reshape(40, 4, 4).tolist()
-    assert not asked.doubts
+    assert not asked.notices
 
 
 @pytest.mark.parametrize("labels", [[1, None, 2], ["cat", None, "dog"]])

@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Iterator
 
-from mnist_store._base.advice import Doubt, advice, doubt
+from mnist_store._base.advice import Notice, advice, notice
 from mnist_store._base.text import dimensions, listed
 from mnist_store._discovery.layouts.class_folders import only_holds_pictures
 from mnist_store._discovery.load import Loaded
@@ -17,7 +17,7 @@ _CONFIRM = advice("To confirm that", labels=specs.FOLDER)
 _SAVE = "If that is right, save the spec with `mnist-store info --save-spec`."
 
 
-def check(spec: Spec, loaded: Loaded, source: str, options: OpenOptions) -> Iterator[Doubt]:
+def check(spec: Spec, loaded: Loaded, source: str, options: OpenOptions) -> Iterator[Notice]:
     arrays = (columns[IMAGES].array for columns in loaded.columns.values() if IMAGES in columns)
     files = {array.file for array in arrays if array.contents.is_as_written}
     if len(files) != 1:  # the splits of one archive of ours are as their writer wanted them
@@ -26,33 +26,33 @@ def check(spec: Spec, loaded: Loaded, source: str, options: OpenOptions) -> Iter
         yield from _unlike_classes(spec, loaded)
 
 
-def _unlike_splits(loaded: Loaded, source: str, options: OpenOptions) -> Iterator[Doubt]:
+def _unlike_splits(loaded: Loaded, source: str, options: OpenOptions) -> Iterator[Notice]:
     tables = loaded.tables
     first = "train" if "train" in tables else next(iter(tables))
     labelled = [name for name, table in tables.items() if table.labels is not None]
     for name, table in tables.items():
         shapes = dimensions(tables[first].image_shape), dimensions(table.image_shape)
         if shapes[0] != shapes[1] and options.images is None:
-            yield doubt(
+            yield notice(
                 f"In {source}, the images of {first!r} are {shapes[0]}, but those of {name!r} are "
                 f"{shapes[1]}. {_SAVE}"
             )
         if labelled and name not in labelled:
             if name == "train" and options.labels is None:
-                yield doubt(
+                yield notice(
                     f"In {source}, {listed(labelled)} has labels and 'train' has none. If they "
                     "are missing, fetch them."
                 )
             continue
         odd = sorted(table.fields.keys() ^ tables[first].fields.keys())
         if odd and options.labels is not False and (first in labelled or not labelled):
-            yield doubt(
+            yield notice(
                 f"In {source}, only one of {first!r} and {name!r} has the fields {listed(odd)}. "
                 f"{_SAVE}"
             )
 
 
-def _unlike_classes(spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
+def _unlike_classes(spec: Spec, loaded: Loaded) -> Iterator[Notice]:
     classes: set[str] = set()
     for name, found in loaded.pictures.sets.items():
         split, folders = spec.splits[name], found.distinct_titles(specs.TOP_FOLDER)
@@ -62,20 +62,20 @@ def _unlike_classes(spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
             with_pictures = found.distinct_titles(specs.FOLDER)
             inner = sorted(with_pictures - folders)
             if both := [one for one in inner if one.partition("/")[0] in with_pictures]:
-                yield doubt(
+                yield notice(
                     f"The top folders of {where} are read as the classes, with all in them, such "
                     f"as {both[0]!r}.",
                     advice("To confirm that", labels=specs.TOP_FOLDER),
                     advice("If the inner ones are classes too", labels=specs.FOLDER),
                 )
         elif not split.labels and len(folders) == 1 and not only_holds_pictures(min(folders)):
-            yield doubt(
+            yield notice(
                 f"The pictures in {where}{min(folders)} get no labels, as that is the only folder.",
                 advice("If it is a class", labels=specs.FOLDER),
                 advice("If not", labels=False),
             )
     if len(classes) == 1:
-        yield doubt(
+        yield notice(
             f"{loaded.pictures.source} has only one class, {min(classes)!r}.",
             _CONFIRM,
             advice("If it is no class", labels=False),
@@ -83,7 +83,7 @@ def _unlike_classes(spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
     yield from _words_among_numbers(sorted(classes), loaded)
 
 
-def _words_among_numbers(classes: list[str], loaded: Loaded) -> Iterator[Doubt]:
+def _words_among_numbers(classes: list[str], loaded: Loaded) -> Iterator[Notice]:
     source, sets = loaded.pictures.source, loaded.pictures.sets
     numbers, _ = number_classes(classes)
     words = [name for name in classes if not name.isdecimal()]
@@ -99,4 +99,4 @@ def _words_among_numbers(classes: list[str], loaded: Loaded) -> Iterator[Doubt]:
         globs = {name: f"{glob.escape(found.runs[0].base)}[0-9]*" for name, found in sets.items()}
         numbered = globs["train"] if list(globs) == ["train"] else globs
         calls.append(advice("For the numbered folders alone", images=numbered))
-    yield doubt(text, *calls)
+    yield notice(text, *calls)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mnist_store._base.advice import Advice, Doubt, advice, doubt
+from mnist_store._base.advice import Advice, Notice, advice, notice
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery import excuses, twins
@@ -25,7 +25,7 @@ _MOST_FILES_READ = 64
 _PIECE = re.compile(r"[^\W\d_]+|\d+")
 
 
-def check(guess: Guess, loaded: Loaded, source: Source) -> Iterator[Doubt]:
+def check(guess: Guess, loaded: Loaded, source: Source) -> Iterator[Notice]:
     spec, options = guess.spec, guess.reader.options
     unlabelled = [name for name, split in spec.splits.items() if not split.labels]
     if options.labels is False or not unlabelled:
@@ -35,7 +35,7 @@ def check(guess: Guess, loaded: Loaded, source: Source) -> Iterator[Doubt]:
             f"{source.listing.root} cannot be listed, and no labels were found under the usual "
             "names. Give their URL as labels= (--labels)."
         )
-        yield doubt(text, _NO_LABELS)
+        yield notice(text, _NO_LABELS)
     unused = _unused_vectors(guess, loaded, source)
     for name in unlabelled:
         fields = _fields_like_labels(name, spec, loaded)
@@ -51,7 +51,7 @@ def check(guess: Guess, loaded: Loaded, source: Source) -> Iterator[Doubt]:
         if fields or beside:
             found = listed(array.address for array in (*fields, *beside))
             text = f"{source.path} gives the {name!r} split no labels, but it has {found}."
-            yield doubt(text, *calls[:4], _NO_LABELS)
+            yield notice(text, *calls[:4], _NO_LABELS)
 
 
 def _fields_like_labels(name: str, spec: Spec, loaded: Loaded) -> list[FoundArray]:
@@ -110,7 +110,7 @@ def _for_split(address: str, name: str, spec: Spec) -> object:
     return others | {name: address}
 
 
-def _in_file_names(name: str, spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
+def _in_file_names(name: str, spec: Spec, loaded: Loaded) -> Iterator[Notice]:
     """A part of the pictures' names that takes a few values, each several times."""
     paths = loaded.pictures.kept[name]
     sample = [path.rpartition("/")[2] for path in paths[:: max(1, len(paths) // _SAMPLED_NAMES)]]
@@ -124,7 +124,7 @@ def _in_file_names(name: str, spec: Spec, loaded: Loaded) -> Iterator[Doubt]:
         return
     _, pattern, shown = min(found, key=lambda one: one[0])
     labels = _for_split(specs.NAME_PREFIX + pattern, name, spec)
-    yield doubt(
+    yield notice(
         f"The {name!r} pictures of {loaded.pictures.source} have no labels, but their names hold "
         f"{listed(shown, 6)}.",
         advice("If those are the labels", labels=labels),

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
+from mnist_store._base.advice import ChoiceError, Notice, advice, notice
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.text import counted
 from mnist_store._discovery import excuses, layouts, twins
@@ -30,12 +30,12 @@ from mnist_store._formats.base import File, Kind
 from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._table.table import LABELS
 
-_UNREAD_LABELS = doubt(
+_UNREAD_LABELS = notice(
     "Labels in this form are not read. Give them to with_labels(), for pictures in the order of "
     "fields['path'].",
     advice("To go without", labels=False),
 )
-_NOT_IN_SPEC = doubt("It is not in the spec. Add it there, or list it under 'ignored'.")
+_NOT_IN_SPEC = notice("It is not in the spec. Add it there, or list it under 'ignored'.")
 _MOST_FILES_READ = 64
 
 
@@ -77,7 +77,7 @@ class UnusedCheck:
         for fault in listing.faults:
             self._report.fault(fault)
         for spare_path, copy in listing.twins:
-            line = Line(spare_path, os.path.basename(spare_path), None, TWIN, doubt(copy))
+            line = Line(spare_path, os.path.basename(spare_path), None, TWIN, notice(copy))
             self._report.lines.append(line)
         done = {*own, *spares, *(member for file in own for member in file.members)}
         rest = [
@@ -105,17 +105,17 @@ class UnusedCheck:
     def _enter_spare(self, spare: File, used: File) -> None:
         report = self._report
         if spare.entry.is_remote and not spare.problem:
-            why = doubt(f"It is not fetched, as {used.address} needs no unpacking.")
+            why = notice(f"It is not fetched, as {used.address} needs no unpacking.")
             report.lines.append(file_line(spare, UNRELATED, why))
         elif (difference := twins.difference(used, spare)) is None:
-            report.lines.append(file_line(spare, TWIN, doubt(used.address)))
+            report.lines.append(file_line(spare, TWIN, notice(used.address)))
         elif not self._guess.is_guessed:
-            self._pass_over([file_line(spare, IGNORED, doubt(f"It differs from {used.address}."))])
+            self._pass_over([file_line(spare, IGNORED, notice(f"It differs from {used.address}."))])
         elif isinstance(difference, ChoiceError):
             raise FormatError(str(difference))
         else:
             report.fault(f"Passed over {spare}. {as_reason(spare, difference)}")
-            self._pass_over([file_line(spare, IGNORED, doubt(report.faults[-1]))])
+            self._pass_over([file_line(spare, IGNORED, notice(report.faults[-1]))])
 
     def _lines_of_own(self, file: File) -> Iterator[Line]:
         guess = self._guess
@@ -131,14 +131,14 @@ class UnusedCheck:
                 continue
             if array.address in guess.redundant:
                 twin = guess.redundant[array.address]
-                reason = doubt(twin or "to match rows, or for names")
+                reason = notice(twin or "to match rows, or for names")
                 yield line_of(array, TWIN if twin else USED, reason)
             elif self._is_excused(array, table):
-                yield line_of(array, UNRELATED, doubt(""))
+                yield line_of(array, UNRELATED, notice(""))
             else:
                 yield line_of(array, IGNORED, self._why(array))
         for key, why in guess.reader.contents[file].unread.items():
-            line = file_line(file, IGNORED, doubt(f"I{why[1:]}."))
+            line = file_line(file, IGNORED, notice(f"I{why[1:]}."))
             yield line._replace(where=f"{file}:{key}", address=f"{file.address}:{key}")
 
     def _is_excused(self, array: FoundArray, table: list[FoundArray]) -> bool:
@@ -149,7 +149,7 @@ class UnusedCheck:
             return len(array.rows) not in self._counts or not is_explained or excuses.is_log(table)
         return excuses.is_excused(array, table, self._counts, self._shapes)
 
-    def _why(self, array: FoundArray) -> Doubt:
+    def _why(self, array: FoundArray) -> Notice:
         guess = self._guess
         if reason := guess.reasons.get(array.address) or guess.reasons.get(array.file.address):
             return reason
@@ -159,28 +159,28 @@ class UnusedCheck:
         if array.name.role == LABELS and split and split not in guess.spec.splits:
             text = f"The {split!r} split is left out: {array.where} has no images beside it."
             self._report.fault(text)
-            return doubt(text)
+            return notice(text)
         text = f"Its {counted(len(array.rows), 'row')} match no split's images"
         if array.rows.is_text:
-            return doubt(f"{text}, and do not name each label from 0.")
+            return notice(f"{text}, and do not name each label from 0.")
         if can_be_pictures(array.rows):
             call = advice("To read it as images", images=array.address, labels=False)
-            return doubt(f"{text}.", call)
-        return doubt(f"{text}.")
+            return notice(f"{text}.", call)
+        return notice(f"{text}.")
 
     def _line_of_other(self, file: File) -> Line:
         """A file that the chosen dataset has no part in."""
         used = {other.entry.name: other for other in self._used_files if other.head}
         if file.entry.name in used and twins.are_copies(used[file.entry.name], file):
-            return file_line(file, TWIN, doubt(used[file.entry.name].address))
+            return file_line(file, TWIN, notice(used[file.entry.name].address))
         if not is_within(file.address, self._quiet) and self._holds_no_data(file):
-            return file_line(file, UNRELATED, doubt(""))
+            return file_line(file, UNRELATED, notice(""))
         if not self._guess.is_guessed:
             return file_line(file, IGNORED, _NOT_IN_SPEC)
         readings = [one for one in self._readings if file in one.files and not one.picture_count]
         if readings and readings[0].may_have_image_arrays:
             return file_line(file, IGNORED, self._why_not(readings[0], file))
-        return file_line(file, IGNORED, doubt("It belongs to no images here."))
+        return file_line(file, IGNORED, notice("It belongs to no images here."))
 
     def _holds_no_data(self, file: File) -> bool:
         if excuses.is_no_data(file):
@@ -196,14 +196,14 @@ class UnusedCheck:
                 return all(excused) and not reader.contents[file].unread
         return False
 
-    def _why_not(self, reading: Reading, file: File | None = None) -> Doubt:
+    def _why_not(self, reading: Reading, file: File | None = None) -> Notice:
         refusal = reading.refusal
         if refusal is not None and not isinstance(refusal, ChoiceError):
             return as_reason(file, refusal)
         if reading.guess is not None and not reading.guess.has_picture_rows:
-            return doubt("Its rows are no pictures.")
+            return notice("Its rows are no pictures.")
         calls = layouts.calls_for(reading, self._readings)
-        return doubt("That is another dataset.", *calls, *layouts.as_class_files(self._readings))
+        return notice("That is another dataset.", *calls, *layouts.as_class_files(self._readings))
 
     def _picture_lines(self) -> Iterator[Line]:
         """A whole folder is one line. Of one that is used in part, each picture is."""
@@ -230,7 +230,7 @@ class UnusedCheck:
                 if path in told:
                     self._report.ignored.append(where)
                 else:
-                    reason = doubt("No split of the spec has it.")
+                    reason = notice("No split of the spec has it.")
                     yield Line(where, path, pictures.FORMAT.name, IGNORED, reason)
 
     def _folder_line(self, folder: PictureFolder, are_figures: bool) -> Line:
@@ -241,7 +241,7 @@ class UnusedCheck:
         elif why is None:
             reading = next((one for one in self._readings if one.picture_count), None)
             if reading is None or self._loaded.pictures.paths:
-                why = doubt(
+                why = notice(
                     "They lie in no split's folder.",
                     advice("To open those", images=folder.address or "."),
                 )
@@ -268,7 +268,7 @@ class UnusedCheck:
             if error is not None and (may_be_data or is_among_pictures):
                 is_fault = str(error) in self._source.listing.faults
                 text = str(error) if is_fault else as_reason(where, error).text
-                yield Line(where, address, None, IGNORED, doubt(text))
+                yield Line(where, address, None, IGNORED, notice(text))
             elif error is None and wants_labels:
                 is_beside_picture = os.path.splitext(address)[0] in stems
                 if name.role == LABELS or name.is_annotations or is_beside_picture:

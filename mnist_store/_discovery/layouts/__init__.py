@@ -98,7 +98,7 @@ def calls_for(reading: Reading, readings: list[Reading]) -> list[Advice]:
         rivals = _called(reading.title, readings)
         options = {"name": reading.title} | (options if len(rivals) > 1 else {})
     if isinstance(reading.refusal, ChoiceError):
-        return [Advice(when, options | call.options) for call in reading.refusal.doubt.advice]
+        return [Advice(when, options | call.options) for call in reading.refusal.notice.advice]
     return [Advice(when, options)]
 
 

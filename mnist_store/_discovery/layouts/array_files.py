@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.text import listed
 from mnist_store._discovery import addresses, twins
@@ -173,11 +173,11 @@ def _matched(found: ImageArray, belonging: list[FoundArray], guess: Guess) -> Ar
         except ids.DifferentIdsError as error:
             if {array.file for array in belonging if array.name.role == LABELS} == {file}:
                 raise ChoiceError(str(error), advice("To go without", labels=False)) from None
-            guess.reasons[file.address] = doubt(str(error))
+            guess.reasons[file.address] = notice(str(error))
             continue
         if match is not None:
             guess.set_aside(match.key)
-            guess.doubts += filter(None, [match.doubt])
+            guess.notices += filter(None, [match.notice])
             table = [array for array in table if array is not match.key]
         if (
             match is not None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.text import counted
 from mnist_store._discovery import join
 from mnist_store._discovery.arrays import Column, FoundArray, stacked
@@ -73,7 +73,7 @@ def may_be_labels(array: FoundArray) -> bool:
 def holds_classes(array: FoundArray) -> bool:
     """Whole numbers or texts that recur, unlike measures and captions."""
     # One odd cell makes numbers text, which as labels would be numbered anew.
-    has_odd_cells = array.rows.is_text and array.key in array.contents.doubts
+    has_odd_cells = array.rows.is_text and array.key in array.contents.notices
     is_discrete = array.is_vector and array.rows.dtype.kind != "f"
     return is_discrete and not (has_odd_cells or are_captions(array))
 
@@ -95,7 +95,7 @@ def is_blank_sheet(column: Column, guess: Guess) -> bool:
     is_trusted = array.is_given or array.name.split == "train" or column.places is None
     if is_trusted or len(array.rows) < 3 or len(distinct(array.rows)) > 1:
         return False
-    reason = doubt(
+    reason = notice(
         "It gives every image the same label, as a blank answer sheet does.",
         advice("To use it", labels=array.file.address),
     )
@@ -138,7 +138,7 @@ def as_fields(
             guess.set_aside(array)
         elif column.places is not None and not column.is_whole:
             lacking = counted(int((column.places < 0).sum()), "image")
-            guess.explain(array, doubt(f"It has no row for {lacking}."))
+            guess.explain(array, notice(f"It has no row for {lacking}."))
         else:
             title = {IMAGES: "image", LABELS: "label"}.get(array.title, array.title)
             while title in fields:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from mnist_store._base.advice import Doubt, doubt
+from mnist_store._base.advice import Notice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
 from mnist_store._discovery import join
@@ -17,7 +17,7 @@ class Match(NamedTuple):
     key: FoundArray
     is_by_id: bool
     places: Indices | None = None
-    doubt: Doubt | None = None
+    notice: Notice | None = None
 
 
 class DifferentIdsError(FormatError):
@@ -39,7 +39,7 @@ def match(own_ids: list[FoundArray], table: list[FoundArray]) -> Match | None:
         return Match(ids, key, True)
     unnamed = [array for array in (ids, key) if array.name.role == ROW_NUMBER]
     if (places >= 0).all():
-        by_index = doubt(
+        by_index = notice(
             f"The rows of {key.file} are matched to those of {ids.file} by their unnamed index, "
             "not by position."
         )
@@ -56,7 +56,7 @@ def match(own_ids: list[FoundArray], table: list[FoundArray]) -> Match | None:
     )
     # An unnamed index beside a real id says nothing against the order.
     if are_row_numbers or len(unnamed) == 1:
-        by_position = doubt(
+        by_position = notice(
             f"{ids.where} and {key.where} number their rows differently, so those are paired by "
             "position. Check that they are in the same order."
         )

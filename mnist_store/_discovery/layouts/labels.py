@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from mnist_store._base.advice import advice, doubt
+from mnist_store._base.advice import advice, notice
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import Column, FoundArray
 from mnist_store._discovery.belonging import SIZE_WORDS, least, narrowed
@@ -90,7 +90,7 @@ def _is_for_other_images(labels: FoundArray, images: FoundArray, guess: Guess) -
     if labels.is_given or not all(differing):
         return False
     if not any(words.isdisjoint(SIZE_WORDS) for words in differing):
-        guess.explain(labels, doubt(f"It is named for a set of another size than {images.file}."))
+        guess.explain(labels, notice(f"It is named for a set of another size than {images.file}."))
         return True
     return excuses.names_pictures(guess.reader.arrays[labels.file])
 
@@ -99,7 +99,7 @@ def _check_names_are_related(labels: FoundArray, images: FoundArray, guess: Gues
     if not labels.is_given and _own_words(labels, images) and _own_words(images, labels):
         text = f"{labels.where} is read as the labels of {images.where}, though their names differ."
         confirm = advice("To confirm that", labels=labels.address)
-        guess.doubts.append(doubt(text, confirm, advice("To go without", labels=False)))
+        guess.notices.append(notice(text, confirm, advice("To go without", labels=False)))
 
 
 def _check_they_agree(labels: Column, other: Column, guess: Guess) -> None:
@@ -109,7 +109,7 @@ def _check_they_agree(labels: Column, other: Column, guess: Guess) -> None:
     if not columns.are_one_to_one(ours, theirs):
         text = f"The labels are {labels.array.where}, but {other.array.where} differs from them."
         confirm = advice("To confirm that", labels=labels.array.address)
-        guess.doubts.append(doubt(text, confirm, advice("For those", labels=other.array.address)))
+        guess.notices.append(notice(text, confirm, advice("For those", labels=other.array.address)))
 
 
 def _sole_vector(split: ArraySplit) -> Column | None:

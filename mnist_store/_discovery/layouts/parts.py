@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from itertools import chain
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
 from mnist_store._discovery.arrays import FoundArray, in_sequence, unlike_parts_error
@@ -63,7 +63,7 @@ def _check_none_is_missing(files: list[File], guess: Guess, is_needed: bool) -> 
             "concat().",
             advice("For the first alone", images=first.address),
         )
-    guess.doubts.append(doubt(f"{text} If there are any, fetch those too."))
+    guess.notices.append(notice(f"{text} If there are any, fetch those too."))
 
 
 def check_parts_pair_up(images: FoundArray, labels: FoundArray) -> None:

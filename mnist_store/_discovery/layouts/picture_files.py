@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, advice, doubt
+from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import nearest
 from mnist_store._discovery import addresses
@@ -183,7 +183,7 @@ def _pass_over_unused_masks(pairs: list[masks.MaskFolder], guess: Guess) -> None
     for pair in pairs:
         if not any(is_within(address, [pair.masks]) for address in used):
             guess.spec.ignored.append(pair.masks)
-            guess.reasons[pair.masks] = doubt(f"They are the masks of {pair.images!r}.")
+            guess.reasons[pair.masks] = notice(f"They are the masks of {pair.images!r}.")
 
 
 def _by_affix(address: str, folders: Folders) -> str | None:
@@ -323,12 +323,12 @@ def _overrules(column: Column, split: _PictureSplit, pictures: PictureSet, guess
         return False
     if 2 * len(titles[is_listed]) <= len(titles):
         call = advice("To use it", labels=column.array.address)
-        guess.explain(column.array, doubt("It lacks most pictures, and its labels differ.", call))
+        guess.explain(column.array, notice("It lacks most pictures, and its labels differ.", call))
         return False
     split.spec.fields[specs.FOLDER] = (specs.FOLDER,)
     text = f"The labels are {column.array.where}, but the pictures' folders sort them otherwise."
     confirm = advice("To confirm that", labels=column.array.address)
-    guess.doubts.append(doubt(text, confirm, advice("For the folders", labels=specs.FOLDER)))
+    guess.notices.append(notice(text, confirm, advice("For the folders", labels=specs.FOLDER)))
     return True
 
 
@@ -355,9 +355,9 @@ def _drop_needless_joins(tables: list[JoinedTable], guess: Guess) -> None:
             split.joins = {f: j for f, j in split.joins.items() if j.key != table.key.address}
         matched = {row for rows in table.places.values() for row in rows.tolist()} - {-1}
         if len(matched) < len(table.key.rows):
-            guess.explain(table.key, doubt("It names pictures that are not there."))
+            guess.explain(table.key, notice("It names pictures that are not there."))
         elif table.key.file.name.role == LABELS and not guess.has_labels:
-            guess.explain(table.key, doubt("It names the images, but gives no labels."))
+            guess.explain(table.key, notice("It names the images, but gives no labels."))
         else:
             guess.set_aside(table.key)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, doubt
+from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, notice
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._discovery import addresses, join
 from mnist_store._discovery.arrays import Column, FoundArray
@@ -58,7 +58,7 @@ def read_tables(files: list[File], guess: Guess, labels: object, key: object) ->
             reader.read(file, labels=wanted, is_side_table=is_side)
         except MissingLabelError as error:
             skip = advice("To leave out the pictures that have none", skip_bad=True)
-            raise ChoiceError(error.doubt.text, skip, *error.doubt.advice) from None
+            raise ChoiceError(error.notice.text, skip, *error.notice.advice) from None
         except MnistStoreError as error:
             if is_given:
                 raise
@@ -126,7 +126,7 @@ def _joined(table: list[FoundArray], pictures: join.FileNames, guess: Guess) -> 
             raise FormatError(f"{table[0].file} {problem}")
         for array in table:
             if array.file.kind is not Kind.NOTES or not array.rows.is_text:
-                guess.reasons[array.file.address] = doubt(f"It {problem}")
+                guess.reasons[array.file.address] = notice(f"It {problem}")
         return None
     places = {split: rows for split, rows in pictures.join(key, table).items() if rows.max() >= 0}
     _check_each_row_has_one_split(key, table, places)

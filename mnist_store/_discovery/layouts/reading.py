@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from mnist_store._base.advice import ChoiceError, Doubt
+from mnist_store._base.advice import ChoiceError, Notice
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import FoundArray, Reader, is_cheap_to_read
@@ -26,8 +26,8 @@ class Guess:
     spec: Spec
     reader: Reader
     is_guessed: bool = True
-    doubts: list[Doubt] = field(default_factory=list)
-    reasons: dict[str, Doubt] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+    reasons: dict[str, Notice] = field(default_factory=dict)
     """By address: why a file, folder or array is not in the spec."""
     redundant: dict[str, str | None] = field(default_factory=dict)
     """By address, arrays that say nothing new, each with the address of any that it repeats."""
@@ -43,7 +43,7 @@ class Guess:
         files = self.reader.arrays.values()
         return bool(files) and all(map(excuses.are_weights, files))
 
-    def explain(self, array: FoundArray, reason: Doubt) -> None:
+    def explain(self, array: FoundArray, reason: Notice) -> None:
         self.reasons |= dict.fromkeys(array.addresses, reason)
 
     def set_aside(self, array: FoundArray, twin: FoundArray | None = None) -> None:

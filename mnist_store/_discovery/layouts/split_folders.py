@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from mnist_store._base.advice import Advice, ChoiceError, advice, doubt
+from mnist_store._base.advice import Advice, ChoiceError, advice, notice
 from mnist_store._base.text import listed
 from mnist_store._discovery import excuses
 from mnist_store._discovery.layouts.folder_tree import Node
@@ -109,7 +109,7 @@ class FolderSearch:
             where = repr(sole.address) if sole else "the other folders"
             text = f"In {self.source}, no word names a split for {where}, which is read as 'train'."
             given = {"train": images[0]} | {split.name: split.images[0] for split in self.splits}
-            self.guess.doubts.append(doubt(text, advice("To confirm that", images=given)))
+            self.guess.notices.append(notice(text, advice("To confirm that", images=given)))
         return SplitFolder("train", images, is_named=False)
 
     def _add_beside_splits(self, node: Node, splits: list[Node]) -> None:
@@ -121,10 +121,10 @@ class FolderSearch:
             self.splits.append(SplitFolder(node.name, self._without_strays(node)))
             text = f"{self.source}/{node.address} is read as a split, though no word says so."
             given = {split.name: split.images[0] for split in self.splits}
-            self.guess.doubts.append(doubt(text, advice("To confirm that", images=given)))
+            self.guess.notices.append(notice(text, advice("To confirm that", images=given)))
         else:
             call = advice("To open those", images=node.address)
-            self.guess.reasons[node.address] = doubt("They lie in no split's folder.", call)
+            self.guess.reasons[node.address] = notice("They lie in no split's folder.", call)
 
     def _without_strays(self, node: Node) -> Parts:
         """The address of a split's pictures, inside any lone folders around its classes."""
@@ -146,7 +146,7 @@ class FolderSearch:
         calls: list[Advice] = [advice("To open those", images=node.address)]
         if not node.children:
             calls.append(advice("If they are a class", labels=specs.FOLDER))
-        self.guess.reasons[node.address] = doubt("They are unlike the other pictures.", *calls)
+        self.guess.reasons[node.address] = notice("They are unlike the other pictures.", *calls)
 
 
 def _is_rarer_split(node: Node) -> bool:

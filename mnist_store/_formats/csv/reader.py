@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import Advice, ChoiceError, advice, doubt
+from mnist_store._base.advice import Advice, ChoiceError, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
@@ -130,7 +130,7 @@ def _check_first_row(pixels: Array, layout: Layout, spool: Spool) -> None:
             f"{layout.source}: line {layout.first_line} is read as an image, but is unlike all the "
             "others. If it is a header, remove it, or name the columns label,pixel0,pixel1,..."
         )
-        spool.contents.doubt(doubt(unlike))
+        spool.contents.add_notice(notice(unlike))
 
 
 def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
@@ -207,7 +207,7 @@ class _Ends:
             guess = (
                 f"{self._unnamed}. Its first column is read as the labels, but the last could be."
             )
-            spool.contents.doubt(doubt(guess, first_call, self._last_call()))
+            spool.contents.add_notice(notice(guess, first_call, self._last_call()))
 
 
 def _fit(values: Array, dtype: np.dtype[Any]) -> bool:

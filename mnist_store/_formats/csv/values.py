@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, doubt
+from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
 from mnist_store._formats.csv.lines import Line, is_number
@@ -144,7 +144,7 @@ class ValueColumn:
             unclear = f"{self._grouped.first} Save that column without marks for thousands"
             if self._is_label:
                 raise FormatError(f"{unclear}, or with decimals in every cell.")
-            self._spool.contents.doubt(doubt(f"{unclear}, unless fractions are meant."), key)
+            self._spool.contents.add_notice(notice(f"{unclear}, unless fractions are meant."), key)
         return ""
 
     def _check_labels(self) -> None:
@@ -163,7 +163,7 @@ class ValueColumn:
             as_class = advice("If it is a class", labels=self._place)
             raise ChoiceError(f"{self._texts.first} {MEND}", as_class)
         renumbered = f"{self._texts.first} So all labels are read as names, and numbered anew."
-        self._spool.contents.doubt(doubt(renumbered))
+        self._spool.contents.add_notice(notice(renumbered))
 
     def _check_field(self, key: str) -> None:
         """A field stays as it is written, but must not become text for a few cells unnoticed."""
@@ -179,7 +179,7 @@ class ValueColumn:
                 f"{odd.first} So the whole column is read as text. For numbers, mend or empty "
                 f"such cells ({odd.count:,} in all)."
             )
-            self._spool.contents.doubt(doubt(as_text), key)
+            self._spool.contents.add_notice(notice(as_text), key)
 
     def _check_spellings(self, key: str) -> None:
         merged = (
@@ -190,7 +190,7 @@ class ValueColumn:
         )
         if self._is_label:
             raise ChoiceError(merged, advice("To go without labels", labels=False))
-        self._spool.contents.doubt(doubt(merged), key)
+        self._spool.contents.add_notice(notice(merged), key)
 
     def _narrowed(self, integers: list[int]) -> Array:
         if max(map(abs, integers)) >= 2**63:

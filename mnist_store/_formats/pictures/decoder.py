@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnist_store._base.advice import ChoiceError, Doubt, advice, doubt
+from mnist_store._base.advice import ChoiceError, Notice, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, dimensions
 from mnist_store._base.threads import each
@@ -115,16 +115,16 @@ class Decoder:
                 f"pictures of fewer than 16 bits are scaled up until it is {_WHITE_16:,} in all. "
                 "To keep every value as it is, save them all with one depth."
             )
-            self._spool.contents.doubt(doubt(mixed))
+            self._spool.contents.add_notice(notice(mixed))
         if self._distorted and self._size:
             first, rest = min(self._distorted), len(self._distorted) - 1
             what = f"{counted(rest + 1, 'picture')}, such as {first}" if rest else first
-            stretched = fits.distortion_doubt(what, self._distorted[first], self._size)
-            self._spool.contents.doubt(stretched)
+            stretched = fits.distortion_notice(what, self._distorted[first], self._size)
+            self._spool.contents.add_notice(stretched)
         if self._blank:
-            self._spool.contents.doubt(_blank_doubt(self._blank))
+            self._spool.contents.add_notice(_blank_notice(self._blank))
         if self._crowded:
-            self._spool.contents.doubt(_crowded_doubt(self._crowded))
+            self._spool.contents.add_notice(_crowded_notice(self._crowded))
 
     def _unreadable_error(self) -> FormatError:
         faults = [
@@ -241,16 +241,16 @@ def _named(pictures: list[str]) -> str:
     return ", ".join(sorted(pictures)[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _crowded_doubt(pictures: list[str]) -> Doubt:
-    return doubt(
+def _crowded_notice(pictures: list[str]) -> Notice:
+    return notice(
         f"fit='mnist' found more than one character in {_named(pictures)}, but makes one "
         "image of each picture. Crop each character into a picture of its own."
     )
 
 
-def _blank_doubt(pictures: list[str]) -> Doubt:
+def _blank_notice(pictures: list[str]) -> Notice:
     images = "its image is" if len(pictures) == 1 else "their images are"
-    return doubt(
+    return notice(
         f"fit='mnist' found no ink in {_named(pictures)}, so {images} blank. Remove a page that "
         "is empty, and crop one on which the writing is tiny or faint."
     )

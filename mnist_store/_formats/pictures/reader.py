@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import NamedTuple
 
-from mnist_store._base.advice import Doubt
+from mnist_store._base.advice import Notice
 from mnist_store._base.progress import LONG_JOB_BYTES, Advance, progress_bar
 from mnist_store._base.threads import each
 from mnist_store._formats.imported import imported
@@ -22,7 +22,7 @@ class DecodedGroups(NamedTuple):
     """For each group, or `None` if none of its pictures could be read."""
     skipped: dict[str, str]
     """With `skip_bad`: the path of each picture that was left out, and why."""
-    doubts: list[Doubt]
+    notices: list[Notice]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def decode_groups(
     """All groups together, so that they get one form. `folders` are theirs, by address."""
     contents = imported(_Source(source, choice, groups, folders), _decode, form)
     arrays = [contents.arrays.get(str(number)) for number in range(len(groups))]
-    return DecodedGroups(arrays, contents.unread, contents.doubts.get("", []))
+    return DecodedGroups(arrays, contents.unread, contents.notices.get("", []))
 
 
 def _decode(source: _Source, spool: Spool, form: PictureForm) -> None:

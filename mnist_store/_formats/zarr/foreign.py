@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mnist_store._archive.manifest import METADATA, damaged_error
 from mnist_store._archive.sharding import MARK
-from mnist_store._base.advice import doubt
+from mnist_store._base.advice import notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_FIELDS, MAX_FOLDER_DEPTH
 from mnist_store._formats import names
@@ -78,7 +78,7 @@ def read_readable(node: Node, path: str, consolidated: Iterable[str] = ()) -> Co
                 f"it is read as plain Zarr, unchecked. If it is a copy, remove its {MARK!r} "
                 f"attribute; otherwise restore the archive's {METADATA}."
             )
-            contents.doubt(doubt(orphaned))
+            contents.add_notice(notice(orphaned))
         contents.arrays[path] = conventions.decoded(rows, array)
     return contents
 
@@ -126,7 +126,7 @@ def _members(
                 f"{group} cannot be listed, so only arrays with the usual names were looked for. "
                 "Add consolidated metadata (zarr.consolidate_metadata), or use open_pair()."
             )
-            contents.doubt(doubt(unlisted))
+            contents.add_notice(notice(unlisted))
     members = nodes.read_members(group, sorted({*listed, *expected}))
     if len(members) > MAX_FIELDS:
         raise too_many
