@@ -1,12 +1,11 @@
 """Rows whose shape is known before they are unpacked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from mnist_store._base.advice import Notice
 from mnist_store._rows.base import Array, Indices, Rows, as_read
 from mnist_store._rows.composition import subset
 
@@ -14,20 +13,12 @@ from mnist_store._rows.composition import subset
 class Deferred(Rows):
     """Rows that load on first use, so that a guess costs nothing. Tables hold the loaded rows."""
 
-    notices: Sequence[Notice] = ()
-    """What loading them has shown."""
-
     def __init__(self, shape: tuple[int, ...], dtype: Any, load: Callable[[], Rows]) -> None:
         self.shape, self.dtype, self._load = shape, as_read(np.dtype(dtype)), load
 
     @cached_property
     def loaded(self) -> Rows:
         return self._load()
-
-    @classmethod
-    def load_together(cls, wanted: Sequence[tuple[Self, Indices | None]]) -> list[Rows]:
-        """The chosen rows of each. A subclass may spare itself the others."""
-        return [chosen_rows(rows, chosen) for rows, chosen in wanted]
 
     def take(self, indices: Indices) -> Array:
         return self.loaded.take(indices)
