@@ -25,7 +25,7 @@ class Thumbnails:
     def __init__(self, splits: Splits) -> None:
         self.tables = list(splits.values())
         self.starts = np.cumsum([0, *map(len, self.tables)])
-        self._pictures = [Pictures(table) for table in self.tables]
+        self._pictures = [Pictures(table, brightens=False) for table in self.tables]
         self.size = min((pictures.fitted(_SIDE) for pictures in self._pictures), key=np.prod)
         self.are_pictures = min(self.size) >= _CELLS
 

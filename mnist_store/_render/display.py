@@ -3,11 +3,14 @@
 import base64
 import io
 import math
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
 from mnist_store._base.checks import square_side
+from mnist_store._base.errors import MnistStoreError
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices
 from mnist_store._rows.views import Transformed
 from mnist_store._table.images import unnormalized
@@ -15,12 +18,17 @@ from mnist_store._table.table import Table
 from mnist_store._transforms.views import Closing
 
 _MOST_CHANNELS = 4
+# Bytes that all stay below this have a scale of their own, such as 0 to 16, or 0 and 1.
+_DIM_BELOW = 32
+_SAMPLED_IMAGES = 256
 
 
 class Pictures:
     """The images as they looked before any `normalize`, `channels_first` or `flatten`."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, brightens: bool = True) -> None:
+        """`brightens` stretches bytes that would all be almost black up to white."""
+        self._brightens = brightens
         rows, self._axis = table.images, table.channel_axis
         while isinstance(rows, Transformed) and isinstance(rows.function, Closing):
             rows, self._axis = rows.source, rows.function.channel_axis
@@ -57,7 +65,8 @@ class Pictures:
         drawn = np.zeros((len(rows), height, width, 1 if is_grey else 3), np.uint8)
         step = self._rows.rows_in(PIECE_BYTES // 4)
         for first in range(0, len(rows) if self._rows.row_bytes else 0, step):
-            pixels = _as_rgb(self.arranged(self._rows.gather(rows[first : first + step])))
+            images = self.arranged(self._rows.gather(rows[first : first + step]))
+            pixels = _as_rgb(self._brightened(images))
             if (height, width) == self.shape:
                 drawn[first : first + step] = pixels[..., : drawn.shape[3]]
                 continue
@@ -65,6 +74,24 @@ class Pictures:
                 shrunk = Image.fromarray(picture).resize((width, height), Image.Resampling.BOX)
                 drawn[place] = np.asarray(shrunk)[..., : drawn.shape[3]]
         return drawn
+
+    def _brightened(self, images: Array) -> Array:
+        """All images get the dataset's scale, so that a dark one among bright ones stays dark."""
+        if not self._brightens or images.dtype != np.uint8 or images.max() >= _DIM_BELOW:
+            return images
+        white = max(int(images.max()), self._sampled_maximum)
+        if not 0 < white < _DIM_BELOW:
+            return images
+        levels = np.rint(np.linspace(0, 255, white + 1)).astype(np.uint8)
+        return np.asarray(levels[images])
+
+    @cached_property
+    def _sampled_maximum(self) -> int:
+        count = min(len(self._rows), _SAMPLED_IMAGES, self._rows.rows_in(PIECE_BYTES // 4))
+        sample = np.linspace(0, len(self._rows) - 1, count).astype(np.int64)
+        with suppress(MnistStoreError, OSError):  # damage elsewhere must not hide sound images
+            return int(self._rows.gather(sample).max())
+        return 255
 
 
 def _as_rgb(images: Array) -> Array:

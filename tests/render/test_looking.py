@@ -62,6 +62,16 @@ def test_a_sheet_shows_the_pixels(train):
 
 
 @pytest.mark.parametrize(
+    ("own", "largest", "drawn"), [(1, 1, 255), (16, 16, 255), (4, 16, 64), (4, 200, 4), (0, 0, 0)]
+)
+def test_bytes_of_a_small_range_are_drawn_on_the_scale_of_their_split(own, largest, drawn):
+    images = np.zeros((3, 28, 28), np.uint8)
+    images[0, 0, 0], images[2, 5, 5] = own, largest
+    picture = np.asarray(Dataset.from_arrays(images).show(0))[6:90:3, 6:90:3, 0]
+    assert picture[0, 0] == picture.sum() == drawn
+
+
+@pytest.mark.parametrize(
     "view",
     [
         lambda own: own.normalize([0.4, 0.5, 0.6], 0.2).channels_first().flatten(),
