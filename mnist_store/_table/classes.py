@@ -34,12 +34,15 @@ class Classes:
     def __init__(self, table: Table) -> None:
         self.labels = ArrayRows(np.empty((len(table), 0))) if table.labels is None else table.labels
         self.names, self.width = table.names, math.prod(self.labels.shape[1:])
+        self._are_grids = sum(side > 1 for side in self.labels.shape[1:]) > 1  # such as masks
 
     @cached_property
     def kind(self) -> Literal["single", "one-hot", "multi-label", "columns", "values"]:
         """Of whole-numbered `columns` the first is the class, as in QMNIST. `values` have none."""
         if self.width < 2:
             return "single" if self.width else "values"
+        if self._are_grids:
+            return "values"
         is_one_hot = True
         for piece in self._pieces(self.labels):
             if not ((piece == 0) | (piece == 1)).all():
@@ -85,6 +88,8 @@ class Classes:
         return title_of(value, self.names)
 
     def captions(self, rows: Indices) -> list[str]:
+        if self._are_grids and self.width > _MOST_IN_CAPTION:
+            return [f"{'x'.join(map(str, self.labels.shape[1:]))} labels"] * len(rows)
         values = self.of(self.labels.take(rows))
         if self.has_one_a_row:
             return [self.title(value) for value in values.tolist()]

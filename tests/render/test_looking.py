@@ -111,6 +111,14 @@ def test_large_images_are_shrunk_as_they_are_read():
     assert peak < 100 * 1500 * 1500 / 4
 
 
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_mask_is_captioned_by_its_shape_and_its_pixels_are_no_classes(classes, tmp_path):
+    data = Dataset.from_arrays(COLOUR[:2], COLOUR[:2, :, :, 0] % classes)
+    mnist_store.convert(data, tmp_path / "a")
+    assert "#1: 12x12 " in processes.command("show", tmp_path / "a").stdout
+    assert data.stats().class_counts == {}
+
+
 def test_show_draws_random_rows_of_a_class(folder, train):
     said = [processes.command("show", folder, "--random", 8, "--label", 3).stdout for _ in range(2)]
     first, second = ([int(row) for row in re.findall(r"#(\d+): 3", text)] for text in said)
