@@ -1,7 +1,7 @@
 """What the past stores about a version, and the JSON that holds it."""
 
 import json
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -49,6 +49,8 @@ class Snapshot:
     links: dict[str, str]
     """Symbolic links that others added, and where each points."""
     empty_folders: list[str]
+    executables: dict[str, int] = field(default_factory=dict)
+    """The execute bits of added files. An object cannot keep them, as equal files share one."""
 
     @property
     def write(self) -> Write:
@@ -70,7 +72,7 @@ class Snapshot:
         return [key for key in self.root.shards if key not in self.objects]
 
     def as_json(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Snapshot":

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from mnist_store._archive import extra_files
@@ -18,6 +19,7 @@ from mnist_store._versions.transaction import Transaction
 
 # A smaller file is hashed at each edit, as it may change within one tick of the disk's clock.
 _ALWAYS_HASHED_BYTES = 2**20
+_EXECUTE = stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH
 
 
 def taken(
@@ -30,6 +32,7 @@ def taken(
 ) -> Snapshot:
     """Copy these shards into the past, and all that others added, which has no seals."""
     folder, links, empty_folders = Folder(str(archive)), {}, []
+    executables = {}
     objects = {key: change.add_object(archive, key) for key in shards if folder.size(key)}
     for key in extra_files.others_files(folder, root):
         if key.endswith("/"):
@@ -43,6 +46,8 @@ def taken(
             found = known if known and _is_unchanged(known, status) and change.has(known) else None
             found = found or change.add_object(archive, inner)
             objects[inner] = found._replace(stamp=stamp(status))
+            if status.st_mode & _EXECUTE:
+                executables[inner] = status.st_mode & _EXECUTE
     keys = root.documents
     documents = {
         key: data.decode(errors="surrogateescape")
@@ -53,7 +58,7 @@ def taken(
     parent = record.parent or next(reversed(record.past), None)
     return Snapshot(
         *(root.lineage, number, root.write_id, parent, time, record.message),
-        *(documents, objects, links, empty_folders),
+        *(documents, objects, links, empty_folders, executables),
     )
 
 
@@ -106,6 +111,20 @@ def check_out(version: Recorded, archive: Path, new: Path) -> dict[str, int]:
     # A shard that replaces one takes after that, as in any edit.
     replacing = {key for key in snapshot.root.shards if (archive / key).exists()}
     return {key: mode for key, mode in modes.items() if key not in replacing}
+
+
+def restore_execute_bits(snapshot: Snapshot, new: Path) -> None:
+    """Give added files the execute bits that they had, for those who may now read them."""
+    for key in snapshot.objects.keys() - snapshot.root.shards.keys():
+        path = new / key
+        if path.is_symlink():
+            continue
+        mode = stat.S_IMODE(path.stat().st_mode)
+        for_readers = (mode >> 2) & _EXECUTE
+        wanted = (mode & ~_EXECUTE) | (snapshot.executables.get(key, 0) & for_readers)
+        if wanted != mode:
+            with suppress(PermissionError):  # some disks have no modes
+                path.chmod(wanted)
 
 
 def _still_gives(snapshot: Snapshot, archive: Path, key: str, target: str) -> bool:

@@ -63,8 +63,16 @@ class Writer:
                     keys += [] if is_damaged else [key]
         return keys
 
-    def publish(self, next_root: Manifest, modes: dict[str, int] | None = None) -> None:
-        """Record the present, and swap `new` for it. `modes` limit who may read some files."""
+    def publish(
+        self,
+        next_root: Manifest,
+        modes: dict[str, int] | None = None,
+        restored: Snapshot | None = None,
+    ) -> None:
+        """Record the present, and swap `new` for it.
+
+        `modes` limit who may read some files. `restored` is the version that `new` was built from.
+        """
         self._prepare()
         with self._changing() as change:
             self._record(next_root, change)
@@ -73,6 +81,8 @@ class Writer:
             access.inherit(self.new, self.archive)
         for key, mode in (modes or {}).items():
             access.narrow(self.new / key, mode)
+        if restored:
+            snapshots.restore_execute_bits(restored, self.new)
         if self.past.present is None and self.archive.exists():
             self._set_aside_damaged()
         atomic.swap(self.new, self.archive)
@@ -282,7 +292,7 @@ class Writer:
             raise CorruptDataError(f"Version {kept.number} is not restored. {error}") from error
         if not self.archive.exists():  # only the past still tells who could read it
             modes[""] = stat.S_IMODE(self._folder.stat().st_mode)
-        self.publish(root, modes)
+        self.publish(root, modes, source.snapshot)
 
 
 def _add(snapshot: Snapshot, change: Transaction) -> None:

@@ -192,6 +192,22 @@ def test_a_past_on_a_full_disk_is_named_and_can_be_pruned(edited, monkeypatch):
 
 
 @needs_posix
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_execute_bits_are_restored_also_where_files_have_equal_content(archive, is_removed):
+    modes = {"run.sh": 0o755, "own.sh": 0o744, "copy.txt": 0o644}
+    for name, mode in modes.items():
+        put(archive / name, b"echo").chmod(mode)
+    relabel(archive, 0, 50)
+    for name, mode in modes.items():
+        if is_removed:
+            (archive / name).unlink()
+        else:
+            (archive / name).chmod(mode ^ 0o111)
+    history(archive).restore(1)
+    assert {name: stat.S_IMODE((archive / name).stat().st_mode) for name in modes} == modes
+
+
+@needs_posix
 def test_a_private_archive_that_was_lost_is_restored_as_private(archive):
     archive.chmod(0o700)
     history(archive).tag(1, "paper")
