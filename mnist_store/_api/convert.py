@@ -139,8 +139,8 @@ def write(
 
         chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
         remote = Remote(location, storage_options) if is_url(location) else None
-        standing = metadata.documents_at(remote or Path(location), to == "zarr.zip")
-        documents = metadata.documents_of(tables, standing, splits)
+        existing = metadata.documents_at(remote or Path(location), to == "zarr.zip")
+        documents = metadata.documents_of(tables, existing, splits)
         arrays = planned(splits, codec, chunk_rows)
         job = Conversion(splits, arrays, executor, *carried(given), documents)
         if remote:
@@ -206,11 +206,11 @@ def _export(
             f"(--to {to}) and no suffix."
         )
     ours = export.ownership(splits)
-    standing = {} if ours is None else metadata.documents_at(path)
-    documents = metadata.documents_of(given, standing, splits)
+    existing = {} if ours is None else metadata.documents_at(path)
+    documents = metadata.documents_of(given, existing, splits)
 
     def check() -> None:
-        check_destination(path, overwrite, sources, ours, standing)
+        check_destination(path, overwrite, sources, ours, existing)
 
     with atomic.staged(path, check) as new:
         if export.is_untyped:

@@ -178,7 +178,7 @@ def _publish(
     check_split_names(splits)
     replacement.check_classes_agree(splits, before)
     ours = {(sharding.split, sharding.column) for sharding in root.arrays}
-    absorbed = [
+    added_fields = [
         f"{split}/{name}"
         for split, table in before.items()
         for name in table.fields
@@ -187,12 +187,12 @@ def _publish(
     sources = [*before.values(), *splits.values()]  # the archive's own first, so that they stay
     documents = metadata.documents_of(sources, {}, splits)
     splits = metadata.with_attributes(splits, sources, {})
-    revision = Revision(Folder(str(folder)), root, read_once(splits), absorbed, documents)
+    revision = Revision(Folder(str(folder)), root, read_once(splits), added_fields, documents)
     total = sum(rows.nbytes for rows in all_columns(splits))
     with progress_bar(f"Writing {folder.name}", total, total > 256 * LONG_JOB_BYTES) as advance:
         written = revision.write_at(new, writer.next_record(message), advance)
     open_source(new, OpenOptions())  # what would not open is never published
     if _manifest(folder).write_id != root.write_id:  # by someone who took no lock
         raise changed_error(str(folder))
-    if absorbed or not written.holds_the_same_as(root) or writer.leaving(written):
+    if added_fields or not written.has_same_data_as(root) or writer.leaving(written):
         writer.publish(written)

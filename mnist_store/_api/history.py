@@ -15,7 +15,7 @@ from mnist_store._disk.paths import PathLike
 from mnist_store._formats.contents import OpenOptions
 
 if TYPE_CHECKING:
-    from mnist_store._versions.past import Kept, Past
+    from mnist_store._versions.past import Past, StoredVersion
 
 
 class Version(NamedTuple):
@@ -148,7 +148,7 @@ def _check_opens(past: "Past", version: int | str, verb: str) -> None:
         raise type(error)(f"Version {number} is not {verb}. {error}") from error
 
 
-def as_version(kept: "Kept") -> Version:
+def as_version(kept: "StoredVersion") -> Version:
     rows = {sharding.split: sharding.shape[0] for sharding in kept.root.arrays}
     time = datetime.fromtimestamp(kept.time, UTC)
     return Version(kept.number, time, kept.root.record.message, list(kept.tags), rows)

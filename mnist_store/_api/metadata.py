@@ -74,9 +74,9 @@ def with_attributes(splits: Splits, sources: list[Table], changes: Mapping[str, 
     return {name: table.with_columns({}, cards=(card,)) for name, table in splits.items()}
 
 
-def documents_of(sources: list[Table], standing: Documents, splits: Splits) -> Documents:
+def documents_of(sources: list[Table], existing: Documents, splits: Splits) -> Documents:
     """Those that stand at the destination, which are never replaced, and those of the sources."""
-    found = dict(standing)
+    found = dict(existing)
     spellings = {name.casefold(): name for name in found}
     split_names = {name.casefold() for name in splits}
     for where, name, data in _offered(sources):

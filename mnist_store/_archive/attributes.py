@@ -35,16 +35,16 @@ def read(storage: Storage, keys: list[str]) -> Attributes:
 
 def inherited(sources: dict[Sharding, Rows]) -> Attributes:
     """Each new group or array takes the attributes of the node that its first rows come from."""
-    heirs: dict[Storage, dict[str, str]] = {}
+    old_keys: dict[Storage, dict[str, str]] = {}
     for sharding, rows in sources.items():
         if place := getattr(stored(rows)[0], "zarr_place", None):
             storage, key = place
-            keys = heirs.setdefault(storage, {})
+            keys = old_keys.setdefault(storage, {})
             keys[sharding.key] = key
             if sharding.column == IMAGES:
                 keys[sharding.split] = key.rpartition("/")[0]
     found: Attributes = {}
-    for storage, keys in reversed(heirs.items()):
+    for storage, keys in reversed(old_keys.items()):
         old = read(storage, sorted(set(keys.values())))
         found |= {new: old[key] for new, key in keys.items() if old[key] and key}
     return found

@@ -15,7 +15,7 @@ from mnist_store._table.table import Splits, Table
 _ARRAY_FILES = re.compile(r"zarr\.json|\.zarray|\.zattrs|c([./]\d+)*|\d+([./]\d+)*")
 
 
-def others_files(folder: Folder, root: Manifest) -> list[str]:
+def list_keys(folder: Folder, root: Manifest) -> list[str]:
     """The keys of others' files and symbolic links, and with a closing slash, of empty folders."""
     ours = {*root.documents, *root.shards}
     our_folders = folders_of(ours)
@@ -73,10 +73,10 @@ def keeps_rows(table: Table, split: str, root: Manifest) -> bool:
         rows = rows.source
     if not isinstance(rows, ArchiveRows):
         return False
-    return rows.sharding.split == split and root.arrays.get(rows.sharding) == rows.seals
+    return rows.sharding.split == split and root.arrays.get(rows.sharding) == rows.shard_infos
 
 
-def lookalikes(lengths: Mapping[str, int], splits: Splits) -> list[str]:
+def with_matching_length(lengths: Mapping[str, int], splits: Splits) -> list[str]:
     """Of arrays that describe no images: those that would seem to in an archive of these splits."""
     rows = {name: len(table) for name, table in splits.items()}
     return sorted(array for array in lengths if _matched_splits(array, lengths[array], rows))

@@ -21,14 +21,16 @@ class Fault(NamedTuple):
 
 
 def faults(storage: Storage, root: Manifest, advance: Advance) -> list[Fault]:
-    arrays = [ArchiveRows(storage, sharding, seals) for sharding, seals in root.arrays.items()]
+    arrays = [
+        ArchiveRows(storage, sharding, shard_infos) for sharding, shard_infos in root.arrays.items()
+    ]
     shards = [(array, which) for array in arrays for which in range(array.sharding.shard_count)]
     by_shard: list[list[Fault]] = [[] for _ in shards]
 
     def check(number: int) -> None:
         array, which = shards[number]
         by_shard[number] = shard_faults(array, which)
-        advance(array.seals[which].size)
+        advance(array.shard_infos[which].size)
 
     each(check, range(len(shards)), _THREADS)
     in_metadata = metadata_faults(storage, root).items()
@@ -54,6 +56,6 @@ def shard_faults(array: ArchiveRows, which: int) -> list[Fault]:
         return [Fault(path, rows, unreadable_error(path, error))]
     found = [by_slot[slot] for slot in sorted(by_slot)]
     # We find the index by the recorded size, but other readers look for it at the very end.
-    if array.storage.size(key) not in (None, array.seals[which].size):
+    if array.storage.size(key) not in (None, array.shard_infos[which].size):
         found.append(Fault(path, rows, damaged_error(path, "it has bytes after its index")))
     return found

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from mnist_store._archive import codecs, extensions, shard
-from mnist_store._archive.shard import Seal
+from mnist_store._archive.shard import ShardInfo
 from mnist_store._archive.sharding import DTYPES, MARK, MOST_CHUNKS_PER_SHARD, Sharding
 from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._base.limits import MAX_CHUNK_BYTES, check_shape
@@ -36,7 +36,8 @@ class Record(NamedTuple):
     message: str = ""
     past: tuple[str, ...] = ()
     """The `write_id` of each earlier version that was kept in a past of format 1."""
-    lineage: str | None = None
+    archive_id: str | None = None
+    """Stored as `lineage`."""
     parent: str | None = None
     tags: tuple[str, ...] = ()
 
@@ -45,7 +46,7 @@ class Record(NamedTuple):
 class Manifest:
     write_id: str
     splits: dict[str, Traits]
-    arrays: dict[Sharding, list[Seal]]
+    arrays: dict[Sharding, list[ShardInfo]]
     unrelated: tuple[str, ...] = ()
     """Arrays that others added, and that only happen to be as long as a split."""
     record: Record = field(default_factory=Record)
@@ -53,17 +54,17 @@ class Manifest:
     """The nodes in the root's consolidated metadata, which shows them without a listing."""
 
     @property
-    def lineage(self) -> str:
+    def archive_id(self) -> str:
         """The `write_id` of the archive's first version."""
-        return self.record.lineage or next(iter(self.record.past), self.write_id)
+        return self.record.archive_id or next(iter(self.record.past), self.write_id)
 
     @cached_property
-    def shards(self) -> dict[str, Seal]:
+    def shards(self) -> dict[str, ShardInfo]:
         """By key."""
         return {
-            sharding.shard_key(which): seal
-            for sharding, seals in self.arrays.items()
-            for which, seal in enumerate(seals)
+            sharding.shard_key(which): info
+            for sharding, shard_infos in self.arrays.items()
+            for which, info in enumerate(shard_infos)
         }
 
     @property
@@ -72,7 +73,7 @@ class Manifest:
         nodes = (*self.splits, *(sharding.key for sharding in self.arrays))
         return [METADATA, *(f"{node}/{METADATA}" for node in nodes)]
 
-    def holds_the_same_as(self, other: "Manifest") -> bool:
+    def has_same_data_as(self, other: "Manifest") -> bool:
         # As lists, since the order of the splits counts.
         return [*self.splits.items()] == [*other.splits.items()] and self.arrays == other.arrays
 
@@ -89,15 +90,17 @@ class Manifest:
                 }
                 for name, traits in self.splits.items()
             ],
-            "arrays": [_array_entry(sharding, seals) for sharding, seals in self.arrays.items()],
+            "arrays": [
+                _array_entry(sharding, shard_infos) for sharding, shard_infos in self.arrays.items()
+            ],
         }
         if self.unrelated:
             content["unrelated"] = self.unrelated
-        number, time, message, past, lineage, parent, tags = self.record
+        number, time, message, past, archive_id, parent, tags = self.record
         if time is not None:
             content["version"] = {"number": number, "time": time, "message": message, "past": past}
-        if lineage or tags:
-            content["history"] = {"lineage": lineage, "parent": parent, "tags": tags}
+        if archive_id or tags:
+            content["history"] = {"lineage": archive_id, "parent": parent, "tags": tags}
         return {**GROUP, "attributes": {MARK: {**content, "checksum": checksum(content)}}}
 
 
@@ -122,9 +125,9 @@ def _channel_side(split: dict[str, Any]) -> Literal["first", "last"] | None:
     return "last" if split.get("channels_last") else None
 
 
-def _array_entry(sharding: Sharding, seals: list[Seal]) -> dict[str, Any]:
+def _array_entry(sharding: Sharding, shard_infos: list[ShardInfo]) -> dict[str, Any]:
     entry = asdict(sharding)
-    return {"role": entry.pop("column"), **entry, "shards": seals}
+    return {"role": entry.pop("column"), **entry, "shards": shard_infos}
 
 
 def checksum(content: dict[str, Any]) -> str:
@@ -183,8 +186,10 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
             raise ValueError("its arrays do not pair up")
         unrelated = tuple(map(str, content.get("unrelated", ())))
         write_id = content["write_id"]
-        given = Record(**content.get("version", {}), **content.get("history", {}))
-        names = (write_id, *given.past, given.lineage or write_id)
+        history = {**content.get("history", {})}
+        archive_id = history.pop("lineage", None)
+        given = Record(**content.get("version", {}), **history, archive_id=archive_id)
+        names = (write_id, *given.past, given.archive_id or write_id)
         if not all(re.fullmatch(r"\w{1,64}", name) for name in names):
             raise ValueError("it has a write_id that cannot name a folder")
         record = given._replace(
@@ -205,9 +210,9 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
 
 def _parse_array(
     where: str, role: Any, shape: Any, shards: Any, **fields: Any
-) -> tuple[Sharding, list[Seal]]:
+) -> tuple[Sharding, list[ShardInfo]]:
     sharding = Sharding(column=role, shape=tuple(shape), **fields)
-    seals = [Seal(*seal) for seal in shards]
+    shard_infos = [ShardInfo(*info) for info in shards]
     sizes = [*sharding.shape[1:], sharding.chunk_rows, sharding.chunks_per_shard]
     if (
         not all(type(size) is int and size > 0 for size in sizes)
@@ -223,11 +228,11 @@ def _parse_array(
     check_chunk_size(where, sharding.chunk_bytes.start)
     least = shard.tail_bytes(sharding.chunks_per_shard)
     most = least + sharding.chunks_per_shard * (2 * sharding.chunk_bytes.stop + 64)
-    if len(seals) != sharding.shard_count or not all(
-        type(size) is int and least < size <= most for size, _ in seals
+    if len(shard_infos) != sharding.shard_count or not all(
+        type(size) is int and least < size <= most for size, _ in shard_infos
     ):
         raise ValueError(f"the shards of {sharding.key} do not match its shape")
-    return sharding, seals
+    return sharding, shard_infos
 
 
 def check_chunk_size(where: str, nbytes: int) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 
 from mnist_store._archive import codecs, extensions, manifest, shard
 from mnist_store._archive.manifest import METADATA, Manifest
-from mnist_store._archive.runs import WAVE_BYTES, Run, runs, waves
-from mnist_store._archive.shard import Damage, Index, Seal
+from mnist_store._archive.runs import BATCH_BYTES, Run, in_batches, runs
+from mnist_store._archive.shard import Damage, Index, ShardInfo
 from mnist_store._archive.sharding import Sharding
 from mnist_store._base.errors import CorruptDataError, changed_error
 from mnist_store._base.threads import each
@@ -49,11 +49,11 @@ class ArchiveRows(ChunkedRows):
         self,
         storage: Storage,
         sharding: Sharding,
-        seals: list[Seal],
+        shard_infos: list[ShardInfo],
         shared: _LazyManifest | None = None,
     ) -> None:
         super().__init__(sharding.shape, as_read(sharding.stored_dtype), sharding.chunk_rows)
-        self.storage, self.sharding, self.seals = storage, sharding, seals
+        self.storage, self.sharding, self.shard_infos = storage, sharding, shard_infos
         self.origin, self.zarr_place = storage.origin, (storage, sharding.key)
         self._manifest = shared or _LazyManifest(storage)
         self._codec = codecs.codec(sharding.codec)
@@ -64,10 +64,10 @@ class ArchiveRows(ChunkedRows):
         self._indexes: dict[int, Index] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._manifest, self.sharding, _fingerprint(self.seals))
+        return _restore, (self._manifest, self.sharding, _fingerprint(self.shard_infos))
 
     def version(self) -> str:
-        return _fingerprint(self.seals)
+        return _fingerprint(self.shard_infos)
 
     def sealed(self) -> tuple[str, str]:
         sharding = self.sharding
@@ -79,7 +79,11 @@ class ArchiveRows(ChunkedRows):
 
     def segments(self) -> Segments:
         """A shard's digest covers the checksum of each of its chunks."""
-        names = [f"{which} {seal} {self.chunk_rows}" for which, seal in enumerate(self.seals)]
+        # The cache knows its copies by these exact texts. A change would orphan them all.
+        names = [
+            f"{which} Seal(size={size}, digest={digest!r}) {self.chunk_rows}"
+            for which, (size, digest) in enumerate(self.shard_infos)
+        ]
         return Segments(self.identity, names, self.sharding.chunks_per_shard, may_return=True)
 
     def load_chunk(self, number: int) -> Array:
@@ -144,36 +148,40 @@ class ArchiveRows(ChunkedRows):
         self._fetch_runs(numbers, cut)
 
     def _fetch_runs(self, numbers: Iterable[int], use: Callable[[Run, bytes | None], None]) -> None:
-        def use_read(wave: list[Run], place: int, stored: bytes | None) -> None:
-            use(wave[place], stored)
+        def use_read(batch: list[Run], place: int, stored: bytes | None) -> None:
+            use(batch[place], stored)
 
         places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
-        held = self._whole_shards(places) if self.storage.is_remote else {}
+        downloaded = self._whole_shards(places) if self.storage.is_remote else {}
         indexes = self.indexes(sorted({which for which, _ in places}))
-        for wave in waves(runs(places, indexes)):
-            if held:
-                each(lambda run: use(run, _within(held[run.shard], self._request(run))), wave)
+        for batch in in_batches(runs(places, indexes)):
+            if downloaded:
+                each(
+                    lambda run: use(run, _within(downloaded[run.shard], self._request(run))), batch
+                )
             else:
-                self.storage.read_each(list(map(self._request, wave)), partial(use_read, wave))
+                self.storage.read_each(list(map(self._request, batch)), partial(use_read, batch))
 
     def _whole_shards(self, places: list[tuple[int, int]]) -> dict[int, list[bytes]]:
         """If just whole shards are wanted, their indexes come with them, which saves a wait."""
         wanted = Counter(which for which, _ in places)
-        sizes = {which: self.seals[which].size for which in wanted}
+        sizes = {which: self.shard_infos[which].size for which in wanted}
         is_whole = all(count == self._chunks_in(which) for which, count in wanted.items())
-        if not is_whole or sum(sizes.values()) > WAVE_BYTES:
+        if not is_whole or sum(sizes.values()) > BATCH_BYTES:
             return {}
         requests = [
             Request(self.sharding.shard_key(which), start, min(size, start + _PART_BYTES))
             for which, size in sizes.items()
             for start in range(0, size, _PART_BYTES)
         ]
-        parts, held = iter(self.storage.read_many(requests)), {}
+        parts, downloaded = iter(self.storage.read_many(requests)), {}
         for which, size in sizes.items():
             got = list(islice(parts, -(-size // _PART_BYTES)))
-            held[which] = [part or b"" for part in got]
-            self._index(which, None if got[0] is None else _within(held[which], self._tail(which)))
-        return held
+            downloaded[which] = [part or b"" for part in got]
+            self._index(
+                which, None if got[0] is None else _within(downloaded[which], self._tail(which))
+            )
+        return downloaded
 
     def _request(self, run: Run) -> Request:
         place = run.place
@@ -188,7 +196,10 @@ class ArchiveRows(ChunkedRows):
         return known | dict(zip(missing, map(self._index, missing, tails), strict=True))
 
     def _tail(self, which: int) -> Request:
-        size, length = self.seals[which].size, shard.tail_bytes(self.sharding.chunks_per_shard)
+        size, length = (
+            self.shard_infos[which].size,
+            shard.tail_bytes(self.sharding.chunks_per_shard),
+        )
         return Request(self.sharding.shard_key(which), size - length, size)
 
     def _index(self, which: int, tail: bytes | None) -> Index:
@@ -196,8 +207,8 @@ class ArchiveRows(ChunkedRows):
         try:
             if tail is None:
                 raise Damage("it is missing")
-            slots, seal = self.sharding.chunks_per_shard, self.seals[which]
-            index = shard.parse_tail(tail, slots, self._chunks_in(which), seal)
+            slots, info = self.sharding.chunks_per_shard, self.shard_infos[which]
+            index = shard.parse_tail(tail, slots, self._chunks_in(which), info)
         except Damage as damage:
             raise self._error(which, self.sharding.rows_of(which), damage) from None
         if len(self._indexes) >= _MOST_INDEXES:
@@ -231,7 +242,7 @@ class ArchiveRows(ChunkedRows):
 
 
 def _within(parts: list[bytes], request: Request) -> bytes:
-    """A range of a file that is held in parts."""
+    """A range of a file that was downloaded in parts."""
     _, start, stop = request
     firsts = range(start - start % _PART_BYTES, stop, _PART_BYTES)
     return b"".join(parts[at // _PART_BYTES][max(0, start - at) : stop - at] for at in firsts)
@@ -287,13 +298,13 @@ def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:
         raise fault
     shared = _LazyManifest(storage)
     return {
-        sharding.key: ArchiveRows(storage, sharding, seals, shared)
-        for sharding, seals in root.arrays.items()
+        sharding.key: ArchiveRows(storage, sharding, shard_infos, shared)
+        for sharding, shard_infos in root.arrays.items()
     }
 
 
-def _fingerprint(seals: list[Seal]) -> str:
-    return shard.digest("".join(seal.digest for seal in seals).encode())
+def _fingerprint(shard_infos: list[ShardInfo]) -> str:
+    return shard.digest("".join(info.digest for info in shard_infos).encode())
 
 
 def _restore(shared: _LazyManifest, sharding: Sharding, fingerprint: str) -> ArchiveRows:

@@ -16,7 +16,7 @@ import numpy as np
 from mnist_store._archive import attributes, consolidated, extra_files, shard
 from mnist_store._archive.manifest import METADATA, Manifest, Record
 from mnist_store._archive.reader import ArchiveRows
-from mnist_store._archive.shard import Seal
+from mnist_store._archive.shard import ShardInfo
 from mnist_store._archive.sharding import MOST_CHUNKS_PER_SHARD, Sharding, plan
 from mnist_store._archive.writer import Conversion, Draft, Task, compressed
 from mnist_store._base.progress import Advance
@@ -33,7 +33,7 @@ from mnist_store._table.table import Splits
 _COPIED_AT_ONCE = 2**22
 
 
-class _Stretch(NamedTuple):
+class _SourceRange(NamedTuple):
     """Neighbouring rows of an array in an archive."""
 
     source: ArchiveRows
@@ -46,10 +46,10 @@ class Revision(Conversion):
         folder: Folder,
         root: Manifest,
         splits: Splits,
-        absorbed: list[str],
+        added_fields: list[str],
         documents: Documents,
     ) -> None:
-        """`absorbed` are the keys of arrays that others added, and that were opened as fields.
+        """`added_fields` are the keys of arrays that others added, and that were opened as fields.
 
         Of the `documents`, those that the archive lacks are added to it.
         """
@@ -59,35 +59,35 @@ class Revision(Conversion):
             for split, table in splits.items()
             for column, rows in table.columns.items()
         }
-        # Equal seals mean equal bytes, wherever the rows were opened from.
+        # Equal digests mean equal bytes, wherever the rows were opened from.
         self._stored_here = {
             rows
             for rows in stored(*sources.values())
-            if isinstance(rows, ArchiveRows) and root.arrays.get(rows.sharding) == rows.seals
+            if isinstance(rows, ArchiveRows) and root.arrays.get(rows.sharding) == rows.shard_infos
         }
         self._nodes = ["", *splits, *(sharding.key for sharding in sources)]
-        others = extra_files.others_files(folder, root)
-        self._absorbed = absorbed
+        others = extra_files.list_keys(folder, root)
+        self._added_fields = added_fields
         self._kept = [
             key
             for key in others
-            if not (extra_files.is_part_of(key, absorbed) or self._is_spare_shard(key))
+            if not (extra_files.is_part_of(key, added_fields) or self._is_spare_shard(key))
         ]
         self._check_places()
-        unrelated = extra_files.lookalikes(self._unrelated_arrays(splits), splits)
+        unrelated = extra_files.with_matching_length(self._unrelated_arrays(splits), splits)
         super().__init__(splits, sources, unrelated=unrelated, documents=documents)
 
     def write_at(self, new: Path, record: Record, advance: Advance) -> Manifest:
         self.record = record
-        standing = attributes.read(self._folder, self._nodes)
-        added = attributes.inherited(self._sources) | {k: v for k, v in standing.items() if v}
+        existing = attributes.read(self._folder, self._nodes)
+        added = attributes.inherited(self._sources) | {k: v for k, v in existing.items() if v}
         new.mkdir()
-        seals = {task: seal for task in self._tasks if (seal := self._link(task, new))}
+        shard_infos = {task: info for task in self._tasks if (info := self._link(task, new))}
         # Beside one large shard, small ones' threads only fight for the interpreter's lock.
-        sizes = sorted(self._nbytes(task) for task in self._tasks if task not in seals)
+        sizes = sorted(self._nbytes(task) for task in self._tasks if task not in shard_infos)
         threads = cores() + 1 if sum(sizes[:-1]) > PIECE_BYTES else 1
-        self._write_arrays(draft := Draft(str(new)), seals, added, advance, threads)
-        written = self._write_root(draft, seals, added)
+        self._write_arrays(draft := Draft(str(new)), shard_infos, added, advance, threads)
+        written = self._write_root(draft, shard_infos, added)
         for key in self._kept:
             self._keep(key, new / key)
         for name, data in self.documents.items():
@@ -95,7 +95,7 @@ class Revision(Conversion):
                 draft.write(name, data)
         return written
 
-    def _others_metadata(self, target: Target) -> dict[str, bytes]:
+    def _extra_metadata(self, target: Target) -> dict[str, bytes]:
         keys = list(self._kept)
         for key in self._kept:
             if self._folder.size(f"{key}/{METADATA}"):  # a symbolic link to an array or a group
@@ -113,7 +113,7 @@ class Revision(Conversion):
 
     def _keep(self, key: str, path: Path) -> None:
         group = f"{key.rpartition('/')[0]}/"
-        has_lost_members = any(array.startswith(group) for array in self._absorbed)
+        has_lost_members = any(array.startswith(group) for array in self._added_fields)
         try:
             if key.endswith("/"):
                 path.mkdir(parents=True, exist_ok=True)
@@ -158,10 +158,10 @@ class Revision(Conversion):
     def _sharding(self, split: str, column: str, rows: Rows) -> Sharding:
         """As a conversion would, with the settings that the old array was given."""
         read = [source.sharding for source in stored(rows) if isinstance(source, ArchiveRows)]
-        namesakes = [old for old in self._root.arrays if old.column == column]
-        namesakes.sort(key=lambda old: old.split != split)
+        same_column = [old for old in self._root.arrays if old.column == column]
+        same_column.sort(key=lambda old: old.split != split)
         fresh = plan(split, column, rows, next(iter(self._root.arrays)).codec, None)
-        for old in (*filter(self._root.arrays.__contains__, read), *namesakes):
+        for old in (*filter(self._root.arrays.__contains__, read), *same_column):
             if (old.shape[1:], old.dtype) != (fresh.shape[1:], fresh.dtype):
                 continue
             if old.shape == fresh.shape or (old.shard_count > 1 and old.shard_rows < len(rows)):
@@ -183,23 +183,23 @@ class Revision(Conversion):
             ):
                 raise self._in_the_way(key.rpartition("/")[0])
 
-    def _link(self, task: Task, new: Path) -> Seal | None:
+    def _link(self, task: Task, new: Path) -> ShardInfo | None:
         """Give the new archive an old shard, if there is one with just this task's rows."""
         sharding = task.sharding
         if not (found := self._unchanged(sharding, sharding.rows_of(task.shard))):
             return None
         old = found.source.sharding
         which = found.rows.start // old.shard_rows
-        seal, old_key = found.source.seals[which], old.shard_key(which)
+        info, old_key = found.source.shard_infos[which], old.shard_key(which)
         is_same = (found.rows, sharding.shard_rows) == (old.rows_of(which), old.shard_rows)
-        if not is_same or self._folder.size(old_key) != seal.size:
+        if not is_same or self._folder.size(old_key) != info.size:
             return None
         source = self._folder.where(old_key)
         # A symbolic link may be relative, and the new archive is first opened somewhere else.
         atomic.link(os.path.realpath(source) if os.path.islink(source) else source, new / task.key)
-        return seal
+        return info
 
-    def _write_shard(self, target: Target, task: Task, advance: Advance) -> Seal:
+    def _write_shard(self, target: Target, task: Task, advance: Advance) -> ShardInfo:
         with target.create(task.key) as file:
             return shard.write(file, self._chunks(task, advance), task.sharding.chunks_per_shard)
 
@@ -207,17 +207,19 @@ class Revision(Conversion):
         sharding, rows = task.sharding, self._sources[task.sharding]
         parts = self._parts(sharding, sharding.rows_of(task.shard))
         for has_changed, group in groupby(parts, lambda part: part[1] is None):
-            spans, stretches = zip(*group, strict=True)
+            spans, source_ranges = zip(*group, strict=True)
             if has_changed:
                 changed = subset(rows, range(spans[0].start, spans[-1].stop))
                 yield from compressed(sharding, changed, advance)
                 continue
-            for source, old_rows in stretches:
+            for source, old_rows in source_ranges:
                 firsts = old_rows[:: sharding.chunk_rows]
                 yield source.stored_chunks([row // sharding.chunk_rows for row in firsts])
                 advance(len(old_rows) * rows.row_bytes)
 
-    def _parts(self, sharding: Sharding, span: range) -> Iterator[tuple[range, _Stretch | None]]:
+    def _parts(
+        self, sharding: Sharding, span: range
+    ) -> Iterator[tuple[range, _SourceRange | None]]:
         """Halve some chunks' rows until each part is unchanged, or is one chunk that changed."""
         firsts = span[:: sharding.chunk_rows]
         is_small = len(firsts) <= max(16, _COPIED_AT_ONCE // sharding.chunk_bytes[-1])
@@ -229,7 +231,7 @@ class Revision(Conversion):
         yield from self._parts(sharding, range(span.start, middle))
         yield from self._parts(sharding, range(middle, span.stop))
 
-    def _unchanged(self, sharding: Sharding, span: range) -> _Stretch | None:
+    def _unchanged(self, sharding: Sharding, span: range) -> _SourceRange | None:
         """Where these rows lie in the old archive, if they are whole chunks of the same kind."""
         found = _traced(self._sources[sharding], span)
         if found is None or found.source not in self._stored_here:
@@ -240,10 +242,10 @@ class Revision(Conversion):
         return found if is_alike and ends_a_chunk and not start % old.chunk_rows else None
 
 
-def _traced(rows: Rows, span: range) -> _Stretch | None:
+def _traced(rows: Rows, span: range) -> _SourceRange | None:
     """The stretch of an archive that these rows show unaltered, if there is one."""
     if isinstance(rows, ArchiveRows):
-        return _Stretch(rows, span)
+        return _SourceRange(rows, span)
     if isinstance(rows, Subset):
         chosen = rows.chosen[span.start : span.stop]
         if chosen.step == 1 if isinstance(chosen, range) else (np.diff(chosen) == 1).all():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mnist_store._archive.shard import Index
 
 _REQUEST_BYTES = 2**18
-WAVE_BYTES = 32 * 2**20
+BATCH_BYTES = 32 * 2**20
 """The most compressed bytes that are held at once."""
 
 
@@ -42,14 +42,14 @@ def runs(places: Iterable[tuple[int, int]], indexes: Mapping[int, Index]) -> Ite
         yield Run(which, range(first, slots[-1] + 1), index)
 
 
-def waves(all_runs: Iterable[Run]) -> Iterator[list[Run]]:
+def in_batches(all_runs: Iterable[Run]) -> Iterator[list[Run]]:
     """As many runs at a time as may be held."""
-    wave: list[Run] = []
+    batch: list[Run] = []
     nbytes = 0
     for run in all_runs:
-        if nbytes > WAVE_BYTES:
-            yield wave
-            wave, nbytes = [], 0
-        wave.append(run)
+        if nbytes > BATCH_BYTES:
+            yield batch
+            batch, nbytes = [], 0
+        batch.append(run)
         nbytes += len(run.place)
-    yield wave
+    yield batch

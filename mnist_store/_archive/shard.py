@@ -22,7 +22,7 @@ from mnist_store._rows.base import TEXT, Array
 _BEYOND_THE_EDGE = 2**64 - 1
 
 
-class Seal(NamedTuple):
+class ShardInfo(NamedTuple):
     """What the root records of a shard."""
 
     size: int
@@ -47,7 +47,7 @@ def digest(tail: bytes) -> str:
     return hashlib.sha256(tail).hexdigest()[:32]
 
 
-def write(file: BinaryIO, pieces: Iterable[Iterable[bytes]], slots: int) -> Seal:
+def write(file: BinaryIO, pieces: Iterable[Iterable[bytes]], slots: int) -> ShardInfo:
     """Write a shard from its compressed chunks, which come several at a time."""
     lengths, checksums = [], []
     for piece in pieces:
@@ -65,7 +65,7 @@ def write(file: BinaryIO, pieces: Iterable[Iterable[bytes]], slots: int) -> Seal
     table = b"".join(checksums).ljust(4 * slots, b"\0")
     tail = table + index.tobytes() + crc32c(index.tobytes()).to_bytes(4, "little")
     file.write(tail)
-    return Seal(sum(lengths) + len(tail), digest(tail))
+    return ShardInfo(sum(lengths) + len(tail), digest(tail))
 
 
 def is_tail(tail: bytes) -> bool:
@@ -74,16 +74,16 @@ def is_tail(tail: bytes) -> bool:
     return int(crc32c(index)) == int.from_bytes(tail[-4:], "little")
 
 
-def parse_tail(tail: bytes, slots: int, chunks: int, seal: Seal) -> Index:
+def parse_tail(tail: bytes, slots: int, chunks: int, info: ShardInfo) -> Index:
     """The index of a shard that holds `chunks` chunks in its `slots`."""
     if len(tail) != tail_bytes(slots):
-        raise Damage(f"it is shorter than the {seal.size:,} bytes that were written")
-    if digest(tail) != seal.digest:
+        raise Damage(f"it is shorter than the {info.size:,} bytes that were written")
+    if digest(tail) != info.digest:
         raise Damage("its index is damaged, or it is not the shard that was written here")
     offsets, lengths = np.frombuffer(tail, "<u8", 2 * chunks, 4 * slots).reshape(chunks, 2).T
-    edges = np.append(offsets, np.uint64(seal.size - len(tail)))
+    edges = np.append(offsets, np.uint64(info.size - len(tail)))
     is_packed = offsets[0] == 0 and (np.diff(edges) == lengths).all()
-    if not is_packed or not 4 < lengths.min() <= lengths.max() <= seal.size:
+    if not is_packed or not 4 < lengths.min() <= lengths.max() <= info.size:
         raise Damage("its index does not account for its bytes")
     return Index(edges.astype(np.int64), np.frombuffer(tail[: 4 * chunks], "<u4"))
 

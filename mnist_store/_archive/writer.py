@@ -14,7 +14,7 @@ import numpy as np
 from mnist_store._archive import attributes, codecs, consolidated, manifest, shard
 from mnist_store._archive.attributes import Attributes
 from mnist_store._archive.manifest import FORMAT, METADATA, Manifest, Traits, inner_metadata
-from mnist_store._archive.shard import Seal
+from mnist_store._archive.shard import ShardInfo
 from mnist_store._archive.sharding import Sharding, plan
 from mnist_store._base.errors import changed_error
 from mnist_store._base.limits import MAX_CHUNK_BYTES, MAX_METADATA_BYTES
@@ -56,7 +56,7 @@ class Task(NamedTuple):
         return self.sharding.shard_key(self.shard)
 
 
-Seals: TypeAlias = dict[Task, Seal]
+ShardInfos: TypeAlias = dict[Task, ShardInfo]
 
 
 class Draft(Folder):
@@ -131,29 +131,34 @@ class Conversion:
         ).encode()
 
     def write(self, target: Target, advance: Advance) -> Manifest:
-        seals = self._resume(target)
+        shard_infos = self._resume(target)
         each(lambda key: target.copy_in(key, self.carried[key]), [*self.carried], _FILES_AT_ONCE)
         added = attributes.inherited(self._sources)
         # One more thread than cores keeps them busy while a file is flushed to disk.
-        self._write_arrays(target, seals, added, advance, cores() + 1)
-        self._check_and_sweep(target, seals)
-        return self._write_root(target, seals, added)
+        self._write_arrays(target, shard_infos, added, advance, cores() + 1)
+        self._check_and_sweep(target, shard_infos)
+        return self._write_root(target, shard_infos, added)
 
     def _write_arrays(
-        self, target: Target, seals: Seals, added: Attributes, advance: Advance, threads: int
+        self,
+        target: Target,
+        shard_infos: ShardInfos,
+        added: Attributes,
+        advance: Advance,
+        threads: int,
     ) -> None:
-        """Write the shards that have no seal yet, add their seals, and write the metadata."""
-        advance(sum(map(self._nbytes, seals)))
-        tasks = [task for task in self._tasks if task not in seals]
+        """Write the shards that `shard_infos` lacks, add them to it, and write the metadata."""
+        advance(sum(map(self._nbytes, shard_infos)))
+        tasks = [task for task in self._tasks if task not in shard_infos]
 
         def run(task: Task) -> None:
-            seals[task] = self._write_shard(target, task, advance)
+            shard_infos[task] = self._write_shard(target, task, advance)
 
         if self._executor is not None:
-            for task, seal in self._distribute(self._executor, target, tasks):
-                seals[task] = seal
+            for task, info in self._distribute(self._executor, target, tasks):
+                shard_infos[task] = info
                 advance(self._nbytes(task))
-        waiting = sorted((t for t in tasks if t not in seals), key=self._nbytes, reverse=True)
+        waiting = sorted((t for t in tasks if t not in shard_infos), key=self._nbytes, reverse=True)
         # A user's function is called in the user's own thread.
         each(run, waiting, 1 if functions_in(*self._sources.values()) else threads)
         # Only now: an object store is written in plain view, and a missing shard reads as zeros.
@@ -165,11 +170,11 @@ class Conversion:
         metadata = inner_metadata(self._sources)
         return {key: attributes.encoded(key, metadata[key], added) for key in metadata}
 
-    def _others_metadata(self, target: Target) -> dict[str, bytes]:
+    def _extra_metadata(self, target: Target) -> dict[str, bytes]:
         """The metadata files of the arrays and groups that others added."""
         return consolidated.metadata_files(target, self.carried)
 
-    def _write_root(self, target: Target, seals: Seals, added: Attributes) -> Manifest:
+    def _write_root(self, target: Target, shard_infos: ShardInfos, added: Attributes) -> Manifest:
         for rows, version in self._source_versions().items():
             if version != self._versions[rows]:
                 raise changed_error(str(rows.origin))
@@ -177,7 +182,7 @@ class Conversion:
             os.urandom(16).hex(),
             {name: Traits(t.classes, t.channels) for name, t in self._splits.items()},
             {
-                sharding: [seals[Task(sharding, n)] for n in range(sharding.shard_count)]
+                sharding: [shard_infos[Task(sharding, n)] for n in range(sharding.shard_count)]
                 for sharding in self._sources
             },
             self._unrelated,
@@ -185,17 +190,17 @@ class Conversion:
         )
         own = cards.merged(card for table in self._splits.values() for card in table.cards)
         root = attributes.encoded(METADATA, written.root(), {"": own})
-        files = self._others_metadata(target) | self._inner_files(added)
+        files = self._extra_metadata(target) | self._inner_files(added)
         root = consolidated.with_summary(root, files)
         _check_readable(root, target.where(METADATA))
         self.check_may_publish()
         target.write(METADATA, root)
         return written
 
-    def _write_shard(self, target: Target, task: Task, advance: Advance) -> Seal:
+    def _write_shard(self, target: Target, task: Task, advance: Advance) -> ShardInfo:
         return write_shard(target, *task, self._rows(task), advance)
 
-    def _resume(self, target: Target) -> Seals:
+    def _resume(self, target: Target) -> ShardInfos:
         """The shards that an interrupted run of this same job finished. All else is removed."""
         sizes = target.sizes()
         if (
@@ -209,19 +214,19 @@ class Conversion:
             ):  # there it also marks an unfinished job's files as ours
                 target.write(PLAN_KEY, self._plan or b"")
             return {}
-        seals = {}
+        shard_infos = {}
         for task in self._tasks:
             key, length = task.key, shard.tail_bytes(task.sharding.chunks_per_shard)
             if sizes.get(key, 0) > length:
                 tail = target.read(Request(key, sizes[key] - length, sizes[key]))
                 if tail and shard.is_tail(tail):
-                    seals[task] = Seal(sizes[key], shard.digest(tail))
-        return seals
+                    shard_infos[task] = ShardInfo(sizes[key], shard.digest(tail))
+        return shard_infos
 
-    def _check_and_sweep(self, target: Target, seals: Seals) -> None:
+    def _check_and_sweep(self, target: Target, shard_infos: ShardInfos) -> None:
         sizes = target.sizes()
-        for task, seal in seals.items():
-            if sizes.get(task.key) != seal.size:
+        for task, info in shard_infos.items():
+            if sizes.get(task.key) != info.size:
                 raise OSError(
                     f"{target.where(task.key)} did not arrive as it was written. Check that all "
                     "workers see the same destination and nothing else writes there; run again."
@@ -237,22 +242,22 @@ class Conversion:
 
     def _distribute(
         self, executor: "Executor", target: Target, tasks: list[Task]
-    ) -> Iterator[tuple[Task, Seal]]:
-        pending: deque[tuple[Task, Rows, Future[Seal]]] = deque()
+    ) -> Iterator[tuple[Task, ShardInfo]]:
+        pending: deque[tuple[Task, Rows, Future[ShardInfo]]] = deque()
 
-        def submit(task: Task, rows: Rows) -> "Future[Seal]":
+        def submit(task: Task, rows: Rows) -> "Future[ShardInfo]":
             # Dask would answer a call that it has seen before from memory, and write nothing.
             job = WithCredentials((target, rows))
             return executor.submit(_work, os.urandom(8).hex(), job, *task)
 
-        def oldest() -> tuple[Task, Seal]:
+        def oldest() -> tuple[Task, ShardInfo]:
             task, rows, future = pending[0]
             # Dask raises this for a finished task whose worker dies as the result is fetched.
             if isinstance(future.exception(), ValueError):
                 pending[0] = (task, rows, submit(task, rows))
-            seal = Seal(*pending[0][2].result())
+            info = ShardInfo(*pending[0][2].result())
             pending.popleft()
-            return task, seal
+            return task, info
 
         try:
             for task in tasks:
@@ -282,7 +287,7 @@ def _check_readable(root: bytes, where: str) -> None:
 
 def _work(
     call_id: str, job: WithCredentials[tuple[Target, Rows]], sharding: Sharding, number: int
-) -> Seal:
+) -> ShardInfo:
     target, rows = job.value
     return write_shard(target, sharding, number, rows, ignore)
 
@@ -312,7 +317,7 @@ def _check_keys(keys: list[str]) -> None:
 
 def write_shard(
     target: Target, sharding: Sharding, number: int, rows: Rows, advance: Advance
-) -> Seal:
+) -> ShardInfo:
     with target.create(sharding.shard_key(number)) as file:
         return shard.write(file, compressed(sharding, rows, advance), sharding.chunks_per_shard)
 

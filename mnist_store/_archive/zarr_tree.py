@@ -31,7 +31,9 @@ def find(storage: Storage) -> Tree | None:
     if data is None:
         if any(document is not None for document in older):
             return Tree(storage, None)
-        root = _quietly(spare := storage.spare()) if isinstance(storage, Remote) else None
+        root = (
+            _manifest_if_readable(spare := storage.spare()) if isinstance(storage, Remote) else None
+        )
         return None if root is None else Tree(spare, root)
     where = storage.where(METADATA)
     if root := manifest.parse(manifest.load_json(data, where), where):
@@ -43,14 +45,14 @@ def find(storage: Storage) -> Tree | None:
 
     # A split or an array of ours must be read through its root, which has the checksums.
     for depth in (2, 1) if b'"fill_value"' in data else (1,):
-        if (found := storage.outer(depth)) and (root := _quietly(found[0])):
+        if (found := storage.outer(depth)) and (root := _manifest_if_readable(found[0])):
             outer, inner = found
             if inner in (*root.splits, *(sharding.key for sharding in root.arrays)):
                 return Tree(outer, root, inner)
     return Tree(storage, None)
 
 
-def _quietly(storage: Storage) -> Manifest | None:
+def _manifest_if_readable(storage: Storage) -> Manifest | None:
     """What lies beside the source may well be closed to us."""
     try:
         return read_manifest(storage)

@@ -48,7 +48,7 @@ def _tell_of_strangers(archive: str) -> None:
     from mnist_store._api.edit import past_of
 
     past = past_of(archive)
-    if count := past.strangers():
+    if count := past.count_foreign_versions():
         where, versions = past.folder.storage.location, counted(count, "version")
         say(f"{where} also holds {versions} of another archive, left alone.")
 

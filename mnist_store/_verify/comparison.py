@@ -16,12 +16,12 @@ from mnist_store._verify.report import Report
 _MOST_DIFFERENCES = 100
 
 
-def read_all(splits: Splits, report: Report, progress: bool, skips_sealed: bool = False) -> None:
-    """An archive's sealed arrays may be skipped, once the check of its files has read them."""
+def read_all(splits: Splits, report: Report, progress: bool, skips_archives: bool = False) -> None:
+    """An archive's own arrays may be skipped, once the check of its files has read them."""
     arrays = {
         title: rows
         for title, rows in _afresh(splits).items()
-        if not (skips_sealed and all(hasattr(source, "seals") for source in stored(rows)))
+        if not (skips_archives and all(hasattr(source, "shard_infos") for source in stored(rows)))
     }
     with progress_bar("Verifying", _nbytes(arrays), progress) as advance:
         for title, rows in arrays.items():

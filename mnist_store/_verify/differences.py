@@ -159,8 +159,12 @@ def _rest(count: int, taken: Indices) -> Indices:
 def _shared(old: Any, new: Any) -> Array:
     """Which rows lie in a shard that both arrays have in the same place, and so need no reading."""
     is_shared = np.zeros(max(len(old), len(new)), bool)
-    if hasattr(old, "seals") and hasattr(new, "seals") and old.shape[1:] == new.shape[1:]:
-        for which, (ours, theirs) in enumerate(zip(old.seals, new.seals, strict=False)):
+    if (
+        hasattr(old, "shard_infos")
+        and hasattr(new, "shard_infos")
+        and old.shape[1:] == new.shape[1:]
+    ):
+        for which, (ours, theirs) in enumerate(zip(old.shard_infos, new.shard_infos, strict=False)):
             rows = old.sharding.rows_of(which)
             if (ours, rows, old.dtype) == (theirs, new.sharding.rows_of(which), new.dtype):
                 is_shared[rows.start : rows.stop] = True

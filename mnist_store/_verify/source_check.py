@@ -46,7 +46,7 @@ def _check(source: PathLike, options: OpenOptions, report: Report, progress: boo
     for message in opened.report.faults:
         report._add(opening.source.path, None, message)
     _check_official_pairs(opened.report, official, report)
-    read_all(opened.splits, report, progress, skips_sealed=True)
+    read_all(opened.splits, report, progress, skips_archives=True)
     sources = stored(*all_columns(opened.splits))
     for rows in sources:
         if isinstance(rows, ChunkedRows):

@@ -7,7 +7,7 @@ from mnist_store._archive.faults import Fault, shard_faults
 from mnist_store._archive.reader import ArchiveRows, metadata_faults
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._disk.paths import file_hash
-from mnist_store._versions.past import Kept, Past
+from mnist_store._versions.past import Past, StoredVersion
 from mnist_store._versions.recorded import Recorded
 
 
@@ -15,9 +15,9 @@ def faults(past: Past) -> tuple[int, list[Fault]]:
     """How many versions and tags there are besides the present, and what is wrong with them."""
     folder, found = past.folder, []
     kept = {f"version {k.number}": k for k in past.versions() if k.number != past.number}
-    for number in folder.numbers(past.lineage) if past.lineage else ():
+    for number in folder.numbers(past.archive_id) if past.archive_id else ():
         try:
-            folder.snapshot(str(past.lineage), number)
+            folder.snapshot(str(past.archive_id), number)
         except CorruptDataError as error:
             found.append(Fault(folder.storage.location, None, error))
     for key in folder.tag_keys():
@@ -38,23 +38,23 @@ class Checker:
         self._shards: dict[tuple[str, str], list[Fault]] = {}
         self._hashes: dict[str, str | None] = {}
 
-    def faults(self, version: Kept) -> Iterator[Fault]:
+    def faults(self, version: StoredVersion) -> Iterator[Fault]:
         storage, root = version.storage, version.root
         if isinstance(storage.source, Recorded):
             storage.source.locate(list(root.shards))
             yield from self._of_objects(storage.source)
         for key, error in metadata_faults(storage, root).items():
             yield Fault(storage.where(key), None, error)
-        for sharding, seals in root.arrays.items():
-            array = ArchiveRows(storage, sharding, seals)
-            for which, seal in enumerate(seals):
-                file = storage.where(sharding.shard_key(which)), seal.digest
+        for sharding, shard_infos in root.arrays.items():
+            array = ArchiveRows(storage, sharding, shard_infos)
+            for which, info in enumerate(shard_infos):
+                file = storage.where(sharding.shard_key(which)), info.digest
                 if file not in self._shards:
                     self._shards[file] = shard_faults(array, which)
                 yield from self._shards[file]
 
     def _of_objects(self, version: Recorded) -> Iterator[Fault]:
-        """What others added has no seals, but only its hash."""
+        """Files that other tools added have no checksums inside, so their hashes are compared."""
         for key, found in version.snapshot.objects.items():
             if key in version.snapshot.root.shards:
                 continue

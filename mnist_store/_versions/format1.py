@@ -16,7 +16,7 @@ from mnist_store._base.errors import FormatError, warn
 from mnist_store._versions.layout import PastFolder
 
 
-class Folder1(NamedTuple):
+class Format1Version(NamedTuple):
     root: Manifest
     tags: list[str]
 
@@ -26,17 +26,20 @@ def names(past: PastFolder) -> list[str]:
     return [name for name in past.names("") if re.fullmatch(r"[0-9a-f]{32}", name)]
 
 
-def versions(past: PastFolder, last: Manifest) -> list[Folder1]:
+def versions(past: PastFolder, last: Manifest) -> list[Format1Version]:
     """Those that led to `last`, and perhaps itself."""
-    ids = list(dict.fromkeys((last.lineage, *last.record.past, last.write_id)))
+    ids = list(dict.fromkeys((last.archive_id, *last.record.past, last.write_id)))
     if not past.storage.is_remote:
         ids = sorted(set(ids).intersection(names(past)))
     return with_tags(past, _roots(past, ids))
 
 
-def with_tags(past: PastFolder, roots: list[Manifest]) -> list[Folder1]:
+def with_tags(past: PastFolder, roots: list[Manifest]) -> list[Format1Version]:
     tags = past.files([f"{root.write_id}.tags" for root in roots])
-    return [Folder1(root, _tags(past, root, data)) for root, data in zip(roots, tags, strict=True)]
+    return [
+        Format1Version(root, _tags(past, root, data))
+        for root, data in zip(roots, tags, strict=True)
+    ]
 
 
 def all_roots(past: PastFolder) -> list[Manifest]:

@@ -1,12 +1,13 @@
 """Where things lie in the folder `NAME.versions`, on disk or at a URL.
 
-    objects/HASH                   a file that left the present, or that a tag needs
-    tags/NAME.json                 a version, with a hash for every file
-    versions/LINEAGE/N.json        a version, which may borrow shards from the present
-    versions/LINEAGE/latest.json   the last number that was given
-    versions/LINEAGE/shards/ID     which object a borrowed shard became when it left the present
+    objects/HASH                      a file that left the present, or that a tag needs
+    tags/NAME.json                    a version, with a hash for every file
+    versions/ARCHIVE_ID/N.json        a version, which may borrow shards from the present
+    versions/ARCHIVE_ID/latest.json   the last number that was given
+    versions/ARCHIVE_ID/shards/ID     which object a borrowed shard was moved to by an edit
 
-A lineage is one archive through all its edits. Another archive of the same name has its own.
+"The present" is the archive itself, and "the past" is this folder. An archive keeps its ID through
+all its edits, and another archive of the same name has another. The JSON calls it `lineage`.
 """
 
 import os
@@ -16,19 +17,22 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 
-from mnist_store._archive.shard import Seal, digest
+from mnist_store._archive.shard import ShardInfo, digest
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.keyed import Target
 from mnist_store._versions import records
-from mnist_store._versions.records import Latest, Object, Snapshot, Tag, Write
+from mnist_store._versions.records import Latest, Object, Snapshot, Tag, VersionId
 
 SUFFIX = ".versions"
 OBJECTS, TAGS, VERSIONS = "objects", "tags", "versions"
 
 T = TypeVar("T")
-Departures: TypeAlias = list[tuple[int, str]]
-"""For each time that a shard left the present: the last version that had it, and its hash."""
+Moves: TypeAlias = list[tuple[int, str]]
+"""For each time that a shard left the present: the last version that had it, and its hash.
+
+The JSON calls them `departures`.
+"""
 
 
 def object_key(hash: str) -> str:
@@ -41,20 +45,20 @@ def tag_key(name: str) -> str:
     return f"{TAGS}/{name if is_plain else _digest(name)}.json"
 
 
-def version_key(lineage: str, number: int) -> str:
-    return f"{VERSIONS}/{lineage}/{number}.json"
+def version_key(archive_id: str, number: int) -> str:
+    return f"{VERSIONS}/{archive_id}/{number}.json"
 
 
-def latest_key(lineage: str) -> str:
-    return f"{VERSIONS}/{lineage}/latest.json"
+def latest_key(archive_id: str) -> str:
+    return f"{VERSIONS}/{archive_id}/latest.json"
 
 
-def departures_folder(lineage: str) -> str:
-    return f"{VERSIONS}/{lineage}/shards"
+def moves_folder(archive_id: str) -> str:
+    return f"{VERSIONS}/{archive_id}/shards"
 
 
-def departures_key(lineage: str, key: str, seal: Seal) -> str:
-    return f"{departures_folder(lineage)}/{_digest(f'{key} {seal.size} {seal.digest}')}"
+def moves_key(archive_id: str, key: str, info: ShardInfo) -> str:
+    return f"{moves_folder(archive_id)}/{_digest(f'{key} {info.size} {info.digest}')}"
 
 
 def _digest(text: str) -> str:
@@ -62,7 +66,7 @@ def _digest(text: str) -> str:
 
 
 class PastFolder:
-    """Reads the past's small files. Only `lineages`, `numbers` and `tag_keys` need a listing."""
+    """Reads the past's small files. Only `archive_ids`, `numbers` and `tag_keys` need a listing."""
 
     def __init__(self, archive: Target) -> None:
         self.storage = archive.beside(SUFFIX)
@@ -100,7 +104,7 @@ class PastFolder:
     def _checked(self, snapshot: Snapshot) -> Snapshot:
         hashes = (found.hash for found in snapshot.objects.values())
         keys = (*snapshot.documents, *snapshot.objects, *snapshot.links, *snapshot.empty_folders)
-        self._check_inside(snapshot.lineage, *keys, *hashes)
+        self._check_inside(snapshot.archive_id, *keys, *hashes)
         return snapshot
 
     def _check_inside(self, *keys: str) -> None:
@@ -109,14 +113,19 @@ class PastFolder:
             if (path := PurePath(key)).anchor or ".." in path.parts:
                 raise records.damaged_error(self.storage.location, f"{key!r} points outside it")
 
-    def snapshot(self, lineage: str, number: int) -> Snapshot | None:
-        (found,) = self._load([version_key(lineage, number)], Snapshot.from_json)
+    def snapshot(self, archive_id: str, number: int) -> Snapshot | None:
+        (found,) = self._load([version_key(archive_id, number)], Snapshot.from_json)
         return found and self._checked(found)
 
-    def snapshot_of(self, write: Write) -> Snapshot | None:
+    def snapshot_of(self, version_id: VersionId) -> Snapshot | None:
         """A copy that was put back is recorded under a later number than its root has."""
-        for number in (write.number, *(n for n in self.numbers(write.lineage) if n > write.number)):
-            if (found := self.snapshot(write.lineage, number)) and found.write_id == write.write_id:
+        for number in (
+            version_id.number,
+            *(n for n in self.numbers(version_id.archive_id) if n > version_id.number),
+        ):
+            if (
+                found := self.snapshot(version_id.archive_id, number)
+            ) and found.write_id == version_id.write_id:
                 return found
         return None
 
@@ -129,37 +138,37 @@ class PastFolder:
             self._checked(found.snapshot)
         return found
 
-    def latest(self, lineage: str) -> Latest | None:
+    def latest(self, archive_id: str) -> Latest | None:
         try:
-            return self._load([latest_key(lineage)], lambda content: Latest(**content))[0]
+            return self._load([latest_key(archive_id)], lambda content: Latest(**content))[0]
         except CorruptDataError:  # the records still tell which numbers they have used
             return None
 
-    def departures(self, keys: list[str]) -> list[Departures]:
-        def parse(content: dict[str, Any]) -> Departures:
+    def moves(self, keys: list[str]) -> list[Moves]:
+        def parse(content: dict[str, Any]) -> Moves:
             self._check_inside(*(hash for _, hash in content["departures"]))
             return [(number, hash) for number, hash in content["departures"]]
 
         return [found or [] for found in self._load(keys, parse)]
 
-    def departed(self, snapshot: Snapshot, keys: list[str]) -> dict[str, Object]:
+    def moved_shards(self, snapshot: Snapshot, keys: list[str]) -> dict[str, Object]:
         """Those of these borrowed shards that have since left the present.
 
-        Equal seals do not prove equal bytes. But a shard stays where it is until it leaves, so the
-        first departure from this version on is the one.
+        Equal digests do not prove equal bytes. But a shard stays in place until it is moved, so
+        the first move at or after this version is the right one.
         """
-        seals, found = snapshot.root.shards, {}
-        lists = self.departures([departures_key(snapshot.lineage, k, seals[k]) for k in keys])
-        for key, departures in zip(keys, lists, strict=True):
-            if later := [entry for entry in departures if entry[0] >= snapshot.number]:
-                found[key] = Object(min(later)[1], seals[key].size)
+        shard_infos, found = snapshot.root.shards, {}
+        lists = self.moves([moves_key(snapshot.archive_id, k, shard_infos[k]) for k in keys])
+        for key, moves in zip(keys, lists, strict=True):
+            if later := [entry for entry in moves if entry[0] >= snapshot.number]:
+                found[key] = Object(min(later)[1], shard_infos[key].size)
         return found
 
-    def lineages(self) -> list[str]:
+    def archive_ids(self) -> list[str]:
         return [name for name in self.names(VERSIONS) if re.fullmatch(r"\w{1,64}", name)]
 
-    def numbers(self, lineage: str) -> list[int]:
-        names = (name.removesuffix(".json") for name in self.names(f"{VERSIONS}/{lineage}"))
+    def numbers(self, archive_id: str) -> list[int]:
+        names = (name.removesuffix(".json") for name in self.names(f"{VERSIONS}/{archive_id}"))
         return sorted(int(name) for name in names if name.isdecimal())
 
     def tag_keys(self) -> list[str]:

@@ -15,17 +15,17 @@ from mnist_store._disk import atomic
 from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.keyed import Folder, Storage, Target
 from mnist_store._versions import format1
-from mnist_store._versions.format1 import Folder1
+from mnist_store._versions.format1 import Format1Version
 from mnist_store._versions.layout import PastFolder, latest_key
 from mnist_store._versions.pinned import Pinned
 from mnist_store._versions.recorded import Recorded
-from mnist_store._versions.records import Latest, Snapshot, Tag, Write
+from mnist_store._versions.records import Latest, Snapshot, Tag, VersionId
 
 T = TypeVar("T")
 _MOST_LISTED = 30
 
 
-class Kept(NamedTuple):
+class StoredVersion(NamedTuple):
     """One version."""
 
     number: int
@@ -83,29 +83,29 @@ class Past:
         """The one in its root, unless that has been used: then the next that is free."""
         if self.present is None:
             return 0
-        own = Write.of(self.present)
-        if (last := self.last_given(own.lineage)) is None or own.number > last.number:
+        own = VersionId.of(self.present)
+        if (last := self.last_given(own.archive_id)) is None or own.number > last.number:
             return own.number
         return last.number if last.write_id == own.write_id else last.number + 1
 
-    def last_given(self, lineage: str) -> Latest | None:
-        latest = self.folder.latest(lineage) or self._lost_in_format_1(lineage)
+    def last_given(self, archive_id: str) -> Latest | None:
+        latest = self.folder.latest(archive_id) or self._lost_in_format_1(archive_id)
         if latest and not self.archive.is_remote:
             latest = latest.given(self._place_of_present().version(METADATA))
-        highest = max(self.folder.numbers(lineage), default=0)
+        highest = max(self.folder.numbers(archive_id), default=0)
         if highest <= (latest.number if latest else 0):
             return latest
-        snapshot = _unless_damaged(self.folder.snapshot, lineage, highest)
+        snapshot = _unless_damaged(self.folder.snapshot, archive_id, highest)
         return Latest(highest, snapshot.write_id if snapshot else "")
 
     @cached_property
-    def lineage(self) -> str | None:
+    def archive_id(self) -> str | None:
         """Without a present, that of the archive that was written here last."""
         if self.present:
-            return self.present.lineage
-        times = {name: self._last_written(name) for name in self.folder.lineages()}
+            return self.present.archive_id
+        times = {name: self._last_written(name) for name in self.folder.archive_ids()}
         if not times:
-            return self._roots_of_format_1[-1].lineage if self._roots_of_format_1 else None
+            return self._roots_of_format_1[-1].archive_id if self._roots_of_format_1 else None
         if len(times) > 1:
             warn(
                 f"{self.folder.storage.location} holds the pasts of several archives. The numbers "
@@ -113,8 +113,8 @@ class Past:
             )
         return max(times, key=times.__getitem__)
 
-    def _last_written(self, lineage: str) -> float:
-        latest = self.folder.storage.where(latest_key(lineage))
+    def _last_written(self, archive_id: str) -> float:
+        latest = self.folder.storage.where(latest_key(archive_id))
         return os.path.getmtime(latest) if os.path.exists(latest) else 0
 
     @cached_property
@@ -128,7 +128,7 @@ class Past:
             newer = [root for root in newer if self.present.write_id in root.record.past]
         return newer[-1] if newer else None
 
-    def _lost_in_format_1(self, lineage: str) -> Latest | None:
+    def _lost_in_format_1(self, archive_id: str) -> Latest | None:
         """That format noted no numbers. A present that was lost had the one after its last."""
         last = self._newer_in_format_1()
         if last is None and self.present:
@@ -136,46 +136,52 @@ class Past:
             # A version got its folder from a tag, or else from the edit that replaced it.
             if own and not format1.with_tags(self.folder, own)[0].tags:
                 last = self.present
-        return Latest(last.record.number + 1, "") if last and last.lineage == lineage else None
+        return (
+            Latest(last.record.number + 1, "") if last and last.archive_id == archive_id else None
+        )
 
     @cached_property
-    def of_format_1(self) -> list[Folder1]:
+    def of_format_1(self) -> list[Format1Version]:
         last = self._newer_in_format_1() or self.present
-        return format1.versions(self.folder, last) if last and last.lineage == self.lineage else []
+        return (
+            format1.versions(self.folder, last)
+            if last and last.archive_id == self.archive_id
+            else []
+        )
 
     @property
     def exists(self) -> bool:
         """Whether the archive has an earlier version, or a tag."""
-        if self.lineage is None:
+        if self.archive_id is None:
             return False
         has_tags = self.present and self.present.record.tags
-        return bool(has_tags or self.folder.numbers(self.lineage) or self.of_format_1)
+        return bool(has_tags or self.folder.numbers(self.archive_id) or self.of_format_1)
 
-    def _the_present(self, root: Manifest) -> Kept:
-        write = Write(root.lineage, self.number, root.write_id)
-        return Kept(self.number, root, Pinned(self.archive, write))
+    def _the_present(self, root: Manifest) -> StoredVersion:
+        version_id = VersionId(root.archive_id, self.number, root.write_id)
+        return StoredVersion(self.number, root, Pinned(self.archive, version_id))
 
-    def recorded(self, snapshot: Snapshot, tag: str | None = None) -> Kept:
+    def recorded(self, snapshot: Snapshot, tag: str | None = None) -> StoredVersion:
         source = Recorded(self.archive, self.folder, snapshot)
-        storage = Pinned(self.archive, snapshot.write, source, tag)
-        return Kept(snapshot.number, snapshot.root, storage, snapshot)
+        storage = Pinned(self.archive, snapshot.version_id, source, tag)
+        return StoredVersion(snapshot.number, snapshot.root, storage, snapshot)
 
-    def _in_format_1(self, old: Folder1, tag: str | None = None) -> Kept:
+    def _in_format_1(self, old: Format1Version, tag: str | None = None) -> StoredVersion:
         source = self.folder.storage.below(old.root.write_id)
-        storage = Pinned(self.archive, Write.of(old.root), source, tag)
-        return Kept(old.root.record.number, old.root, storage)
+        storage = Pinned(self.archive, VersionId.of(old.root), source, tag)
+        return StoredVersion(old.root.record.number, old.root, storage)
 
     def tags(self) -> list[Tag]:
         """Of every archive that has had this name, in the order in which they were given."""
         found = (_unless_damaged(self.folder.tag_at, key) for key in self.folder.tag_keys())
         return sorted(filter(None, found), key=lambda tag: tag.time)
 
-    def versions(self) -> list[Kept]:
+    def versions(self) -> list[StoredVersion]:
         """Oldest first, and the present last."""
         found = {old.root.record.number: self._in_format_1(old) for old in self.of_format_1}
         names = [(old.root.record.number, tag) for old in self.of_format_1 for tag in old.tags]
         for name, _, snapshot in (tags := self.tags()):
-            if snapshot and snapshot.lineage == self.lineage:
+            if snapshot and snapshot.archive_id == self.archive_id:
                 found[snapshot.number] = self.recorded(snapshot)
                 names.append((snapshot.number, name))
         found |= {snapshot.number: self.recorded(snapshot) for snapshot in self._snapshots()}
@@ -190,32 +196,32 @@ class Past:
         return [found[n]._replace(tags=tuple(by_number.get(n, ()))) for n in sorted(found)]
 
     def _snapshots(self) -> Iterator[Snapshot]:
-        if lineage := self.lineage:
-            for number in self.folder.numbers(lineage):
-                if found := _unless_damaged(self.folder.snapshot, lineage, number):
+        if archive_id := self.archive_id:
+            for number in self.folder.numbers(archive_id):
+                if found := _unless_damaged(self.folder.snapshot, archive_id, number):
                     yield found
 
-    def find(self, version: int | str) -> Kept:
+    def find(self, version: int | str) -> StoredVersion:
         name = str(version)
         found = self._numbered(int(name)) if name.isdecimal() else self._tagged(name)
         if found is None:
             self.folder.check_is_attached()
             raise DatasetNotFoundError(
-                f"{self.archive.location} has no version {version!r}. {self._offer()}"
+                f"{self.archive.location} has no version {version!r}. {self._what_exists()}"
             )
         return found
 
-    def _numbered(self, number: int) -> Kept | None:
+    def _numbered(self, number: int) -> StoredVersion | None:
         if self.present and number == self.number:
             return self._the_present(self.present)
-        if self.lineage and (snapshot := self.folder.snapshot(self.lineage, number)):
+        if self.archive_id and (snapshot := self.folder.snapshot(self.archive_id, number)):
             return self.recorded(snapshot)
         olds = (old for old in self.of_format_1 if old.root.record.number == number)
         if old := next(olds, None):
             return self._in_format_1(old)
         return next((kept for kept in self.versions() if kept.number == number), None)
 
-    def _tagged(self, name: str) -> Kept | None:
+    def _tagged(self, name: str) -> StoredVersion | None:
         if old := next((old for old in self.of_format_1 if name in old.tags), None):
             return self._in_format_1(old, name)
         present = self.present if self.present and name in self.present.record.tags else None
@@ -230,19 +236,19 @@ class Past:
             )
         return self.recorded(tag.snapshot, name)
 
-    def _tagged_in_another_past(self, name: str) -> Kept | None:
+    def _tagged_in_another_past(self, name: str) -> StoredVersion | None:
         """An earlier archive's past stays in format 1, and its tags keep their meaning."""
         olds = format1.with_tags(self.folder, self._roots_of_format_1)
-        holders = [old for old in olds if name in old.tags]
-        if len(holders) > 1:
-            folders = listed(self.folder.storage.where(old.root.write_id) for old in holders)
+        owners = [old for old in olds if name in old.tags]
+        if len(owners) > 1:
+            folders = listed(self.folder.storage.where(old.root.write_id) for old in owners)
             raise FormatError(
                 f"several earlier archives at {self.archive.location} gave the tag {name!r}. Open "
                 f"the one that you mean by its folder: {folders}."
             )
-        return self._in_format_1(holders[0], name) if holders else None
+        return self._in_format_1(owners[0], name) if owners else None
 
-    def _offer(self) -> str:
+    def _what_exists(self) -> str:
         if self.archive.is_remote:
             where = self.folder.storage.location
             return f"Check the name, and that {where} is on the server too, and may be read."
@@ -259,13 +265,13 @@ class Past:
             offer += f" Its past, {where}, is not there. Move or rename that with the archive."
         return offer
 
-    def stands_alone(self, kept: Kept) -> bool:
+    def stands_alone(self, kept: StoredVersion) -> bool:
         """Whether the past has every file of this version, so that it needs no present."""
         if kept.snapshot is None:
             return bool(kept.tags) and self.folder.tag(kept.tags[0]) is not None
         borrowed = kept.snapshot.borrowed
         try:
-            return all(self.folder.departed(kept.snapshot, [key]) for key in borrowed)
+            return all(self.folder.moved_shards(kept.snapshot, [key]) for key in borrowed)
         except CorruptDataError as error:
             warn(f"Version {kept.number} cannot be read. {error}")
             return False
@@ -285,10 +291,10 @@ class Past:
         shared, own = sizes(self.archive.location), sizes(self.folder.storage.location)
         return sum(size for file, size in own.items() if file not in shared)
 
-    def strangers(self) -> int:
+    def count_foreign_versions(self) -> int:
         """How many versions of other archives of this name lie in the same folder."""
         ours = {old.root.write_id for old in self.of_format_1}
-        others = (name for name in self.folder.lineages() if name != self.lineage)
+        others = (name for name in self.folder.archive_ids() if name != self.archive_id)
         recorded = sum(len(self.folder.numbers(name)) for name in others)
         return recorded + len(set(format1.names(self.folder)) - ours)
 

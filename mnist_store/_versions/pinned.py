@@ -9,7 +9,7 @@ from mnist_store._disk import atomic
 from mnist_store._storage.keyed import Folder, Request, Storage, Target
 from mnist_store._versions.layout import PastFolder
 from mnist_store._versions.recorded import Recorded
-from mnist_store._versions.records import Snapshot, Write
+from mnist_store._versions.records import Snapshot, VersionId
 
 T = TypeVar("T")
 
@@ -17,26 +17,30 @@ T = TypeVar("T")
 class Pinned(Storage):
     """On disk, an answer counts only if the root is still the same afterwards.
 
-    At a URL that would double the waits, so there a reader calls `refresh` when a seal fails. If
-    the past has no such version, the archive is read as it now is, under the old seals.
+    At a URL that would double the waits, so there a reader calls `refresh` when a digest fails.
+    If the past has no such version, the archive is read as it now is, against the old digests.
     """
 
     def __init__(
-        self, archive: Target, write: Write, source: Storage | None = None, tag: str | None = None
+        self,
+        archive: Target,
+        version_id: VersionId,
+        source: Storage | None = None,
+        tag: str | None = None,
     ) -> None:
         """`source` is where the version is now, unless it is the present."""
-        self._archive, self._write, self._tag = archive, write, tag
+        self._archive, self._version_id, self._tag = archive, version_id, tag
         self.source = source or archive
         self.is_remote, self.is_http = archive.is_remote, self.source.is_http
-        name = f"{archive.location}@{tag or write.number}"
+        name = f"{archive.location}@{tag or version_id.number}"
         self.location = self.origin = name if source else archive.location
         self._root_stamp: str | None = ""
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self.source, Recorded):
-            return _reopened, (self._archive, self._write, self._tag)
+            return _reopened, (self._archive, self._version_id, self._tag)
         source = None if self.source is self._archive else self.source
-        return Pinned, (self._archive, self._write, source, self._tag)
+        return Pinned, (self._archive, self._version_id, source, self._tag)
 
     @property
     def identity(self) -> str:
@@ -54,7 +58,7 @@ class Pinned(Storage):
         if isinstance(self.source, Recorded) or self._is_in(self.source):
             return
         past = PastFolder(self._archive)
-        if snapshot := _recorded(past, self._write, self._tag):
+        if snapshot := _recorded(past, self._version_id, self._tag):
             self.source = Recorded(self._archive, past, snapshot)
         elif not self.is_remote:
             set_aside = Folder(atomic.current_path(self._archive.location))
@@ -62,7 +66,7 @@ class Pinned(Storage):
 
     def _is_in(self, storage: Storage) -> bool:
         (root,) = storage.read_metadata([METADATA])
-        pattern = rf'"write_id"\s*:\s*"{self._write.write_id}"'  # far quicker than parsing it
+        pattern = rf'"write_id"\s*:\s*"{self._version_id.write_id}"'  # far quicker than parsing it
         return re.search(pattern.encode(), root or b"") is not None
 
     def _ask(self, question: Callable[[Storage], T]) -> T:
@@ -108,14 +112,14 @@ class Pinned(Storage):
         return self._ask(lambda source: source.children(key))
 
 
-def _recorded(past: PastFolder, write: Write, tag: str | None) -> Snapshot | None:
+def _recorded(past: PastFolder, version_id: VersionId, tag: str | None) -> Snapshot | None:
     found = past.tag(tag) if tag else None
-    if found and found.snapshot and found.snapshot.write_id == write.write_id:
+    if found and found.snapshot and found.snapshot.write_id == version_id.write_id:
         return found.snapshot
-    return past.snapshot_of(write)
+    return past.snapshot_of(version_id)
 
 
-def _reopened(archive: Target, write: Write, tag: str | None) -> Pinned:
+def _reopened(archive: Target, version_id: VersionId, tag: str | None) -> Pinned:
     past = PastFolder(archive)
-    snapshot = _recorded(past, write, tag)
-    return Pinned(archive, write, Recorded(archive, past, snapshot) if snapshot else None, tag)
+    snapshot = _recorded(past, version_id, tag)
+    return Pinned(archive, version_id, Recorded(archive, past, snapshot) if snapshot else None, tag)

@@ -41,7 +41,7 @@ class Recorded(Storage):
         """Learn which of these files have left the present."""
         borrowed = [key for key in keys if key in self._borrowed and key not in self._objects]
         if borrowed:
-            self._objects.update(self._past.departed(self.snapshot, borrowed))
+            self._objects.update(self._past.moved_shards(self.snapshot, borrowed))
 
     def refresh(self) -> bool:
         self._asked = set()
@@ -64,7 +64,7 @@ class Recorded(Storage):
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
         if not self.is_remote:
             return super().read_many(requests)
-        # Each question is a wait, so it is asked once. The seals catch a later departure.
+        # Each lookup is a round trip, so it is made once. The digests catch a later move.
         keys = list({request.key for request in requests} - self._asked)
         self.locate(keys)
         self._asked.update(keys)
@@ -90,7 +90,7 @@ class Recorded(Storage):
         return [answers.get(request) for request in requests]
 
     def _check_hash(self, request: Request, data: bytes) -> None:
-        """What others added has no seals. It is mostly read whole, and then its name tells."""
+        """Files that other tools added have no checksums. One that is read whole is hashed."""
         key, start, stop = request
         if key in self.snapshot.root.shards:
             return

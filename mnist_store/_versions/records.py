@@ -1,7 +1,7 @@
 """What the past stores about a version, and the JSON that holds it."""
 
 import json
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,23 +21,23 @@ class Object(NamedTuple):
     """For what others added: how the file system knew it, by which its open readers know it."""
 
 
-class Write(NamedTuple):
+class VersionId(NamedTuple):
     """What names a version for good."""
 
-    lineage: str
+    archive_id: str
     number: int
     write_id: str
 
     @classmethod
-    def of(cls, root: Manifest) -> "Write":
-        return cls(root.lineage, root.record.number, root.write_id)
+    def of(cls, root: Manifest) -> "VersionId":
+        return cls(root.archive_id, root.record.number, root.write_id)
 
 
 @dataclass(frozen=True)
 class Snapshot:
     """The record of one version. A shard that is not among its `objects` is borrowed."""
 
-    lineage: str
+    archive_id: str
     number: int
     write_id: str
     parent: str | None
@@ -53,8 +53,8 @@ class Snapshot:
     """The execute bits of added files. An object cannot keep them, as equal files share one."""
 
     @property
-    def write(self) -> Write:
-        return Write(self.lineage, self.number, self.write_id)
+    def version_id(self) -> VersionId:
+        return VersionId(self.archive_id, self.number, self.write_id)
 
     def document(self, key: str) -> bytes:
         return self.documents[key].encode(errors="surrogateescape")
@@ -72,12 +72,14 @@ class Snapshot:
         return [key for key in self.root.shards if key not in self.objects]
 
     def as_json(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        content = {own.name: getattr(self, own.name) for own in fields(self)}
+        return {"lineage": content.pop("archive_id"), **content}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Snapshot":
         objects = {key: Object(*entry) for key, entry in content["objects"].items()}
-        return replace(cls(**content), objects=objects)
+        values: dict[str, Any] = content | {"objects": objects}
+        return cls(archive_id=values.pop("lineage"), **values)
 
 
 class Latest(NamedTuple):

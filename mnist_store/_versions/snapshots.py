@@ -30,11 +30,11 @@ def taken(
     change: Transaction,
     previous: Snapshot | None = None,
 ) -> Snapshot:
-    """Copy these shards into the past, and all that others added, which has no seals."""
+    """Copy these shards into the past, with every file that other tools added."""
     folder, links, empty_folders = Folder(str(archive)), {}, []
     executables = {}
     objects = {key: change.add_object(archive, key) for key in shards if folder.size(key)}
-    for key in extra_files.others_files(folder, root):
+    for key in extra_files.list_keys(folder, root):
         if key.endswith("/"):
             empty_folders.append(key)
             continue
@@ -57,7 +57,7 @@ def taken(
     record, time = root.record, written_at(folder, root)
     parent = record.parent or next(reversed(record.past), None)
     return Snapshot(
-        *(root.lineage, number, root.write_id, parent, time, record.message),
+        *(root.archive_id, number, root.write_id, parent, time, record.message),
         *(documents, objects, links, empty_folders, executables),
     )
 

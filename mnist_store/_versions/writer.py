@@ -20,7 +20,7 @@ from mnist_store._disk.paths import file_hash
 from mnist_store._storage.keyed import Folder
 from mnist_store._versions import layout, migration, prune, snapshots
 from mnist_store._versions.faults import Checker
-from mnist_store._versions.past import Kept, Past
+from mnist_store._versions.past import Past, StoredVersion
 from mnist_store._versions.recorded import Recorded
 from mnist_store._versions.records import Latest, Object, Snapshot, Tag
 from mnist_store._versions.transaction import Transaction
@@ -38,28 +38,30 @@ class Writer:
         self.past = Past(Folder(str(self.archive)))
 
     def next_record(self, message: str) -> Record:
-        past, lineage = self.past, str(self.past.lineage)
+        past, archive_id = self.past, str(self.past.archive_id)
         if past.present is None:
-            last = past.last_given(lineage)
-            return Record(last.number + 1 if last else 1, time.time(), message, lineage=lineage)
+            last = past.last_given(archive_id)
+            return Record(
+                last.number + 1 if last else 1, time.time(), message, archive_id=archive_id
+            )
         # Folders of format 1 stay listed, in case they were only away during the migration.
         listed, parent = past.present.record.past, past.present.write_id
-        return Record(past.number + 1, time.time(), message, listed, lineage, parent)
+        return Record(past.number + 1, time.time(), message, listed, archive_id, parent)
 
     def leaving(self, next_root: Manifest) -> list[str]:
         """The present's shards that the next present does not have at the same key."""
         root, folder, keys = self.past.present, Folder(str(self.archive)), []
-        for sharding, seals in root.arrays.items() if root else ():
-            for which, seal in enumerate(seals):
+        for sharding, shard_infos in root.arrays.items() if root else ():
+            for which, info in enumerate(shard_infos):
                 key = sharding.shard_key(which)
                 old, new = f"{self.archive}/{key}", f"{self.new}/{key}"
                 if not folder.size(key):
                     continue
-                if next_root.shards.get(key) != seal:
+                if next_root.shards.get(key) != info:
                     keys.append(key)
                 elif not (os.path.samefile(old, new) or file_hash(old) == file_hash(new)):
-                    # Equal seals and other bytes: it is being repaired, or the checksums collide.
-                    is_damaged = shard_faults(ArchiveRows(folder, sharding, seals), which)
+                    # Equal digests and other bytes: it is being repaired, or checksums collide.
+                    is_damaged = shard_faults(ArchiveRows(folder, sharding, shard_infos), which)
                     keys += [] if is_damaged else [key]
         return keys
 
@@ -125,16 +127,16 @@ class Writer:
         self, shards: list[str], change: Transaction, before: Snapshot | None
     ) -> Snapshot:
         past, root = self.past, self._present
-        standing = self._readable_snapshot(past.number)
-        own = _shards_of(standing) if standing else {}  # from when it was tagged
+        existing = self._readable_snapshot(past.number)
+        own = _shards_of(existing) if existing else {}  # from when it was tagged
         own = {key: found for key, found in own.items() if key not in shards or change.has(found)}
         wanted = [key for key in shards if key not in own]
-        taken = snapshots.taken(self.archive, root, past.number, wanted, change, standing or before)
+        taken = snapshots.taken(self.archive, root, past.number, wanted, change, existing or before)
         return replace(taken, objects=taken.objects | own)
 
     def _readable_snapshot(self, number: int) -> Snapshot | None:
         with suppress(CorruptDataError):
-            return self.past.folder.snapshot(self._present.lineage, number)
+            return self.past.folder.snapshot(self._present.archive_id, number)
         return None
 
     @property
@@ -153,23 +155,21 @@ class Writer:
             for key in leaving:
                 # No earlier version borrows a shard that this one was the first to have.
                 if parent is None or parent.root.shards.get(key) == present.shards[key]:
-                    self._note_departure(snapshot, key, change)
+                    self._record_move(snapshot, key, change)
             _add(snapshot, change)
             stamp = self.past.archive.version(METADATA)
             latest = latest._replace(parent=present.write_id, parents_stamp=stamp)
-        change.add_record(layout.latest_key(next_root.lineage), latest._asdict())
+        change.add_record(layout.latest_key(next_root.archive_id), latest._asdict())
 
-    def _note_departure(self, snapshot: Snapshot, key: str, change: Transaction) -> None:
+    def _record_move(self, snapshot: Snapshot, key: str, change: Transaction) -> None:
         """Tell the earlier versions, which may borrow this shard, where it goes."""
-        there = layout.departures_key(snapshot.lineage, key, snapshot.root.shards[key])
-        hash, departures = snapshot.objects[key].hash, []
+        there = layout.moves_key(snapshot.archive_id, key, snapshot.root.shards[key])
+        hash, moves = snapshot.objects[key].hash, []
         with suppress(CorruptDataError):
-            departures = [
-                d for d in self.past.folder.departures([there])[0] if d[0] < snapshot.number
-            ]
-        if departures and departures[-1][1] == hash:
-            departures.pop()
-        change.add_record(there, {"departures": [*departures, (snapshot.number, hash)]})
+            moves = [d for d in self.past.folder.moves([there])[0] if d[0] < snapshot.number]
+        if moves and moves[-1][1] == hash:
+            moves.pop()
+        change.add_record(there, {"departures": [*moves, (snapshot.number, hash)]})
 
     def tag(self, version: int | str, name: str) -> None:
         if not isinstance(name, str):
@@ -190,43 +190,47 @@ class Writer:
             self._write_tag(self.past.find(version), name)
         self._finish()
 
-    def _check_name(self, name: str, kept: Kept) -> bool:
+    def _check_name(self, name: str, kept: StoredVersion) -> bool:
         """Whether this version has that tag already. No other may ever have had it."""
         try:
-            holder = self.past.find(name)
+            owner = self.past.find(name)
         except DatasetNotFoundError:
             if self.past.folder.tag(name) is None:
                 return False
             raise ValueError(
                 f"the tag {name!r} was deleted, and may have been cited. Choose another tag."
             ) from None
-        if holder.root.write_id == kept.root.write_id:
+        if owner.root.write_id == kept.root.write_id:
             return True
-        whose = "" if holder.root.lineage == self.past.lineage else " of an earlier archive here"
+        whose = (
+            "" if owner.root.archive_id == self.past.archive_id else " of an earlier archive here"
+        )
         raise ValueError(
-            f"{name!r} already names version {holder.number}{whose}, and may have been cited. "
+            f"{name!r} already names version {owner.number}{whose}, and may have been cited. "
             "Choose another tag."
         )
 
-    def _write_tag(self, kept: Kept, name: str) -> None:
+    def _write_tag(self, kept: StoredVersion, name: str) -> None:
         with self._changing() as change:
             if kept.snapshot is None:
                 folder = Path(kept.storage.source.location)
                 numbered = snapshots.taken(folder, kept.root, kept.number, kept.root.shards, change)
                 snapshot = numbered
             else:
-                snapshot = self._standing_alone(kept.snapshot, change)
+                snapshot = self._self_contained(kept.snapshot, change)
                 # Files may have been added between an earlier tag and the edit that followed.
-                numbered = self.past.folder.snapshot(snapshot.lineage, snapshot.number) or snapshot
+                numbered = (
+                    self.past.folder.snapshot(snapshot.archive_id, snapshot.number) or snapshot
+                )
                 numbered = replace(numbered, objects=numbered.objects | _shards_of(snapshot))
             _add(numbered, change)
             change.add_record(layout.tag_key(name), Tag(name, time.time(), snapshot).as_json())
 
-    def _standing_alone(self, snapshot: Snapshot, change: Transaction) -> Snapshot:
-        departed = self.past.folder.departed(snapshot, snapshot.borrowed)
-        borrowed = (key for key in snapshot.borrowed if key not in departed)
+    def _self_contained(self, snapshot: Snapshot, change: Transaction) -> Snapshot:
+        moved_shards = self.past.folder.moved_shards(snapshot, snapshot.borrowed)
+        borrowed = (key for key in snapshot.borrowed if key not in moved_shards)
         copied = {key: change.add_object(self.archive, key) for key in borrowed}
-        return replace(snapshot, objects=snapshot.objects | departed | copied)
+        return replace(snapshot, objects=snapshot.objects | moved_shards | copied)
 
     def untag(self, name: str) -> None:
         if name.isdecimal():
@@ -243,21 +247,21 @@ class Writer:
         self._finish()
 
     def prune(self, keep: int) -> None:
-        if not self._folder.is_dir() or self.past.lineage is None:
+        if not self._folder.is_dir() or self.past.archive_id is None:
             return
         self._prepare()
         self._finish()  # first, as the records that go are what tells which numbers are used
-        prune.prune(self.past, self.past.lineage, keep)
+        prune.prune(self.past, self.past.archive_id, keep)
 
     def _finish(self) -> None:
         """Note the present's number in the past, and its tags in its root, which travels alone."""
         past, root = self.past, self.past.present
         if root is None:
             return
-        latest, noted = Latest(past.number, root.write_id), past.folder.latest(root.lineage)
+        latest, noted = Latest(past.number, root.write_id), past.folder.latest(root.archive_id)
         if noted is None or (noted.number, noted.write_id) != (latest.number, latest.write_id):
             with self._changing() as change:  # only if need be, so that a full disk can be pruned
-                change.add_record(layout.latest_key(root.lineage), latest._asdict())
+                change.add_record(layout.latest_key(root.archive_id), latest._asdict())
         tags = [t.name for t in past.tags() if t.snapshot and t.snapshot.write_id == root.write_id]
         if tuple(tags) != root.record.tags:
             record = root.record._replace(tags=tuple(tags), time=past.find(past.number).time)
@@ -276,7 +280,7 @@ class Writer:
                 shards = () if folder == self.archive else root.shards
                 snapshot = snapshots.taken(folder, root, self.past.number, shards, change)
             source = Recorded(self.past.archive, self.past.folder, snapshot)
-        is_own = kept.root.lineage == self.past.lineage
+        is_own = kept.root.archive_id == self.past.archive_id
         what = f"version {kept.number}" if is_own else f"{version}, of an earlier archive"
         record = self.next_record(f"Restore {what}")
         root = replace(kept.root, write_id=os.urandom(16).hex(), record=record)
@@ -296,13 +300,13 @@ class Writer:
 
 
 def _add(snapshot: Snapshot, change: Transaction) -> None:
-    change.add_record(layout.version_key(snapshot.lineage, snapshot.number), snapshot.as_json())
+    change.add_record(layout.version_key(snapshot.archive_id, snapshot.number), snapshot.as_json())
 
 
 def _shards_of(snapshot: Snapshot) -> dict[str, Object]:
     return {key: found for key, found in snapshot.objects.items() if key in snapshot.root.shards}
 
 
-def _check_whole(kept: Kept) -> None:
+def _check_whole(kept: StoredVersion) -> None:
     for fault in Checker().faults(kept):
         raise CorruptDataError(f"Version {kept.number} is not tagged. {fault.error}")

@@ -223,7 +223,7 @@ def test_an_edit_inside_an_edit_is_told_instead_of_waiting_for_ever(archive):
         pass
 
 
-def test_damage_is_not_sealed_into_the_new_archive(tmp_path, folder):
+def test_damage_is_not_copied_into_the_new_archive(tmp_path, folder):
     mnist_store.convert(folder, tmp_path / "a")
     flip_bit(tmp_path / "a/train/images/c/0/0/0", 50)
     with pytest.raises(CorruptDataError, match="rows 0 to 63"):

@@ -51,7 +51,7 @@ def _importing(importer, *options):
 def _shard(data):
     """With digest and checksums made to fit, so that the checks behind them are reached."""
     tail = data[-shard.tail_bytes(3) :]
-    index = shard.parse_tail(tail, 3, 2, shard.Seal(len(data), shard.digest(tail)))
+    index = shard.parse_tail(tail, 3, 2, shard.ShardInfo(len(data), shard.digest(tail)))
     for start, stop in zip(index.edges, index.edges[1:], strict=False):
         body = data[start : stop - 4]
         for codec in map(codecs.codec, codecs.NAMES):

@@ -289,7 +289,7 @@ def test_the_commands_do_not_take_an_earlier_version_for_a_present_that_is_lost(
     assert history(archive)[0].tags == []
 
 
-def test_log_goes_on_past_a_damaged_note_of_a_departure(archive):
+def test_log_goes_on_past_a_damaged_record_of_a_moved_shard(archive):
     with edit(archive) as splits:
         del splits["test"]
     history(archive).restore(1)

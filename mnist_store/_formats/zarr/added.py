@@ -79,7 +79,7 @@ def carried(splits: Splits) -> tuple[Files, list[str]]:
     for storage, old_names in heirs.items():
         if root := read_manifest(storage):
             hold.load(storage, root, old_names)
-    return hold.files, extra_files.lookalikes(hold.unrelated, splits)
+    return hold.files, extra_files.with_matching_length(hold.unrelated, splits)
 
 
 class _Hold:

@@ -19,7 +19,7 @@ from mnist_store._storage.keyed import Folder, Storage, storage_of
 from mnist_store._storage.remote import Remote
 from mnist_store._table.table import IMAGES
 from mnist_store._versions.pinned import Pinned
-from mnist_store._versions.records import Write
+from mnist_store._versions.records import VersionId
 
 
 def tree_of(file: File) -> Tree:
@@ -27,7 +27,7 @@ def tree_of(file: File) -> Tree:
     tree = file.found if isinstance(file.found, Tree) else _find(file.entry)
     if tree.manifest is None or not isinstance(tree.storage, Folder | Remote):
         return tree
-    return tree._replace(storage=Pinned(tree.storage, Write.of(tree.manifest)))
+    return tree._replace(storage=Pinned(tree.storage, VersionId.of(tree.manifest)))
 
 
 def _find(entry: Entry) -> Tree:
@@ -67,11 +67,11 @@ def findings(tree: Tree, progress: bool) -> Iterator[Finding]:
     if root is None:
         return
     yield from _summary_findings(storage, root)
-    seals = [seal for seals in root.arrays.values() for seal in seals]
-    with progress_bar("Verifying", sum(seal.size for seal in seals), progress) as advance:
+    shard_infos = [info for shard_infos in root.arrays.values() for info in shard_infos]
+    with progress_bar("Verifying", sum(info.size for info in shard_infos), progress) as advance:
         found = faults(storage, root, advance)
     yield from (Finding(str(error), path, rows) for path, rows, error in found)
-    shards = counted(len(seals), "shard")
+    shards = counted(len(shard_infos), "shard")
     yield Finding(f"Checked the digest, the index and every chunk of {shards}.")
 
 
