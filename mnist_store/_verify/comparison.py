@@ -1,16 +1,16 @@
-"""Reading every value of some datasets, alone or beside those of others."""
+"""Reads every value of a dataset for `verify`, alone or beside another dataset's."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from mnist_store._audit.duplicates import differ
 from mnist_store._base.progress import Advance, progress_bar
 from mnist_store._base.text import listed, merged, row_ranges
 from mnist_store._formats.sidecar import are_telling
-from mnist_store._rows.base import PIECE_BYTES, Array, Rows, same_values, stored
+from mnist_store._rows.base import Array, Rows, same_values, stored
 from mnist_store._rows.chunked import ChunkedRows
 from mnist_store._table.table import PATH, Splits, Table
+from mnist_store._verify import mismatches
 from mnist_store._verify.report import Report
 
 _MOST_DIFFERENCES = 100
@@ -18,17 +18,19 @@ _MOST_DIFFERENCES = 100
 
 def read_all(splits: Splits, report: Report, progress: bool, skips_archives: bool = False) -> None:
     """An archive's own arrays may be skipped, once the check of its files has read them."""
-    arrays = {
-        title: rows
-        for title, rows in _afresh(splits).items()
-        if not (skips_archives and all(hasattr(source, "shard_infos") for source in stored(rows)))
-    }
+    arrays = _uncached_columns(splits)
+    if skips_archives:
+        arrays = {title: rows for title, rows in arrays.items() if not _is_in_archive(rows)}
     with progress_bar("Verifying", _nbytes(arrays), progress) as advance:
         for title, rows in arrays.items():
             for _, pieces in _side_by_side([rows], title, report):
                 advance(pieces[0].nbytes)
             for source in stored(rows):
                 _note_gaps(source, title, report)
+
+
+def _is_in_archive(rows: Rows) -> bool:
+    return all(hasattr(source, "shard_infos") for source in stored(rows))
 
 
 def _note_gaps(source: Rows, title: str, report: Report) -> None:
@@ -42,49 +44,60 @@ def _note_gaps(source: Rows, title: str, report: Report) -> None:
 
 
 def compare(splits: Splits, others: Splits, report: Report, progress: bool) -> None:
-    ours, theirs = _afresh(splits), _afresh(others)
-    paths = {f"{split} {PATH}" for split in (*splits, *others)}
+    """Compare row by row, in their order. A type may differ, so long as the values do not."""
+    ours, theirs = _uncached_columns(splits), _uncached_columns(others)
+    unshared = mismatches.unshared_columns(ours, theirs)
+    path_fields = {f"{split} {PATH}" for split in (*splits, *others)}
     for split in splits.keys() & others.keys():
         _compare_classes(split, splits[split], others[split], report)
     with progress_bar("Comparing", _nbytes(ours), progress) as advance:
         for title, rows in (theirs | ours).items():
-            path, is_on_both_sides = _origin(rows, title), title in ours and title in theirs
-            if title in paths:
-                if is_on_both_sides and not same_values(rows, theirs[title]):
+            if title in path_fields:
+                if title not in unshared and not same_values(rows, theirs[title]):
                     note = f"The pictures' paths in {title!r} differ, which is no fault."
                     report.notes.append(note)
-            elif not is_on_both_sides:
+            elif title in unshared:
                 side = "the source" if title in ours else "the other source"
-                report._add(path, None, f"only {side} has {title}.")
-            elif rows.is_text != theirs[title].is_text:
-                report._add(path, None, f"{title} is text on one side only.")
-            elif rows.shape != theirs[title].shape:
-                shapes = f"{rows.shape} here and {theirs[title].shape} there"
-                report._add(path, None, f"{title} have shape {shapes}.")
+                report._add(_origin(rows, title), None, f"only {side} has {title}.")
             else:
-                _compare_rows(rows, theirs[title], title, report, advance)
+                _compare_columns(rows, theirs[title], title, report, advance)
 
 
 def _compare_classes(split: str, table: Table, other: Table, report: Report) -> None:
     """Names may be lost or respelled, but one that moves changes what the labels mean."""
-    ours, theirs = table.names, other.names
-    shared = set(ours.values()) & set(theirs.values())
-    if moved := [name for n, name in ours.items() if name in shared and theirs.get(n) != name]:
-        message = f"the {split} classes {listed(moved)} have other numbers in the other source."
+    mismatch = mismatches.of_classes(table, other)
+    if mismatch.renumbered:
+        names = listed(mismatch.renumbered)
+        message = f"the {split} classes {names} have other numbers in the other source."
         report._add(_origin(table.images, split), None, message)
-    elif ours != theirs and (are_telling(ours) or are_telling(theirs)):
+    elif mismatch.names and (are_telling(table.names) or are_telling(other.names)):
         report.notes.append(f"The two sources do not give the same class names for {split!r}.")
+
+
+def _compare_columns(
+    ours: Rows, theirs: Rows, title: str, report: Report, advance: Advance
+) -> None:
+    path = _origin(ours, title)
+    mismatch = mismatches.of_columns(ours, theirs)
+    if mismatch.text:
+        report._add(path, None, f"{title} is text on one side only.")
+    elif mismatch.length or mismatch.row_shape:
+        report._add(path, None, f"{title} have shape {ours.shape} here and {theirs.shape} there.")
+    else:
+        _compare_rows(ours, theirs, title, report, advance)
 
 
 def _compare_rows(ours: Rows, theirs: Rows, title: str, report: Report, advance: Advance) -> None:
     runs: list[range] = []
-    for first, (a, b) in _side_by_side([ours, theirs], title, report):
-        differs = differ(a, b).reshape(len(a), -1).any(axis=1)
-        for row in (np.flatnonzero(differs) + first).tolist():
+    for first, (our_piece, their_piece) in _side_by_side([ours, theirs], title, report):
+        unequal = first + np.flatnonzero(mismatches.unequal_rows(our_piece, their_piece))
+        for row in unequal.tolist():
             # Past the limit, the last range grows to cover all the rest.
-            joins = runs and (runs[-1].stop == row or len(runs) == _MOST_DIFFERENCES)
-            runs.append(range(runs.pop().start if joins else row, row + 1))
-        advance(a.nbytes)
+            if runs and (runs[-1].stop == row or len(runs) == _MOST_DIFFERENCES):
+                runs[-1] = range(runs[-1].start, row + 1)
+            else:
+                runs.append(range(row, row + 1))
+        advance(our_piece.nbytes)
     for number, run in enumerate(runs, 1):
         rows = f"row {run.start:,}" if len(run) == 1 else f"rows {run.start:,} to {run.stop - 1:,}"
         some = "some of " if number == _MOST_DIFFERENCES else ""
@@ -96,7 +109,7 @@ def _side_by_side(
     sides: list[Rows], title: str, report: Report
 ) -> Iterator[tuple[int, list[Array]]]:
     """A first row and each side's piece from there. What cannot be read is noted and skipped."""
-    step, length = min(rows.rows_in(PIECE_BYTES) for rows in sides), len(sides[0])
+    step, length = mismatches.rows_per_piece(*sides), len(sides[0])
     for first in range(0, length, step):
         chosen, pieces = range(first, min(first + step, length)), []
         for rows in sides:
@@ -106,7 +119,7 @@ def _side_by_side(
             yield first, pieces
 
 
-def _afresh(splits: Splits) -> dict[str, Rows]:
+def _uncached_columns(splits: Splits) -> dict[str, Rows]:
     """Every array by its title, with nothing to be answered from the chunk cache."""
     arrays = {
         f"{name} {role}": rows for name in splits for role, rows in splits[name].columns.items()

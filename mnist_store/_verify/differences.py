@@ -7,17 +7,18 @@ import numpy as np
 
 from mnist_store._audit import duplicates
 from mnist_store._base.text import printable
-from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
+from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._table.classes import Classes
 from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import LABELS, Splits, Table
+from mnist_store._verify import mismatches
 
 _MOST_TOLD = 10
 _NONE = np.empty(0, np.int64)
 
 
 class Change(NamedTuple):
-    """Of one split."""
+    """The differences in one split."""
 
     added: Indices = _NONE
     removed: Indices = _NONE
@@ -122,32 +123,41 @@ def changed_rows(found: Diff, most: int) -> Iterator[tuple[Table, int, list[str]
 
 
 def _compared(old: Table | None, new: Table | None) -> Change:
-    if old is None or new is None:
-        added, removed = (np.arange(0 if table is None else len(table)) for table in (new, old))
-        note = "the split is new" if old is None else "the split is gone"
-        return Change(added, removed, notes=(note,))
+    if old is None:
+        return Change(added=np.arange(len(new or ())), notes=("the split is new",))
+    if new is None:
+        return Change(removed=np.arange(len(old)), notes=("the split is gone",))
     olds, news = _matched(old, new)
-    differing = {
-        name: _differing(old.columns[name], new.columns[name], olds, news)
-        for name in (LABELS, *old.fields)
-        if name in old.columns and name in new.columns
-    }
-    places = differing.pop(LABELS, _NONE)
-    fields = (old.fields.keys() ^ new.fields.keys()) | {n for n, at in differing.items() if len(at)}
-    forms = {key: (rows.dtype, rows.shape[1:]) for key, rows in old.columns.items()}
-    notes = {
-        "the order differs": (np.diff(olds) < 0).any(),
-        "the class names differ": old.names != new.names,
-        "only one has labels": (old.labels is None) != (new.labels is None),
-        **{
-            f"the {key} have another type or shape": form != (rows.dtype, rows.shape[1:])
-            for key, form in forms.items()
-            if (rows := new.columns.get(key)) is not None
-        },
-    }
-    added, removed = _rest(len(new), news), _rest(len(old), olds)
-    told = tuple(note for note, is_so in notes.items() if is_so)
-    return Change(added, removed, news[places], olds[places], tuple(sorted(fields)), told)
+    relabelled = _NONE
+    if old.labels is not None and new.labels is not None:
+        relabelled = _differing(old.labels, new.labels, olds, news)
+    fields = mismatches.unshared_columns(old.fields, new.fields)
+    for name, rows in old.fields.items():
+        if name in new.fields and len(_differing(rows, new.fields[name], olds, news)):
+            fields.add(name)
+    return Change(
+        added=_rest(len(new), news),
+        removed=_rest(len(old), olds),
+        relabelled=news[relabelled],
+        were=olds[relabelled],
+        fields=tuple(sorted(fields)),
+        notes=tuple(_notes(old, new, olds)),
+    )
+
+
+def _notes(old: Table, new: Table, olds: Indices) -> Iterator[str]:
+    """The differences that belong to no single row. `olds` are the matched rows, in new order."""
+    if (np.diff(olds) < 0).any():
+        yield "the order differs"
+    if mismatches.of_classes(old, new).names:
+        yield "the class names differ"
+    if LABELS in mismatches.unshared_columns(old.columns, new.columns):
+        yield "only one has labels"
+    for name, rows in old.columns.items():
+        if name in new.columns:
+            mismatch = mismatches.of_columns(rows, new.columns[name])
+            if mismatch.dtype or mismatch.row_shape:
+                yield f"the {name} have another type or shape"
 
 
 def _rest(count: int, taken: Indices) -> Indices:
@@ -173,7 +183,7 @@ def _shared(old: Any, new: Any) -> Array:
 
 def _matched(old: Table, new: Table) -> tuple[Indices, Indices]:
     """Pairs of equal images, by the new row. If rows moved, copies pair by their labels first."""
-    if np.prod(old.image_shape) != np.prod(new.image_shape):
+    if mismatches.of_columns(old.images, new.images).row_size:
         return _NONE, _NONE
     same = np.flatnonzero(_shared(old.images, new.images))
     partners, tables = np.full(len(new), -1, np.int64), (old, new)
@@ -212,7 +222,9 @@ def _paired(old: Array, new: Array) -> tuple[Indices, Indices]:
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     old_order, new_order = np.argsort(old, kind="stable"), np.argsort(new, kind="stable")
     olds, news = old[old_order], new[new_order]
-    wanted = olds.searchsorted(news) + np.arange(len(news)) - news.searchsorted(news)
+    # The k-th copy of a key among the new goes with its k-th copy among the old.
+    copy_numbers = np.arange(len(news)) - news.searchsorted(news)
+    wanted = olds.searchsorted(news) + copy_numbers
     is_found = wanted < olds.searchsorted(news, "right")
     middles = old_order[wanted[is_found]], new_order[is_found]
     first, second = (
@@ -229,11 +241,11 @@ def _equal_from_start(old: Array, new: Array) -> int:
 def _differing(old: Rows, new: Rows, olds: Indices, news: Indices) -> Indices:
     """The places of the pairs whose values differ."""
     places = np.flatnonzero((olds != news) | ~_shared(old, new)[news])
-    if (old.is_text, np.prod(old.shape[1:])) != (new.is_text, np.prod(new.shape[1:])):
+    mismatch = mismatches.of_columns(old, new)
+    if mismatch.text or mismatch.row_size:
         return places
-    step, found = min(old.rows_in(PIECE_BYTES), new.rows_in(PIECE_BYTES)), [_NONE]
-    for part in in_pieces(places, step):
-        before = old.gather(olds[part]).reshape(len(part), -1)
-        after = new.gather(news[part]).reshape(len(part), -1)
-        found.append(part[duplicates.differ(before, after).any(1)])
+    found = [_NONE]
+    for part in in_pieces(places, mismatches.rows_per_piece(old, new)):
+        is_unequal = mismatches.unequal_rows(old.gather(olds[part]), new.gather(news[part]))
+        found.append(part[is_unequal])
     return np.concatenate(found)
