@@ -87,7 +87,8 @@ def as_location(destination: PathLike) -> str:
 
 
 def check_split_names(splits: Splits) -> None:
-    if len({check_split_name(name).casefold() for name in splits}) != len(splits) or not splits:
+    distinct = {check_split_name(name).casefold() for name in splits}
+    if not splits or len(distinct) != len(splits):
         raise ValueError(f"splits need distinct names, and these are {listed(splits) or 'none'}.")
 
 
@@ -164,7 +165,8 @@ def _format_for(location: str, to: str | None) -> str:
     location = redacted(location) if is_url(location) else location
     name = os.path.basename(location).lower()
     implied = next((to for suffix, to in _SUFFIXES.items() if name.endswith(suffix)), None)
-    if to is None and implied is None and os.path.splitext(name)[1][1:2].isalpha():
+    has_suffix = os.path.splitext(name)[1][1:2].isalpha()  # unlike the .2 of digits-1.2
+    if to is None and implied is None and has_suffix:
         raise ValueError(
             f"the name {os.path.basename(location)!r} does not say which format to write. "
             f"Pass to= (--to), one of {', '.join(TARGETS)}."
@@ -174,7 +176,8 @@ def _format_for(location: str, to: str | None) -> str:
         raise ValueError(f"cannot write {to!r}. Choose one of {', '.join(TARGETS)}.")
     if implied and implied.partition(".")[0] != to.partition(".")[0]:
         raise ValueError(f"{location} is named like {implied}, but {to} was asked for. Rename it.")
-    to = max(to, implied or to, key=len)
+    if implied and len(implied) > len(to):  # such as zarr.zip, where zarr was asked for
+        to = implied
     if is_url(location) and to != "zarr":
         raise ValueError(
             f"only Zarr folders are written to a URL. Write {to} to disk and upload it."
@@ -198,7 +201,8 @@ def _export(
     advance: Advance,
 ) -> None:
     name = path.name.lower()
-    export = EXPORTS[next((key for key in EXPORTS if key[0] == "." and name.endswith(key)), to)]
+    suffixes = [key for key in EXPORTS if key.startswith(".") and name.endswith(key)]
+    export = EXPORTS[suffixes[0] if suffixes else to]
     if export.holds_one_split and len(splits) > 1:
         raise ValueError(
             f"one {to.replace('csv', 'CSV')} file holds one split, and the source has "

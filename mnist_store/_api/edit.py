@@ -66,7 +66,7 @@ def edit(path: PathLike, *, message: str = "") -> Iterator[MutableMapping[str, D
 
 
 def past_of(path: PathLike) -> "Past":
-    """Of an archive on disk, or of one that is damaged or gone but has left versions."""
+    """The past of an archive on disk, even one that is damaged or gone but has left versions."""
     from mnist_store._storage.keyed import Folder
     from mnist_store._versions.past import Past
 

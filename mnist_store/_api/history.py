@@ -55,8 +55,12 @@ class History(Sequence[Version]):
         return self._versions[index]
 
     def __repr__(self) -> str:
-        lines = (" ".join([str(v.number), *(f"@{t}" for t in v.tags), v.message]) for v in self)
-        return "\n".join(printable(line.rstrip()) for line in lines)
+        lines = []
+        for version in self:
+            tags = [f"@{tag}" for tag in version.tags]
+            line = " ".join([str(version.number), *tags, version.message])
+            lines.append(printable(line.rstrip()))
+        return "\n".join(lines)
 
     def tag(self, number: int | str, name: str) -> None:
         """Name a version. It is checked, gets its own copy of its files, and is never pruned.

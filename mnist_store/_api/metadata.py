@@ -1,4 +1,4 @@
-"""The attributes, README and LICENSE that go with some splits to where they are written."""
+"""Carries a source's attributes, README and LICENSE to the destination of a write."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -41,7 +41,7 @@ def checked_attributes(given: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def cards_of(tables: list[Table]) -> list[Card]:
-    """Zarr's are read through the rows, and so are those of the version that was opened."""
+    """Zarr's attributes are read from the rows' storage, and so match the version opened."""
     found = [card for table in tables for card in table.cards]
     if not (roots := _zarr_roots(tables)):
         return found
@@ -75,14 +75,16 @@ def with_attributes(splits: Splits, sources: list[Table], changes: Mapping[str, 
 
 
 def documents_of(sources: list[Table], existing: Documents, splits: Splits) -> Documents:
-    """Those that stand at the destination, which are never replaced, and those of the sources."""
+    """The documents already at the destination, which are never replaced, and the sources'."""
     found = dict(existing)
     spellings = {name.casefold(): name for name in found}
     split_names = {name.casefold() for name in splits}
-    for where, name, data in _offered(sources):
+    for where, name, data in _source_documents(sources):
         if name.casefold() in split_names:
             warn(f"{where}/{name} is left out, as a split has that name.")
-        elif found.setdefault(spellings.setdefault(name.casefold(), name), data) != data:
+            continue
+        spelling = spellings.setdefault(name.casefold(), name)
+        if found.setdefault(spelling, data) != data:
             warn(
                 f"{where}/{name} is left out, as the destination has or gets another {name}. "
                 "Merge them yourself if you need both."
@@ -90,7 +92,7 @@ def documents_of(sources: list[Table], existing: Documents, splits: Splits) -> D
     return found
 
 
-def _offered(sources: list[Table]) -> Iterator[tuple[str, str, bytes]]:
+def _source_documents(sources: list[Table]) -> Iterator[tuple[str, str, bytes]]:
     """The folder, name and content of each of their documents."""
     places: list[tuple[Entry | Storage, str]] = [(root, "") for root in _zarr_roots(sources)]
     for card in cards.distinct(card for table in sources for card in table.cards):
@@ -107,13 +109,14 @@ def _offered(sources: list[Table]) -> Iterator[tuple[str, str, bytes]]:
 
 
 def documents_at(destination: Path | Storage, is_zip: bool = False) -> Documents:
-    """Those in a folder or a zip that is about to be replaced."""
+    """The documents in a folder or a zip that is about to be replaced."""
     import zipfile
 
     with suppress(MnistStoreError, OSError):  # one that is not read keeps it from being replaced
         if isinstance(destination, Storage):
             return _read(destination)
-        if zipfile.is_zipfile(destination) if is_zip else destination.is_dir():
+        is_there = zipfile.is_zipfile(destination) if is_zip else destination.is_dir()
+        if is_there:
             return _read(Entry(str(destination)))
     return {}
 

@@ -39,14 +39,16 @@ def inherited(sources: dict[Sharding, Rows]) -> Attributes:
     for sharding, rows in sources.items():
         if place := getattr(stored(rows)[0], "zarr_place", None):
             storage, key = place
-            keys = old_keys.setdefault(storage, {})
-            keys[sharding.key] = key
+            by_new_key = old_keys.setdefault(storage, {})
+            by_new_key[sharding.key] = key
             if sharding.column == IMAGES:
-                keys[sharding.split] = key.rpartition("/")[0]
+                by_new_key[sharding.split] = key.rpartition("/")[0]
     found: Attributes = {}
-    for storage, keys in reversed(old_keys.items()):
-        old = read(storage, sorted(set(keys.values())))
-        found |= {new: old[key] for new, key in keys.items() if old[key] and key}
+    for storage, by_new_key in reversed(old_keys.items()):
+        old = read(storage, sorted(set(by_new_key.values())))
+        for new_key, old_key in by_new_key.items():
+            if old_key and old[old_key]:  # the root's attributes are carried separately
+                found[new_key] = old[old_key]
     return found
 
 

@@ -80,9 +80,13 @@ def _zstd_content_size(frame: bytes) -> int:
     """Frame_Content_Size, as RFC 8878 section 3.1.1.1 lays it out."""
     if len(frame) < 6:
         return -1
-    flag, single_segment = frame[4] >> 6, frame[4] >> 5 & 1
-    start, width = 6 - single_segment, (single_segment, 2, 4, 8)[flag]
-    return int.from_bytes(frame[start : start + width], "little") + 256 * (width == 2)
+    descriptor = frame[4]
+    size_flag = descriptor >> 6
+    is_single_segment = bool(descriptor & 0x20)
+    start = 5 if is_single_segment else 6  # otherwise a window descriptor comes first
+    width = (1 if is_single_segment else 0, 2, 4, 8)[size_flag]
+    size = int.from_bytes(frame[start : start + width], "little")
+    return size + 256 if width == 2 else size
 
 
 def _blosc_content_size(frame: bytes) -> int:

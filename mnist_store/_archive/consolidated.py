@@ -1,6 +1,7 @@
-"""The root's copy of the metadata below it, by which xarray reads from a server that lists nothing.
+"""Consolidated metadata: the root's copy of all metadata below it.
 
-zarr-python believes it over the files. So it is made anew at each write, and is whole or absent.
+xarray needs it to read from a server that lists no files. zarr-python trusts it over the files
+themselves, so it is rebuilt at each write, and is either complete or absent.
 """
 
 import json
@@ -52,7 +53,7 @@ def summary_of(root: Mapping[str, Any]) -> dict[str, Any] | None:
 
 
 def _nodes(files: Mapping[str, bytes]) -> dict[str, Any] | None:
-    """`None` if one of them would keep a reader from opening the others."""
+    """The metadata by node, or `None` if one node would keep a reader from opening the rest."""
     nodes: dict[str, Any] = {}
     groups = {""}
     # zarr-python needs the members of each group to stand together.

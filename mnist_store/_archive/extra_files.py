@@ -1,4 +1,4 @@
-"""What other programs put into an archive and is no field. It goes along, unread, to the next."""
+"""Finds the files that other tools added to an archive, which go into its next version."""
 
 import json
 import os
@@ -16,7 +16,7 @@ _ARRAY_FILES = re.compile(r"zarr\.json|\.zarray|\.zattrs|c([./]\d+)*|\d+([./]\d+
 
 
 def list_keys(folder: Folder, root: Manifest) -> list[str]:
-    """The keys of others' files and symbolic links, and with a closing slash, of empty folders."""
+    """The keys of added files and symbolic links, and with a closing slash, of empty folders."""
     ours = {*root.documents, *root.shards}
     our_folders = folders_of(ours)
     keys, waiting = [], [""]
@@ -55,9 +55,10 @@ def array_lengths(storage: Storage, keys: Iterable[str]) -> dict[str, int]:
 
 
 def _matched_splits(array: str, length: int, rows: Mapping[str, int]) -> list[str]:
-    """An array in a split's group may have a row for each image there, and any other of any."""
+    """The splits as long as an array. One in a split's group is compared only with that split."""
     top = array.partition("/")[0]
-    return [split for split in ([top] if top in rows else rows) if rows[split] == length]
+    candidates = [top] if top in rows else list(rows)
+    return [split for split in candidates if rows[split] == length]
 
 
 def described_splits(array: str, length: int, root: Manifest) -> list[str]:
@@ -77,13 +78,13 @@ def keeps_rows(table: Table, split: str, root: Manifest) -> bool:
 
 
 def with_matching_length(lengths: Mapping[str, int], splits: Splits) -> list[str]:
-    """Of arrays that describe no images: those that would seem to in an archive of these splits."""
+    """Those of these arrays that are as long as a split, and so could be taken for its fields."""
     rows = {name: len(table) for name, table in splits.items()}
     return sorted(array for array in lengths if _matched_splits(array, lengths[array], rows))
 
 
 def without_stale_summary(storage: Storage, key: str) -> bytes | None:
-    """A group's metadata without the copy that it holds of its members', if it holds one."""
+    """A group's metadata without its consolidated metadata, or `None` if it has none."""
     if not key.endswith(f"/{METADATA}"):
         return None
     document = load_json(storage.read_metadata([key])[0] or b"{}", storage.where(key))

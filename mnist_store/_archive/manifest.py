@@ -22,14 +22,14 @@ GROUP = {"zarr_format": 3, "node_type": "group"}
 
 
 class Traits(NamedTuple):
-    """What a split knows beyond its rows."""
+    """A split's class names, and where its images have their channels."""
 
     classes: dict[int, str] | None
     channels: Literal["first", "last"] | None
 
 
 class Record(NamedTuple):
-    """Which version an archive is. As first written, it stores none."""
+    """Which version an archive is. A first version's root leaves this out."""
 
     number: int = 1
     time: float | None = None
@@ -56,7 +56,9 @@ class Manifest:
     @property
     def archive_id(self) -> str:
         """The `write_id` of the archive's first version."""
-        return self.record.archive_id or next(iter(self.record.past), self.write_id)
+        if self.record.archive_id:
+            return self.record.archive_id
+        return self.record.past[0] if self.record.past else self.write_id
 
     @cached_property
     def shards(self) -> dict[str, ShardInfo]:
@@ -81,15 +83,7 @@ class Manifest:
         content: dict[str, Any] = {
             "format": FORMAT,
             "write_id": self.write_id,
-            "splits": [
-                {
-                    "name": name,
-                    "classes": traits.classes and list(traits.classes.items()),
-                    "channels_first": traits.channels == "first",
-                    **({"channels_last": True} if traits.channels == "last" else {}),
-                }
-                for name, traits in self.splits.items()
-            ],
+            "splits": [_split_entry(name, traits) for name, traits in self.splits.items()],
             "arrays": [
                 _array_entry(sharding, shard_infos) for sharding, shard_infos in self.arrays.items()
             ],
@@ -123,6 +117,17 @@ def _channel_side(split: dict[str, Any]) -> Literal["first", "last"] | None:
     if split["channels_first"]:
         return "first"
     return "last" if split.get("channels_last") else None
+
+
+def _split_entry(name: str, traits: Traits) -> dict[str, Any]:
+    entry = {
+        "name": name,
+        "classes": list(traits.classes.items()) if traits.classes else traits.classes,
+        "channels_first": traits.channels == "first",
+    }
+    if traits.channels == "last":
+        entry["channels_last"] = True
+    return entry
 
 
 def _array_entry(sharding: Sharding, shard_infos: list[ShardInfo]) -> dict[str, Any]:
@@ -172,13 +177,7 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         raise damaged_error(where, "it fails its checksum")
     check_extensions(root, where)
     try:
-        splits = {
-            check_split_name(split["name"]): Traits(
-                split["classes"] and {int(label): str(name) for label, name in split["classes"]},
-                _channel_side(split),
-            )
-            for split in content["splits"]
-        }
+        splits = {check_split_name(own["name"]): _parse_traits(own) for own in content["splits"]}
         arrays = dict(_parse_array(where, **array) for array in content["arrays"])
         counts = {(sharding.split, sharding.shape[0]) for sharding in arrays}
         with_images = {sharding.split for sharding in arrays if sharding.column == IMAGES}
@@ -186,19 +185,7 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
             raise ValueError("its arrays do not pair up")
         unrelated = tuple(map(str, content.get("unrelated", ())))
         write_id = content["write_id"]
-        history = {**content.get("history", {})}
-        archive_id = history.pop("lineage", None)
-        given = Record(**content.get("version", {}), **history, archive_id=archive_id)
-        names = (write_id, *given.past, given.archive_id or write_id)
-        if not all(re.fullmatch(r"\w{1,64}", name) for name in names):
-            raise ValueError("it has a write_id that cannot name a folder")
-        record = given._replace(
-            number=int(given.number),
-            time=given.time and float(given.time),
-            message=str(given.message),
-            past=tuple(given.past),
-            tags=tuple(map(str, given.tags)),
-        )
+        record = _parse_record(content)
         summary = root.get("consolidated_metadata") or {}
         nodes = tuple(map(str, summary.get("metadata", ()))) if isinstance(summary, dict) else ()
         return Manifest(write_id, splits, arrays, unrelated, record, nodes)
@@ -206,6 +193,30 @@ def parse(root: dict[str, Any], where: str) -> Manifest | None:
         raise
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise damaged_error(where, f"it is inconsistent ({error})") from error
+
+
+def _parse_traits(split: dict[str, Any]) -> Traits:
+    classes = split["classes"]
+    if classes:
+        classes = {int(label): str(name) for label, name in classes}
+    return Traits(classes, _channel_side(split))
+
+
+def _parse_record(content: dict[str, Any]) -> Record:
+    history = {**content.get("history", {})}
+    archive_id = history.pop("lineage", None)
+    given = Record(**content.get("version", {}), **history, archive_id=archive_id)
+    write_id = content["write_id"]
+    folder_names = (write_id, *given.past, archive_id or write_id)
+    if not all(re.fullmatch(r"\w{1,64}", name) for name in folder_names):
+        raise ValueError("it has a write_id that cannot name a folder")
+    return given._replace(
+        number=int(given.number),
+        time=float(given.time) if given.time else given.time,
+        message=str(given.message),
+        past=tuple(given.past),
+        tags=tuple(map(str, given.tags)),
+    )
 
 
 def _parse_array(
@@ -228,9 +239,8 @@ def _parse_array(
     check_chunk_size(where, sharding.chunk_bytes.start)
     least = shard.tail_bytes(sharding.chunks_per_shard)
     most = least + sharding.chunks_per_shard * (2 * sharding.chunk_bytes.stop + 64)
-    if len(shard_infos) != sharding.shard_count or not all(
-        type(size) is int and least < size <= most for size, _ in shard_infos
-    ):
+    sizes_fit = all(type(size) is int and least < size <= most for size, _ in shard_infos)
+    if len(shard_infos) != sharding.shard_count or not sizes_fit:
         raise ValueError(f"the shards of {sharding.key} do not match its shape")
     return sharding, shard_infos
 

@@ -91,14 +91,16 @@ def to_remote(
 ) -> None:
     """An object store cannot rename. An archive exists there from when its root is written."""
     destination.check_not_source(remote.location, sources)
-    with leased(remote) as job.check_may_publish:
+    with leased(remote) as check_lease:
+        job.check_may_publish = check_lease
         _write_remote(job, remote, overwrite, advance)
 
 
 def _write_remote(job: Conversion, remote: Remote, overwrite: bool, advance: Advance) -> None:
     spare = remote.spare()
     present, spared = remote.sizes(), spare.sizes()
-    if METADATA in spared and METADATA not in present and _is_marked(job, spare, spared):
+    was_interrupted = METADATA in spared and METADATA not in present
+    if was_interrupted and _is_marked(job, spare, spared):
         _replace(job, remote, spare)
         present, spared = remote.sizes(), {}
     for place, keys in ((remote, present), (spare, spared)):

@@ -127,7 +127,7 @@ class ArchiveRows(ChunkedRows):
         self._following_edits(lambda: self._fetch_runs(numbers, decode))
 
     def stored_chunks(self, numbers: list[int]) -> list[bytes]:
-        """These rising chunks, checked but still compressed. Threads would only queue here."""
+        """Chunks by ascending number, checked but still compressed. Threads gain nothing here."""
         places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
         indexes, found = self.indexes(sorted({which for which, _ in places})), []
         for run in runs(places, indexes):
@@ -151,14 +151,15 @@ class ArchiveRows(ChunkedRows):
         def use_read(batch: list[Run], place: int, stored: bytes | None) -> None:
             use(batch[place], stored)
 
+        def use_downloaded(run: Run) -> None:
+            use(run, _within(downloaded[run.shard], self._request(run)))
+
         places = [divmod(number, self.sharding.chunks_per_shard) for number in numbers]
         downloaded = self._whole_shards(places) if self.storage.is_remote else {}
         indexes = self.indexes(sorted({which for which, _ in places}))
         for batch in in_batches(runs(places, indexes)):
             if downloaded:
-                each(
-                    lambda run: use(run, _within(downloaded[run.shard], self._request(run))), batch
-                )
+                each(use_downloaded, batch)
             else:
                 self.storage.read_each(list(map(self._request, batch)), partial(use_read, batch))
 
@@ -176,11 +177,11 @@ class ArchiveRows(ChunkedRows):
         ]
         parts, downloaded = iter(self.storage.read_many(requests)), {}
         for which, size in sizes.items():
-            got = list(islice(parts, -(-size // _PART_BYTES)))
-            downloaded[which] = [part or b"" for part in got]
-            self._index(
-                which, None if got[0] is None else _within(downloaded[which], self._tail(which))
-            )
+            own = list(islice(parts, -(-size // _PART_BYTES)))
+            downloaded[which] = [part or b"" for part in own]
+            is_missing = own[0] is None
+            tail = None if is_missing else _within(downloaded[which], self._tail(which))
+            self._index(which, tail)
         return downloaded
 
     def _request(self, run: Run) -> Request:
@@ -272,7 +273,7 @@ def metadata_faults(storage: Storage, root: Manifest) -> dict[str, CorruptDataEr
 
 
 def misdescribed(summary: dict[str, Any], root: Manifest) -> list[str]:
-    """Our groups and arrays that consolidated metadata lacks, or has otherwise than they are."""
+    """Our groups and arrays that the consolidated metadata lacks or describes wrongly."""
     wrong = []
     for key, expected in manifest.inner_metadata(root.arrays).items():
         node = key.rpartition("/")[0]
@@ -294,8 +295,8 @@ def _essentials(metadata: dict[str, Any]) -> str:
 
 
 def read_arrays(storage: Storage, root: Manifest) -> dict[str, ArchiveRows]:
-    for fault in metadata_faults(storage, root).values():
-        raise fault
+    if faults := list(metadata_faults(storage, root).values()):
+        raise faults[0]
     shared = _LazyManifest(storage)
     return {
         sharding.key: ArchiveRows(storage, sharding, shard_infos, shared)

@@ -82,11 +82,15 @@ class Revision(Conversion):
         existing = attributes.read(self._folder, self._nodes)
         added = attributes.inherited(self._sources) | {k: v for k, v in existing.items() if v}
         new.mkdir()
-        shard_infos = {task: info for task in self._tasks if (info := self._link(task, new))}
-        # Beside one large shard, small ones' threads only fight for the interpreter's lock.
+        shard_infos = {}
+        for task in self._tasks:
+            if info := self._link(task, new):
+                shard_infos[task] = info
+        # With only one large shard to write, more threads would just compete for the GIL.
         sizes = sorted(self._nbytes(task) for task in self._tasks if task not in shard_infos)
         threads = cores() + 1 if sum(sizes[:-1]) > PIECE_BYTES else 1
-        self._write_arrays(draft := Draft(str(new)), shard_infos, added, advance, threads)
+        draft = Draft(str(new))
+        self._write_arrays(draft, shard_infos, added, advance, threads)
         written = self._write_root(draft, shard_infos, added)
         for key in self._kept:
             self._keep(key, new / key)
@@ -103,7 +107,11 @@ class Revision(Conversion):
         return consolidated.metadata_files(self._folder, keys)
 
     def _is_spare_shard(self, key: str) -> bool:
-        """An older copy that is put back leaves some. The version that is replaced keeps them."""
+        """Whether a file is a shard of ours that the manifest does not list.
+
+        Copying an older archive over a newer one leaves such shards. They stay with the version
+        that is being replaced.
+        """
         if not extra_files.is_part_of(key, [sharding.key for sharding in self._root.arrays]):
             return False
         size, longest = self._folder.size(key) or 0, shard.tail_bytes(MOST_CHUNKS_PER_SHARD)
@@ -117,13 +125,15 @@ class Revision(Conversion):
         try:
             if key.endswith("/"):
                 path.mkdir(parents=True, exist_ok=True)
-            elif has_lost_members and (
-                fresh := extra_files.without_stale_summary(self._folder, key)
-            ):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(fresh)
-            elif not (has_lost_members and key.endswith("/.zmetadata")):
-                atomic.link(self._folder.where(key), path)
+                return
+            if has_lost_members:  # so the group's consolidated metadata is out of date
+                if key.endswith("/.zmetadata"):
+                    return
+                if fresh := extra_files.without_stale_summary(self._folder, key):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(fresh)
+                    return
+            atomic.link(self._folder.where(key), path)
         except (FileExistsError, NotADirectoryError):
             raise self._in_the_way(key) from None
 
@@ -134,19 +144,14 @@ class Revision(Conversion):
         )
 
     def _unrelated_arrays(self, splits: Splits) -> dict[str, int]:
-        """The lengths of those that describe no images. One that does must still be in step."""
+        """The lengths of added arrays that describe no images. Raises if any other is outdated."""
         unrelated = {}
         for array, length in extra_files.array_lengths(self._folder, self._kept).items():
             described = extra_files.described_splits(array, length, self._root)
             if not described:
                 unrelated[array] = length
             for split in described:
-                if not any(
-                    extra_files.keeps_rows(new, split, self._root) for new in splits.values()
-                ) or (
-                    array.startswith(f"{split}/")
-                    and not extra_files.keeps_rows(splits[split], split, self._root)
-                ):
+                if not self._stays_aligned(array, split, splits):
                     raise ValueError(
                         f"{self._folder.where(array)} was added by another program, and has a row "
                         f"for each image of {split!r}. It is no field, so it cannot follow this "
@@ -155,13 +160,21 @@ class Revision(Conversion):
                     )
         return unrelated
 
+    def _stays_aligned(self, array: str, split: str, splits: Splits) -> bool:
+        """Whether the rows of `split`, which an added array describes, survive in their order."""
+        if not any(extra_files.keeps_rows(table, split, self._root) for table in splits.values()):
+            return False
+        is_inside_split = array.startswith(f"{split}/")
+        return not is_inside_split or extra_files.keeps_rows(splits[split], split, self._root)
+
     def _sharding(self, split: str, column: str, rows: Rows) -> Sharding:
         """As a conversion would, with the settings that the old array was given."""
         read = [source.sharding for source in stored(rows) if isinstance(source, ArchiveRows)]
         same_column = [old for old in self._root.arrays if old.column == column]
         same_column.sort(key=lambda old: old.split != split)
         fresh = plan(split, column, rows, next(iter(self._root.arrays)).codec, None)
-        for old in (*filter(self._root.arrays.__contains__, read), *same_column):
+        read_here = [old for old in read if old in self._root.arrays]
+        for old in (*read_here, *same_column):
             if (old.shape[1:], old.dtype) != (fresh.shape[1:], fresh.dtype):
                 continue
             if old.shape == fresh.shape or (old.shard_count > 1 and old.shard_rows < len(rows)):
@@ -171,16 +184,16 @@ class Revision(Conversion):
         return fresh
 
     def _check_places(self) -> None:
-        """Others' arrays and groups need their names, and the split that they lie in."""
+        """Refuse an edit that takes an added array's or group's name, or removes its split."""
         nodes = {node.casefold() for node in self._nodes}
         for key in self._kept:
             *folders, name = key.casefold().split("/")
             if name not in (METADATA, ".zarray", ".zgroup"):
                 continue
             split = key.partition("/")[0]
-            if "/".join(folders) in nodes or (
-                split in self._root.splits and folders[0] not in nodes
-            ):
+            is_name_taken = "/".join(folders) in nodes
+            is_split_removed = split in self._root.splits and folders[0] not in nodes
+            if is_name_taken or is_split_removed:
                 raise self._in_the_way(key.rpartition("/")[0])
 
     def _link(self, task: Task, new: Path) -> ShardInfo | None:
@@ -243,12 +256,13 @@ class Revision(Conversion):
 
 
 def _traced(rows: Rows, span: range) -> _SourceRange | None:
-    """The stretch of an archive that these rows show unaltered, if there is one."""
+    """The rows of an archive that this span shows unaltered, if there are such."""
     if isinstance(rows, ArchiveRows):
         return _SourceRange(rows, span)
     if isinstance(rows, Subset):
         chosen = rows.chosen[span.start : span.stop]
-        if chosen.step == 1 if isinstance(chosen, range) else (np.diff(chosen) == 1).all():
+        is_run = chosen.step == 1 if isinstance(chosen, range) else (np.diff(chosen) == 1).all()
+        if is_run:
             return _traced(rows.source, range(chosen[0], chosen[-1] + 1))
     if isinstance(rows, Joined):
         owner = int(rows.starts.searchsorted(span.start, "right")) - 1

@@ -19,7 +19,7 @@ from mnist_store._archive.codecs import Codec
 from mnist_store._base.errors import CorruptDataError
 from mnist_store._rows.base import TEXT, Array
 
-_BEYOND_THE_EDGE = 2**64 - 1
+_EMPTY_SLOT = 2**64 - 1
 
 
 class ShardInfo(NamedTuple):
@@ -40,6 +40,7 @@ class Damage(CorruptDataError):
 
 
 def tail_bytes(slots: int) -> int:
+    """The size of the table and the index together."""
     return 20 * slots + 4
 
 
@@ -59,7 +60,7 @@ def write(file: BinaryIO, pieces: Iterable[Iterable[bytes]], slots: int) -> Shar
             checksums.append(checksum)
         file.write(b"".join(parts))
 
-    index = np.full((slots, 2), _BEYOND_THE_EDGE, "<u8")
+    index = np.full((slots, 2), _EMPTY_SLOT, "<u8")
     index[: len(lengths), 0] = np.cumsum(lengths) - lengths
     index[: len(lengths), 1] = lengths
     table = b"".join(checksums).ljust(4 * slots, b"\0")
@@ -70,7 +71,8 @@ def write(file: BinaryIO, pieces: Iterable[Iterable[bytes]], slots: int) -> Shar
 
 def is_tail(tail: bytes) -> bool:
     """Whether these bytes end in an index that passes its own checksum."""
-    index = tail[(len(tail) - 4) // 5 : -4]
+    slots = (len(tail) - 4) // 20
+    index = tail[4 * slots : -4]
     return int(crc32c(index)) == int.from_bytes(tail[-4:], "little")
 
 
@@ -99,10 +101,11 @@ def checked(stored: bytes, checksum: int) -> bytes:
 def decode(stored: bytes, checksum: int, sizes: range, codec: Codec) -> bytes:
     body = checked(stored, checksum)
     try:
-        if (size := codec.decoded_size(body)) in sizes and len(
-            raw := codec.decompress(body)
-        ) == size:
-            return raw
+        size = codec.decoded_size(body)
+        if size in sizes:
+            raw = codec.decompress(body)
+            if len(raw) == size:
+                return raw
     except (RuntimeError, ValueError) as error:
         raise Damage(f"a chunk cannot be decompressed ({error})") from error
     raise Damage("a chunk has the wrong size")
@@ -120,9 +123,8 @@ def pack_texts(texts: Array, count: int) -> bytes:
     """Zarr's `vlen-utf8`: a count, then each text's length and bytes. Padded to `count` texts."""
     from numcodecs import VLenUTF8
 
-    return bytes(
-        VLenUTF8().encode(np.array([*texts.tolist(), *[""] * (count - len(texts))], object))
-    )
+    padding = [""] * (count - len(texts))
+    return bytes(VLenUTF8().encode(np.array(texts.tolist() + padding, object)))
 
 
 def unpack_texts(raw: bytes, count: int) -> Array:

@@ -60,7 +60,7 @@ ShardInfos: TypeAlias = dict[Task, ShardInfo]
 
 
 class Draft(Folder):
-    """A folder that is no use until it is published, which flushes all its files at once."""
+    """A folder whose files are written in place. Publishing it flushes them all at once."""
 
     @contextmanager
     def create(self, key: str) -> Iterator[BinaryIO]:
@@ -93,7 +93,7 @@ class Conversion:
         unrelated: Iterable[str] = (),
         documents: Documents | None = None,
     ) -> None:
-        """`carried` are others' files, by their new keys. `unrelated` is for the manifest."""
+        """`carried` are added files, by their new keys. `unrelated` goes into the manifest."""
         self.documents = documents or {}
         self.carried, self._unrelated = {**(carried or {}), **self.documents}, tuple(unrelated)
         self.record = manifest.Record()
@@ -111,7 +111,9 @@ class Conversion:
 
     def folder_at(self, path: Path) -> Folder:
         """A later run, or another machine, must find each shard either whole or missing."""
-        return (Folder if self.is_resumable or self._executor else Draft)(str(path))
+        if self.is_resumable or self._executor:
+            return Folder(str(path))
+        return Draft(str(path))
 
     def _source_versions(self) -> dict[Rows, str | None]:
         return {rows: rows.version() for rows in dict.fromkeys(stored(*self._sources.values()))}
@@ -203,15 +205,12 @@ class Conversion:
     def _resume(self, target: Target) -> ShardInfos:
         """The shards that an interrupted run of this same job finished. All else is removed."""
         sizes = target.sizes()
-        if (
-            PLAN_KEY not in sizes
-            or not self._plan
-            or target.read_metadata([PLAN_KEY]) != [self._plan]
-        ):
+        has_plans = PLAN_KEY in sizes and self._plan is not None
+        is_same_job = has_plans and target.read_metadata([PLAN_KEY]) == [self._plan]
+        if not is_same_job:
             target.delete([key for key in sizes if key != PLAN_KEY])
-            if (
-                self._plan or target.is_remote
-            ):  # there it also marks an unfinished job's files as ours
+            # In an object store, the plan also marks an unfinished job's files as ours.
+            if self._plan or target.is_remote:
                 target.write(PLAN_KEY, self._plan or b"")
             return {}
         shard_infos = {}
@@ -271,12 +270,13 @@ class Conversion:
             while pending:
                 yield oldest()
         finally:
-            for future in [future for *_, future in pending if not future.cancel()]:
-                future.exception()
+            running = [future for _, _, future in pending if not future.cancel()]
+            for future in running:
+                future.exception()  # waits for it
 
 
 def _check_readable(root: bytes, where: str) -> None:
-    """What our own reader would refuse must not take the place of anything."""
+    """Never publish a root that our own reader would refuse."""
     if len(root) > MAX_METADATA_BYTES:
         raise ValueError(
             f"the class names and attributes would take {byte_size(len(root))}, and the limit is "

@@ -16,7 +16,7 @@ _USUAL_METADATA = [
 
 
 class Tree(NamedTuple):
-    """Where some Zarr is."""
+    """A Zarr hierarchy, and its manifest if it is an archive of ours."""
 
     storage: Storage
     manifest: Manifest | None
@@ -31,9 +31,10 @@ def find(storage: Storage) -> Tree | None:
     if data is None:
         if any(document is not None for document in older):
             return Tree(storage, None)
-        root = (
-            _manifest_if_readable(spare := storage.spare()) if isinstance(storage, Remote) else None
-        )
+        if not isinstance(storage, Remote):
+            return None
+        spare = storage.spare()  # an interrupted overwrite leaves the archive only there
+        root = _manifest_if_readable(spare)
         return None if root is None else Tree(spare, root)
     where = storage.where(METADATA)
     if root := manifest.parse(manifest.load_json(data, where), where):
@@ -44,16 +45,19 @@ def find(storage: Storage) -> Tree | None:
         raise manifest.damaged_error(where, "its manifest is not where it should be")
 
     # A split or an array of ours must be read through its root, which has the checksums.
-    for depth in (2, 1) if b'"fill_value"' in data else (1,):
-        if (found := storage.outer(depth)) and (root := _manifest_if_readable(found[0])):
-            outer, inner = found
-            if inner in (*root.splits, *(sharding.key for sharding in root.arrays)):
-                return Tree(outer, root, inner)
+    is_array = b'"fill_value"' in data
+    for depth in (2, 1) if is_array else (1,):
+        if (found := storage.outer(depth)) is None:
+            continue
+        outer, inner = found
+        root = _manifest_if_readable(outer)
+        if root and inner in (*root.splits, *(sharding.key for sharding in root.arrays)):
+            return Tree(outer, root, inner)
     return Tree(storage, None)
 
 
 def _manifest_if_readable(storage: Storage) -> Manifest | None:
-    """What lies beside the source may well be closed to us."""
+    """We may have no right to read the folders around the source."""
     try:
         return read_manifest(storage)
     except OSError:

@@ -41,7 +41,8 @@ class Pictures:
         if images.ndim < 3:
             size = math.prod(images.shape[1:])
             side = square_side(size)
-            return images.reshape(len(images), *((side, side) if side else (1, size)), 1)
+            height, width = (side, side) if side else (1, size)
+            return images.reshape(len(images), height, width, 1)
         if self._axis is None:
             images = images[..., None]
         else:
@@ -64,7 +65,9 @@ class Pictures:
         height, width = self.fitted(longest)
         drawn = np.zeros((len(rows), height, width, 1 if is_grey else 3), np.uint8)
         step = self._rows.rows_in(PIECE_BYTES // 4)
-        for first in range(0, len(rows) if self._rows.row_bytes else 0, step):
+        if not self._rows.row_bytes:
+            return drawn
+        for first in range(0, len(rows), step):
             images = self.arranged(self._rows.gather(rows[first : first + step]))
             pixels = _as_rgb(self._brightened(images))
             if (height, width) == self.shape:

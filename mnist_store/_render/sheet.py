@@ -51,7 +51,7 @@ def captions(table: Table, rows: Indices, numbers: Indices | None = None) -> lis
 def sheet(
     table: Table, rows: Indices, predictions: Any = None, numbers: Indices | None = None
 ) -> Image.Image:
-    """`numbers` are what the rows are called, if not by their own."""
+    """`numbers` are shown in the captions in place of `rows`."""
     titles, answers = captions(table, rows, numbers), _answers(table, rows, predictions)
     return drawn(
         [
@@ -63,8 +63,7 @@ def sheet(
 
 def drawn(tiles: Sequence[Tile]) -> Image.Image:
     count = len(tiles)
-    across = min(count, max(10, math.isqrt(count)))
-    across = next((n for n in range(across, across * 3 // 4, -1) if count % n == 0), across)
+    across = _tiles_across(count)
     longest = min(3 * _TILE, _SHEET_SIDE // across)
     pictures = [
         pixels
@@ -92,6 +91,15 @@ def drawn(tiles: Sequence[Tile]) -> Image.Image:
             colour = _WRONG if place and tile.is_wrong else "black"
             draw.text((x, y + height + 3 + place * _LINE), line, colour, font)
     return result
+
+
+def _tiles_across(count: int) -> int:
+    """A little fewer than would fit, if that fills the last row."""
+    most = min(count, max(10, math.isqrt(count)))
+    for across in range(most, most * 3 // 4, -1):
+        if count % across == 0:
+            return across
+    return most
 
 
 def _answers(table: Table, rows: Indices, predictions: Any) -> list[str]:
@@ -122,7 +130,8 @@ def _answers(table: Table, rows: Indices, predictions: Any) -> list[str]:
 
 def _font(lines: list[str]) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own font has only ASCII."""
-    for name in () if all(map(str.isascii, lines)) else _SYSTEM_FONTS:
-        with suppress(OSError):
-            return ImageFont.truetype(name, _FONT_SIZE)
+    if not all(map(str.isascii, lines)):
+        for name in _SYSTEM_FONTS:
+            with suppress(OSError):
+                return ImageFont.truetype(name, _FONT_SIZE)
     return ImageFont.load_default(_FONT_SIZE)

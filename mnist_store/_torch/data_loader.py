@@ -1,4 +1,4 @@
-"""PyTorch's `DataLoader`, having our datasets make each batch whole where that is safe."""
+"""A `DataLoader` that has our datasets make each batch in one call, where that is safe."""
 
 import copy
 import sys
@@ -43,17 +43,17 @@ class DataLoader(DropIn, data.DataLoader[T_co]):
         ):
             return super()._get_iterator()
         # The iterator is made for a copy, so that this loader's attributes stay the user's own.
-        twin = copy.copy(self)
-        vars(twin).update(
+        clone = copy.copy(self)
+        vars(clone).update(
             dataset=_Collated(self.dataset),
             collate_fn=_as_it_is,
             worker_init_fn=partial(_start_worker, self.worker_init_fn),
         )
-        return data.DataLoader._get_iterator(twin)
+        return data.DataLoader._get_iterator(clone)
 
 
 class _Collated(data.Dataset[Any]):
-    """Gives a finished batch for its indices. It asks anew each time whether that can be whole."""
+    """Gives collated batches. For each, it checks again whether one call can make it."""
 
     def __init__(self, dataset: Any) -> None:
         self.inner = dataset
@@ -113,7 +113,8 @@ def _prepare(dataset: Any) -> bool:
     if _is_stock(dataset, data.Subset):
         return _prepare(dataset.dataset)
     if _is_stock(dataset, data.ConcatDataset):
-        return all([_prepare(part) for part in dataset.datasets])  # noqa: C419
+        are_ready = [_prepare(part) for part in dataset.datasets]  # each, even after a refusal
+        return all(are_ready)
     return issubclass(type(dataset), Batchable) and dataset._prepare()
 
 
@@ -139,7 +140,7 @@ def _whole_batch(outer: Any, indices: Sequence[int]) -> Any:
     if issubclass(type(dataset), Batchable):
         return dataset._collated(rows) if dataset._has_stock_items() else None
     selection = _select(dataset, rows)
-    return selection and selection.collated()
+    return None if selection is None else selection.collated()
 
 
 def _select(dataset: Any, rows: Indices) -> Selection | None:

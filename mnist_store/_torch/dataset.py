@@ -164,7 +164,9 @@ class TorchDataset(Batchable, data.Dataset[Any]):
 
     @WholeBatches
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        if (rows := plain_rows(indices, length := len(self))) is None:
+        length = len(self)
+        rows = plain_rows(indices, length)
+        if rows is None:
             rows = row_numbers(np.array(list(indices)), length)
         return self._samples(self._read(rows))
 
@@ -235,7 +237,7 @@ class TorchDataset(Batchable, data.Dataset[Any]):
     def _whole_segment(self, images: Array) -> Segment | None:
         """A `target_transform` must run between one image's draws and the next one's."""
         form = self._form_of(images) if self.target_transform is None else None
-        return form and self._current_runner().whole_segment(form)
+        return None if form is None else self._current_runner().whole_segment(form)
 
     def _stacked(self, images: Array) -> torch.Tensor | None:
         """The transformed images, if they can be made at once."""
@@ -283,7 +285,7 @@ class TorchDataset(Batchable, data.Dataset[Any]):
         form = self._form_of(images)
         for row, pixels in enumerate(images):
             runner = self._current_runner()
-            segment = form and runner.first_segment(form)
+            segment = None if form is None else runner.first_segment(form)
             with _explained(self._pil):
                 if segment is not None:
                     image = runner.run(segment.run(self._source(images), row), segment.stop)

@@ -4,7 +4,7 @@ from mnist_store._torch.runner import Runner
 from mnist_store._torch.steps.nodes import Form
 from mnist_store._torch.steps.settings import Other
 
-# What a step is supposed to be given, until it has been given anything.
+# The images to assume for a step that has not yet been called.
 _LIKELY_FORMS = [
     Form(kind, is_float, channels, 256, 256)  # type: ignore[arg-type]
     for kind, is_float in (("picture", False), ("tensor", True), ("tensor", False))
@@ -20,10 +20,14 @@ def notes(runner: Runner, form: Form | None = None) -> list[str]:
             found.append(f"in Python: {settings.reason}")
             form = None
             continue
-        seen = [Form(*own) for own in plan.segments[place]][-1:]
-        outcomes = [
-            plan.compiled(place, own) for own in ([form] if form else seen or _LIKELY_FORMS)
-        ]
+        seen = [Form(*own) for own in plan.segments[place]]
+        if form:
+            candidates = [form]
+        elif seen:
+            candidates = [seen[-1]]
+        else:
+            candidates = _LIKELY_FORMS
+        outcomes = [plan.compiled(place, candidate) for candidate in candidates]
         nodes, reason = max(outcomes, key=lambda outcome: len(outcome[0]))
         found += ["in C"] * len(nodes)
         if reason:

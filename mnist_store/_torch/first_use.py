@@ -121,7 +121,7 @@ def _compared(variant: Variant) -> bool:
 def _examples(variant: Variant) -> list[Any]:
     if variant.name in _CONTAINERS:
         is_v2 = ".v2." in variant.kind.__module__
-        module = sys.modules["torchvision.transforms" + ".v2" * is_v2]
+        module = sys.modules["torchvision.transforms.v2" if is_v2 else "torchvision.transforms"]
         return [variant.kind([module.RandomHorizontalFlip(), module.RandomVerticalFlip()])]
     options = dict(variant.options)
     return [variant.kind(**own, **options) for own in _EXAMPLES.get(variant.name, [{}])]
@@ -141,7 +141,7 @@ def _behaves_alike(step: Any, form: Form, name: str) -> bool:
 
 
 def _shared_generators(step: Any, name: str) -> list[_Generator]:
-    """The global ones to compare too. Beside other threads, only one that the step must use."""
+    """The global generators to compare too. With other threads, only one that the step uses."""
     pythons = random.getstate, random.setstate
     if threading.active_count() == 1:
         return [pythons, (torch.get_rng_state, torch.set_rng_state)]
@@ -168,7 +168,8 @@ def _is_same(found: Any, expected: Any, is_exact: bool) -> bool:
     ours, theirs = np.asarray(found), np.asarray(expected)
     if (type(found), ours.dtype, ours.shape) != (type(expected), theirs.dtype, theirs.shape):
         return False
-    allowed = 0 if is_exact else 1 if ours.dtype == np.uint8 else 1e-4
+    rounding = 1 if ours.dtype == np.uint8 else 1e-4
+    allowed = 0 if is_exact else rounding
     return bool(np.abs(ours.astype(np.float64) - theirs).max() <= allowed)
 
 

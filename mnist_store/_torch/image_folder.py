@@ -40,7 +40,7 @@ class ImageFolder(Batchable, DropIn, datasets.ImageFolder):
 
     @cached_property
     def _sampled_sizes(self) -> list[tuple[int, int]]:
-        """Of the small ones among a few pictures."""
+        """The sizes of those among a few sampled pictures that are small enough to cache."""
         sizes = []
         for path, _ in self.samples[:: 1 + len(self.samples) // _SAMPLED_FILES]:
             with suppress(Exception), Image.open(path) as picture:  # it fails when it is asked for

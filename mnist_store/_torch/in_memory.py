@@ -20,7 +20,7 @@ from mnist_store._torch.whole_batches import Batchable, Selection, WholeBatches,
 
 
 class _Reader(Cached):
-    """A dataset's images, labels and transform as they are now. Scripts replace and change all."""
+    """A dataset's current images, labels and transform. A script may change any of them."""
 
     def __init__(self, dataset: Any) -> None:
         self.data, self.transform = dataset.data, dataset.transform
@@ -71,7 +71,7 @@ def _as_array(values: Any, watches: Watches) -> Array | None:
 
 
 class InMemory(Batchable):
-    """It comes before torchvision's class among the bases."""
+    """A mixin that makes items in C. It must come before torchvision's class among the bases."""
 
     data: Any
     targets: Any

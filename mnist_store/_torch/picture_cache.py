@@ -154,7 +154,7 @@ class PictureCache:
 
 
 def _checksum(status: os.stat_result, decoded: Decoded) -> int:
-    """With Pillow's switch that lets a cut file through, a picture is kept only for that switch."""
+    """It covers `LOAD_TRUNCATED_IMAGES`, which decides whether a cut file gives a picture."""
     pixels, width, height, info = decoded
     file = status.st_ino % 2**64, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     stamp = _STAMP.pack(*file, ImageFile.LOAD_TRUNCATED_IMAGES, width, height)

@@ -19,7 +19,7 @@ _MOVES = "CenterCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip
 
 
 class Plan:
-    """For steps with these settings, whichever objects have them. It learns each form once."""
+    """The segments for steps with these settings. Each form of image is compiled once."""
 
     def __init__(self, steps: tuple[Stock | Other, ...]) -> None:
         self.steps = steps
@@ -28,7 +28,7 @@ class Plan:
         self._node_counts = [0] * len(steps)
 
     def segment_at(self, place: int, form: tuple[Any, ...]) -> Segment | None:
-        """The longest from this place on, or `None` if the step there is to be called."""
+        """The longest segment from this place on, or `None` if the step there is to be called."""
         known = self.segments[place]
         if form not in known:
             given = Form(*form)

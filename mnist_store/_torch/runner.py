@@ -13,14 +13,14 @@ from mnist_store._torch.watches import Watches, is_unchanged
 
 
 class Cached:
-    """What is worked out again when it is missing. Its pickles and deep copies are `None`."""
+    """A value that is rebuilt when it is missing, so its pickles and deep copies are `None`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
 
 class Runner(Cached):
-    """It holds for as long as `is_unchanged(runner.watches)`. After that, make another."""
+    """Runs a list of steps. It is valid only while `is_unchanged(runner.watches)`."""
 
     def __init__(self, transforms: Any) -> None:
         self.transforms, self.watches = transforms, Watches.none()
@@ -42,8 +42,10 @@ class Runner(Cached):
             # A step of the user's may have changed those that follow it.
             is_stock = self._is_stock[place] and (place == start or is_unchanged(self.watches))
             form = form_of(image) if is_stock else None
-            segment = form and (segments[place].get(form) or self.plan.segment_at(place, form))
-            if not (form and segment):
+            segment = None
+            if form is not None:
+                segment = segments[place].get(form) or self.plan.segment_at(place, form)
+            if form is None or segment is None:
                 image, place = self.steps[place](image), place + 1
                 continue
             made = segment.run(source_of(image, form[0]))
@@ -56,14 +58,14 @@ class Runner(Cached):
         return self.plan.segment_at(0, form) if self.steps and self._is_stock[0] else None
 
     def whole_segment(self, form: tuple[Any, ...]) -> Segment | None:
-        """The one that does all the steps and makes a tensor, if there is one."""
+        """The segment that does all the steps and makes a tensor, if there is one."""
         segment = self.first_segment(form)
         is_whole = segment and segment.stop == len(self.steps) and segment.makes_tensor
         return segment if is_whole else None
 
 
 def current_runner(runner: Runner | None, transform: Any) -> Runner:
-    """For a dataset's `transform`, which may be `None`: the same runner if that still holds."""
+    """For a dataset's `transform`, which may be `None`: the same runner if it is still valid."""
     wanted = () if transform is None else (transform,)
     if runner is None or len(runner.transforms) != len(wanted):
         return Runner(wanted)

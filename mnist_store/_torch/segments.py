@@ -26,7 +26,7 @@ _transform_one: Any = getattr(_kernel.native, "transform_one", None)
 
 
 class Segment:
-    """A source is what `compose/calls.h` reads: an array of images, bytes, or one tensor."""
+    """Compiled steps. They read a source: an array of images, bytes, or one tensor."""
 
     def __init__(self, node: Node, stop: int, generator: torch.Generator = _GENERATOR) -> None:
         self._generator = generator
@@ -42,7 +42,8 @@ class Segment:
         """One image, in memory of its own."""
         if not self.makes_tensor:
             pixels = _transform_one(self.handle, source, row, self._generator, None)
-            return Image.frombytes(_MODES[self.shape[0]], self.shape[:0:-1], pixels)
+            channels, height, width = self.shape
+            return Image.frombytes(_MODES[channels], (width, height), pixels)
         image = _transform_one(self.handle, source, row, self._generator, self.empty(*self.shape))
         return image if self._subclass is None else image.as_subclass(self._subclass)
 

@@ -19,7 +19,7 @@ from mnist_store._torch.aliases import DropIn
 from mnist_store._torch.in_memory import InMemory
 
 
-def _torchvisions(dataset: object) -> Any:
+def _torchvision_class(dataset: object) -> Any:
     """The class of torchvision's that a dataset is closest to."""
     return next(
         kind for kind in type(dataset).__mro__ if kind.__module__.startswith("torchvision.")
@@ -42,7 +42,7 @@ def _unpack(
                 shutil.copyfileobj(stream, file, 2**20)
 
 
-def _either(path: Path) -> Path:
+def _plain_or_gz(path: Path) -> Path:
     """A file, or else its `.gz`."""
     return path if path.exists() else path.with_name(f"{path.name}.gz")
 
@@ -54,7 +54,7 @@ class _Idx(InMemory):
 
     @property
     def _is_stock(self: Any) -> bool:
-        return self.resources is _torchvisions(self).resources
+        return self.resources is _torchvision_class(self).resources
 
     def _files(self: Any, train: bool) -> list[Path]:
         names = "images-idx3-ubyte", "labels-idx1-ubyte"
@@ -65,12 +65,12 @@ class _Idx(InMemory):
 
     def _check_exists(self: Any) -> bool:
         if not self._is_stock:
-            return bool(_torchvisions(self)._check_exists(self))
-        return all(_either(path).is_file() for path in self._files(self.train))
+            return bool(_torchvision_class(self)._check_exists(self))
+        return all(_plain_or_gz(path).is_file() for path in self._files(self.train))
 
     def _check_legacy_exist(self: Any) -> bool:
         """Tensors that an old torchvision left are read only for want of the files."""
-        return not self._check_exists() and bool(_torchvisions(self)._check_legacy_exist(self))
+        return not self._check_exists() and bool(_torchvision_class(self)._check_legacy_exist(self))
 
     def download(self: Any) -> None:
         """Fetch the files through the catalogue, and unpack them where torchvision would.
@@ -80,15 +80,15 @@ class _Idx(InMemory):
         >>> MNIST("data").download()  # the files are there, so this fetches nothing
         """
         if not self._is_stock:
-            _torchvisions(self).download(self)
+            _torchvision_class(self).download(self)
         elif not self._check_exists():
-            mirrors = () if self.mirrors is _torchvisions(self).mirrors else self.mirrors
+            mirrors = () if self.mirrors is _torchvision_class(self).mirrors else self.mirrors
             paths = [*self._files(True), *self._files(False)]
-            missing = [path for path in paths if not _either(path).is_file()]
+            missing = [path for path in paths if not _plain_or_gz(path).is_file()]
             _unpack(self._catalog_name, mirrors, missing, self._downloaded)
 
     def _load_data(self: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        images, labels = map(_either, self._files(self.train))
+        images, labels = map(_plain_or_gz, self._files(self.train))
         checked, mapped = open_pair(images, labels), open_idx(images)
         private = np.memmap(str(mapped.filename), mapped.dtype, "c", mapped.offset, mapped.shape)
         return torch.from_numpy(private), torch.from_numpy(np.array(checked.labels, np.int64))
@@ -207,7 +207,7 @@ class _Cifar(InMemory):
         def member(path: Path, folder: Path, item: catalog.Item) -> Entry:
             return Entry(str(folder / item.downloads[0].name), f"{path.parent.name}/{path.name}")
 
-        theirs = _torchvisions(self)
+        theirs = _torchvision_class(self)
         hooks = "url", "base_folder", "train_list", "test_list", "meta"
         if any(getattr(self, name) is not getattr(theirs, name) for name in hooks):
             theirs.download(self)

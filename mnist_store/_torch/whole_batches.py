@@ -63,7 +63,7 @@ class Batchable:
     def _collated(self, rows: Indices) -> Any:
         """What `default_collate` makes of these samples, or `None`."""
         selection = self._select(rows)
-        return selection and selection.collated()
+        return None if selection is None else selection.collated()
 
 
 def plain_rows(indices: Sequence[int], length: int) -> Indices | None:

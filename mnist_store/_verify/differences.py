@@ -124,7 +124,8 @@ def changed_rows(found: Diff, most: int) -> Iterator[tuple[Table, int, list[str]
 
 def _compared(old: Table | None, new: Table | None) -> Change:
     if old is None:
-        return Change(added=np.arange(len(new or ())), notes=("the split is new",))
+        count = 0 if new is None else len(new)
+        return Change(added=np.arange(count), notes=("the split is new",))
     if new is None:
         return Change(removed=np.arange(len(old)), notes=("the split is gone",))
     olds, news = _matched(old, new)
@@ -169,15 +170,15 @@ def _rest(count: int, taken: Indices) -> Indices:
 def _shared(old: Any, new: Any) -> Array:
     """Which rows lie in a shard that both arrays have in the same place, and so need no reading."""
     is_shared = np.zeros(max(len(old), len(new)), bool)
-    if (
-        hasattr(old, "shard_infos")
-        and hasattr(new, "shard_infos")
-        and old.shape[1:] == new.shape[1:]
-    ):
-        for which, (ours, theirs) in enumerate(zip(old.shard_infos, new.shard_infos, strict=False)):
-            rows = old.sharding.rows_of(which)
-            if (ours, rows, old.dtype) == (theirs, new.sharding.rows_of(which), new.dtype):
-                is_shared[rows.start : rows.stop] = True
+    if not (hasattr(old, "shard_infos") and hasattr(new, "shard_infos")):
+        return is_shared
+    mismatch = mismatches.of_columns(old, new)
+    if mismatch.row_shape or mismatch.dtype:
+        return is_shared
+    for which, (ours, theirs) in enumerate(zip(old.shard_infos, new.shard_infos, strict=False)):
+        rows = old.sharding.rows_of(which)
+        if ours == theirs and rows == new.sharding.rows_of(which):
+            is_shared[rows.start : rows.stop] = True
     return is_shared
 
 

@@ -99,6 +99,12 @@ def _change(rows: Rows, reopened: Rows, is_images: bool, is_untyped: bool) -> st
     # Integer labels and fields may narrow, as batches widen them again.
     kinds = [side.dtype.kind.replace("u", "i").replace("b", "i") for side in (rows, reopened)]
     if rows.dtype != reopened.dtype and (is_images or kinds[0] != kinds[1]):
-        other = ("text" if reopened.is_text else reopened.dtype) if is_untyped else "another type"
-        return f"will be {other}, not {'text' if rows.is_text else rows.dtype}"
-    return "will have other values" if is_untyped and not same_values(rows, reopened) else None
+        new_type = _type_name(reopened) if is_untyped else "another type"
+        return f"will be {new_type}, not {_type_name(rows)}"
+    if is_untyped and not same_values(rows, reopened):
+        return "will have other values"
+    return None
+
+
+def _type_name(rows: Rows) -> str:
+    return "text" if rows.is_text else str(rows.dtype)

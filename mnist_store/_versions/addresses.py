@@ -1,4 +1,4 @@
-"""`ARCHIVE@VERSION`, on disk or at a URL."""
+"""Resolves names of the form `ARCHIVE@VERSION`, on disk or at a URL."""
 
 import os
 from typing import Any
@@ -13,7 +13,7 @@ from mnist_store._versions.past import Past
 
 
 class VersionEntry(Entry):
-    """A folder that is nowhere on a disk."""
+    """A version as an entry. It acts as a folder, though no such folder exists."""
 
     tree: Tree
 
@@ -78,9 +78,9 @@ def _named(place: Storage) -> tuple[Past, str] | None:
     if not archive_name:
         return None
     archive = folder.below(archive_name)
-    return Past(
-        archive if archive.is_remote else Folder(os.path.realpath(archive.location))
-    ), version
+    if not archive.is_remote:
+        archive = Folder(os.path.realpath(archive.location))
+    return Past(archive), version
 
 
 def _has_versions(past: Past) -> bool:

@@ -27,7 +27,7 @@ def names(past: PastFolder) -> list[str]:
 
 
 def versions(past: PastFolder, last: Manifest) -> list[Format1Version]:
-    """Those that led to `last`, and perhaps itself."""
+    """The versions that led to `last`, and `last` itself if it has a folder."""
     ids = list(dict.fromkeys((last.archive_id, *last.record.past, last.write_id)))
     if not past.storage.is_remote:
         ids = sorted(set(ids).intersection(names(past)))
@@ -43,7 +43,7 @@ def with_tags(past: PastFolder, roots: list[Manifest]) -> list[Format1Version]:
 
 
 def all_roots(past: PastFolder) -> list[Manifest]:
-    """Of every archive that has had this name, oldest first."""
+    """The versions of every archive that has had this name, oldest first."""
     roots = _roots(past, names(past), is_quiet=True)
     return sorted(roots, key=lambda root: root.record.time or 0)
 
@@ -52,8 +52,10 @@ def _roots(past: PastFolder, ids: list[str], is_quiet: bool = False) -> list[Man
     keys, roots = [f"{name}/{METADATA}" for name in ids], []
     for name, key, data in zip(ids, keys, past.files(keys), strict=True):
         where = past.storage.where(key)
+        if not data:
+            continue
         try:
-            root = data and manifest.parse(manifest.load_json(data, where), where)
+            root = manifest.parse(manifest.load_json(data, where), where)
         except FormatError as error:
             if not is_quiet:
                 warn(f"A version is left out. {error}")

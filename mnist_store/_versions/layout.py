@@ -115,17 +115,15 @@ class PastFolder:
 
     def snapshot(self, archive_id: str, number: int) -> Snapshot | None:
         (found,) = self._load([version_key(archive_id, number)], Snapshot.from_json)
-        return found and self._checked(found)
+        return None if found is None else self._checked(found)
 
     def snapshot_of(self, version_id: VersionId) -> Snapshot | None:
         """A copy that was put back is recorded under a later number than its root has."""
-        for number in (
-            version_id.number,
-            *(n for n in self.numbers(version_id.archive_id) if n > version_id.number),
-        ):
-            if (
-                found := self.snapshot(version_id.archive_id, number)
-            ) and found.write_id == version_id.write_id:
+        archive_id, first, write_id = version_id
+        later = [number for number in self.numbers(archive_id) if number > first]
+        for number in (first, *later):
+            found = self.snapshot(archive_id, number)
+            if found and found.write_id == write_id:
                 return found
         return None
 
@@ -160,8 +158,9 @@ class PastFolder:
         shard_infos, found = snapshot.root.shards, {}
         lists = self.moves([moves_key(snapshot.archive_id, k, shard_infos[k]) for k in keys])
         for key, moves in zip(keys, lists, strict=True):
-            if later := [entry for entry in moves if entry[0] >= snapshot.number]:
-                found[key] = Object(min(later)[1], shard_infos[key].size)
+            if later := [(number, hash) for number, hash in moves if number >= snapshot.number]:
+                _, hash = min(later)
+                found[key] = Object(hash, shard_infos[key].size)
         return found
 
     def archive_ids(self) -> list[str]:

@@ -29,11 +29,8 @@ def migrate(past: Past, model: Path) -> None:
                 tag = Tag(name, time.time() + place / 1000, snapshot)
                 change.add_record(layout.tag_key(name), tag.as_json())
         archive_id, present = olds[0].root.archive_id, past.present
-        if (
-            latest := Latest(past.number, present.write_id)
-            if present
-            else past.last_given(archive_id)
-        ):
+        latest = Latest(past.number, present.write_id) if present else past.last_given(archive_id)
+        if latest:
             change.add_record(layout.latest_key(archive_id), latest._asdict())
     for old in olds:
         name = old.root.write_id

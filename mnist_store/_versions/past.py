@@ -26,7 +26,7 @@ _MOST_LISTED = 30
 
 
 class StoredVersion(NamedTuple):
-    """One version."""
+    """One version, and the storage that reads it."""
 
     number: int
     root: Manifest
@@ -51,7 +51,7 @@ def written_at(archive: Storage, root: Manifest) -> float:
 
 
 class Past:
-    """As it was when this was made. The present may be damaged or gone."""
+    """An archive's versions at one moment. The archive itself may be damaged or gone."""
 
     def __init__(self, archive: Target) -> None:
         self.archive, self.folder = archive, PastFolder(archive)
@@ -80,7 +80,7 @@ class Past:
         return None
 
     def _number_of_present(self) -> int:
-        """The one in its root, unless that has been used: then the next that is free."""
+        """The number in the archive's root, or the next free one if that has been used."""
         if self.present is None:
             return 0
         own = VersionId.of(self.present)
@@ -100,7 +100,7 @@ class Past:
 
     @cached_property
     def archive_id(self) -> str | None:
-        """Without a present, that of the archive that was written here last."""
+        """The present's ID, or without a present, that of the archive written here last."""
         if self.present:
             return self.present.archive_id
         times = {name: self._last_written(name) for name in self.folder.archive_ids()}
@@ -129,7 +129,7 @@ class Past:
         return newer[-1] if newer else None
 
     def _lost_in_format_1(self, archive_id: str) -> Latest | None:
-        """That format noted no numbers. A present that was lost had the one after its last."""
+        """Format 1 stored no last number. A lost present had the one after the newest version."""
         last = self._newer_in_format_1()
         if last is None and self.present:
             own = [r for r in self._roots_of_format_1 if r.write_id == self.present.write_id]
@@ -172,7 +172,7 @@ class Past:
         return StoredVersion(old.root.record.number, old.root, storage)
 
     def tags(self) -> list[Tag]:
-        """Of every archive that has had this name, in the order in which they were given."""
+        """The tags of every archive that has had this name, oldest first."""
         found = (_unless_damaged(self.folder.tag_at, key) for key in self.folder.tag_keys())
         return sorted(filter(None, found), key=lambda tag: tag.time)
 
@@ -180,7 +180,8 @@ class Past:
         """Oldest first, and the present last."""
         found = {old.root.record.number: self._in_format_1(old) for old in self.of_format_1}
         names = [(old.root.record.number, tag) for old in self.of_format_1 for tag in old.tags]
-        for name, _, snapshot in (tags := self.tags()):
+        tags = self.tags()
+        for name, _, snapshot in tags:
             if snapshot and snapshot.archive_id == self.archive_id:
                 found[snapshot.number] = self.recorded(snapshot)
                 names.append((snapshot.number, name))
@@ -257,13 +258,13 @@ class Past:
         if len(numbers) > _MOST_LISTED:
             numbers[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = ["..."]
         tags = listed((tag for kept in versions for tag in kept.tags), 50)
-        offer = (
-            f"It has {'the versions ' + ', '.join(numbers) if numbers else 'no versions'}, and "
-            f"{f'the tags {tags}' if tags else 'no tags'}."
-        )
-        if self.number > 1 and not os.path.isdir(where := self.folder.storage.location):
-            offer += f" Its past, {where}, is not there. Move or rename that with the archive."
-        return offer
+        of_versions = f"the versions {', '.join(numbers)}" if numbers else "no versions"
+        of_tags = f"the tags {tags}" if tags else "no tags"
+        text = f"It has {of_versions}, and {of_tags}."
+        where = self.folder.storage.location
+        if self.number > 1 and not os.path.isdir(where):
+            text += f" Its past, {where}, is not there. Move or rename that with the archive."
+        return text
 
     def stands_alone(self, kept: StoredVersion) -> bool:
         """Whether the past has every file of this version, so that it needs no present."""
@@ -277,7 +278,7 @@ class Past:
             return False
 
     def nbytes(self) -> int:
-        """The room that the folder takes. In format 1, it shares files with the archive."""
+        """The disk space of the folder. In format 1, it shares files with the archive."""
 
         def sizes(top: str) -> dict[object, int]:
             found: dict[object, int] = {}

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Pinned(Storage):
-    """On disk, an answer counts only if the root is still the same afterwards.
+    """On disk, each read is repeated if an edit has replaced the archive's root meanwhile.
 
     At a URL that would double the waits, so there a reader calls `refresh` when a digest fails.
     If the past has no such version, the archive is read as it now is, against the old digests.
@@ -62,54 +62,55 @@ class Pinned(Storage):
             self.source = Recorded(self._archive, past, snapshot)
         elif not self.is_remote:
             set_aside = Folder(atomic.current_path(self._archive.location))
-            self.source = set_aside if self._is_in(set_aside) else self.source
+            if self._is_in(set_aside):
+                self.source = set_aside
 
     def _is_in(self, storage: Storage) -> bool:
         (root,) = storage.read_metadata([METADATA])
         pattern = rf'"write_id"\s*:\s*"{self._version_id.write_id}"'  # far quicker than parsing it
         return re.search(pattern.encode(), root or b"") is not None
 
-    def _ask(self, question: Callable[[Storage], T]) -> T:
+    def _consistently(self, read: Callable[[Storage], T]) -> T:
         while True:
             source = self.source
-            answer = question(source)
+            result = read(source)
             if self.is_remote or isinstance(source, Recorded):
-                return answer
+                return result
             if (stamp := source.version(METADATA)) != self._root_stamp:
                 self._follow()
                 self._root_stamp = stamp
             if source is self.source:
-                return answer
+                return result
 
     def where(self, key: str) -> str:
         return self.source.where(key)
 
     def read(self, request: Request) -> bytes | None:
-        return self._ask(lambda source: source.read(request))
+        return self._consistently(lambda source: source.read(request))
 
     def read_many(self, requests: list[Request]) -> list[bytes | None]:
-        return self._ask(lambda source: source.read_many(requests))
+        return self._consistently(lambda source: source.read_many(requests))
 
     def read_whole(self, key: str, most: int) -> bytes | None:
-        return self._ask(lambda source: source.read_whole(key, most))
+        return self._consistently(lambda source: source.read_whole(key, most))
 
     def read_metadata(self, keys: list[str], likely_next: Sequence[str] = ()) -> list[bytes | None]:
-        return self._ask(lambda source: source.read_metadata(keys, likely_next))
+        return self._consistently(lambda source: source.read_metadata(keys, likely_next))
 
     def size(self, key: str) -> int | None:
-        return self._ask(lambda source: source.size(key))
+        return self._consistently(lambda source: source.size(key))
 
     def sizes(self) -> dict[str, int]:
-        return self._ask(lambda source: source.sizes())
+        return self._consistently(lambda source: source.sizes())
 
     def version(self, key: str) -> str | None:
-        return self._ask(lambda source: source.version(key))
+        return self._consistently(lambda source: source.version(key))
 
     def version_of_tree(self, key: str) -> str | None:
-        return self._ask(lambda source: source.version_of_tree(key))
+        return self._consistently(lambda source: source.version_of_tree(key))
 
     def children(self, key: str) -> list[str] | None:
-        return self._ask(lambda source: source.children(key))
+        return self._consistently(lambda source: source.children(key))
 
 
 def _recorded(past: PastFolder, version_id: VersionId, tag: str | None) -> Snapshot | None:

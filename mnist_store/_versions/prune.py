@@ -12,7 +12,7 @@ from mnist_store._versions.records import Snapshot
 
 
 def prune(past: Past, archive_id: str, keep: int) -> None:
-    """Any damaged record stops it before it starts, as nobody knows what that one needs."""
+    """Nothing is removed if any record is damaged, since the files that it needs are unknown."""
     folder, top = past.folder, Path(past.folder.storage.location)
     tags = [tag.snapshot for key in folder.tag_keys() if (tag := folder.tag_at(key))]
     tagged = {snapshot.version_id: snapshot for snapshot in tags if snapshot}
@@ -27,7 +27,8 @@ def prune(past: Past, archive_id: str, keep: int) -> None:
     ]
     earlier = [version_id for version_id in untagged if version_id.number != past.number]
     # The present needs no record of its own, which a deleted tag or a killed edit may have left.
-    going = set(untagged) - set(earlier[max(0, len(earlier) - keep) :])
+    newest = earlier[max(0, len(earlier) - keep) :]
+    going = set(untagged) - set(newest)
     staying = [*filter(None, tags), *(s for s in recorded if s.version_id not in going)]
     needed = _needed(folder, staying)
 

@@ -1,4 +1,4 @@
-"""A version of the past, as the storage that the archive then was."""
+"""A storage that reads an earlier version, from its record and the files that it names."""
 
 import hashlib
 from itertools import groupby

@@ -18,11 +18,11 @@ class Object(NamedTuple):
     hash: str
     size: int
     stamp: str = ""
-    """For what others added: how the file system knew it, by which its open readers know it."""
+    """For an added file: its inode, size and times, by which open readers recognise it."""
 
 
 class VersionId(NamedTuple):
-    """What names a version for good."""
+    """Identifies a version permanently."""
 
     archive_id: str
     number: int
@@ -92,8 +92,10 @@ class Latest(NamedTuple):
     """While the archive's root is still this very file, the swap has not happened."""
 
     def given(self, root_stamp: str | None) -> "Latest":
-        is_void = self.parent and root_stamp == self.parents_stamp
-        return Latest(self.number - 1, str(self.parent)) if is_void else self
+        """This number, or the one before if the edit that noted it was never published."""
+        if self.parent and root_stamp == self.parents_stamp:
+            return Latest(self.number - 1, self.parent)
+        return self
 
 
 class Tag(NamedTuple):

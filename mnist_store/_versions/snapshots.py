@@ -43,8 +43,10 @@ def taken(
         for inner in _files_at(archive, key):
             status = (archive / inner).stat()
             known = previous.objects.get(inner) if previous else None
-            found = known if known and _is_unchanged(known, status) and change.has(known) else None
-            found = found or change.add_object(archive, inner)
+            if known and _is_unchanged(known, status) and change.has(known):
+                found = known
+            else:
+                found = change.add_object(archive, inner)
             objects[inner] = found._replace(stamp=stamp(status))
             if status.st_mode & _EXECUTE:
                 executables[inner] = status.st_mode & _EXECUTE
@@ -57,8 +59,17 @@ def taken(
     record, time = root.record, written_at(folder, root)
     parent = record.parent or next(reversed(record.past), None)
     return Snapshot(
-        *(root.archive_id, number, root.write_id, parent, time, record.message),
-        *(documents, objects, links, empty_folders, executables),
+        archive_id=root.archive_id,
+        number=number,
+        write_id=root.write_id,
+        parent=parent,
+        time=time,
+        message=record.message,
+        documents=documents,
+        objects=objects,
+        links=links,
+        empty_folders=empty_folders,
+        executables=executables,
     )
 
 
@@ -72,7 +83,7 @@ def _files_at(archive: Path, key: str) -> list[str]:
 
 
 def _is_unchanged(known: Object, status: os.stat_result) -> bool:
-    """By all of the stamp but its last part, the change time, which our own links renew."""
+    """Compares stamps without their last part, the change time, which our hard links alter."""
     is_same = known.stamp.rpartition(":")[0] == stamp(status).rpartition(":")[0]
     return is_same and status.st_size > _ALWAYS_HASHED_BYTES
 
@@ -108,7 +119,7 @@ def check_out(version: Recorded, archive: Path, new: Path) -> dict[str, int]:
         (new / key).parent.mkdir(parents=True, exist_ok=True)
     for key, target in links.items():
         os.symlink(target, new / key)
-    # A shard that replaces one takes after that, as in any edit.
+    # A shard that replaces another gets that one's permissions, as in any edit.
     replacing = {key for key in snapshot.root.shards if (archive / key).exists()}
     return {key: mode for key, mode in modes.items() if key not in replacing}
 
@@ -128,7 +139,7 @@ def restore_execute_bits(snapshot: Snapshot, new: Path) -> None:
 
 
 def _still_gives(snapshot: Snapshot, archive: Path, key: str, target: str) -> bool:
-    """A link comes back as a link, unless what it gave then is no longer what it would give."""
+    """Whether a symbolic link can be restored as one: its target has the content it had then."""
     if any(name.startswith(f"{key}/") for name in snapshot.objects):
         return False
     if key not in snapshot.objects:

@@ -1,4 +1,4 @@
-"""Adding files to the past, each whole, on the disk, and no more open than its source."""
+"""Adds files to the past atomically and durably, with no wider permissions than their source."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ class Transaction:
         """Folders and records get the rights of `model`, an archive, and of its root."""
         self._folder, self._model = folder, model
         self._waiting: dict[str, tuple[Path, Path, Path]] = {}
-        """By key: the file as written, whose rights it gets, and the archive that holds that."""
+        """By key: the temporary file, the file whose rights it gets, and that one's archive."""
         self._added: dict[str, Object] = {}
         self._others: list[str] = []
 
@@ -78,9 +78,11 @@ class Transaction:
         if before.st_nlink > 1 and stamp(before) in self._added:
             return self._added[stamp(before)]
         hash = file_hash(source)
-        there, kept = object_key(hash), self._folder / object_key(hash)
-        if not (there in self._waiting or (kept.is_file() and file_hash(kept) == hash)):
-            atomic.clone(source, self._new_file(there, source, archive))
+        target_key = object_key(hash)
+        target = self._folder / target_key
+        is_stored = target_key in self._waiting or (target.is_file() and file_hash(target) == hash)
+        if not is_stored:
+            atomic.clone(source, self._new_file(target_key, source, archive))
         if source.stat().st_mtime_ns != before.st_mtime_ns:
             raise changed_error(str(source))
         self._added[stamp(before)] = Object(hash, before.st_size)

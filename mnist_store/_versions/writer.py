@@ -51,7 +51,9 @@ class Writer:
     def leaving(self, next_root: Manifest) -> list[str]:
         """The present's shards that the next present does not have at the same key."""
         root, folder, keys = self.past.present, Folder(str(self.archive)), []
-        for sharding, shard_infos in root.arrays.items() if root else ():
+        if root is None:
+            return []
+        for sharding, shard_infos in root.arrays.items():
             for which, info in enumerate(shard_infos):
                 key = sharding.shard_key(which)
                 old, new = f"{self.archive}/{key}", f"{self.new}/{key}"
@@ -62,7 +64,8 @@ class Writer:
                 elif not (os.path.samefile(old, new) or file_hash(old) == file_hash(new)):
                     # Equal digests and other bytes: it is being repaired, or checksums collide.
                     is_damaged = shard_faults(ArchiveRows(folder, sharding, shard_infos), which)
-                    keys += [] if is_damaged else [key]
+                    if not is_damaged:
+                        keys.append(key)
         return keys
 
     def publish(
@@ -96,7 +99,7 @@ class Writer:
 
     @property
     def _model(self) -> Path:
-        """Whose rights the past's folders and records get."""
+        """The folder whose permissions the past's folders and records get."""
         candidates = (self.archive, self.new) if self.past.present else (self.new, self._folder)
         return next(path for path in candidates if path.is_dir())
 
@@ -166,7 +169,8 @@ class Writer:
         there = layout.moves_key(snapshot.archive_id, key, snapshot.root.shards[key])
         hash, moves = snapshot.objects[key].hash, []
         with suppress(CorruptDataError):
-            moves = [d for d in self.past.folder.moves([there])[0] if d[0] < snapshot.number]
+            (recorded,) = self.past.folder.moves([there])
+            moves = [(number, old) for number, old in recorded if number < snapshot.number]
         if moves and moves[-1][1] == hash:
             moves.pop()
         change.add_record(there, {"departures": [*moves, (snapshot.number, hash)]})
@@ -254,7 +258,7 @@ class Writer:
         prune.prune(self.past, self.past.archive_id, keep)
 
     def _finish(self) -> None:
-        """Note the present's number in the past, and its tags in its root, which travels alone."""
+        """Store the present's number in the past, and its tags in its root, for copies of it."""
         past, root = self.past, self.past.present
         if root is None:
             return
@@ -289,8 +293,8 @@ class Writer:
             document = manifest.rewritten(source.snapshot.document(METADATA), root)
             files = consolidated.metadata_files(source, source.sizes())
             (self.new / METADATA).write_bytes(consolidated.with_summary(document, files))
-            for fault in faults(Folder(str(self.new)), root, ignore):
-                key = Path(fault.path).relative_to(self.new).as_posix()
+            if found := faults(Folder(str(self.new)), root, ignore):
+                key = Path(found[0].path).relative_to(self.new).as_posix()
                 raise CorruptDataError(f"{source.where(key)} is damaged. {source.remedy}")
         except CorruptDataError as error:
             raise CorruptDataError(f"Version {kept.number} is not restored. {error}") from error
@@ -308,5 +312,5 @@ def _shards_of(snapshot: Snapshot) -> dict[str, Object]:
 
 
 def _check_whole(kept: StoredVersion) -> None:
-    for fault in Checker().faults(kept):
+    if fault := next(Checker().faults(kept), None):
         raise CorruptDataError(f"Version {kept.number} is not tagged. {fault.error}")

@@ -27,8 +27,11 @@ def tone(step: Any, form: Form, kind: Tone, amount: float = 0) -> Node:
         amount = float(np.float32(amount))
     if kind is Tone.SOLARIZE and not form.is_float:
         amount = math.ceil(amount)
-    is_exact = not (kind is Tone.SHARPNESS and form.is_float)
-    is_exact &= kind is not Tone.CONTRAST or _has_exact_mean(form)
+    is_exact = True
+    if kind is Tone.SHARPNESS:
+        is_exact = not form.is_float
+    elif kind is Tone.CONTRAST:
+        is_exact = _has_exact_mean(form)
     return node(Kind.TONE, form, is_v2=step.is_v2, mode=kind, numbers=[amount], is_exact=is_exact)
 
 
@@ -49,7 +52,8 @@ def color_jitter(step: Any, form: Form) -> Node:
         low, high = bounds(given or (0, 0))
         require(-0.5 <= low <= high <= 0.5 if place == Tone.HUE else low >= 0)
         numbers += [low, high]
-        drawn |= (given is not None) << place
+        if given is not None:
+            drawn |= 1 << place
     is_exact = step.contrast is None or _has_exact_mean(form)
     return node(Kind.JITTER, form, is_v2=step.is_v2, numbers=[*numbers, drawn], is_exact=is_exact)
 

@@ -140,7 +140,10 @@ def _resampled(step: Any, form: Form, made: Form, numbers: list[Any]) -> Node:
         require(is_known, "C has that interpolation only for Pillow images")
         resizes_bytes = step.is_v2 and not form.is_float  # v1 goes through floats
         resizes_bytes = resizes_bytes and (chosen is Filter.BICUBIC or _has_bilinear_bytes())
-        flags = flags * bool(step.antialias) | nodes.HAS_SHORT_WEIGHTS * resizes_bytes
+        if not step.antialias:
+            flags = 0
+        if resizes_bytes:
+            flags |= nodes.HAS_SHORT_WEIGHTS
         is_exact = resizes_bytes and bool(step.antialias)
     return node(
         Kind.RESIZE,

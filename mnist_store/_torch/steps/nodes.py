@@ -107,7 +107,11 @@ def node(
         raise UnmatchedError("its result is too large")
     if kind is not Kind.SEQUENCE and any(child.made != made for child in children):
         raise UnmatchedError("its branches give images of different sizes or types")
-    flags |= IS_V2 * is_v2 | IS_PILLOW * (given.kind == "picture") | _uniform_flags()
+    flags |= _uniform_flags()
+    if is_v2:
+        flags |= IS_V2
+    if given.kind == "picture":
+        flags |= IS_PILLOW
     forms = [(form.channels, form.height, form.width, form.is_float) for form in (given, made)]
     handles = tuple(child.handle for child in children)
     handle = _kernel.native.node(

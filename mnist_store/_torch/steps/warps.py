@@ -43,8 +43,11 @@ def affine(
     numbers, drawn = [], 0
     for place, (name, unchanged) in enumerate(_UNCHANGED.items()):
         amount = amounts.get(name, unchanged)
-        numbers += amount if isinstance(amount, list) else [amount, amount]
-        drawn |= isinstance(amount, list) << place
+        if isinstance(amount, list):
+            numbers += amount
+            drawn |= 1 << place
+        else:
+            numbers += [amount, amount]
     middle = form.width / 2, form.height / 2
     x, y = middle if centre is None else centre
     if form.is_tensor:  # whose coordinates count from the middle
@@ -83,7 +86,8 @@ def _warp(
     flags = 0
     if form.is_tensor:
         require(chosen is not Filter.BICUBIC)
-        flags = nodes.IS_MASKED * (fill is not None)
+        if fill is not None:
+            flags = nodes.IS_MASKED
         if chosen is Filter.NEAREST:
             require(form.height * form.width >= _LEAST_BLAS_AREA, "the image is tiny")
             flags |= _grid_flags()
