@@ -12,7 +12,7 @@ from mnist_store._formats.spool import Spool, read_spool
 from mnist_store._rows.mapped import FileRows
 
 # Raise this when an importer starts to read the same file differently.
-_IMPORTERS_VERSION = 10
+_IMPORTERS_VERSION = 11
 
 
 class Importable(Protocol):

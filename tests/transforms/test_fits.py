@@ -195,3 +195,12 @@ def test_components_join_at_corners_and_around_bends():
     labels, boxes = morphology.components(expected > 0)
     assert labels.tolist() == expected.tolist()
     assert boxes.tolist() == [[0, 0, 2, 3], [0, 4, 2, 6], [3, 0, 4, 1], [3, 5, 4, 6]]
+
+
+@pytest.mark.parametrize("fit", [None, "stretch"])
+@pytest.mark.parametrize("write", [masked_arrays, masked_folder, masked_parquet, masked_shard])
+def test_masks_are_stretched_by_the_nearest_pixel(tmp_path, write, fit):
+    write(tmp_path)
+    train = mnist_store.open(tmp_path, size=(3, 9), fit=fit)["train"]
+    masks = train.fields.get("mask", train.labels)
+    assert_same(masks[0], np.uint8([[10, 10, 10, 20, 20, 20, 30, 30, 30]] * 3))

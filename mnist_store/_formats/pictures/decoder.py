@@ -49,7 +49,7 @@ class PictureForm(NamedTuple):
 
     def for_column(self, name: str, otherwise: "PictureForm") -> "PictureForm":
         """The form of a table's further pictures, which must stay in line with the images."""
-        if self.fit in (None, "stretch"):
+        if self.size is None:
             return otherwise
         if masks.is_mask_name(name):
             return self._replace(channels=None, are_masks=True)
