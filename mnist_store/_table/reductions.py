@@ -63,8 +63,11 @@ def _across_rows(rows: Rows, name: str, axes: Axes, dtype: np.dtype[Any], ddof: 
         with np.errstate(all="ignore"):
             variance = moments.squares / np.float64(max(count - ddof, 0))
         return variance if name == "var" else np.sqrt(variance)
+    if dtype.kind in "biu":  # NumPy casts each value to such a type before it adds
+        total = reduce(np.add, _of_pieces(rows, lambda piece: _sum(piece, axes, dtype)))
+        return total if name == "sum" else total / count
     # Integers are summed exactly, unless even 64 bits could overflow where the result would not.
-    is_exact = rows.dtype.kind in "biu" and (rows.dtype.itemsize < 4 or dtype.kind != "f")
+    is_exact = rows.dtype.kind in "biu" and rows.dtype.itemsize < 4
     integers = np.int64 if rows.dtype.kind == "i" else np.uint64
     wide = np.dtype(integers if is_exact else np.float64)
     total = reduce(np.add, _of_pieces(rows, lambda piece: _sum(piece, axes, wide)))

@@ -56,3 +56,12 @@ def test_take_is_numpys(axis):
     with pytest.raises(IndexError):
         lazy(values).take([200], axis)
     assert lazy(values).nbytes == values.nbytes
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "bool"])
+@pytest.mark.parametrize("function", [np.sum, np.mean])
+def test_an_integer_dtype_casts_each_value_first(function, dtype):
+    floats = np.random.default_rng(0).uniform(0, 9, (1500, 5, 4))
+    for values in (floats, floats.astype(np.uint8)):
+        due = function(values, 0, dtype)
+        np.testing.assert_array_equal(function(lazy(values), 0, dtype), due, strict=True)
