@@ -101,5 +101,22 @@ def taken(rows: Rows, indices: Any, axis: int | None, mode: str) -> Any:
         raise IndexError(f"an index is out of range for a length of {length:,}.")
     places = places.clip(0, length - 1) if mode == "clip" else places % max(1, length)
     if axis is None:
-        return indexed(rows, np.unravel_index(places, rows.shape))
+        return _values_at(rows, places.reshape(-1)).reshape(places.shape)[()]
     return indexed(rows, (*[slice(None)] * (axis % len(rows.shape)), places))
+
+
+def _values_at(rows: Rows, places: Array) -> Array:
+    """`places` count all values as one run. Only a piece of their rows is held at a time."""
+    row_size = math.prod(rows.shape[1:])
+    numbers, offsets = np.divmod(places, max(1, row_size))
+    order = np.argsort(numbers, kind="stable")
+    wanted, starts = np.unique(numbers[order], return_index=True)
+    starts = np.append(starts, len(places))
+    result = np.empty(len(places), rows.dtype)
+    step = rows.rows_in(PIECE_BYTES)
+    for first in range(0, len(wanted), step):
+        some = wanted[first : first + step]
+        own = order[starts[first] : starts[first + len(some)]]
+        piece = rows.take(some).reshape(len(some), row_size)
+        result[own] = piece[some.searchsorted(numbers[own]), offsets[own]]
+    return result

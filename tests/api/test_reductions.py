@@ -5,7 +5,7 @@ import pytest
 
 from mnist_store import Dataset
 from mnist_store._rows.base import Rows
-from mnist_store._table import reductions
+from mnist_store._table import numpy_indexing, reductions
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +65,14 @@ def test_an_integer_dtype_casts_each_value_first(function, dtype):
     for values in (floats, floats.astype(np.uint8)):
         due = function(values, 0, dtype)
         np.testing.assert_array_equal(function(lazy(values), 0, dtype), due, strict=True)
+
+
+def test_take_without_an_axis_reads_each_row_once_and_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(numpy_indexing, "PIECE_BYTES", 1600)
+    values = np.arange(2000).reshape(100, 5, 4)
+    images, sizes = lazy(values), []
+    kind, take = type(images._rows), type(images._rows).take
+    monkeypatch.setattr(kind, "take", lambda rows, at: sizes.append(len(at)) or take(rows, at))
+    places = np.random.default_rng(0).permutation(2000).reshape(40, 50)
+    np.testing.assert_array_equal(images.take(places), places, strict=True)
+    assert sizes == [10] * 10
