@@ -62,10 +62,8 @@ class Epochs:
         epoch_size: int | None,
         sampler: Callable[[int], Any] | None,
     ) -> None:
-        if sampler is not None and (shuffle or not callable(sampler)):
-            raise ValueError(
-                "sampler is a function from the epoch to its rows. Leave out shuffle=."
-            )
+        if sampler is not None:
+            _check_sampler(sampler, shuffle)
         self._sampler = sampler
         self._fields = None if fields is None else field_names(table, fields)
         self._source = table
@@ -352,3 +350,13 @@ def _check_chunks(table: Table, block_rows: int) -> None:
                 f"block_rows={rows.chunk_rows}."
             )
             return
+
+
+def _check_sampler(sampler: object, shuffle: object) -> None:
+    if not callable(sampler):
+        raise ValueError(
+            "sampler is a function from the epoch to its rows. For a list or a sampler of "
+            "PyTorch's, pass sampler=lambda epoch: list(rows)."
+        )
+    if shuffle:
+        raise ValueError("a sampler gives the order itself. Leave out shuffle=.")

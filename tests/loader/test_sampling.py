@@ -99,3 +99,10 @@ def test_plain_folds_are_stretches_and_seeds_differ():
     assert picks[0] == picks[1] != picks[2]
     with pytest.raises(ValueError, match="cannot part 3 groups 4 ways"):
         DATA.folds(4, groups=LABELS)
+
+
+def test_a_wrong_sampler_is_told_its_own_remedy():
+    with pytest.raises(ValueError, match="pass sampler=lambda epoch"):
+        DATA.batches(2, sampler=[3, 1])
+    with pytest.raises(ValueError, match="Leave out shuffle"):
+        DATA.batches(2, sampler=lambda epoch: [3, 1], shuffle=True)
