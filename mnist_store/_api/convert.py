@@ -231,5 +231,7 @@ def _export(
             metadata.write_documents(documents, new)
         elif documents:
             changes.append(f"the files {listed(documents)} are left out")
+        if nodes := metadata.nodes_with_attributes(given):
+            changes.append(f"the attributes of Zarr's {listed(nodes)} are left out")
         if changes:
             warn(f"In {path}, {'; '.join(changes)}. Zarr keeps everything as it is.")

@@ -51,6 +51,21 @@ def cards_of(tables: list[Table]) -> list[Card]:
     return [*(Card(cards.as_json_values(values)) for values in own), *found]
 
 
+def nodes_with_attributes(tables: list[Table]) -> list[str]:
+    """The Zarr groups and arrays of these rows that have attributes, which only Zarr can hold."""
+    keys: dict[Storage, set[str]] = {}
+    for rows in stored(*(column for table in tables for column in table.columns.values())):
+        if place := getattr(rows, "zarr_place", None):
+            storage, key = place
+            keys.setdefault(storage, set()).update((key, key.rpartition("/")[0]))
+    if not keys:
+        return []
+    from mnist_store._archive import attributes
+
+    found = [attributes.read(storage, sorted(own - {""})) for storage, own in keys.items()]
+    return sorted({key for by_key in found for key, values in by_key.items() if values})
+
+
 def _zarr_roots(tables: list[Table]) -> list[Storage]:
     sources = stored(*(table.images for table in tables))
     places = (getattr(rows, "zarr_place", None) for rows in sources)

@@ -174,3 +174,12 @@ def test_verify_finds_consolidated_metadata_that_would_mislead_others(release):
     (release / "zarr.json").write_text(json.dumps(root))
     (problem,) = mnist_store.verify(release).problems
     assert "consolidated metadata for 'train/labels'" in problem.message
+
+
+@pytest.mark.parametrize("to", ["idx", "npz"])
+def test_attributes_of_groups_and_arrays_are_named_when_left_out(tmp_path, to):
+    convert(PLAIN, tmp_path / "a.zarr")
+    zarr.open_group(tmp_path / "a.zarr/train").attrs["site"] = "Oslo"
+    zarr.open_array(tmp_path / "a.zarr/train/labels").attrs["source"] = "a model"
+    with pytest.warns(DataWarning, match="attributes of Zarr's 'train', 'train/labels' are left"):
+        convert(tmp_path / "a.zarr", tmp_path / "out", to=to)
