@@ -4,9 +4,11 @@ import math
 
 from mnist_store._base.advice import ChoiceError, Notice, advice, notice
 from mnist_store._base.checks import square_side
-from mnist_store._base.errors import FormatError
+from mnist_store._base.errors import FormatError, warn
+from mnist_store._base.text import dimensions
 from mnist_store._formats import pixels
 from mnist_store._formats.contents import BY_COLUMNS, BY_PLANES, BY_ROWS, Layout
+from mnist_store._formats.pictures.masks import is_mask_name
 from mnist_store._rows.base import Rows
 from mnist_store._table import images
 from mnist_store._table.table import Table
@@ -15,6 +17,9 @@ from mnist_store._transforms.views import Arrange
 
 Shape = tuple[int, ...]
 _MOST_CHANNELS = 4
+
+# Anything narrower is likelier a list of boxes or points.
+_SHORTEST_MASK_SIDE = 6
 
 
 def arranged(
@@ -111,6 +116,7 @@ def resized(
     """Arrays are shown as they are stored, so an option that cannot apply must not pass quietly."""
     if size is not None and is_decoded:  # pictures are fitted as they are decoded
         images.check_masks_can_follow(table, fit)
+        _warn_of_unfitted_masks(table, size)
     elif size is not None:
         table = images.resize(table, size, fit)
     axis = table.channel_axis
@@ -121,3 +127,15 @@ def resized(
             "Leave it out, and use to_rgb() or map()."
         )
     return table
+
+
+def _warn_of_unfitted_masks(table: Table, size: Size) -> None:
+    """Arrays beside pictures cannot follow them, as the pictures' old sizes are not kept."""
+    for name, rows in table.columns.items():
+        sides = rows.shape[1:3]
+        is_mask = is_mask_name(name) and len(sides) == 2 and min(sides) >= _SHORTEST_MASK_SIDE
+        if is_mask and sides != tuple(size):
+            warn(
+                f"size= changes the pictures, but not the array {name!r}, which stays "
+                f"{dimensions(sides)}. If it holds masks, open without size=, and call resize()."
+            )

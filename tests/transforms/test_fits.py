@@ -10,7 +10,7 @@ import mnist_store
 from mnist_store import Dataset, DataWarning, FormatError
 from mnist_store._cli.arguments import parse
 from mnist_store._transforms import morphology
-from tests.support.files import assert_same, put, read_idx, sample, tar_bytes
+from tests.support.files import assert_same, npy_bytes, put, read_idx, sample, tar_bytes
 
 THIRDS = np.uint8([[10, 20, 30]]).repeat(6, 0).repeat(6, 1)
 CROPPED = np.full((6, 6), 20, np.uint8)
@@ -204,3 +204,13 @@ def test_masks_are_stretched_by_the_nearest_pixel(tmp_path, write, fit):
     train = mnist_store.open(tmp_path, size=(3, 9), fit=fit)["train"]
     masks = train.fields.get("mask", train.labels)
     assert_same(masks[0], np.uint8([[10, 10, 10, 20, 20, 20, 30, 30, 30]] * 3))
+
+
+def test_an_array_of_masks_that_cannot_follow_its_pictures_is_named(tmp_path):
+    files = {"png": encoded(THIRDS), "mask.npy": npy_bytes(THIRDS), "cls": b"1"}
+    members = [(f"{key}.{suffix}", data) for key in "ab" for suffix, data in files.items()]
+    put(tmp_path / "train.tar", tar_bytes(members))
+    with pytest.warns(DataWarning, match="not the array 'mask', which stays 6x18"):
+        mnist_store.open(tmp_path, size=(6, 6), fit="crop")
+    advised = mnist_store.open(tmp_path)["train"].resize(6, fit="crop")
+    assert_same(advised.fields["mask"][0], CROPPED)
