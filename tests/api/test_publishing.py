@@ -11,6 +11,7 @@ import zarr
 
 import mnist_store
 from mnist_store import Dataset, DataWarning, convert
+from tests.support.files import flip_bit
 
 ATTRIBUTES = {"license": "CC BY 4.0", "authors": ["Zoë", {"id": 7}]}
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 8), np.uint8)
@@ -183,3 +184,11 @@ def test_attributes_of_groups_and_arrays_are_named_when_left_out(tmp_path, to):
     zarr.open_array(tmp_path / "a.zarr/train/labels").attrs["source"] = "a model"
     with pytest.warns(DataWarning, match="attributes of Zarr's 'train', 'train/labels' are left"):
         convert(tmp_path / "a.zarr", tmp_path / "out", to=to)
+
+
+def test_converting_gives_an_added_array_our_checksums(release, tmp_path):
+    zarr.open_group(release / "train").create_array("loss", data=np.arange(6.0), compressors=None)
+    convert(release, tmp_path / "b.zarr", codec="none")
+    flip_bit(tmp_path / "b.zarr/train/loss/c/0", 14)
+    with pytest.raises(mnist_store.CorruptDataError):
+        mnist_store.open(tmp_path / "b.zarr")["train"].fields["loss"][1]

@@ -179,3 +179,16 @@ def test_a_write_behind_that_fails_after_the_last_read_warns_at_exit(archive, we
         has_ended.set()
     """
     assert processes.run(code, f"{web.url}/digits.zarr").count("the cause") == 1
+
+
+def test_another_process_fetches_no_rows_that_an_epoch_fetched(archive, web, train):
+    url = f"{web.url}/digits.zarr"
+    list(mnist_store.open(url)["train"].batches(64))
+    assert any("images/c" in served.path for served in web.log)
+    web.log.clear()
+    code = """
+        loader = mnist_store.open(sys.argv[1])["train"].batches(64, shuffle=True)
+        print(sum(int(batch.images.sum()) for batch in loader))
+    """
+    assert processes.run(code, url) == str(train[0].sum())
+    assert [served.path for served in web.log if "/c/" in served.path] == []

@@ -109,3 +109,15 @@ def test_attributes_are_set_and_shown_as_text(run):
     assert "  url: https://example.org/?a=\\x1b[2J\n" in run("info", "b")
     with pytest.raises(SystemExit):
         run("convert", "a.npz", "c", "--attribute", "license")
+
+
+def test_new_drawings_are_prepared_as_mnist_and_added_once(run, tmp_path):
+    convert(Dataset.from_arrays(np.zeros((1, 28, 28), np.uint8), [0], classes=["ring"]), "a.zarr")
+    page = np.full((90, 120), 255, np.uint8)
+    page[10:70, 10:70], page[18:62, 18:62] = 0, 255
+    save(tmp_path / "drawn/ring", [page])
+    for added in (1, 0):
+        said = run("append", "a.zarr", "drawn", "--new", "--fit", "mnist")
+        assert f"Added {added} to train (now 2)" in said
+    rows, columns = np.nonzero(mnist_store.open("a.zarr")["train"].images[1] > 127)
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (4, 23, 4, 23)

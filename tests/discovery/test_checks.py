@@ -123,3 +123,15 @@ def test_captions_are_a_field_and_no_labels(tmp_path):
     with pytest.warns(DataWarning, match="no labels, but it has 'metadata.csv:text'"):
         dataset = mnist_store.open(tmp_path)["train"]
     assert (dataset.labels, dataset.fields["text"].tolist()) == (None, captions)
+
+
+def test_files_that_cannot_be_read_are_named_unless_hidden_or_documents(folder):
+    content = np.random.default_rng(0).bytes(9000)
+    named = ["more.bin", "more.tfrecord", "scans/head.nii"]
+    for name in (*named, ".more.bin", ".cache/more.bin", "paper.pdf", "more.bak"):
+        put(folder / name, content)
+    with pytest.warns(DataWarning) as warned:
+        ignored = mnist_store.open(folder).ignored
+    assert sorted(ignored) == [str(folder / name) for name in named]
+    said = " ".join(str(warning.message) for warning in warned)
+    assert all(path in said for path in ignored)

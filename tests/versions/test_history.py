@@ -306,3 +306,11 @@ def test_an_address_in_another_version_never_gives_the_presents_rows(archive):
     assert_holds(mnist_store.open(f"{archive}@1", labels=address)["train"], X, Y)
     with pytest.raises(DatasetNotFoundError, match="which is not the source"):
         mnist_store.open(archive, labels=address)
+
+
+def test_restoring_keeps_the_attributes_that_it_replaces(archive):
+    relabel(archive, 0, 50)
+    zarr.open_group(archive).attrs["doi"] = "10.1234/digits"
+    history(archive).restore(1)
+    assert mnist_store.open(archive).attributes == {}
+    assert mnist_store.open(f"{archive}@2").attributes == {"doi": "10.1234/digits"}
