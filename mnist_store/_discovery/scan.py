@@ -29,6 +29,7 @@ _NEVER_DATA = (
     *(".sh", ".md5", ".sha256", ".tmp", ".bak", ".m", ".r", ".svg", ".ckpt", ".keras", ".onnx"),
     *(".safetensors", ".whl", ".docx", ".pptx", ".lock", "~"),
 )
+_OFTEN_DATA = (".zip", ".gz", ".bin", ".dat", ".raw")
 _NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
 _ANNOTATIONS = (".json", ".cls", ".xml", ".txt")
 _COMPRESSED = (".gz", ".xz", ".bz2")
@@ -356,7 +357,7 @@ class _Scanner:
             self._add(replace(file, format=meant, problem=error, kind=Kind.TABLE))
         elif lower.endswith(_ANNOTATIONS) and not is_known:
             self._note_unread(file, None)
-        elif meant or is_known or sounds_like_data or lower.endswith((".zip", ".gz", ".bin")):
+        elif meant or is_known or sounds_like_data or lower.endswith(_OFTEN_DATA):
             self._note_unread(file, error)
         elif not is_text:
             self._note_unread(file, error, may_be_data=False)

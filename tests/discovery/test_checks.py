@@ -126,10 +126,10 @@ def test_captions_are_a_field_and_no_labels(tmp_path):
 
 
 def test_files_that_cannot_be_read_are_named_unless_hidden_or_documents(folder):
-    content = np.random.default_rng(0).bytes(9000)
-    named = ["more.bin", "more.tfrecord", "scans/head.nii"]
+    rng = np.random.default_rng(0)
+    named = ["more.bin", "more.dat", "more.tfrecord", "scans/head.raw"]
     for name in (*named, ".more.bin", ".cache/more.bin", "paper.pdf", "more.bak"):
-        put(folder / name, content)
+        put(folder / name, rng.bytes(9000))
     with pytest.warns(DataWarning) as warned:
         ignored = mnist_store.open(folder).ignored
     assert sorted(ignored) == [str(folder / name) for name in named]
