@@ -38,11 +38,14 @@ def imported(source: Importable, importer: Callable[..., None], *options: Any) -
             raise changed_error(str(source))
 
     reading = f"{importer.__module__}.{importer.__name__}{options}"
-    folder = cache.copy_of(source, f"{_IMPORTERS_VERSION}:{version}", build, reading)
+    # A copy with other facts than ours was made by another release, and must be a cache miss.
+    fact_names = ",".join(Contents().facts())
+    copy_version = f"{_IMPORTERS_VERSION}:{fact_names}:{version}"
+    folder = cache.copy_of(source, copy_version, build, reading)
     try:
         arrays, contents = read_spool(Path(folder), source.path)
     except FileNotFoundError:  # the cache was cleared just now
-        folder = cache.copy_of(source, f"{_IMPORTERS_VERSION}:{version}", build, reading)
+        folder = cache.copy_of(source, copy_version, build, reading)
         arrays, contents = read_spool(Path(folder), source.path)
     for name, rows in arrays.items():
         rows.origin, rows.opened_version = source.location, version

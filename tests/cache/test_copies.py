@@ -10,6 +10,7 @@ import pytest
 
 import mnist_store
 from mnist_store._cache import blocks, eviction, write_behind
+from mnist_store._formats.contents import Contents
 from tests.support import processes
 from tests.support.files import assert_holds, assert_same, flip_bit, put_classic
 
@@ -192,3 +193,18 @@ def test_another_process_fetches_no_rows_that_an_epoch_fetched(archive, web, tra
     """
     assert processes.run(code, url) == str(train[0].sum())
     assert [served.path for served in web.log if "/c/" in served.path] == []
+
+
+def test_a_copy_with_another_release_s_facts_is_made_anew(tmp_path, train, monkeypatch):
+    folder = put_classic(tmp_path, train, suffix=".gz")
+    facts, of = Contents.facts, Contents.of
+
+    def of_newer_facts(arrays, stored):
+        del stored["novelty"]
+        return of(arrays, stored)
+
+    with monkeypatch.context() as newer:
+        newer.setattr(Contents, "facts", lambda self: facts(self) | {"novelty": 1})
+        newer.setattr(Contents, "of", of_newer_facts)
+        assert_holds(mnist_store.open(folder)["train"], *train)
+    assert_holds(mnist_store.open(folder)["train"], *train)
