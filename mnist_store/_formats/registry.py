@@ -92,6 +92,7 @@ def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
         return None
     if GUESS.recognises(head, entry):
         return GUESS
+    csv.reader.refuse_nul_byte(head, entry)
     raise unsupported.UnknownFileError(
         f"{entry} is not an IDX file, nor of another format that is read: it starts with "
         f"{head[:12]!r}. Raw values with no header go through np.memmap and Dataset.from_arrays().",

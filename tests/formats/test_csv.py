@@ -357,3 +357,28 @@ def test_a_first_row_unlike_the_others_is_named(tmp_path):
     np.savetxt(tmp_path / "a.csv", np.vstack([np.arange(784) * 0.5, PIXELS / 255]), "%.2f", ",")
     with pytest.warns(DataWarning, match="line 1 is read as an image"):
         mnist_store.open(tmp_path / "a.csv")
+
+
+_HEADER, _ROW = "label,pixel0,pixel1,pixel2,pixel3\n", "1,0,2,3,4\n"
+WITH_NUL = {
+    "near the top": (_HEADER + _ROW + "1,0,\x002,3,4\n", 3),
+    "in a late pixel": (_HEADER + _ROW * 3000 + "1,0,\x002,3,4\n", 3002),
+    "in a late label": (_HEADER + _ROW * 3000 + "1\0,0,2,3,4\n", 3002),
+    "as a tail": (_HEADER + _ROW * 3000 + "\0" * 500, 3002),
+    "UTF-16 without its mark": ((_HEADER + _ROW).encode("utf-16-le"), 1),
+}
+
+
+@pytest.mark.parametrize("case", WITH_NUL)
+def test_a_nul_byte_is_named_with_its_line(tmp_path, case):
+    text, line = WITH_NUL[case]
+    with pytest.raises(FormatError, match=rf"digits.csv, line {line}\b.* has a NUL byte"):
+        opened(tmp_path, text)
+
+
+def test_a_nul_byte_in_a_cell_of_text_is_read_as_advised(tmp_path):
+    path = put(tmp_path / "a.csv", b"label,pixel0,pixel1,note\n1,0,2,a\0b\n2,3,4,c\n")
+    with pytest.raises(FormatError, match="--format csv"):
+        mnist_store.open(path)
+    notes = mnist_store.open(path, format="csv")["train"].fields["note"]
+    assert notes[:].tolist() == ["a\0b", "c"]

@@ -18,6 +18,10 @@ _OPEN_QUOTE = re.compile(r'(?:[^"]*+"[^"]*+")*+(?:[^"]*[,;|\t ])?"[^"]*+')
 _BLOCK_CHARS = 2**21
 _MOST_BLANK_LINES = 2**21
 _MOST_CELL_LINES = 1000
+NUL_REMEDY = (
+    "The file may be UTF-16, or damaged by a crash or an unfinished download. Save it as UTF-8, "
+    "or fetch it again."
+)
 
 
 def _private_csv() -> ModuleType:

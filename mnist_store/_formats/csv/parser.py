@@ -9,7 +9,7 @@ import numpy as np
 from mnist_store import _kernel
 from mnist_store._base.errors import FormatError
 from mnist_store._formats.csv.layout import Layout
-from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
+from mnist_store._formats.csv.lines import NUL_REMEDY, Line, cells, is_number, spaced
 from mnist_store._rows.base import Array
 
 MEND = "Mend that cell, or remove its line."
@@ -81,11 +81,7 @@ def parse_plain(block: list[Line], layout: Layout) -> Parsed:
     for line in block:
         found = _padded(line, layout)
         if len(found) != layout.width:
-            raise FormatError(
-                f"{layout.source}, line {line.number}, column {min(len(found), layout.width) + 1}: "
-                f"the line has {len(found):,} cells where {layout.width:,} are due. The file may "
-                "be cut off, or its header may not name every column; mend that."
-            )
+            raise _width_error(line, len(found), layout)
         values = [found[n] for n in places]
         if layout.is_packed and len(values := spaced(values[0]).split()) != size:
             raise bad_cell(line, places[0], layout, f"has {len(values):,} pixels, not {size:,}")
@@ -96,6 +92,17 @@ def parse_plain(block: list[Line], layout: Layout) -> Parsed:
         pixels.append([float(value.replace(",", ".")) for value in values])
         others.append([found[n] for n in layout.others])
     return Parsed(np.array(pixels), others)
+
+
+def _width_error(line: Line, width: int, layout: Layout) -> FormatError:
+    where = f"{layout.source}, line {line.number}"
+    if "\0" in line.text:
+        return FormatError(f"{where} has a NUL byte. {NUL_REMEDY}")
+    return FormatError(
+        f"{where}, column {min(width, layout.width) + 1}: the line has {width:,} cells where "
+        f"{layout.width:,} are due. The file may be cut off, or its header may not name every "
+        "column; mend that."
+    )
 
 
 def _padded(line: Line, layout: Layout) -> list[str]:
@@ -115,6 +122,8 @@ def bad_cell(line: Line, column: int, layout: Layout, problem: str) -> FormatErr
 def cell_fault(line: Line, column: int, layout: Layout, problem: str) -> str:
     cell, name = _padded(line, layout)[column], layout.header[column]
     title = "" if name == f"column{column}" else f" ({name[:40]!r})"
+    if "\0" in cell:
+        problem = f"has a NUL byte, and {problem}"
     return (
         f"{layout.source}, line {line.number}, column {column + 1}{title}: {cell[:40]!r} {problem}."
     )

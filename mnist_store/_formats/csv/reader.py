@@ -20,6 +20,7 @@ from mnist_store._formats.csv.lines import Line
 from mnist_store._formats.csv.values import ValueColumn, unescaped
 from mnist_store._formats.imported import imported
 from mnist_store._formats.spool import Spool
+from mnist_store._formats.unsupported import UnknownFileError
 from mnist_store._rows.base import Array
 from mnist_store._storage.entry import Entry
 from mnist_store._table.table import IMAGES, LABELS
@@ -33,6 +34,7 @@ _TABLE = re.compile(
     rb"|(?i:\.(png|jpe?g)\"?[,;|\t ][^\n]{1,99}\n[^\n]{1,199}\.(png|jpe?g))"  # a list of pictures
 )
 _NUMBERS = re.compile(rb"(?:(?<![A-Za-z])\d[^,;|\t \r\n]*[,;|\t ]+[\"\[ ]*[-+.]?){15}\d")
+_TABLE_NAME = re.compile(r"(?i)\.[ct]sv(\.\w+)?$")
 _SOURCE_CODE = re.compile(rb"[{}<>]|\w ?= ?\S")
 
 
@@ -42,7 +44,7 @@ def recognises(head: bytes, entry: Entry) -> bool:
     name = names.parse(entry.name)
     is_text = entry.name.lower().endswith(".txt")
     is_named_as_data = is_text and name.is_telling and not name.words
-    if is_named_as_data or re.search(r"(?i)\.[ct]sv(\.\w+)?$", entry.name):
+    if is_named_as_data or _TABLE_NAME.search(entry.name):
         return True
     return _TABLE.search(head) is not None and (is_text or not _SOURCE_CODE.search(head))
 
@@ -59,6 +61,16 @@ def _is_wide(head: bytes) -> bool:
     longest = max(head.splitlines(), key=len)
     forms = Counter(re.findall(rb"([A-Za-z_]{1,30}) ?\d", longest))
     return max(forms.values(), default=0) >= columns.WIDE or _NUMBERS.search(longest) is not None
+
+
+def refuse_nul_byte(head: bytes, entry: Entry) -> None:
+    """For a file that is named as a table, and is not recognised only because of that byte."""
+    if b"\0" in head and _TABLE_NAME.search(entry.name):
+        line = head.partition(b"\0")[0].count(b"\n") + 1
+        raise UnknownFileError(
+            f"{entry}, line {line} has a NUL byte. {lines.NUL_REMEDY}",
+            advice("If the byte belongs to a cell of text", format="csv"),
+        )
 
 
 def advice_for(head: bytes) -> list[Advice]:
