@@ -5,14 +5,12 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from mnist_store._api.dataset import Dataset
 from mnist_store._api.open import announced, open_options
 from mnist_store._api.store import Store, report_of
 from mnist_store._base.text import listed
 from mnist_store._formats.names import SPLITS
-from mnist_store._table.classes import Classes
+from mnist_store._table.class_subsets import label_named, rows_of_class
 from mnist_store._table.indexing import row_numbers
 from mnist_store._table.table import Table
 
@@ -61,11 +59,9 @@ def pick_rows(table: Table, chosen: slice | list[int], label: str | None) -> Seq
 def _rows_labelled(table: Table, label: str) -> Any:
     if table.labels is None:
         raise ValueError("this split has no labels. Leave out --label.")
-    named = {name: value for value, name in table.names.items()}
-    loosely = {name.casefold(): value for name, value in named.items()}
     is_number = re.fullmatch(r"-?\d+", label)
-    value = int(label) if is_number else named.get(label, loosely.get(label.casefold()))
-    rows = np.flatnonzero(Classes(table).holds(table.labels.span(0, len(table)), value))
+    value = int(label) if is_number else label_named(label, table, ignore_case=True)
+    rows = rows_of_class(table, value)
     if not len(rows):
         raise ValueError(f"no row has the label {label!r}. `info --stats` lists the labels.")
     return rows

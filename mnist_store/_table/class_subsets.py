@@ -1,4 +1,4 @@
-"""The rows of some classes, for `Dataset.select_classes`."""
+"""Selecting a table's rows by class, given as a label or as a name."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ import numpy as np
 
 from mnist_store._base.checks import integer
 from mnist_store._base.text import listed, nearest
-from mnist_store._rows.base import Array, Rows
+from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.memory import ArrayRows
+from mnist_store._table.classes import Classes
 from mnist_store._table.labels import distinct
 from mnist_store._table.table import LABELS, Table
 from mnist_store._transforms.labels import narrowest
@@ -30,13 +31,20 @@ def select_classes(table: Table, classes: Any, renumber: bool) -> Table:
     return chosen.with_columns({}, store_labels=(chosen.columns[LABELS],))
 
 
+def rows_of_class(table: Table, label: float) -> Indices:
+    """The numbers of the rows in one class. The labels may be one-hot, or several a row."""
+    classes = Classes(table)
+    is_in_class = [classes.holds(piece, label) for piece in classes.labels.pieces()]
+    return np.flatnonzero(np.concatenate(is_in_class) if is_in_class else [])
+
+
 def _as_labels(classes: Any, table: Table) -> list[int]:
     if isinstance(classes, str) or not isinstance(classes, Iterable):
         raise TypeError(f"select_classes takes a list. For one class, write [{classes!r}].")
     if isinstance(classes, set | frozenset):
         classes = sorted(classes)  # a set's own order differs from run to run
     wanted = [
-        _label_of(one, table) if isinstance(one, str) else integer("a class", one)
+        label_named(one, table) if isinstance(one, str) else integer("a class", one)
         for one in classes
     ]
     if not wanted:
@@ -46,8 +54,12 @@ def _as_labels(classes: Any, table: Table) -> list[int]:
     return wanted
 
 
-def _label_of(name: str, table: Table) -> int:
+def label_named(name: str, table: Table, ignore_case: bool = False) -> int:
+    """The label of the one class with this name. An exact match comes first."""
     labels = [label for label, known in table.names.items() if known == name]
+    if ignore_case and not labels:
+        folded = name.casefold()
+        labels = [label for label, known in table.names.items() if known.casefold() == folded]
     if len(labels) > 1:
         raise ValueError(
             f"{name!r} is the name of the labels {listed(labels)}. Give their numbers."

@@ -64,6 +64,15 @@ def test_show_picks_rows_within_a_label():
     assert heading.split() == [f"#{rows[0]}:", "7", f"#{rows[1]}:", "7"]
 
 
+def test_show_takes_a_class_name_unless_two_classes_have_it(tmp_path):
+    names = ["crane", "Cat", "crane"]
+    dataset = mnist_store.Dataset.from_arrays(sample()[0][:3], np.arange(3), classes=names)
+    mnist_store.convert(dataset, path := tmp_path / "a.npz")
+    assert command("show", path, "--label", "cat").stdout.startswith("#1:")
+    assert "the labels 0, 2" in command("show", path, "--label", "crane", exit_code=1).stderr
+    assert "'Cat'" in command("show", path, "--label", "Catt", exit_code=1).stderr
+
+
 def test_show_writes_a_sheet_of_the_true_pixels(tmp_path):
     command("show", "catalog:sample", "5:9", "-o", tmp_path / "sheet.png")
     with Image.open(tmp_path / "sheet.png") as sheet:
