@@ -18,7 +18,7 @@ from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 
 from mnist_store._archive.shard import ShardInfo, digest
-from mnist_store._base.errors import CorruptDataError
+from mnist_store._base.errors import CorruptDataError, FormatError
 from mnist_store._storage.connection import HiddenError
 from mnist_store._storage.keyed import Target
 from mnist_store._versions import records
@@ -26,6 +26,8 @@ from mnist_store._versions.records import Latest, Object, Snapshot, Tag, Version
 
 SUFFIX = ".versions"
 OBJECTS, TAGS, VERSIONS = "objects", "tags", "versions"
+# NUL, and the surrogates that do not stand for an undecodable byte.
+_IN_NO_FILE_NAME = re.compile(r"[\x00\ud800-\udc7f\udd00-\udfff]")
 
 T = TypeVar("T")
 Moves: TypeAlias = list[tuple[int, str]]
@@ -97,7 +99,9 @@ class PastFolder:
             where = self.storage.where(key)
             try:
                 found.append(None if data is None else parse(records.decoded(data, where)))
-            except (AttributeError, KeyError, TypeError) as error:
+            except FormatError:
+                raise
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise records.damaged_error(where, f"it is inconsistent ({error!r})") from error
         return found
 
@@ -112,6 +116,8 @@ class PastFolder:
         for key in keys:
             if (path := PurePath(key)).anchor or ".." in path.parts:
                 raise records.damaged_error(self.storage.location, f"{key!r} points outside it")
+            if _IN_NO_FILE_NAME.search(key):
+                raise records.damaged_error(self.storage.location, f"{key!r} is no file's name")
 
     def snapshot(self, archive_id: str, number: int) -> Snapshot | None:
         (found,) = self._load([version_key(archive_id, number)], Snapshot.from_json)
@@ -138,14 +144,15 @@ class PastFolder:
 
     def latest(self, archive_id: str) -> Latest | None:
         try:
-            return self._load([latest_key(archive_id)], lambda content: Latest(**content))[0]
+            return self._load([latest_key(archive_id)], Latest.from_json)[0]
         except CorruptDataError:  # the records still tell which numbers they have used
             return None
 
     def moves(self, keys: list[str]) -> list[Moves]:
         def parse(content: dict[str, Any]) -> Moves:
-            self._check_inside(*(hash for _, hash in content["departures"]))
-            return [(number, hash) for number, hash in content["departures"]]
+            moves = records.moves_from_json(content)
+            self._check_inside(*(hash for _, hash in moves))
+            return moves
 
         return [found or [] for found in self._load(keys, parse)]
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -79,7 +80,18 @@ class Snapshot:
     def from_json(cls, content: dict[str, Any]) -> "Snapshot":
         objects = {key: Object(*entry) for key, entry in content["objects"].items()}
         values: dict[str, Any] = content | {"objects": objects}
-        return cls(archive_id=values.pop("lineage"), **values)
+        found = cls(archive_id=values.pop("lineage"), **values)
+        _check_types(int, found.number, *(one.size for one in objects.values()))
+        _check_types(int, *found.executables.values())
+        _check_types(str, found.archive_id, found.write_id, found.message)
+        _check_types(str | None, found.parent)
+        _check_types(list, found.empty_folders)
+        _check_types(str, *found.links.values(), *found.empty_folders)
+        _check_types(str, *(text for one in objects.values() for text in (one.hash, one.stamp)))
+        _check_time(found.time)
+        for key in (METADATA, *found.documents.keys()):
+            found.document(key)  # raises unless it is there, as a text that can be encoded
+        return found
 
 
 class Latest(NamedTuple):
@@ -90,6 +102,14 @@ class Latest(NamedTuple):
     parent: str | None = None
     parents_stamp: str | None = None
     """While the archive's root is still this very file, the swap has not happened."""
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Latest":
+        found = cls(**content)
+        _check_types(int, found.number)
+        _check_types(str, found.write_id)
+        _check_types(str | None, found.parent, found.parents_stamp)
+        return found
 
     def given(self, root_stamp: str | None) -> "Latest":
         """This number, or the one before if the edit that noted it was never published."""
@@ -111,7 +131,31 @@ class Tag(NamedTuple):
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Tag":
         snapshot = Snapshot.from_json(content["version"]) if content["version"] else None
+        _check_types(str, content["name"])
+        _check_time(content["time"])
         return cls(content["name"], content["time"], snapshot)
+
+
+def moves_from_json(content: dict[str, Any]) -> list[tuple[int, str]]:
+    moves = [(number, hash) for number, hash in content["departures"]]
+    for number, hash in moves:
+        _check_types(int, number)
+        _check_types(str, hash)
+    return moves
+
+
+def _check_types(expected: Any, *values: object) -> None:
+    """A record's checksum shows that it is as it was written, but not that we wrote it."""
+    for value in values:
+        if not isinstance(value, expected) or isinstance(value, bool):
+            raise TypeError(f"{repr(value)[:80]} has the wrong type")
+
+
+def _check_time(seconds: float) -> None:
+    try:
+        datetime.fromtimestamp(seconds, UTC)
+    except (OSError, OverflowError):
+        raise ValueError(f"{seconds} is no time") from None
 
 
 def encoded(content: dict[str, Any]) -> bytes:
