@@ -183,7 +183,7 @@ def _variable(dataset: Any, offset: int | None, is_matlab: bool) -> Variable:
 
 FORMAT = Format(
     "hdf5",
-    lambda file, asked: imported(file.entry, unpack, file.packed, asked.shape, False),
+    lambda file, options: imported(file.entry, unpack, file.packed, options.shape, False),
     lambda head, entry: recognises(head),
     suffixes=(".h5", ".hdf5"),
 )

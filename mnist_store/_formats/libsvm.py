@@ -56,8 +56,8 @@ def _unpack(
             f"{entry} uses neither the first nor the last pixel, so it does not show where its "
             "indices start. They are read from 1, as libsvm counts."
         )
-        calls = advice("To confirm that", images=1), advice("If scikit-learn wrote it", images=0)
-        spool.contents.add_notice(notice(guess, *calls))
+        remedies = advice("To confirm that", images=1), advice("If scikit-learn wrote it", images=0)
+        spool.contents.add_notice(notice(guess, *remedies))
     pairs.seek(0)
     for _ in range(blocks):
         counts, indices, values = (np.load(pairs) for _ in range(3))

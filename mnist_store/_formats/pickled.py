@@ -270,7 +270,7 @@ def _as_array(value: Any) -> Array | None:
 
 FORMAT = Format(
     "pickle",
-    lambda file, asked: imported(file.entry, _unpack),
+    lambda file, options: imported(file.entry, _unpack),
     lambda head, entry: recognises(head),
     suffixes=(".pkl", ".pickle"),
     also_reads=("cifar",),

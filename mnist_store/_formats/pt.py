@@ -322,7 +322,7 @@ def _big_endian_error(where: str) -> FormatError:
 
 FORMAT = Format(
     "pt",
-    lambda file, asked: imported(file.entry, _unpack),
+    lambda file, options: imported(file.entry, _unpack),
     _recognises,
     suffixes=(".pt",),
     glance=_glance,

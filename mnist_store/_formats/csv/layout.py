@@ -375,25 +375,25 @@ def _unclear_error(
     side = square_side(len(places) - 1, 3)
     shape = options.shape or ((side, side, 3) if side else None)
     if shape:
-        return ChoiceError(text, *_label_calls(places, shape, texts))
+        return ChoiceError(text, *_label_advice(places, shape, texts))
     return ChoiceError(
         f"{text} Give the pictures' shape=(height, width), and labels= if a column holds them.",
-        *_shape_calls(places, sample),
+        *_shape_advice(places, sample),
     )
 
 
-def _label_calls(places: list[int], shape: tuple[int, ...], texts: set[int]) -> list[Advice]:
+def _label_advice(places: list[int], shape: tuple[int, ...], texts: set[int]) -> list[Advice]:
     """For each end that leaves a picture's worth of numbers at the other."""
     size = math.prod(shape)
     ends = (LABEL_FIRST, places[0], places[-size:]), (LABEL_LAST, -1, places[:size])
     return [
-        advice(call.when, labels=label, shape=shape)
-        for call, label, pixels in ends
+        advice(remedy.when, labels=label, shape=shape)
+        for remedy, label, pixels in ends
         if texts.isdisjoint(pixels) and len(places) - size <= MAX_FIELDS
     ]
 
 
-def _shape_calls(places: list[int], sample: _Sample) -> list[Advice]:
+def _shape_advice(places: list[int], sample: _Sample) -> list[Advice]:
     """Those that account for every column."""
     if not all(is_number(cell) for n in places for cell in sample[n]):
         return []

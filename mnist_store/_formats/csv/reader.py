@@ -100,7 +100,7 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     places = [place for place in values if place not in labels]
     header = [unescaped(name) for name in layout.header]
     fields = columns.field_roles(header, places, spool.source, layout.texts)
-    ends, dtype = _Ends(layout), None
+    evidence, dtype = _LabelEvidence(layout), None
     for block in blocks:
         parsed = parser.parse_fast(block, layout) or parser.parse_plain(block, layout)
         for column, cells in zip(values.values(), zip(*parsed.others, strict=True), strict=True):
@@ -111,11 +111,13 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
             dtype = parser.pixel_type(parsed.pixels, block[0].text)
             _check_first_row(parsed.pixels, layout, spool)
         if layout.label_is_guessed:
-            ends.add([row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels)
-            ends.check_misfit(parsed.pixels, dtype)
+            evidence.add(
+                [row[layout.others.index(labels[0])] for row in parsed.others], parsed.pixels
+            )
+            evidence.check_last_column(parsed.pixels, dtype)
         spool.append(IMAGES, parser.as_stored(parsed.pixels, dtype, block, layout))
     if layout.label_is_guessed and dtype is not None:
-        ends.check(dtype, spool)
+        evidence.check(dtype, spool)
     marks = {mark for column in values.values() for mark in column.decimal_marks}
     for pieces in zip(*(values[place].pieces(LABELS, marks) for place in labels), strict=True):
         spool.append(LABELS, pieces[0] if len(labels) == 1 else _side_by_side(pieces, spool.source))
@@ -156,7 +158,7 @@ def _side_by_side(pieces: tuple[Array, ...], where: str) -> Array:
     return np.stack(pieces, axis=1)
 
 
-class _Ends:
+class _LabelEvidence:
     """The evidence on whether a table without a header has its label first or last."""
 
     def __init__(self, layout: Layout) -> None:
@@ -173,20 +175,20 @@ class _Ends:
             self._lasts.update(pixels[:, -1].tolist())
             self._brightest = max(self._brightest, pixels[:, :-1].max(initial=0))
 
-    def check_misfit(self, pixels: Array, dtype: np.dtype[Any]) -> None:
+    def check_last_column(self, pixels: Array, dtype: np.dtype[Any]) -> None:
         """What cannot be a pixel may be a label, such as -1, and is then no cell to mend."""
         if _fit(pixels[:, -1], dtype) or not _fit(pixels[:, :-1], dtype):
             return
         if _looks_like_labels(self._lasts) and self._firsts_fit(dtype):
             raise ChoiceError(
                 f"{self._unnamed}, and its last column has values that no pixel has.",
-                self._last_call(),
+                self._last_advice(),
             )
 
     def _firsts_fit(self, dtype: np.dtype[Any]) -> bool:
         return _fit(np.array([*self._firsts]), dtype)
 
-    def _last_call(self) -> Advice:
+    def _last_advice(self) -> Advice:
         place = self._layout.columns.pixels[-1]
         is_last = place == self._layout.width - 1
         return LABEL_LAST if is_last else advice(LABEL_LAST.when, labels=place)
@@ -196,11 +198,11 @@ class _Ends:
         firsts, lasts = self._firsts, self._lasts
         if not firsts or max(firsts) > self._brightest >= max(lasts):
             return  # no pixel is that bright
-        first_call = advice(LABEL_FIRST.when, labels=self._layout.columns.labels[0])
+        first_advice = advice(LABEL_FIRST.when, labels=self._layout.columns.labels[0])
         if len(firsts) == firsts.total() > 10 and max(firsts) - min(firsts) < len(firsts):
             raise ChoiceError(
                 f"{self._unnamed}, and its first column could number the rows.",
-                first_call,
+                first_advice,
                 *([] if self._layout.has_header else [NO_LABEL]),
             )
         if not self._firsts_fit(dtype):
@@ -212,14 +214,14 @@ class _Ends:
         if only_first_is_blank or (last_may_be and last_is_likelier):
             raise ChoiceError(
                 f"{self._unnamed}, and its last column looks more like labels than its first.",
-                self._last_call(),
-                first_call,
+                self._last_advice(),
+                first_advice,
             )
         if last_may_be:
             guess = (
                 f"{self._unnamed}. Its first column is read as the labels, but the last could be."
             )
-            spool.contents.add_notice(notice(guess, first_call, self._last_call()))
+            spool.contents.add_notice(notice(guess, first_advice, self._last_advice()))
 
 
 def _fit(values: Array, dtype: np.dtype[Any]) -> bool:

@@ -6,6 +6,6 @@ from mnist_store._formats.pictures import writer
 
 FORMAT = Format(
     "pictures",
-    lambda file, asked: Contents(),
+    lambda file, options: Contents(),
     exports=(Export("png", writer.write, writer.ownership),),
 )

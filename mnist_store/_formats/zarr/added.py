@@ -1,4 +1,4 @@
-"""The arrays that other programs added to one of our archives: fields, or cargo to carry along."""
+"""The arrays that other programs added to one of our archives: fields, or files to copy along."""
 
 from typing import TypeAlias
 
@@ -71,54 +71,58 @@ def carried(splits: Splits) -> tuple[Files, list[str]]:
 
     With them come the arrays among them that only happen to be as long as a new split.
     """
-    heirs: dict[Storage, dict[str, str]] = {}
+    by_archive: dict[Storage, dict[str, str]] = {}
     for split, table in splits.items():
         if isinstance(rows := stored(table.images)[0], ArchiveRows) and not rows.storage.is_http:
-            heirs.setdefault(rows.storage, {})[split] = rows.sharding.split
-    hold = _Hold(splits)
-    for storage, old_names in heirs.items():
+            by_archive.setdefault(rows.storage, {})[split] = rows.sharding.split
+    copies = _CopyPlan(splits)
+    for storage, old_names in by_archive.items():
         if root := read_manifest(storage):
-            hold.load(storage, root, old_names)
-    return hold.files, extra_files.with_matching_length(hold.unrelated, splits)
+            copies.add_archive(storage, root, old_names)
+    return copies.files, extra_files.with_matching_length(copies.unrelated, splits)
 
 
-class _Hold:
+class _CopyPlan:
+    """Collects the added files that go into a new archive, under their keys there."""
+
     def __init__(self, splits: Splits) -> None:
         columns = (f"{split}/{name}" for split in splits for name in splits[split].columns)
         self._splits, self._taken = splits, {key.casefold() for key in (*splits, *columns)}
         self.files: Files = {}
         self.unrelated: dict[str, int] = {}
 
-    def load(self, storage: Storage, root: Manifest, old_names: dict[str, str]) -> None:
+    def add_archive(self, storage: Storage, root: Manifest, old_names: dict[str, str]) -> None:
         """`old_names` has, for each new split from this archive, its name there."""
-        for node, files in _cargo(storage, root).items():
+        for node, files in _files_outside_fields(storage, root).items():
             split, _, name = node.rpartition("/")
             lengths = extra_files.array_lengths(storage, files)
             described = {
                 key: extra_files.described_splits(key, n, root) for key, n in lengths.items()
             }
-            heirs = [new for new, old in old_names.items() if old == split]
-            for key in [f"{new}/{name}" for new in heirs] if split else [node]:
-                if obstacle := self._obstacle(key, root, described):
-                    warn(f"{storage.where(node)} is left out, because {obstacle}")
+            new_splits = [new for new, old in old_names.items() if old == split]
+            for key in [f"{new}/{name}" for new in new_splits] if split else [node]:
+                if reason := self._reason_to_omit(key, root, described):
+                    warn(f"{storage.where(node)} is left out, because {reason}")
                     continue
                 self._taken.add(key.casefold())
                 self.files |= {key + old.removeprefix(node): file for old, file in files.items()}
                 for old in (old for old in lengths if not described[old]):
                     self.unrelated[key + old.removeprefix(node)] = lengths[old]
 
-    def _obstacle(self, key: str, root: Manifest, described: dict[str, list[str]]) -> str | None:
+    def _reason_to_omit(
+        self, key: str, root: Manifest, described: dict[str, list[str]]
+    ) -> str | None:
         if key.casefold() in self._taken:
             return f"the new archive has another {key!r}. Rename one of them to keep both."
-        home = key.rpartition("/")[0]
-        tables = [self._splits[home]] if home else self._splits.values()
+        split_name = key.rpartition("/")[0]
+        tables = [self._splits[split_name]] if split_name else self._splits.values()
         for split in (split for splits in described.values() for split in splits):
             if not any(extra_files.keeps_rows(table, split, root) for table in tables):
                 return f"it has a row for each image of {split!r}, and those rows have changed."
         return None
 
 
-def _cargo(storage: Storage, root: Manifest) -> dict[str, Files]:
+def _files_outside_fields(storage: Storage, root: Manifest) -> dict[str, Files]:
     """The files of each added node, without those of its fields."""
     nodes, fields = added_nodes(storage, root), Contents()
     for node in nodes:
