@@ -96,10 +96,14 @@ def _as_csv(line: Line, attributes: list[_Attribute], where: str) -> Line:
         return line
     cells = _tokens(line.text)
     if cells[:1] == ["{"]:
-        pairs, cells = cells[1:-1], [attribute.omitted for attribute in attributes]
+        pairs = cells[1:-1]
+        cells = [attribute.omitted for attribute in attributes]
         try:
             for place, value in zip(pairs[::2], pairs[1::2], strict=True):
-                cells[range(len(cells)).index(int(place))] = value
+                column = int(place)
+                if not 0 <= column < len(cells):
+                    raise ValueError(column)
+                cells[column] = value
         except ValueError:
             raise FormatError(
                 f"{where}, line {line.number}: a sparse row has pairs of a column's number and its "

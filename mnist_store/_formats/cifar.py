@@ -60,7 +60,7 @@ def _gather(files: list[File], source: str, options: OpenOptions) -> list[File]:
     batches = {
         file
         for found in sets.values()
-        if found[1:] and not all(_WHOLE_SPLIT.fullmatch(file.entry.name) for file in found)
+        if len(found) > 1 and not all(_WHOLE_SPLIT.fullmatch(file.entry.name) for file in found)
         for file in found
     }
     files = [
@@ -70,7 +70,7 @@ def _gather(files: list[File], source: str, options: OpenOptions) -> list[File]:
 
 
 def _with_batch_counts(files: list[File]) -> list[File]:
-    """Their numbers leave no gap where the last batch is missing, so their names get the count."""
+    """Notes how many training batches are due, since a missing last one leaves no gap."""
     series: dict[str, list[File]] = {}
     for file in files:
         if _TRAINING_BATCH.fullmatch(file.entry.name):
@@ -126,8 +126,8 @@ def _unpack_pickle(entry: Entry, spool: Spool) -> None:
 
 
 def _unpack_records(entry: Entry, spool: Spool) -> None:
-    is_ten = _is_batch(entry) or entry.size() % (_PIXELS + 2)
-    labels = ["labels"] if is_ten else ["coarse_labels", "fine_labels"]
+    is_cifar_10 = _is_batch(entry) or entry.size() % (_PIXELS + 2) != 0
+    labels = ["labels"] if is_cifar_10 else ["coarse_labels", "fine_labels"]
     spool.contents.roles = {key: _ROLES.get(key, FIELD) for key in ("data", *labels)}
     record_bytes = len(labels) + _PIXELS
     with entry.unpacked(progress=True) as stream:

@@ -64,7 +64,7 @@ def find(wanted: str | int | None, header: list[str]) -> int | None:
 
 
 def address(place: int, header: list[str]) -> str | int:
-    """By which an option finds a column: its name, unless an earlier one has that too."""
+    """How an option names a column: by name, or by number if an earlier column has that name."""
     return header[place] if header.index(header[place]) == place else place
 
 
@@ -78,9 +78,9 @@ def by_name(
     rest = [n for n in rest if n not in unfit]
     chosen = find(options.labels, header)
     # `labels=-1` is meant for the files that have labels, not for a test set that ends in a pixel.
-    if chosen is not None and not (
-        isinstance(options.labels, int) and are_pixels([header[chosen]])
-    ):
+    if chosen is not None and isinstance(options.labels, int) and are_pixels([header[chosen]]):
+        chosen = None
+    if chosen is not None:
         labels, rest = [chosen], [n for n in rest if n != chosen]
         answers.append(LABELS)
     elif options.labels is False:
@@ -101,8 +101,14 @@ def by_name(
     if named:
         answers.append(IMAGES)
     usual = [n for n in rest if counts[forms[n]] * WIDE >= len(rest)]
-    pixels = named or [n for n in usual if are_pixels([header[n]])]
-    pixels = pixels or (usual if len(usual) * 2 > len(rest) else rest)
+    if named:
+        pixels = named
+    elif named_as_pixels := [n for n in usual if are_pixels([header[n]])]:
+        pixels = named_as_pixels
+    elif len(usual) * 2 > len(rest):
+        pixels = usual
+    else:
+        pixels = rest
     return Columns(_in_natural_order(pixels, header), labels, answers)
 
 
@@ -123,8 +129,12 @@ def field_roles(
         )
     roles: dict[str, str] = {}
     for name in (header[place] for place in places):
-        role = SPLIT if _SPLIT.fullmatch(name.lower()) else FIELD
-        key, role = ("index", ROW_NUMBER) if is_unnamed(name) else (name, role)
+        if is_unnamed(name):
+            key, role = "index", ROW_NUMBER
+        elif _SPLIT.fullmatch(name.lower()):
+            key, role = name, SPLIT
+        else:
+            key, role = name, FIELD
         while key in roles or key in (IMAGES, LABELS):
             key += "_"
         roles[key] = role
@@ -133,8 +143,10 @@ def field_roles(
 
 def image_shape(names: list[str], count: int) -> tuple[int, ...]:
     """What names such as `1x1` spell out, or else a square if the pixels make one."""
+    if spelled := spelled_shape(names):
+        return spelled
     side = square_side(count)
-    return spelled_shape(names) or ((side, side) if side else (count,))
+    return (side, side) if side else (count,)
 
 
 def pixel_names(shape: tuple[int, ...]) -> list[str]:

@@ -48,7 +48,8 @@ def unpack(
                 )
             if isinstance(found, h5py.Group):
                 continue
-            if reason := found if isinstance(found, str) else _fault(h5py, found):
+            reason = found if isinstance(found, str) else _fault(h5py, found)
+            if reason:
                 spool.contents.unread[key] = reason
                 cells[key] = _shapes_in(h5py, found)
             elif (texts := _matlab_texts(root, found)) is not None:
@@ -67,7 +68,8 @@ def unpack(
 def _spool_fuel_splits(root: Any, spool: Spool) -> None:
     """Fuel keeps all splits in one array, and says in an attribute which rows are whose."""
     table = np.asarray(root.attrs.get("split"))
-    if not {"split", "source", "start", "stop"} <= (known := set(table.dtype.names or ())):
+    known = set(table.dtype.names or ())
+    if not {"split", "source", "start", "stop"} <= known:
         return
     source = table["source"][0]
     splits = np.full(len(root[source]), "", TEXT)
@@ -94,7 +96,7 @@ def _matlab_class(dataset: Any) -> str:
 
 
 def _shapes_in(h5py: Any, found: Any) -> list[Shape]:
-    """Those of the first cells of a MATLAB cell array."""
+    """The shapes of the first cells of a MATLAB cell array."""
     if not isinstance(found, h5py.Dataset) or found.external or found.is_virtual:
         return []
     if h5py.check_ref_dtype(found.dtype) is not h5py.Reference:
@@ -177,7 +179,8 @@ def _variable(dataset: Any, offset: int | None, is_matlab: bool) -> Variable:
     if not is_matlab:
         return Variable(dataset.shape, dataset.dtype, source.__getitem__, dataset.chunks, offset)
     # MATLAB stores its axes in the opposite order.
-    shape, chunks = dataset.shape[::-1], dataset.chunks and dataset.chunks[::-1]
+    shape = dataset.shape[::-1]
+    chunks = dataset.chunks[::-1] if dataset.chunks else None
     return Variable(shape, dataset.dtype, lambda key: dataset[(..., *key[::-1])].T, chunks)
 
 

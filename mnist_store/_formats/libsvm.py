@@ -34,7 +34,9 @@ def _unpack(
 ) -> None:
     """The width is known only at the end, so the pairs wait in a file until then."""
     pairs = spool.new_file()
-    lowest, highest, are_bytes, blocks = 1, 0, True, 0
+    lowest, highest = 1, 0
+    are_bytes = True
+    blocks = 0
     with lines.read(entry) as found:
         for block in lines.blocks(line for line in found if not line.text.startswith("#")):
             labels, counts, indices, values = _parse(block, str(entry))
@@ -43,13 +45,15 @@ def _unpack(
             for array in (counts, indices, values.astype(np.uint8 if is_bytes else np.float32)):
                 np.save(pairs, array)
             spool.append(LABELS, labels)
-            are_bytes, blocks = are_bytes and is_bytes, blocks + 1
+            are_bytes = are_bytes and is_bytes
+            blocks += 1
     if first_index is not None:
         if lowest < first_index:
             raise ChoiceError(f"{entry} has an index 0.", advice("To count from there", images=0))
-        lowest, spool.contents.answers = first_index, [IMAGES]
+        lowest = first_index
+        spool.contents.answers = [IMAGES]
     pairs.seek(0)
-    first_block = [np.load(pairs) for _ in range(3 if blocks else 0)]
+    first_block = [np.load(pairs) for _ in range(3)] if blocks else []
     width = _width(int(highest - lowest + 1), shape, first_block, spool)
     if first_index is None and lowest and highest < width:
         guess = (
@@ -90,8 +94,9 @@ def _parse(block: list[Line], where: str) -> tuple[Array, Array, Array, Array]:
         if not are_in_range or (np.diff(places) <= 0).any():
             raise ValueError
     except ValueError:
-        for line in block if len(block) > 1 else ():
-            _parse([line], where)
+        if len(block) > 1:
+            for line in block:  # the first bad line raises, with its own number
+                _parse([line], where)
         raise FormatError(
             f"{where}, line {block[0].number}: a label and then index:value pairs are due, with "
             f"indices that rise, up to {MAX_COLUMNS:,}. The file may be cut off; else mend that "

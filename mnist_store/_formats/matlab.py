@@ -57,7 +57,8 @@ def _unpack(entry: Entry, spool: Spool, packed: bool, shape: tuple[int, ...] | N
 def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[str, Any]]:
     """The variables and the members of their structs. Texts come as an array with one a row."""
     for name, value in content.items():
-        key, array = path + name, value.toarray() if hasattr(value, "toarray") else value
+        key = path + name
+        array = value.toarray() if hasattr(value, "toarray") else value  # a sparse matrix
         if type(array) is not np.ndarray:
             yield key, array
         elif array.dtype.names and array.size == 1 and depth < MAX_FOLDER_DEPTH:
@@ -72,7 +73,7 @@ def _arrays(content: dict[str, Any], path: str, depth: int) -> Iterator[tuple[st
 
 
 def _shapes_in(array: Any) -> list[Shape]:
-    """Those of the first cells of a cell array, or of their members in a struct array."""
+    """The shapes of the first cells of a cell array, or of their members in a struct array."""
     cells = np.ravel(array)[: matlab_variables.MOST_CELLS_SEEN].tolist()
     members = (member for cell in cells for member in (cell if isinstance(cell, tuple) else [cell]))
     return [member.shape for member in members if isinstance(member, np.ndarray)]

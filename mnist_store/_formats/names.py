@@ -64,7 +64,7 @@ class Name(NamedTuple):
     part: int | None = None
     """Its number, if it is one of several files that are joined in order."""
     parts: int | None = None
-    """How many those are, if it says."""
+    """How many such files there are, if the name says."""
     place: tuple[str, ...] = ()
     """The folders on the way to it that name a dataset, unlike `raw` or `train`."""
     leads: bool = False
@@ -117,7 +117,8 @@ class Name(NamedTuple):
 def parse(text: str) -> Name:
     part = parts = None
     if numbered := _PART.search(text):
-        part, parts = int(next(filter(None, numbered.groups()))), int(numbered["parts"] or 0)
+        part = int(next(filter(None, numbered.groups())))
+        parts = int(numbered["parts"] or 0) or None
         text = _PART.sub(" ", text)
     for suffix, split_word in _SPLIT_SUFFIXES.items():
         text = suffix.sub(split_word, text)
@@ -138,7 +139,8 @@ def parse(text: str) -> Name:
         words.append(unlabelled[0])  # a split of its own, where it has no other
     split = "-".join(splits.values()) if len(splits) > 1 else next(iter(splits), None)
     # In `image_labels` the labels are meant.
-    return Name(tuple(words), split, max(roles, default=None), part, parts or None, (), leads)
+    role = "labels" if "labels" in roles else next(iter(roles), None)
+    return Name(tuple(words), split, role, part, parts, leads=leads)
 
 
 def tokens(text: str) -> Iterable[str]:
@@ -163,8 +165,9 @@ def without_split(key: str) -> str:
 
 def as_splits(values: Collection[str]) -> dict[str, str]:
     """The split that each value of a column names. Nothing, if one is blank or none is usual."""
-    is_telling = "" not in values and any(value.lower() in SPLITS for value in values)
-    return {value: SPLITS.get(value.lower(), value) for value in values if is_telling}
+    if "" in values or not any(value.lower() in SPLITS for value in values):
+        return {}
+    return {value: SPLITS.get(value.lower(), value) for value in values}
 
 
 def is_file_name(text: str) -> bool:

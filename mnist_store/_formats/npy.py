@@ -65,7 +65,8 @@ def _claim(file: File, options: OpenOptions) -> Contents:
         return imported(entry, _unpack_object)
     if not (file.packed or entry.has_ranges):
         return Contents({"": _map(entry)})
-    header = _read_header(stream := io.BytesIO(file.head), str(file))
+    stream = io.BytesIO(file.head)
+    header = _read_header(stream, str(file))
     if file.packed:
         return Contents({"": _deferred(entry, header)})
     if header.fortran or header.dtype.kind not in "biuf":
@@ -136,7 +137,8 @@ def _check_payload(header: _Header, payload: int, name: str) -> None:
 
 def from_bytes(data: bytes, name: str) -> np.ndarray[Any, Any]:
     """As `np.load`, which allocates whatever a header claims and ignores bytes after the array."""
-    header = _read_header(stream := io.BytesIO(data), name)
+    stream = io.BytesIO(data)
+    header = _read_header(stream, name)
     if not header.dtype.hasobject:
         _check_payload(header, len(data) - stream.tell(), name)
     return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))
@@ -181,7 +183,10 @@ def _apply(described: sidecar.Description, contents: Contents) -> None:
     contents.splits, contents.titles = described.splits, described.fields
     contents.attributes, contents.is_as_written = described.attributes, True
     for key, split in described.splits.items():
-        role = FIELD if key in described.fields else IMAGES if key.startswith("x") else LABELS
+        if key in described.fields:
+            role = FIELD
+        else:
+            role = IMAGES if key.startswith("x") else LABELS
         contents.roles[key] = role
         if role == IMAGES and (classes := described.classes_of(split)):
             contents.classes[key] = classes

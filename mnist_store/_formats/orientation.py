@@ -82,7 +82,8 @@ def _either_end(
     either = [_as_picture(_without(shape, end)) for end in (0, len(shape) - 1)]
     # `shape=` speaks of the images alone, and cannot tell two ends apart that leave one shape.
     named = [other for other in shapes if names.parse(other).role == "images"]
-    is_images = key in named if named else math.prod(shape) == max(map(math.prod, shapes.values()))
+    is_largest = math.prod(shape) == max(map(math.prod, shapes.values()))
+    is_images = key in named if named else is_largest
     if is_images and image is None and either[0] != either[1]:
         return notice(f"{guess}.", *(advice("If that is one image's", shape=s) for s in either))
     return notice(
@@ -113,7 +114,8 @@ def _end_by_pixels(variable: Variable) -> int | None:
 
 def _slab_rows(variable: Variable, axis: int, row_bytes: int) -> int:
     """Whole chunks, so that none is decoded twice, unless those are too large."""
-    unit, row_bytes = variable.chunks[axis] if variable.chunks else 1, max(1, row_bytes)
+    unit = variable.chunks[axis] if variable.chunks else 1
+    row_bytes = max(1, row_bytes)
     whole_chunks = unit * max(1, PIECE_BYTES // (unit * row_bytes))
     return max(1, min(whole_chunks, _MOST_SLAB_BYTES // row_bytes))
 
@@ -124,7 +126,7 @@ def _row_axis(
     """The end along which the rows lie, and whether that is sure."""
     shape, name = variable.shape, names.parse(key)
     if is_vector(shape):
-        return shape.index(max(shape, key=lambda size: size != 1)), True
+        return next((axis for axis, size in enumerate(shape) if size != 1), 0), True
     ends = (0, len(shape) - 1)
     for fitting in (_ends_by_image(shape, image), _ends_by_labels(key, shapes)):
         if len(fitting) == 1:
@@ -146,7 +148,7 @@ def _row_axis(
 
 
 def _ends_by_image(shape: Shape, image: Shape | None) -> list[int]:
-    """Those that leave an image of the shape that was asked for, or else of its size."""
+    """The end axes that leave an image of the shape that was asked for, or else of its size."""
     if image is None:
         return []
     rows = {axis: _without(shape, axis) for axis in (0, len(shape) - 1)}
@@ -155,7 +157,7 @@ def _ends_by_image(shape: Shape, image: Shape | None) -> list[int]:
 
 
 def _ends_by_labels(key: str, shapes: Mapping[str, Shape]) -> list[int]:
-    """Those that are as long as the labels, or for labels, as an end of another array."""
+    """The end axes that are as long as the labels, or for labels, as an end of another array."""
     shape, name = shapes[key], names.parse(key)
     others = [(names.parse(other), sizes) for other, sizes in shapes.items() if other != key]
     near = [(other, sizes) for other, sizes in others if other.split == name.split]

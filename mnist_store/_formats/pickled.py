@@ -37,8 +37,9 @@ def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
         dumps = [unpickler.load()]
         while stream.peek(1).strip():  # which at the end also lets gzip check its checksum
             dumps.append(unpickler.load())
-    arrays = named_arrays(dumps if dumps[1:] else dumps[0], entry, spool)
-    if dumps[1:] and (splits := {names.parse(key).split for key in arrays}) != {None}:
+    has_several = len(dumps) > 1
+    arrays = named_arrays(dumps if has_several else dumps[0], entry, spool)
+    if has_several and (splits := {names.parse(key).split for key in arrays}) != {None}:
         spool.contents.add_notice(
             notice(
                 f"{entry} holds {len(dumps)} pickles, which are read as {len(splits)} splits. If "
@@ -49,7 +50,7 @@ def unpickled(entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
 
 
 def named_arrays(content: Any, entry: Entry, spool: Spool) -> dict[str, PickledArray | Array]:
-    """Those that were lists are in memory, and the others in the spool."""
+    """The arrays in unpickled content, by key. Lists become arrays in memory."""
     if isinstance(content, list | tuple) and len(content) > 3 and _is_batch(content[0]):
         raise FormatError(
             f"{entry} holds {len(content):,} batches of images and labels, which could be parts of "
@@ -78,7 +79,7 @@ def named_arrays(content: Any, entry: Entry, spool: Spool) -> dict[str, PickledA
 
 
 def _is_batch(value: Any) -> bool:
-    """Unlike one example with several labels, as many as its square's side or its channels."""
+    """Whether it is (images, labels), and not one image with a label for each line or channel."""
     match value:
         case (PickledArray(shape=(rows, second, *_)), PickledArray(shape=(labels, *_))):
             return rows == labels and rows > 4 and rows != second
@@ -178,7 +179,7 @@ def _with_listed_rows(members: dict[str, Any]) -> dict[str, Any]:
 
 
 def _group_of_each_row(groups: dict[str, Any], counts: set[int]) -> list[Any] | None:
-    """`None` unless they list each row once. Lists for splits are no groups."""
+    """Each row's group. `None` unless the groups list each row once, and are not splits."""
     if len(groups) < 2 or all(names.parse(group).split for group in groups):
         return None
     lists, total = [], 0
@@ -199,7 +200,7 @@ def _group_of_each_row(groups: dict[str, Any], counts: set[int]) -> list[Any] | 
 
 
 def _is_many_images(value: Any) -> bool:
-    """Unlike one picture, which is about as tall as it is wide."""
+    """Whether it is a stack of images. One picture would be about as tall as it is wide."""
     shape = value.shape if isinstance(value, PickledArray) else ()
     is_flat = len(shape) == 2 and shape[0] != shape[1] and max(shape) > 256
     return is_flat or len(shape) > 3 or (len(shape) == 3 and shape[2] > 4)
@@ -231,7 +232,7 @@ def _are_images_and_labels(first: Any, second: Any) -> bool:
 def _rank(value: Any) -> int:
     for depth in range(8):
         if not (isinstance(value, list | tuple) and value):
-            return depth + (len(value.shape) if isinstance(value, PickledArray) else 0)
+            return depth + len(value.shape) if isinstance(value, PickledArray) else depth
         value = value[0]
     return 8
 
@@ -259,7 +260,8 @@ def _as_array(value: Any) -> Array | None:
         elif not isinstance(item, int | float | np.generic):
             return None
         rows.append(item)
-        if (size := size + getattr(item, "size", 1)) > _MOST_VALUES:
+        size += getattr(item, "size", 1)
+        if size > _MOST_VALUES:
             return None
     try:
         array = np.array(rows)

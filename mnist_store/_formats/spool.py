@@ -33,7 +33,7 @@ class _Declared(NamedTuple):
 
 
 class Spool:
-    """Leaving its `with` block well removes the scratch files and writes the index."""
+    """If its `with` block ends without an error, scratch files go and the index is written."""
 
     def __init__(self, source: str, folder: Path) -> None:
         self.source, self.folder = source, folder
@@ -105,8 +105,9 @@ class Spool:
             self._declared[name] = _Declared(next(self._file_names), 0, (0, *rows.shape[1:]), kind)
         elif kind != (old := self._declared[name].dtype):
             wide = common_type([(np.dtype(old), self.pieces(name)), (rows.dtype, [rows])])
-            for piece in self.take_back(name) if wide != old else ():
-                self.append(name, piece.astype(wide))
+            if wide != old:
+                for piece in self.take_back(name):
+                    self.append(name, piece.astype(wide))
             rows = rows.astype(wide)
         declared = self._declared[name]
         path = self.folder / str(declared.file)
@@ -145,7 +146,7 @@ class Spool:
         return _pieces(self.folder, self._declared[name])
 
     def take_back(self, name: str) -> Iterator[Array]:
-        """The same, and the name is free again."""
+        """Removes an array from the spool, and gives its pieces."""
         return _pieces(self.folder, self._declared.pop(name))
 
 

@@ -152,16 +152,18 @@ class Unpickler:
             case "EMPTY_LIST" | "EMPTY_DICT":
                 stack.append([] if name == "EMPTY_LIST" else {})
             case "LIST":
-                stack.append(self._pop(0))
+                stack.append(self._pop_to_mark())
             case "DICT":
-                stack.append(dict(_items(self._pop(0))))
-            case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
-                stack.append(tuple(self._pop(int(name[5:] or 0))))
+                stack.append(dict(_items(self._pop_to_mark())))
+            case "TUPLE":
+                stack.append(tuple(self._pop_to_mark()))
+            case "TUPLE1" | "TUPLE2" | "TUPLE3":
+                stack.append(tuple(self._pop(int(name[-1]))))
             case "APPEND" | "APPENDS":
-                items = self._pop(1 if name == "APPEND" else 0)
+                items = self._pop(1) if name == "APPEND" else self._pop_to_mark()
                 list.extend(stack[-1], items)
             case "SETITEM" | "SETITEMS":
-                items = self._pop(2 if name == "SETITEM" else 0)
+                items = self._pop(2) if name == "SETITEM" else self._pop_to_mark()
                 dict.update(stack[-1], _items(items))
             case "GLOBAL":
                 lines = [self._stream.readline(256).rstrip(b"\n") for _ in range(2)]
@@ -177,9 +179,11 @@ class Unpickler:
                 raise self._refusal(f"uses the opcode {name}")
 
     def _argument(self, opcode: pickletools.OpcodeInfo) -> Any:
-        if opcode.arg is not None and opcode.arg.n == pickletools.UP_TO_NEWLINE:
+        if opcode.arg is None:
+            return None
+        if opcode.arg.n == pickletools.UP_TO_NEWLINE:
             return opcode.arg.reader(io.BytesIO(self._stream.readline(256)))
-        return opcode.arg and opcode.arg.reader(self._stream)
+        return opcode.arg.reader(self._stream)
 
     def _line_string(self, opcode: pickletools.OpcodeInfo) -> str | bytes:
         """Protocol 0 escapes a string into one line, which is decoded whole."""
@@ -188,16 +192,20 @@ class Unpickler:
         if self._held >= MAX_PICKLE_LINE_BYTES:
             raise self._refusal("is too large for the text protocol that it was saved with")
         if not line.endswith(b"\n"):
-            self._read(1)
+            self._read(1)  # raises, as the file has ended
         if opcode.name == "UNICODE":
             return line[:-1].decode("raw-unicode-escape")
         return codecs.escape_decode(line[1:-2])[0]  # type: ignore[return-value,unused-ignore]
 
     def _pop(self, count: int) -> list[Any]:
-        """The top `count` items, or with 0 all of those above the last mark."""
-        start = len(self._stack) - count if count else self._marks.pop()
-        if start < 0:
+        if count > len(self._stack):
             raise IndexError("too few items")
+        return self._pop_from(len(self._stack) - count)
+
+    def _pop_to_mark(self) -> list[Any]:
+        return self._pop_from(self._marks.pop())
+
+    def _pop_from(self, start: int) -> list[Any]:
         items = self._stack[start:]
         del self._stack[start:]
         return items

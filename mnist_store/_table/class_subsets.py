@@ -79,7 +79,8 @@ def _places_among(labels: Rows, wanted: list[int]) -> tuple[Array, Array]:
     places = np.empty(len(labels), narrowest(0, len(wanted) - 1))
     is_chosen, first = np.empty(len(labels), bool), 0
     for piece in labels.pieces():
-        rows = slice(first, first := first + len(piece))
+        rows = slice(first, first + len(piece))
+        first = rows.stop
         found = rising.searchsorted(piece.ravel()).clip(max=len(wanted) - 1)
         places[rows], is_chosen[rows] = order[found], rising[found] == piece.ravel()
     return places, is_chosen
@@ -88,7 +89,8 @@ def _places_among(labels: Rows, wanted: list[int]) -> tuple[Array, Array]:
 def _check_all_exist(wanted: list[int], counts: Array, table: Table) -> None:
     """A subset may lack a class that is named, or that the rest of its store has."""
     absent = {label for label, count in zip(wanted, counts, strict=True) if not count}
-    if not (absent := absent - table.names.keys()):
+    absent -= table.names.keys()
+    if not absent:
         return
     known = set().union(*map(distinct, (table.columns[LABELS], *table.store_labels)))
     if unknown := sorted(absent - known):

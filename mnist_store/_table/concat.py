@@ -91,7 +91,7 @@ def _check_alike(first: Table, other: Table) -> None:
 def _shared_fields(tables: Sequence[Table]) -> set[str]:
     names = {name for table in tables for name in table.fields}
     shared = {name for name in names if all(name in table.columns for table in tables)}
-    if lost := names - shared - {PATH}:  # which arrives unasked
+    if lost := names - shared - {PATH}:  # pictures have paths without being asked
         warn(
             f"concat leaves out the fields {listed(sorted(lost))}, which only some of "
             "the datasets have. Add or remove them with with_fields()."

@@ -51,7 +51,7 @@ def row_numbers(key: Any, length: int) -> Indices:
     if not chosen.size:
         return np.empty(0, np.int64)
     lowest, highest = int(chosen.min()), int(chosen.max())
-    row_number(lowest if lowest < -length else highest, length)  # or it raises
+    row_number(lowest if lowest < -length else highest, length)  # raises if out of range
     if lowest >= 0 and highest <= 1 and len(chosen) == length >= _FEWEST_IN_MASK:
         raise ValueError(
             f"these {length:,} numbers are all 0 or 1, so they look like a mask. For a mask, pass "

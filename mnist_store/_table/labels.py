@@ -54,7 +54,9 @@ def _check_spellings(names: list[str]) -> None:
     spellings: dict[str, list[str]] = {}
     for name in names:
         plain = " ".join(unicodedata.normalize("NFKC", name).split()).rstrip(".")
-        spellings.setdefault(plain.casefold() if len(plain) > 2 else plain or name, []).append(name)
+        if len(plain) > 2:
+            plain = plain.casefold()
+        spellings.setdefault(plain or name, []).append(name)
     if alike := next((same for same in spellings.values() if len(same) > 1), None):
         warn(
             f"The labels {listed(alike)} look alike, but are numbered as different classes. If "

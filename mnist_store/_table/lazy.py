@@ -218,7 +218,9 @@ class LazyArray(NDArrayOperatorsMixin):
         if copy is False and self._rows.array is None:
             raise ValueError("these rows must be decoded or computed, which takes a copy.")
         whole = self._rows.span(0, len(self))
-        return np.asarray(owned(whole) if copy else whole, dtype, copy=copy and None)
+        if copy:
+            return np.asarray(owned(whole), dtype)
+        return np.asarray(whole, dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         targets = inputs[:1] if method == "at" else options.get("out", ())

@@ -43,10 +43,10 @@ def reduced(rows: Rows, name: str, axis: Any, keepdims: bool, **options: Any) ->
     if 0 not in axes:
         result = np.empty((len(rows), *model.shape[1:]), model.dtype)
         first = 0
-        for part in _of_pieces(
-            rows, lambda piece: function(piece, axes, keepdims=keepdims, **options)
-        ):
-            result[first : (first := first + len(part))] = part
+        parts = _of_pieces(rows, lambda piece: function(piece, axes, keepdims=keepdims, **options))
+        for part in parts:
+            result[first : first + len(part)] = part
+            first += len(part)
         return result
     whole = _across_rows(rows, name, axes, model.dtype, options.get("ddof", 0))
     return np.asarray(whole).astype(model.dtype).reshape(model.shape)[()]

@@ -39,7 +39,7 @@ def appended(name: str, added: Table, splits: Splits) -> Table:
     lacking = {key: rows for key, rows in old.fields.items() if key not in added.columns}
     filled = added.with_columns({key: _filler(rows, len(added)) for key, rows in lacking.items()})
     grown = concat([old, filled])
-    lacking.pop(PATH, None)  # which arrives unasked
+    lacking.pop(PATH, None)  # pictures have paths without being asked
     if lacking:
         fills = ", ".join(
             _fill_text(key, rows, grown.columns[key]) for key, rows in lacking.items()

@@ -54,7 +54,9 @@ def folds(
         if labels is None:
             sides[order] = np.sort(turns, kind="stable")
         else:  # dealt out in turn, class by class
-            sides[order[np.argsort(numbered(labels)[0][order], kind="stable")]] = turns
+            codes, _ = numbered(labels)
+            by_class = order[np.argsort(codes[order], kind="stable")]
+            sides[by_class] = turns
     pairs = [_parted(table, sides != fold) for fold in range(k)]
     if not (shuffle or stratify):
         _check_classes("folds", *pairs[0])
@@ -97,16 +99,20 @@ def _by_group(
     edges = cells.searchsorted(np.arange(len(sizes) + 1) * len(totals))
     due = np.outer(np.divide(shares, sum(shares)), totals)
     placed = np.zeros_like(due)
-    order = (
-        np.argsort(-sizes, kind="stable") if key is None else Permutation(len(sizes), key).table()
-    )
+    if key is None:
+        order = np.argsort(-sizes, kind="stable")
+    else:
+        order = Permutation(len(sizes), key).table()
     sides = np.empty(len(sizes), np.min_scalar_type(len(shares)))
     unused = set(range(len(shares)))
     for left, group in zip(range(len(order), 0, -1), order.tolist(), strict=True):
         of_group = slice(edges[group], edges[group + 1])
         classes, added = cells[of_group] % len(totals), counts[of_group]
-        side = int((((placed[:, classes] + added / 2) / due[:, classes]) @ added).argmin())
-        sides[group] = side = min(unused) if left == len(unused) and side not in unused else side
+        fullness = (placed[:, classes] + added / 2) / due[:, classes]
+        side = int((fullness @ added).argmin())
+        if left == len(unused) and side not in unused:  # no side may stay empty
+            side = min(unused)
+        sides[group] = side
         placed[side, classes] += added
         unused.discard(side)
     return np.asarray(sides[codes])

@@ -116,7 +116,8 @@ def assign(
             layout = _confirmed(
                 _assign(separator, first_line, header, data, unasked, where), options
             )
-    layout = layout or _assign(separator, first_line, header, data, options, where)
+    if layout is None:
+        layout = _assign(separator, first_line, header, data, options, where)
     may_lack_labels = options.labels is False and not layout.columns.pixels
     return replace(layout, may_lack_labels=may_lack_labels, has_header=bool(header))
 
@@ -174,9 +175,11 @@ def _assign(
 
 
 def _separator(lines: list[Line]) -> str | None:
-    """The one that most lines use. Titles come first, so the later half decides."""
+    """The separator that most lines use. Titles come first, so the later half decides."""
     texts = [re.sub(r'"[^"]*"', "", line.text.strip(" \n")) for line in lines[len(lines) // 2 :]]
-    for separator in _SEPARATORS if texts else ():
+    if not texts:
+        return ","
+    for separator in _SEPARATORS:
         if sum(separator in text.strip("\t") for text in texts) * 2 >= len(texts):
             return separator
     has_spaces = sum(len(text.split()) > 1 for text in texts) * 2 > len(texts)
@@ -184,7 +187,7 @@ def _separator(lines: list[Line]) -> str | None:
 
 
 def _first_data_row(rows: list[list[str]], width: int, options: OpenOptions) -> int:
-    """The first that is mostly numbers. In a narrow table, the first that does not name columns."""
+    """The first row that is mostly numbers, or in a narrow table, that does not name columns."""
     for place, row in enumerate(rows):
         if width < WIDE and row == ["", *map(str, range(width - 1))]:  # pandas's, with its index
             return place + 1
@@ -193,10 +196,12 @@ def _first_data_row(rows: list[list[str]], width: int, options: OpenOptions) -> 
             return place
         if width < WIDE and len(filled) * 2 > width and len(row) >= width:
             is_title = place + 1 < len(rows) and _names_columns(rows[place + 1])
-            if any(map(_is_value, filled)) and not is_title:
+            if is_title:
+                continue
+            if any(map(_is_value, filled)):
                 return place
-            if not is_title:
-                return place + (width > 1 or _names_columns(row) or options.labels in row)
+            is_header = width > 1 or _names_columns(row) or options.labels in row
+            return place + 1 if is_header else place
     return len(rows)
 
 
@@ -357,9 +362,10 @@ def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> 
     """The `size` pixels, where the caller has named the label's column."""
     extra = len(places) - size
     is_after = label >= places[0] + max(1, extra)
-    counter = int(is_after and extra == 2 and _counts_up(sample[places[0]]))
-    pixels = places[counter : counter + size] if is_after else places[extra:]
-    beside = sorted(set(places[counter:]) - set(pixels))
+    has_row_counter = is_after and extra == 2 and _counts_up(sample[places[0]])
+    start = 1 if has_row_counter else 0
+    pixels = places[start : start + size] if is_after else places[extra:]
+    beside = sorted(set(places[start:]) - set(pixels))
     labels = beside if extra > 2 and _are_one_hot(beside, sample) else [label]
     return Columns([n for n in pixels if n != label], labels, [LABELS])
 
@@ -372,8 +378,9 @@ def _unclear_error(
         f"{where} has {len(places):,} unnamed columns, which is not {image} with or without a "
         "label, so it is unclear which are pixels."
     )
-    side = square_side(len(places) - 1, 3)
-    shape = options.shape or ((side, side, 3) if side else None)
+    shape = options.shape
+    if not shape and (side := square_side(len(places) - 1, 3)):
+        shape = (side, side, 3)
     if shape:
         return ChoiceError(text, *_label_advice(places, shape, texts))
     return ChoiceError(
@@ -394,7 +401,7 @@ def _label_advice(places: list[int], shape: tuple[int, ...], texts: set[int]) ->
 
 
 def _shape_advice(places: list[int], sample: _Sample) -> list[Advice]:
-    """Those that account for every column."""
+    """Advice on the shapes that account for every column."""
     if not all(is_number(cell) for n in places for cell in sample[n]):
         return []
     side = math.isqrt(len(places))

@@ -59,14 +59,16 @@ def read(entry: Entry, has_long_cells: bool = True) -> Iterator[Iterator[Line]]:
 def _lines(file: io.TextIOWrapper, where: str, has_long_cells: bool) -> Iterator[Line]:
     number = blanks = 0
     while text := file.readline(MAX_LINE_CHARS):
-        number = first = number + 1
+        number += 1
+        first = number
         while has_long_cells and _ends_inside_a_cell(text):
             more = file.readline(max(0, MAX_LINE_CHARS - len(text)))
             if not more or number - first == _MOST_CELL_LINES:
                 raise FormatError(
                     f"{where}, line {first:,}: a quote is never closed. Mend that cell."
                 )
-            text, number = text + more, number + 1
+            text += more
+            number += 1
         blanks = blanks + 1 if is_blank(text) else 0
         if len(text) == MAX_LINE_CHARS or blanks > _MOST_BLANK_LINES:
             found = "millions of blank lines" if blanks > 1 else f"{MAX_LINE_CHARS:,} characters"

@@ -22,11 +22,12 @@ class Parsed(NamedTuple):
 
 
 def parse_fast(block: list[Line], layout: Layout) -> Parsed | None:
-    """`None` if anything is out of the ordinary."""
+    """Parses all pixels in one call. `None` if a line is irregular, for `parse_plain` to name."""
     places = layout.columns.pixels
     if not places:
         return None
-    separator, lead, trail = layout.separator, min(places), layout.width - 1 - max(places)
+    separator = layout.separator
+    lead, trail = min(places), layout.width - 1 - max(places)  # columns before and after the pixels
     is_one_run = lead + len(places) + trail == layout.width
     # Spreadsheets pad every line with the same number of empty cells.
     padding = separator * (block[0].text.count(separator) + 1 - layout.width) if separator else ""
@@ -75,7 +76,7 @@ def _numbers(texts: list[str], separator: str | None, size: int) -> Array | None
 
 
 def parse_plain(block: list[Line], layout: Layout) -> Parsed:
-    """The same, cell by cell, so that a bad one can be named."""
+    """Parses cell by cell, so that a bad cell can be named."""
     size, places = math.prod(layout.image_shape), layout.columns.pixels
     pixels, others = [], []
     for line in block:
@@ -83,8 +84,10 @@ def parse_plain(block: list[Line], layout: Layout) -> Parsed:
         if len(found) != layout.width:
             raise _width_error(line, len(found), layout)
         values = [found[n] for n in places]
-        if layout.is_packed and len(values := spaced(values[0]).split()) != size:
-            raise bad_cell(line, places[0], layout, f"has {len(values):,} pixels, not {size:,}")
+        if layout.is_packed:
+            values = spaced(values[0]).split()
+            if len(values) != size:
+                raise bad_cell(line, places[0], layout, f"has {len(values):,} pixels, not {size:,}")
         for pixel, value in enumerate(values):
             if not is_number(value):
                 column = places[0 if layout.is_packed else pixel]
@@ -106,7 +109,7 @@ def _width_error(line: Line, width: int, layout: Layout) -> FormatError:
 
 
 def _padded(line: Line, layout: Layout) -> list[str]:
-    """The cells, with those empty ones at the end put back that the line really has."""
+    """A line's cells, with the empty ones at its end, up to the table's width."""
     found = cells(line.text, layout.separator)
     missing = layout.width - len(found)
     if missing > 0 and layout.separator and len(found) > max(layout.columns.pixels, default=-1):

@@ -52,7 +52,8 @@ def recognises(head: bytes, entry: Entry) -> bool:
 def glance(file: File) -> Kind:
     if _is_wide(file.head):
         return Kind.TABLE
-    header = re.findall(r"[^,;|\t\"\r]+", file.head.partition(b"\n")[0].decode("latin1"))
+    first_line = file.head.partition(b"\n")[0].decode("latin1")
+    header = re.findall(r"[^,;|\t\"\r]+", first_line)
     return Kind.SIDE if any(map(columns.is_label, header)) else Kind.NOTES
 
 
@@ -100,7 +101,8 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     places = [place for place in values if place not in labels]
     header = [unescaped(name) for name in layout.header]
     fields = columns.field_roles(header, places, spool.source, layout.texts)
-    evidence, dtype = _LabelEvidence(layout), None
+    evidence = _LabelEvidence(layout)
+    dtype = None
     for block in blocks:
         parsed = parser.parse_fast(block, layout) or parser.parse_plain(block, layout)
         for column, cells in zip(values.values(), zip(*parsed.others, strict=True), strict=True):
@@ -119,7 +121,8 @@ def spool_blocks(blocks: Iterable[list[Line]], layout: Layout, spool: Spool) -> 
     if layout.label_is_guessed and dtype is not None:
         evidence.check(dtype, spool)
     marks = {mark for column in values.values() for mark in column.decimal_marks}
-    for pieces in zip(*(values[place].pieces(LABELS, marks) for place in labels), strict=True):
+    label_columns = [values[place].pieces(LABELS, marks) for place in labels]
+    for pieces in zip(*label_columns, strict=True):
         spool.append(LABELS, pieces[0] if len(labels) == 1 else _side_by_side(pieces, spool.source))
     spool.narrow(LABELS)
     for key, place in zip(fields, places, strict=True):
@@ -176,7 +179,7 @@ class _LabelEvidence:
             self._brightest = max(self._brightest, pixels[:, :-1].max(initial=0))
 
     def check_last_column(self, pixels: Array, dtype: np.dtype[Any]) -> None:
-        """What cannot be a pixel may be a label, such as -1, and is then no cell to mend."""
+        """Asks if only the last column has values that are no pixels: -1 may be a label."""
         if _fit(pixels[:, -1], dtype) or not _fit(pixels[:, :-1], dtype):
             return
         if _looks_like_labels(self._lasts) and self._firsts_fit(dtype):

@@ -45,18 +45,21 @@ class ValueColumn:
 
     def __init__(self, place: int, layout: Layout, spool: Spool) -> None:
         self._place, self._layout, self._spool = place, layout, spool
-        self._is_label, self._key = place in layout.columns.labels, f"\0{place}"
-        self._numbers, self._has_fractions = 0, False
+        self._is_label = place in layout.columns.labels
+        self._key = f"\0{place}"  # in the spool, where it must not clash with a column's name
+        self._numbers = 0
+        self._has_fractions = False
         self._widths: set[int] = set()
         self._words: Counter[str] = Counter()
         self._spellings: dict[float, str] = {}
         self._clash: tuple[str, ...] = ()
         self._gaps, self._texts, self._codes = _Cells(), _Cells(), _Cells()
-        self._grouped, self._group_marks = _Cells(), set[str]()
+        self._group_marks: set[str] = set()
+        self._grouped = _Cells()
         """The numbers such as `1.234`, whose mark may as well set off thousands."""
         self._longest_integer = 0
         self.decimal_marks = {"."} if layout.separator == "," else set[str]()
-        """Those that cannot set off thousands, as in `1,5`."""
+        """The marks that were seen where they cannot set off thousands, as in `1,5`."""
 
     def add(self, cells: tuple[str, ...], block: list[Line]) -> None:
         def note(kind: _Cells, cell: str, count: int, problem: str) -> None:

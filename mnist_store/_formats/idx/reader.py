@@ -62,6 +62,10 @@ class Header(NamedTuple):
     def payload(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    def with_swapped_sizes(self) -> "Header":
+        """The header that was meant, if its sizes were written little-endian."""
+        return Header(self.dtype, struct.unpack(f"<{len(self.shape)}I", bytes(self)[4:]))
+
     def __bytes__(self) -> bytes:
         return struct.pack(f">{1 + len(self.shape)}I", self.magic, *self.shape)
 
@@ -94,15 +98,16 @@ def stored_shape(header: Header, payload: int, name: str) -> tuple[int, ...]:
     """The shape of `payload` bytes under `header`: its own, or that with a colour axis."""
     if payload == header.payload:
         return header.shape
-    for channels in _COLOUR_CHANNELS if len(header.shape) == 3 else ():
-        if payload == channels * header.payload:
-            return (*header.shape, channels)
+    if len(header.shape) == 3:
+        for channels in _COLOUR_CHANNELS:
+            if payload == channels * header.payload:
+                return (*header.shape, channels)
 
-    swapped = struct.unpack(f"<{len(header.shape)}I", bytes(header)[4:])
-    if payload == Header(header.dtype, swapped).payload:
+    swapped = header.with_swapped_sizes()
+    if payload == swapped.payload:
         raise FormatError(
-            f"{name} has little-endian sizes in its header ({dimensions(swapped)}), and IDX is "
-            "big-endian. Write it again with big-endian sizes, or with write_idx()."
+            f"{name} has little-endian sizes in its header ({dimensions(swapped.shape)}), and IDX "
+            "is big-endian. Write it again with big-endian sizes, or with write_idx()."
         )
     rows = counted(header.shape[0], "image" if len(header.shape) >= 3 else "row")
     facts = (
@@ -186,9 +191,9 @@ def _map(entry: Entry) -> MappedRows:
 def _unpack(entry: Entry, spool: Spool) -> None:
     with entry.unpacked(progress=True) as stream:
         header = read_header(stream, str(entry))
-        swapped = Header(header.dtype, struct.unpack(f"<{len(header.shape)}I", bytes(header)[4:]))
+        swapped = header.with_swapped_sizes()
         if header.payload > MAX_UNPACKED_BYTES and swapped.payload < 2**32:
-            stored_shape(header, swapped.payload, str(entry))
+            stored_shape(header, swapped.payload, str(entry))  # raises, naming the byte order
         spool.check_room(header.payload)
         most = header.payload * max(_COLOUR_CHANNELS) + 2**16
         file = spool.new_file()

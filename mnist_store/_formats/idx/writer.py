@@ -180,7 +180,8 @@ class IdxWriter:
                 for piece in source.pieces():
                     self._file.write(_exactly(piece, self._dtype, str(self._path)).data)
             except BaseException:
-                self._file.truncate(self._file.seek(end))
+                self._file.seek(end)
+                self._file.truncate()
                 raise
             self._count += len(source)
 
@@ -202,7 +203,7 @@ class IdxWriter:
 
 
 def _compress(path: Path, name: str) -> None:
-    """The count comes first in the file and last in time, so compression has to wait for it."""
+    """Runs after the last row, because the header holds the count of rows."""
     packed = path.with_name("packed")
     try:
         with path.open("rb") as plain, create(packed, name) as file:
@@ -238,7 +239,8 @@ def _exactly(values: Array, dtype: np.dtype[Any], name: str) -> Array:
         else:
             changed = (stored != values) | (stored.astype(values.dtype) != values)
     if changed.any():
-        hint = " Floats from 0 to 1 become bytes with to_uint8()." * (values.dtype.kind == "f")
+        is_float = values.dtype.kind == "f"
+        hint = " Floats from 0 to 1 become bytes with to_uint8()." if is_float else ""
         raise ValueError(
             f"cannot write {name}: the value {values[changed][0]} does not fit {dtype.name}. "
             f"Choose a wider dtype.{hint}"

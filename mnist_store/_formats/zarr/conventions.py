@@ -49,7 +49,8 @@ def missing_values(array: Any) -> tuple[float, ...]:
         return ()
     fill = array.fill_value if _is_packed(array) and array.metadata.zarr_format == 2 else None
     markers = [array.attrs.get("_FillValue", fill), array.attrs.get("missing_value")]
-    return tuple(value for marker in markers for value in _numbers(marker) if value == value)
+    values = (value for marker in markers for value in _numbers(marker))
+    return tuple(value for value in values if value == value)  # NaN needs no masking
 
 
 def _is_packed(array: Any) -> bool:

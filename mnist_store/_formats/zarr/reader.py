@@ -31,7 +31,10 @@ def tree_of(file: File) -> Tree:
 
 
 def _find(entry: Entry) -> Tree:
-    storage = storage_of(entry, root_in(entry.members()) or "" if entry.is_file() else None)
+    inner_root = None
+    if entry.is_file():  # a zip or a tar
+        inner_root = root_in(entry.members()) or ""
+    storage = storage_of(entry, inner_root)
     if (tree := zarr_tree.find(storage)) is None:
         raise manifest.damaged_error(storage.where(METADATA), "it is missing")
     return tree
