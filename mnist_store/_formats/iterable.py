@@ -36,7 +36,7 @@ def streamed(items: Iterable[Any], classes: dict[int, str] | None) -> Table:
 
 
 def _class_names(items: Any) -> dict[int, str] | None:
-    """Those that a Hugging Face dataset keeps in the `ClassLabel` feature of its labels."""
+    """The names that a Hugging Face dataset keeps in the `ClassLabel` feature of its labels."""
     features = getattr(items, "features", None)
     if not isinstance(features, Mapping):
         return None
@@ -58,7 +58,9 @@ def _checked(items: Any) -> Iterator[dict[str, Array]]:
                 f"and texts with an 'image': {item!r:.200}"
             )
         form = " with ".join(_described(name, array) for name, array in sorted(row.items()))
-        if form != (first := first or form):
+        if first is None:
+            first = form
+        if form != first:
             raise ValueError(
                 f"item {number:,} is {form}, but the first is {first}. Make them alike."
             )
@@ -78,7 +80,10 @@ def _by_column(item: Any) -> Iterable[tuple[str, Any]]:
 
 
 def _described(name: str, array: Array) -> str:
-    kind = array.dtype if name == IMAGES else "text" if array.dtype.kind == "T" else "numeric"
+    if name == IMAGES:
+        kind = str(array.dtype)
+    else:
+        kind = "text" if array.dtype.kind == "T" else "numeric"
     noun = {IMAGES: "image", LABELS: "label"}.get(name, repr(name))
     return f"a {kind} {noun} of shape {array.shape}"
 

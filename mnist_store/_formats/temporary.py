@@ -51,8 +51,9 @@ def without_repeated_decoding(rows: Rows) -> Rows:
     """The same rows. If they are shuffled chunks beyond the cache, those are unpacked in order."""
     if isinstance(rows, Transformed):
         return rows.over(without_repeated_decoding(rows.source))
-    is_remote = any(isinstance(part, ChunkedRows) and not part.fits_cache for part in stored(rows))
-    if not (is_remote and isinstance(rows, Picked)):
+    chunked = (part for part in stored(rows) if isinstance(part, ChunkedRows))
+    exceeds_cache = any(not part.fits_cache for part in chunked)
+    if not (exceeds_cache and isinstance(rows, Picked)):
         return rows
     steps_back = (np.diff(rows.chosen) < 0).sum()
     if steps_back < len(rows) / 64 + 1:  # nearly in order, so few chunks are decoded twice

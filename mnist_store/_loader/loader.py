@@ -67,7 +67,8 @@ class Epochs:
         self._sampler = sampler
         self._fields = None if fields is None else field_names(table, fields)
         self._source = table
-        self._given, self._has_views = table.only(self._fields or ()), isinstance(augment, Views)
+        self._given = table.only(self._fields or ())
+        self._has_views = isinstance(augment, Views)
         self._recipes = recipes(self._given, augment)
         self._table = self._given.with_columns({IMAGES: self._recipes[0].pictures})
         self._batch_size = integer("batch_size", batch_size, 1)
@@ -101,7 +102,11 @@ class Epochs:
         self._takes_any_seed = seed is None
         # 48 bits survive JSON readers that hold every number as a float.
         seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
-        kind = SAMPLER if sampler else shuffle if shuffle == "block" else bool(shuffle)
+        kind: bool | str = bool(shuffle)
+        if sampler:
+            kind = SAMPLER
+        elif shuffle == "block":
+            kind = shuffle
         self._settings = Settings(len(table), kind, seed, block_rows, window_blocks)
         self._totals = None
         if weights is not None or epoch_size is not None:
@@ -221,12 +226,14 @@ class Epochs:
 
     def _join(self, group: ranks.Group, name: str) -> None:
         """Become one of a group of processes, unless the caller has said otherwise."""
-        if not (self._takes_any_rank and (self._takes_any_world or group.size == self._world_size)):
+        size_fits = self._takes_any_world or group.size == self._world_size
+        if not (self._takes_any_rank and size_fits):
             return
         self._rank, self._world_size = group.rank, group.size
         if not self._has_shared_seed:
             seed = group.shared_seed(name, self.seed, prefer_first_rank=not self._takes_any_seed)
-            self._settings, self._has_shared_seed = self._settings._replace(seed=seed), True
+            self._settings = self._settings._replace(seed=seed)
+            self._has_shared_seed = True
         self._takes_any_seed = True
 
     def _sharing_group(self) -> ranks.Group | None:
@@ -239,7 +246,7 @@ class Epochs:
 
     @property
     def _kind(self) -> str:
-        """The same text on every rank."""
+        """The loader's settings but for its seed, as a key that is the same on every rank."""
         return f"{self._settings._replace(seed=0)[:]}x{self._batch_size}"
 
     def _move_to(self, epoch: int, position: int) -> None:
@@ -253,7 +260,8 @@ class Epochs:
         """The epoch, and the position after the last batch that was handed out."""
         if (epoch := self._running) is None:
             return self._next
-        return epoch.number, epoch.schedule.edge(self._step) if self._step else epoch.schedule.start
+        position = epoch.schedule.edge(self._step) if self._step else epoch.schedule.start
+        return epoch.number, position
 
     @property
     def _peeked_at(self) -> tuple[int, int] | None:
@@ -298,8 +306,10 @@ class Epochs:
             number, start = peeked
         self._follows_peek = peeked is not None
         recheck_functions()
-        self._running, self._step = self._epoch(number, start), 0
-        self._next, self._positions = (number + 1, 0), self._running.schedule.length
+        self._running = self._epoch(number, start)
+        self._step = 0
+        self._next = (number + 1, 0)
+        self._positions = self._running.schedule.length
         return self._running
 
     def _epoch(self, number: int, start: int) -> Epoch:
@@ -335,8 +345,9 @@ class Epochs:
 def field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
     if isinstance(fields, str):
         raise TypeError(f"fields is a list of names, such as [{fields!r}].")
-    for name in (names := tuple(fields)):
-        table.field(name)
+    names = tuple(fields)
+    for name in names:
+        table.field(name)  # raises if there is no such field
     return names
 
 

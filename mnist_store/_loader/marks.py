@@ -1,4 +1,4 @@
-"""How a loader's state knows the images that it was saved on, cheaply at any size."""
+"""Digests by which a loader's state recognises its images. They are cheap at any size."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from mnist_store._rows.views import Transformed
 
 
 def marks_of(images: Rows) -> dict[str, str]:
-    """Five images, in any format. An archive's digests also vouch for all the others."""
+    """A digest of five images. For an archive, also digests that cover all of its shards."""
     while isinstance(images, Transformed):
         images = images.source
     chosen = np.linspace(0, len(images) - 1, min(5, len(images))).astype(np.int64)

@@ -70,7 +70,7 @@ class Group:
 
 
 def current_group() -> Group | None:
-    """OpenOptions at each use, because trainers start the group after the loader is made."""
+    """Looked up at each use, because trainers start the group after the loader is made."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return None

@@ -1,4 +1,4 @@
-"""What `weights=` asks for."""
+"""The weights of rows for random draws, from the option `weights=`."""
 
 import hashlib
 from typing import Any
@@ -12,7 +12,7 @@ from mnist_store._table.user_arrays import as_rows
 
 
 def running_totals(table: Table, weights: Any) -> Array:
-    """Of the rows' weights, added up in order, which rounds alike on every machine."""
+    """The cumulative weights. They are added in order, which rounds alike on every machine."""
     if not len(table):
         raise ValueError("there are no rows to draw from.")
     if weights is None:
@@ -29,7 +29,8 @@ def running_totals(table: Table, weights: Any) -> Array:
                 f"weights has shape {rows.shape}, and there are {len(table):,} rows. Give each one."
             )
         values = rows.span(0, len(rows)).astype(np.float64).reshape(-1)
-    if (wrong := ~(np.isfinite(values) & (values >= 0))).any():
+    wrong = ~(np.isfinite(values) & (values >= 0))
+    if wrong.any():
         row = int(wrong.argmax())
         raise ValueError(
             f"weights must be finite and not negative, and row {row:,} has {values[row]}."

@@ -16,7 +16,7 @@ class Card(NamedTuple):
 
 
 def merged(cards: Iterable[Card]) -> dict[str, Any]:
-    """The attributes of all. Where they differ, the first has its way."""
+    """The attributes of all. Where they differ, the first card's value counts."""
     attributes: dict[str, Any] = {}
     for card in cards:
         attributes |= {

@@ -59,9 +59,8 @@ def _classes_of_clients(counts: Indices, n: int, each: int, key: int) -> Indices
     step = max(1, 2**16 // len(counts))
     for first in range(0, n, step):
         some = clients[first : first + step]
-        for client, ties in zip(
-            some, uniform(some, len(counts), derive(key, "ties")).T, strict=True
-        ):
+        tie_breakers = uniform(some, len(counts), derive(key, "ties")).T
+        for client, ties in zip(some, tie_breakers, strict=True):
             held[client] = np.argsort(-left - ties, kind="stable")[:each]
             left[held[client]] -= 1
     return held
@@ -102,7 +101,8 @@ def _chain_to(
         code = waiting.popleft()
         clients, counts = shares[code]
         givers = clients[counts > 1]
-        if len(givers) and sizes[donor := int(givers[sizes[givers].argmax()])] > min_rows:
+        if len(givers) and sizes[givers].max() > min_rows:
+            donor = int(givers[sizes[givers].argmax()])
             chain = [(code, donor, takers[code])]
             while code in passed_on:
                 giver, code = takers[code], passed_on[code]

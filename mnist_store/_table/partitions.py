@@ -129,7 +129,10 @@ def _taken_from_the_largest(sizes: Indices, total: int) -> Indices:
     low, high = 0, int(sizes.max())
     while low < high:  # the lowest level that takes no more than `total`
         level = (low + high) // 2
-        low, high = (level + 1, high) if (sizes - level).clip(0).sum() > total else (low, level)
+        if (sizes - level).clip(0).sum() > total:
+            low = level + 1
+        else:
+            high = level
     given: Indices = (sizes - low).clip(0)
     given[np.flatnonzero(sizes >= low)[: total - given.sum()]] += 1
     return given

@@ -41,18 +41,19 @@ def scale_of(table: Table) -> int:
 
 def moments(table: Table, advance: Advance) -> tuple[tuple[float, ...], tuple[float, ...]]:
     shape, axis = table.image_shape, table.channel_axis
-    channels, width = 1 if axis is None else shape[axis], math.prod(shape)
+    channels = 1 if axis is None else shape[axis]
+    width = math.prod(shape)
     if not (width and len(table)):
         return (math.nan,) * channels, (math.nan,) * channels
     step = max(1, _VALUES_AT_ONCE // width)
     # Each place in the image is summed around its first value, which keeps the precision.
     origin = table.images.span(0, 1).reshape(width).astype(np.float64)
-    sums, squares, room = np.zeros(width), np.zeros(width), np.empty((step, width))
+    sums, squares, buffer = np.zeros(width), np.zeros(width), np.empty((step, width))
     with np.errstate(all="ignore"):
         for piece in table.images.pieces():
             for first in range(0, len(piece), step):
                 rows = piece[first : first + step].reshape(-1, width)
-                values = room[: len(rows)]
+                values = buffer[: len(rows)]
                 values[:] = rows
                 values -= origin
                 sums += values.sum(axis=0)

@@ -39,7 +39,7 @@ class Table:
     indices: Rows | None = None
     """For a subset: its rows' numbers in the table from which they were chosen."""
     cards: tuple[Card, ...] = ()
-    """Those of the sources of its rows. Zarr keeps its own."""
+    """The cards of the sources of its rows. Zarr keeps its own."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -129,7 +129,9 @@ Splits = Mapping[str, Table]
 
 def channel_side(axis: int | None) -> Literal["first", "last"] | None:
     """A channel axis as `Table.channels` holds it, so that a new shape cannot make it unclear."""
-    return None if axis is None else "first" if axis == 0 else "last"
+    if axis is None:
+        return None
+    return "first" if axis == 0 else "last"
 
 
 def all_columns(splits: Splits) -> list[Rows]:

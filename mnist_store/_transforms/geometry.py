@@ -43,7 +43,8 @@ def perspective(size: tuple[int, int], corners: Array) -> list[Any]:
     old = np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)])
     system = np.zeros((len(corners), 4, 2, 8))
     for axis in range(2):
-        system[:, :, axis, 3 * axis : 3 * axis + 2], system[:, :, axis, 3 * axis + 2] = corners, 1
+        system[:, :, axis, 3 * axis : 3 * axis + 2] = corners
+        system[:, :, axis, 3 * axis + 2] = 1
         system[:, :, axis, 6:] = -old[:, [axis]] * corners
     matrices = system.reshape(-1, 8, 8)
     known = np.broadcast_to(old.reshape(8, 1), (len(corners), 8, 1))

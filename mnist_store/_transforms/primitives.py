@@ -67,13 +67,18 @@ class Primitive(NamedTuple):
     def cut(self, first: int, count: int) -> "Primitive":
         """For some of the images."""
         on = None if self.on is None else self.on[first : first + count]
-        return Primitive(*self[:3], self.draws[first : first + count], self.fill, on, *self[6:])
+        draws = self.draws[first : first + count]
+        return Primitive(
+            self.kind, self.mode, self.size, draws, self.fill, on, self.table, self.mask_table
+        )
 
     def only(self, on: Array) -> "Primitive":
         return self._replace(on=on if self.on is None else on & self.on)
 
     def compiled(self) -> tuple[Any, ...]:
-        return (*self[:5], *(_NOTHING if array is None else array for array in self[5:7]))
+        on = _NOTHING if self.on is None else self.on
+        table = _NOTHING if self.table is None else self.table
+        return self.kind, self.mode, self.size, self.draws, self.fill, on, table
 
     @property
     def moves_pixels(self) -> bool:
@@ -103,9 +108,11 @@ def _folded(places: Array, length: int, mode: str) -> Array:
         return np.where((places >= 0) & (places < length), places, -1)
     if mode == "edge" or length == 1:
         return places.clip(0, length - 1)
-    period = 2 * length - 2 * (mode == "reflect")
+    # "reflect" mirrors about the edge pixel, and "symmetric" repeats it.
+    period = 2 * length - 2 if mode == "reflect" else 2 * length
     turn = places % period
-    return np.where(turn < length, turn, period - turn - (mode == "symmetric"))
+    mirrored = period - turn if mode == "reflect" else period - turn - 1
+    return np.where(turn < length, turn, mirrored)
 
 
 def _at(batch: Array, places: Array) -> Array:
@@ -137,7 +144,8 @@ def _warp(batch: Array, step: Primitive) -> Array:
 def _bicubic(batch: Array, xs: Array, ys: Array) -> Array:
     def taps(places: Array, length: int) -> list[tuple[Array, Array]]:
         t = (places >> (PLACE_BITS - WEIGHT_BITS)) % one
-        t3 = (t2 := t * t // one) * t // one
+        t2 = t * t // one
+        t3 = t2 * t // one
         weights = 2 * t2 - t - t3, one - 2 * t2 + t3, t + t2 - t3, t3 - t2
         first = (places >> PLACE_BITS) - 2
         return [((first + n).clip(0, length - 1), weights[n][:, np.newaxis]) for n in range(4)]
@@ -158,14 +166,18 @@ def _faded(batch: Array, xs: Array, ys: Array, step: Primitive) -> Array:
         np.minimum(places, (length + 1) * one - places).clip(0, one)[:, np.newaxis]
         for places, length in zip((ys, xs), step.size, strict=True)
     )
-    share = x * y // one if step.mode == MASKED else (np.minimum(x, y) >= one // 2) * one
+    if step.mode == MASKED:
+        share = x * y // one
+    else:
+        is_inside = np.minimum(x, y) >= one // 2
+        share = np.where(is_inside, one, 0)
     total = batch * share + step.fill[:, None, None] * (one - share)
     faded: Array = total / one if batch.dtype.kind == "f" else (total + one // 2) // one
     return faded.astype(batch.dtype)
 
 
 def _bilinear(batch: Array, xs: Array, ys: Array) -> Array:
-    """`batch` has its frame."""
+    """`batch` has a border: one pixel above and to the left, and two on the other sides."""
     pitch = batch.shape[3]
     corner = (ys >> PLACE_BITS) * pitch + (xs >> PLACE_BITS)
     wide: Any = np.int32 if batch.dtype == np.uint8 else np.float64
@@ -213,9 +225,8 @@ def _erase(batch: Array, step: Primitive) -> Array:
     if step.draws.shape[1] > 4:
         noise = step.draws[:, 4:].reshape(batch.shape).astype(np.uint8)
         values = (noise / 255 if batch.dtype.kind == "f" else noise).astype(batch.dtype)
-    return np.where(
-        (inside[0][:, :, np.newaxis] & inside[1][:, np.newaxis])[:, np.newaxis], values, batch
-    )
+    is_erased = inside[0][:, :, np.newaxis] & inside[1][:, np.newaxis]
+    return np.where(is_erased[:, np.newaxis], values, batch)
 
 
 def _channels(batch: Array, step: Primitive) -> Array:

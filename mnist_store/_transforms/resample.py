@@ -32,7 +32,7 @@ def resampled(batch: Array, draws: Array, table: Array, size: tuple[int, int]) -
             continue
         total = np.asarray(sum(p * w.reshape(shape) for p, w in zip(parts, weights, strict=True)))
         if is_bytes:
-            total = ((total + (1 << TAP_BITS - 1)) >> TAP_BITS).clip(0, 255)
+            total = ((total + (1 << (TAP_BITS - 1))) >> TAP_BITS).clip(0, 255)
         elif batch.dtype.kind in "iu":
             total = np.rint(total).clip(np.iinfo(batch.dtype).min, np.iinfo(batch.dtype).max)
         batch = total.astype(batch.dtype)

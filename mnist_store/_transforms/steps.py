@@ -28,7 +28,7 @@ class Uniform(NamedTuple):
         return Uniform(self.positions, permutation.derive(self.key, number))
 
     def same(self, value: int) -> Array:
-        """A draw that is no draw."""
+        """The same value for every image, in the shape of a draw."""
         return np.full(len(self.positions), value)
 
 
@@ -85,10 +85,16 @@ class PictureForm(NamedTuple):
         mode = arguments.interpolation(interpolation, ("nearest", "bilinear", "bicubic"))
         if mode == "bicubic" and self.form not in ("picture", "stored"):
             raise ValueError("a tensor is not warped by bicubic interpolation.")
-        for_tensors = primitives.BILINEAR if fill is None else primitives.MASKED
-        bilinear = {"picture": primitives.PILLOW_BILINEAR, "stored": primitives.BILINEAR}
-        modes = {"nearest": primitives.NEAREST, "bicubic": primitives.PILLOW_BICUBIC}
-        chosen = modes.get(mode, bilinear.get(self.form, for_tensors))
+        if mode == "nearest":
+            chosen = primitives.NEAREST
+        elif mode == "bicubic":
+            chosen = primitives.PILLOW_BICUBIC
+        elif self.form == "picture":
+            chosen = primitives.PILLOW_BILINEAR
+        elif self.form == "stored" or fill is None:
+            chosen = primitives.BILINEAR
+        else:
+            chosen = primitives.MASKED
         return self.primitive(Kind.WARP, draws, chosen, 0 if fill is None else fill)
 
 

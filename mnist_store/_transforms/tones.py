@@ -41,8 +41,11 @@ def toned(batch: Array, draws: Array, mode: int) -> Array:
     top = 1 if batch.dtype.kind in "fb" else min(np.iinfo(batch.dtype).max, 2**31)
     values = batch.astype(np.float64 if is_float else np.int64)
     for kinds, amounts in zip(draws.T[::2], draws.T[1::2], strict=True):
-        for kind in (kind for kind in list(Tone)[:-1] if (kinds == kind).any()):
-            chosen, amount = kinds == kind, amounts[kinds == kind].reshape(-1, 1, 1, 1)
+        for kind in Tone:
+            chosen = kinds == kind
+            if kind is Tone.NONE or not chosen.any():
+                continue
+            amount = amounts[chosen].reshape(-1, 1, 1, 1)
             if kind <= Tone.SATURATION or kind is Tone.GREY:
                 values[chosen] = _blended(values[chosen], kind, amount, mode, top)
             elif is_float or top == 255:
@@ -63,17 +66,23 @@ def grey(values: Array, mode: int) -> Array:
 
 
 def _blend(values: Array, factor: Array, rest: Any, mode: int, top: int = 255) -> Array:
-    total, half = values * factor + rest, ONE // 2 if mode == ROUNDED else 0
+    total = values * factor + rest
+    half = ONE // 2 if mode == ROUNDED else 0
     changed = total / ONE if values.dtype.kind == "f" else (total + half) // ONE
     return np.where(factor == ONE, values, changed.clip(0, top))
 
 
 def _blended(values: Array, kind: Tone, amount: Array, mode: int, top: int) -> Array:
-    factor, area = amount.clip(0, 0 if kind is Tone.GREY else MOST_FACTOR * ONE), values[0, 0].size
+    """Blends with black for brightness, with the mean for contrast, and else with the grey."""
+    factor = np.zeros_like(amount) if kind is Tone.GREY else amount.clip(0, MOST_FACTOR * ONE)
+    if kind is Tone.BRIGHTNESS:
+        return _blend(values, factor, 0, mode, top)
     if kind in (Tone.SATURATION, Tone.GREY):
-        is_colour, rest = values.shape[1] == 3, grey(values, mode) * (ONE - factor)
-        return _blend(values, factor, rest, mode, top) if is_colour else values
-    total = grey(values, mode).sum((2, 3), keepdims=True) * (kind is Tone.CONTRAST)
+        if values.shape[1] != 3:
+            return values
+        return _blend(values, factor, grey(values, mode) * (ONE - factor), mode, top)
+    area = values[0, 0].size
+    total = grey(values, mode).sum((2, 3), keepdims=True)
     divide: Any = np.divide if values.dtype.kind == "f" else np.floor_divide
     if mode == PILLOW:
         total = (2 * total + area) // (2 * area) * area
@@ -92,14 +101,17 @@ def _of_bytes(values: Array, kind: Tone, amount: Array, mode: int) -> Array:
             inner = values[..., 1:-1, 1:-1]
             smooth = (windows.sum((4, 5)) + 4 * inner + 6) // 13
             inner[:] = _blend(inner, factor, smooth * (ONE - factor), mode)
-        case Tone.INVERT | Tone.SOLARIZE:
-            return np.where(values >= factor * (kind is Tone.SOLARIZE), 255 - values, values)
+        case Tone.INVERT:
+            return 255 - values
+        case Tone.SOLARIZE:
+            return np.where(values >= factor, 255 - values, values)
         case Tone.POSTERIZE:
             return np.asarray(values & (0xFF00 >> factor.clip(max=8)))
         case Tone.AUTOCONTRAST:
             low = values.min((2, 3), keepdims=True)
             spread = values.max((2, 3), keepdims=True) - low
-            stretched = (values - low) * -(-255 * ONE // spread.clip(1)) // ONE
+            gain = -(-255 * ONE // spread.clip(1))  # rounded up
+            stretched = (values - low) * gain // ONE
             return np.where(spread > 0, stretched.clip(0, 255), values)
         case Tone.EQUALIZE:
             return _equalized(values.reshape(-1, values[0, 0].size)).reshape(values.shape)
@@ -131,9 +143,8 @@ def _sectors(values: Array) -> tuple[Array, ...]:
 
 def _turned_hue(values: Array, turn: Array) -> Array:
     top, spread, base, falling, rising = _sectors(values)
-    hue = ((base * spread + rising - falling) * ONE + 6 * spread * turn) % (6 * ONE * spread).clip(
-        1
-    )
+    circle = (6 * ONE * spread).clip(1)
+    hue = ((base * spread + rising - falling) * ONE + 6 * spread * turn) % circle
     return np.asarray(top - (_dimming(hue, spread * ONE) + ONE // 2) // ONE)
 
 
@@ -144,8 +155,7 @@ def _turned_byte_hue(values: Array, turn: Array) -> Array:
     top, spread, base, falling, rising = _sectors(values)
     sixths = (base + ratio(top - falling, spread) - ratio(top - rising, spread)).astype(np.float32)
     turns = ((sixths.astype(np.float64) / 6 + 1) % 1).astype(np.float32).astype(np.float64)
-    hue = (
-        (turns * 255).astype(np.int64) + ((turn * 255 + np.sign(turn) * 128) / ONE).astype(np.int64)
-    ) % 256
+    shift = ((turn * 255 + np.sign(turn) * 128) / ONE).astype(np.int64)
+    hue = ((turns * 255).astype(np.int64) + shift) % 256
     depth = top * (ratio(spread, top) * 255).astype(np.int64)
     return np.asarray(top - (depth * _dimming(6 * hue, 255) + 32512) // 65025)

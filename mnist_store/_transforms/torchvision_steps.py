@@ -46,7 +46,8 @@ class AsFor(Step):
     form: Form
 
     def _draw(self, uniform: Uniform, given: PictureForm) -> list[Primitive]:
-        branches = map(uniform.branch, range(len(self.steps))) if self.steps[1:] else [uniform]
+        count = len(self.steps)
+        branches = map(uniform.branch, range(count)) if count > 1 else [uniform]
         return drawn(zip(self.steps, branches, strict=False), given._replace(form=self.form))
 
 
@@ -64,7 +65,8 @@ class Run(NamedTuple):
 
     def extended(self, transform: Any) -> "Run":
         """Raises `NoMatchError` if the transform cannot join."""
-        name, (form, steps, scaling, erasers, length) = name_of(transform) or "", self
+        name = name_of(transform) or ""
+        form, steps, scaling, erasers, length = self
         is_float = form in ("floats", "normalized")
         if name == "RandomErasing" and is_float:
             erasers += (as_step(transform, form),)
@@ -75,13 +77,16 @@ class Run(NamedTuple):
         elif (name, form) in _CONVERSIONS and _converts_plainly(name, transform):
             form = _CONVERSIONS[name, form]
             if name == "Normalize":
-                scaling = [
-                    getattr(v, "tolist", lambda v=v: v)() for v in (transform.mean, transform.std)
-                ]
+                scaling = [_as_plain(transform.mean), _as_plain(transform.std)]
         else:
             step = as_step(transform, form)
             steps += (step if isinstance(step, Mixer) else AsFor((step,), form),)
         return Run(form, steps, scaling, erasers, length + 1)
+
+
+def _as_plain(values: Any) -> Any:
+    """A tensor or an array as a list. Other values stay as they are."""
+    return values.tolist() if hasattr(values, "tolist") else values
 
 
 def name_of(transform: Any) -> str | None:

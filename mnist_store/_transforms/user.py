@@ -59,7 +59,7 @@ def _outer_values(function: Callable[[Array], Any]) -> list[object]:
 
 
 class UserFunction:
-    """It is held to the shape, the type and the values of its result for a sample of rows."""
+    """A user's function, checked against the shape, type and values that it first gave."""
 
     def __init__(self, function: Callable[[Array], Any], sample: Array, result: Array) -> None:
         self.function, self.row_shape, self.dtype = function, result.shape[1:], result.dtype

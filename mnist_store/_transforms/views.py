@@ -52,14 +52,14 @@ class Normalize(Closing):
     @cached_property
     def _arrays(self) -> list[Array | None]:
         """Shaped to broadcast, or `None` for what changes nothing."""
-        return [
-            None
-            if set(values) == {neutral}
-            else np.array(values, np.float32).reshape(
-                (-1, *[1] * self.later_axes) if values[1:] else ()
-            )
-            for values, neutral in ((self.mean, 0), (self.std, 1))
-        ]
+
+        def shaped(values: tuple[float, ...], neutral: float) -> Array | None:
+            if set(values) == {neutral}:
+                return None
+            shape = (-1, *[1] * self.later_axes) if len(values) > 1 else ()
+            return np.array(values, np.float32).reshape(shape)
+
+        return [shaped(self.mean, 0), shaped(self.std, 1)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Equal views pickle alike, which a resumed conversion relies on."""
@@ -146,8 +146,9 @@ class Resize:
         result = batch
         for axis, length in enumerate(size, self.height_axis):
             result = _resampled(result, axis, length, np.float32 if is_narrow else np.float64)
-        is_float = batch.dtype.kind == "f"
-        return (result if is_float else np.rint(result, out=result)).astype(batch.dtype, copy=False)
+        if batch.dtype.kind != "f":
+            np.rint(result, out=result)
+        return result.astype(batch.dtype, copy=False)
 
 
 @dataclass(frozen=True)
@@ -213,10 +214,9 @@ def _resampled(batch: Array, axis: int, length: int, dtype: type[np.floating]) -
     weights = np.maximum(0, 1 - abs(taps - centres) / reach) * ((taps >= 0) & (taps < old_length))
     weights = (weights / weights.sum(axis=0)).astype(dtype)
     result = np.zeros((*batch.shape[:axis], length, *batch.shape[axis + 1 :]), dtype)
+    along_axis = (-1, *[1] * (batch.ndim - axis - 1))
     for places, shares in zip(taps, weights, strict=True):
-        result += batch.take(places, axis, mode="clip") * shares.reshape(
-            -1, *[1] * (batch.ndim - axis - 1)
-        )
+        result += batch.take(places, axis, mode="clip") * shares.reshape(along_axis)
     return result
 
 

@@ -54,7 +54,7 @@ def _addresses(file: str, table: Table) -> dict[str, str]:
 
 
 def _fields(table: Table) -> dict[str, Rows]:
-    """Those that fit into one cell."""
+    """The fields whose rows fit into one cell."""
     return {name: rows for name, rows in table.fields.items() if rows.shape[1:] in ((), (1,))}
 
 
@@ -110,7 +110,9 @@ def _as_cells(values: Array) -> Array:
 
 
 def _as_text(value: str | float) -> bytes:
-    return (_quoted(value) if isinstance(value, str) else str(value + 0)).encode()
+    if isinstance(value, str):
+        return _quoted(value).encode()
+    return str(value + 0).encode()  # the sum turns True into 1
 
 
 def _quoted(text: str) -> str:

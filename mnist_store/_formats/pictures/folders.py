@@ -66,10 +66,12 @@ def class_folder(label: int, name: str | None) -> str:
     """A folder name that is safe everywhere, and from which the label and name come back."""
     if name is None or name == str(label):
         return str(label)
-    safe = re.sub(
-        r"[^\w-]", lambda c: "".join(f"%{b:02X}" for b in c[0].encode(errors="replace")), name
-    )
+    safe = re.sub(r"[^\w-]", _percent_encoded, name)
     return f"{label}-{safe.encode()[:200].decode(errors='ignore')}"
+
+
+def _percent_encoded(character: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in character[0].encode(errors="replace"))
 
 
 def is_numbered(folder: str) -> bool:

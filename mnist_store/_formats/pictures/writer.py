@@ -59,7 +59,8 @@ def _planned_paths(splits: Splits) -> dict[str, list[str]]:
     }
     numbers, _ = folders.number_classes(sorted({folder for folder, _ in used}))
     are_faithful = all(is_plain_name(name) and numbers[name] == label for name, label in used)
-    kept = {label: name for name, label in used if are_faithful and all(origins.values())}
+    keeps_folders = are_faithful and all(origins.values())
+    kept = {label: name for name, label in used} if keeps_folders else {}
     paths = {}
     for split, table in splits.items():
         digits, classes = len(str(len(table) - 1)), table.classes or {}

@@ -27,7 +27,7 @@ _LEAST_CHANCE = 1e-4
 class Gap(NamedTuple):
     rows: range
     is_lost: bool
-    """Otherwise the rows are probably blank, but not so surely that it goes without saying."""
+    """Otherwise the rows are probably blank, and get a warning."""
 
 
 class GapFinder:
@@ -44,7 +44,7 @@ class GapFinder:
         self._can_mislead = (self._is_labels or is_pictures) and not is_marked
 
     def gaps(self, rows: range, values: Array) -> list[Gap]:
-        """Those that touch these rows, which were just read as `values`."""
+        """The gaps that touch these rows, which were just read as `values`."""
         if self._is_masks:
             return []
         is_fill = self._is_fill(values)
