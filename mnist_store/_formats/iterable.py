@@ -81,10 +81,9 @@ def _by_column(item: Any) -> Iterable[tuple[str, Any]]:
 
 def _described(name: str, array: Array) -> str:
     if name == IMAGES:
-        kind = str(array.dtype)
-    else:
-        kind = "text" if array.dtype.kind == "T" else "numeric"
-    noun = {IMAGES: "image", LABELS: "label"}.get(name, repr(name))
+        return f"a {array.dtype} image of shape {array.shape}"
+    kind = "text" if array.dtype.kind == "T" else "numeric"
+    noun = "label" if name == LABELS else repr(name)
     return f"a {kind} {noun} of shape {array.shape}"
 
 

@@ -185,8 +185,10 @@ def _apply(described: sidecar.Description, contents: Contents) -> None:
     for key, split in described.splits.items():
         if key in described.fields:
             role = FIELD
+        elif key.startswith("x"):
+            role = IMAGES
         else:
-            role = IMAGES if key.startswith("x") else LABELS
+            role = LABELS
         contents.roles[key] = role
         if role == IMAGES and (classes := described.classes_of(split)):
             contents.classes[key] = classes

@@ -102,11 +102,7 @@ class Epochs:
         self._takes_any_seed = seed is None
         # 48 bits survive JSON readers that hold every number as a float.
         seed = int.from_bytes(os.urandom(6)) if seed is None else integer("seed", seed)
-        kind: bool | str = bool(shuffle)
-        if sampler:
-            kind = SAMPLER
-        elif shuffle == "block":
-            kind = shuffle
+        kind = _kind_of_shuffle(shuffle, has_sampler=bool(sampler))
         self._settings = Settings(len(table), kind, seed, block_rows, window_blocks)
         self._totals = None
         if weights is not None or epoch_size is not None:
@@ -340,6 +336,13 @@ class Epochs:
             group.check_in_step(f"end/{self._kind}", place)
         if self._running is epoch:
             self._running, self._step = None, 0
+
+
+def _kind_of_shuffle(shuffle: bool | str, has_sampler: bool) -> bool | str:
+    """As a saved state spells it."""
+    if has_sampler:
+        return SAMPLER
+    return shuffle if shuffle == "block" else bool(shuffle)
 
 
 def field_names(table: Table, fields: Sequence[str]) -> tuple[str, ...]:
