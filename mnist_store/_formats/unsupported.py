@@ -14,14 +14,14 @@ _LOAD_IT = (
 )
 _UNPACK_IT = "which is not read. Unpack it, and open the result"
 _SAVE_AS_CSV = "a spreadsheet, which is not read. Save it as CSV"
+WEB_PAGE = rb"(?i)[\xef\xbb\xbf\s]*<(!doctype|html|head|\?xml|!--)"
+LFS_POINTER = rb"version https://git-lfs"
 _BY_START = {
-    rb"(?i)[\xef\xbb\xbf\s]*<(!doctype|html|head|\?xml|!--)": (
+    WEB_PAGE: (
         "is an HTML or XML page, not data. The server sent an error or a login page; download "
         "the raw file again, or use fetch()"
     ),
-    rb"version https://git-lfs": (
-        "is a Git LFS pointer, not the data. Run `git lfs pull` in that repository"
-    ),
+    LFS_POINTER: "is a Git LFS pointer, not the data. Run `git lfs pull` in that repository",
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text. Save it as CSV in UTF-8",
     rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|\0\0\0\x0cjP  |\xff\x4f\xff\x51|qoif": (
         "is a single picture. If it is one of many, open their folder. A sheet of tiles is not "

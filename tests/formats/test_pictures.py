@@ -174,3 +174,17 @@ def test_every_flipped_bit_in_a_pngs_pixels_is_refused(tmp_path, train):
         put(tmp_path / f"{place}/7/a.png", bad)
         with pytest.raises(mnist_store.FormatError, match="cannot be read as a picture"):
             mnist_store.open(tmp_path / str(place))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", r"Git LFS pointer .run `git lfs pull`"),
+        (b"<!DOCTYPE html><title>404</title>", "HTML or XML page"),
+    ],
+)
+def test_what_stands_in_for_a_picture_is_called_by_its_name(tmp_path, content, message):
+    save(tmp_path, ["cat/1.png", "dog/1.png"])
+    put(tmp_path / "dog/2.jpg", content)
+    with pytest.raises(FormatError, match=rf"2\.jpg cannot be read .*{message}"):
+        mnist_store.open(tmp_path)

@@ -1,6 +1,7 @@
 """From encoded pictures to an array of one shape, on all cores."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -15,6 +16,7 @@ from mnist_store._base.threads import each
 from mnist_store._formats.pictures import high_depth, masks, picture, plain_png
 from mnist_store._formats.pictures.picture import Decoded
 from mnist_store._formats.spool import Spool
+from mnist_store._formats.unsupported import LFS_POINTER, WEB_PAGE
 from mnist_store._rows.base import PIECE_BYTES, Array
 from mnist_store._storage.containers import LINK
 from mnist_store._transforms import fits, handwriting
@@ -25,6 +27,7 @@ SUFFIXES = (
     *(".pbm", ".pgm", ".pnm", ".ppm"),
     *(".jpe", ".dib", ".tga", ".jp2", ".j2k", ".j2c", ".jpx", ".pcx", ".qoi", ".ras", ".sgi"),
 )
+_PULL_THEM = "(run `git lfs pull` in that repository)"
 _WHITE_16 = 65535
 _MOST_AT_ONCE = 2048
 _MOST_LISTED = 20
@@ -73,8 +76,8 @@ class Decoder:
         self._is_colour = channels == 3
         self.unreadable: dict[str, str] = {}
         """Why, by where each is."""
-        self._are_all_sound = True
-        """Whether those are only of a kind that is not read."""
+        self._all_have_remedies = True
+        """Whether each of those reasons names its own remedy."""
         self._whites: dict[int, str] = {}
         """The first picture of each depth."""
         self._white: int | None = None
@@ -135,7 +138,7 @@ class Decoder:
             faults.append(f"and {rest:,} more")
         them = "it" if len(faults) == 1 else "them"
         text = f"{'; '.join(faults)}."
-        if not self._are_all_sound:
+        if not self._all_have_remedies:
             text += f" Replace or remove {them}."
         if self._skip_bad is None or self._first is None:
             return FormatError(text)
@@ -184,7 +187,9 @@ class Decoder:
         for place, (where, _) in enumerate(group):
             if isinstance(result := results[place], str):
                 self.unreadable[where] = result
-                self._are_all_sound &= result.endswith(high_depth.LOAD_THEM_YOURSELF)
+                self._all_have_remedies &= result.endswith(
+                    (high_depth.LOAD_THEM_YOURSELF, _PULL_THEM)
+                )
                 continue
             pixels = result.pixels
             self._whites.setdefault(result.white, where)
@@ -211,7 +216,7 @@ class Decoder:
                 channels = None if self._fit == "mnist" else self._channels
                 decoded = picture.decode(encoded.data, channels)
         except UnidentifiedImageError:
-            return "its format is unknown"
+            return _why_unidentified(encoded.data)
         except Exception as error:
             return str(error)
         return self._fitted(decoded, self._size, encoded.where) if self._size else decoded
@@ -254,6 +259,15 @@ def _blank_notice(pictures: list[str]) -> Notice:
         f"fit='mnist' found no ink in {_named(pictures)}, so {images} blank. Remove a page that "
         "is empty, and crop one on which the writing is tiny or faint."
     )
+
+
+def _why_unidentified(data: bytes) -> str:
+    """A download or a clone can leave another file under a picture's name."""
+    if re.match(LFS_POINTER, data):
+        return f"it is a Git LFS pointer {_PULL_THEM}"
+    if re.match(WEB_PAGE, data):
+        return "it is an HTML or XML page, such as a server's error page"
+    return "its format is unknown"
 
 
 def _as_colour(grey: Array) -> Array:
