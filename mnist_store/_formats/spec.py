@@ -317,6 +317,8 @@ def parse(content: Any, where: str) -> Spec:
     if not spec.splits:
         raise keys["splits"].error("there is no split. Add one, such as 'train'.")
     if node := keys.get("read_as"):
+        if not node.text():
+            raise node.due("a format's name")
         spec.read_as = node.text()
     spec.size, spec.fit = _parse_size(keys)
     if node := keys.get("channels"):

@@ -188,3 +188,14 @@ def test_what_stands_in_for_a_picture_is_called_by_its_name(tmp_path, content, m
     put(tmp_path / "dog/2.jpg", content)
     with pytest.raises(FormatError, match=rf"2\.jpg cannot be read .*{message}"):
         mnist_store.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [({"channels": 2}, "pets holds pictures.* not 2"), ({"read_as": ""}, "at read_as")],
+)
+def test_a_spec_s_impossible_setting_is_a_format_error(tmp_path, setting, message):
+    folder = save(tmp_path / "pets", ["cat/1.png", "dog/1.png"])
+    spec = {"splits": {"train": {"images": ".", "labels": "folder"}}, **setting}
+    with pytest.raises(FormatError, match=message):
+        mnist_store.open(folder, spec=spec)

@@ -68,7 +68,10 @@ class Decoder:
     def __init__(self, spool: Spool, form: PictureForm) -> None:
         channels, size, self._fit, skip_bad, are_masks = form
         if channels not in (None, 1, 3):
-            raise ValueError(f"pictures are read with channels=1 or channels=3, not {channels}.")
+            raise FormatError(
+                f"{spool.source} holds pictures, which are read with channels=1 or channels=3, "
+                f"not {channels}."
+            )
         self._spool, self._channels, self._size = spool, channels, size
         self._skip_bad, self._are_masks = skip_bad, are_masks
         self._keys: set[str] = set()
