@@ -16,6 +16,7 @@ from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import FIELD, Contents, OpenOptions, usual_layout
 from mnist_store._formats.imported import imported
 from mnist_store._formats.pictures.decoder import Decoder, Encoded, PictureForm
+from mnist_store._formats.records import has_gaps
 from mnist_store._formats.spool import Spool
 from mnist_store._rows.base import TEXT, Array
 from mnist_store._table.table import IMAGES, LABELS, PATH
@@ -51,7 +52,8 @@ def spool_table(schema: Any, batches: Iterable[Any], options: OpenOptions, spool
         for place, key in keys.items()
         if _is_picture(schema.types[place])
     }
-    first, shape = 0, columns.image_shape([schema.names[n] for n in pixels], len(pixels))
+    shape = columns.image_shape([schema.names[n] for n in pixels], len(pixels))
+    first = 0  # the number of the batch's first row
     has_images = bool(pixels) or IMAGES in keys.values()
     for batch in filter(len, batches):
         if pixels:
@@ -112,9 +114,8 @@ def _side_by_side(batch: Any, places: list[int]) -> Array:
 
 
 def _check_labels(spool: Spool) -> None:
-    for piece in spool.pieces(LABELS) if LABELS in spool else ():
-        if ((piece == "") if piece.dtype.kind == "T" else (piece != piece)).any():
-            raise _unlabelled_error(spool.source, IMAGES in spool)
+    if LABELS in spool and any(map(has_gaps, spool.pieces(LABELS))):
+        raise _unlabelled_error(spool.source, IMAGES in spool)
 
 
 def _unlabelled_error(where: str, has_images: bool) -> ChoiceError:
@@ -193,7 +194,10 @@ def _image_column(
         if names.is_plain_role(schema.names[n]) and names.parse(schema.names[n]).role == IMAGES
     ]
     pictures = [n for n in nested if _is_picture(schema.types[n])]
-    likely = [n for n in named if n in pictures] or pictures or named or ([] if is_wide else nested)
+    named_pictures = [n for n in named if n in pictures]
+    likely = named_pictures or pictures or named
+    if not likely and not is_wide:
+        likely = nested
     if len(likely) > 1:
         raise ChoiceError(
             f"{spool.source} has several columns of images: "
@@ -239,12 +243,13 @@ def _add(key: str, column: Any, decoder: Decoder | None, first: int, spool: Spoo
         may_be_widened = key == IMAGES and not spool.contents.is_as_written
         _append(key, _as_pixels(values) if may_be_widened else values, spool)
         return
-    members = (
-        dict(zip((member.name for member in column.type), column.flatten(), strict=True))
-        if column.type.num_fields
-        else {"bytes": column}
-    )
-    pictures, paths = members["bytes"], members.get(PATH) if key == IMAGES else None
+    if column.type.num_fields:  # a struct, as Hugging Face's `Image` is
+        member_names = [member.name for member in column.type]
+        members = dict(zip(member_names, column.flatten(), strict=True))
+    else:
+        members = {"bytes": column}
+    pictures = members["bytes"]
+    paths = members.get(PATH) if key == IMAGES else None
     if pictures.null_count:
         raise _Unfit("some rows have no picture of their own, and no other file is ever read")
     if key != IMAGES and not first and not pictures[0].as_py().startswith(_PICTURE_MAGIC):

@@ -1,4 +1,4 @@
-"""What a format is asked, and what it answers."""
+"""The options that a format's reader gets, and the contents that it finds in a file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -94,7 +94,7 @@ class Contents:
     unread: dict[str, str] = field(default_factory=dict)
     """What could be data but was not read, with the reason."""
     notices: dict[str, list[Notice]] = field(default_factory=dict)
-    """They are spoken if that array is used. Those under "" are the whole file's."""
+    """Warnings to give if that array is used. Those under "" are the whole file's."""
     pixel_columns: list[str] = field(default_factory=list)
     """The names of a table's columns of pixels, in the order in which they were read."""
     answers: list[str] = field(default_factory=list)
@@ -121,14 +121,16 @@ class Contents:
 
     @classmethod
     def of(cls, arrays: dict[str, Rows], facts: dict[str, Any]) -> "Contents":
+        """The inverse of `facts`."""
         found = cls(**facts)
-        layouts = found.layouts.items()
+        layouts = {
+            key: Layout(None if shape is None else tuple(shape), order, may_be_by_columns)
+            for key, (shape, order, may_be_by_columns) in found.layouts.items()
+        }
         return replace(
             found,
             arrays=arrays,
             classes={key: dict(pairs) for key, pairs in found.classes.items()},
-            layouts={key: Layout(s and tuple(s), order, may) for key, (s, order, may) in layouts},
-            notices={
-                key: [restored(*d) for d in notices] for key, notices in found.notices.items()
-            },
+            layouts=layouts,
+            notices={key: [restored(*d) for d in notices] for key, notices in found.notices.items()},
         )

@@ -66,7 +66,8 @@ def _append(key: str, values: list[Any], is_text: bool, spool: Spool) -> bool:
     return False
 
 
-def _has_gaps(values: Array) -> bool:
+def has_gaps(values: Array) -> bool:
+    """Whether a value is missing: an empty text, or NaN."""
     gaps = values == "" if values.dtype.kind == "T" else np.isnan(values)
     return bool(gaps.any())
 
@@ -85,7 +86,7 @@ def name_labels(
         labels = [key for key in keys if columns.is_label(key)] or list(fallback)
     for key in labels:
         spool.contents.roles[key] = LABELS
-        if any(map(_has_gaps, spool.pieces(key))):
+        if any(map(has_gaps, spool.pieces(key))):
             as_field = advice("To read it as a field", labels=False)
             error = MissingLabelError if is_side_table else ChoiceError
             raise error(f"{spool.source} has rows without a {key!r}.", as_field)

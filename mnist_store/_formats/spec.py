@@ -187,7 +187,7 @@ def _with_addresses(split: SplitSpec, change: Callable[[str], str]) -> SplitSpec
         return tuple(map(change, parts))
 
     def in_filter(rows: RowFilter | None) -> RowFilter | None:
-        return rows and rows._replace(column=each(rows.column))
+        return None if rows is None else rows._replace(column=each(rows.column))
 
     return replace(
         split,

@@ -40,7 +40,8 @@ def _recognises(head: bytes, entry: Entry) -> bool:
     first, labelled = [], set()
     with containers.tar_files(entry.path, progress=False) as files:
         for name, _, stream in islice(files, 8):
-            first.append(name := name.lower())
+            name = name.lower()
+            first.append(name)
             if name.endswith(".json") and stream and _has_label(stream.read(MAX_METADATA_BYTES)):
                 labelled.add(_key_of(name))
     pictures = {_key_of(name) for name in first if name.endswith((*SUFFIXES, ".npy"))}
@@ -165,7 +166,7 @@ def _titles(addresses: list[str], reserved: Collection[str]) -> dict[str, str]:
 
 
 def _name_columns(pictures: Collection[str], options: OpenOptions, spool: Spool) -> None:
-    """Only now, as any one key may lack the file that has the better claim to a name."""
+    """Runs after all rows, since the file that deserves a name may be missing from the first."""
     contents = spool.contents
     titles = _titles([key for key in contents.roles if key != _KEY], {_KEY, *pictures})
     contents.roles = {titles.get(key, key): role for key, role in contents.roles.items()}

@@ -59,16 +59,18 @@ def source_rows(table: Table, chosen: Indices) -> Indices:
     """The numbers of a subset's rows in what it was taken from."""
     rows = table.images
     while isinstance(rows, Transformed | Subset):
-        rows, chosen = rows.source, rows.resolve(chosen) if isinstance(rows, Subset) else chosen
+        if isinstance(rows, Subset):
+            chosen = rows.resolve(chosen)
+        rows = rows.source
     return chosen
 
 
 def _check_scale(images: Rows, step: views.Normalize) -> None:
     """Refuse a mean and a deviation that were meant for pixels on another scale."""
     # A few rows can be unlike the rest, so more are read before refusing.
-    if _scale_problem(images, step, _FEW_ROWS) and (
-        problem := _scale_problem(images, step, _MANY_ROWS)
-    ):
+    if not _scale_problem(images, step, _FEW_ROWS):
+        return
+    if problem := _scale_problem(images, step, _MANY_ROWS):
         raise ValueError(problem)
 
 
