@@ -132,5 +132,7 @@ class Contents:
             arrays=arrays,
             classes={key: dict(pairs) for key, pairs in found.classes.items()},
             layouts=layouts,
-            notices={key: [restored(*d) for d in notices] for key, notices in found.notices.items()},
+            notices={
+                key: [restored(*d) for d in notices] for key, notices in found.notices.items()
+            },
         )
