@@ -36,9 +36,8 @@ def hashed(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
 
 def uniform(positions: Indices, count: int, key: int) -> Array:
     """`count` rows of numbers from 0 to below 1. Each column depends only on its position."""
-    counters = np.arange(count, dtype=np.uint64)[:, np.newaxis] + positions.astype(
-        np.uint64
-    ) * np.uint64(count)
+    starts = positions.astype(np.uint64) * np.uint64(count)
+    counters = np.arange(count, dtype=np.uint64)[:, np.newaxis] + starts
     bits = hashed(counters, key)
     bits >>= np.uint64(11)
     return bits.view(np.int64) * 2.0**-53
@@ -48,7 +47,8 @@ def _ranked(length: int, key: int) -> Indices:
     """The numbers below `length`, in the order of their hashes."""
     low = 2**_TABLE_BITS - 1
     if _kernel.native is not None:
-        _kernel.native.rank(table := np.empty(length, np.int64), key, low)
+        table = np.empty(length, np.int64)
+        _kernel.native.rank(table, key, low)
         return table
     numbers = np.arange(length, dtype=np.uint64)
     tagged: NDArray[np.uint64] = np.sort(hashed(numbers, key) & ~np.uint64(low) | numbers)

@@ -38,11 +38,17 @@ class ColorJitter(Step):
     hue: Numbers | None = None
 
     def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
+        factors = {
+            "brightness": self.brightness,
+            "contrast": self.contrast,
+            "saturation": self.saturation,
+        }
         ranges = [
             arguments.around(name, 0 if value is None else value, 1, 0, MOST_FACTOR)
-            for name, value in list(vars(self).items())[:3]
+            for name, value in factors.items()
         ]
-        if any(hues := arguments.around("hue", self.hue or 0, 0, -0.5, 0.5)):
+        hues = arguments.around("hue", self.hue or 0, 0, -0.5, 0.5)
+        if any(hues):
             ranges.append(hues)
         draws, orders = uniform(1 + len(ranges)), _ORDERS[len(ranges)]
         amounts = np.rint(between(draws[1:].T, *np.array(ranges).T) * ONE)
@@ -50,8 +56,10 @@ class ColorJitter(Step):
         return given.tone([np.stack([kinds, amounts[np.arange(len(kinds))[:, None], kinds]], 2)])
 
 
-def _sometimes(p: float, uniform: Uniform, given: PictureForm, *change: float) -> Primitive:
-    made = given.tone([uniform.same(int(change[0])), *(change[1:] or [0])])
+def _sometimes(
+    p: float, uniform: Uniform, given: PictureForm, tone: Tone, amount: float = 0
+) -> Primitive:
+    made = given.tone([uniform.same(int(tone)), amount])
     return made.only(uniform(1)[0] < arguments.probability(p))
 
 

@@ -177,7 +177,7 @@ class Resize(Step):
 
 @dataclass(frozen=True)
 class RandomResizedCrop(Step):
-    """Cut out a random box and resize it. After ten misfits the box is the middle.
+    """Cut out a random box and resize it. If ten tries do not fit, the box is the middle.
 
     Args:
         size: `(height, width)` of the result, or one number for a square.

@@ -23,7 +23,7 @@ def _box(given: PictureForm, down: Array, across: Array, height: Any, width: Any
 
 @dataclass(frozen=True)
 class RandomErasing(Step):
-    """Cover a random box that lies wholly inside. After ten misfits an image stays as it is.
+    """Cover a random box that lies wholly inside. If ten tries do not fit, nothing is covered.
 
     Args:
         p: The chance for each image.
@@ -44,11 +44,13 @@ class RandomErasing(Step):
     inplace: bool = False
 
     def _draw(self, uniform: Uniform, given: PictureForm) -> Primitive:
-        if is_noise := isinstance(self.value, str):
+        is_noise = isinstance(self.value, str)
+        if is_noise:
             arguments.choice("value", self.value, ("random",))
         area, p = given.height * given.width, arguments.probability(self.p)
+        noise_values = given.channels * area if is_noise else 0
         (chance, down, across), shares, slants, noise = np.split(
-            uniform(3 + 2 * _TRIES + is_noise * given.channels * area),
+            uniform(3 + 2 * _TRIES + noise_values),
             [3, 3 + _TRIES, 3 + 2 * _TRIES],
         )
         areas = area * between(shares, *arguments.interval("scale", self.scale, 0, 1))

@@ -42,9 +42,9 @@ class MixUp(_BetaMixer):
         partners *= 1 - share
         mixed *= share
         mixed += partners
-        return (mixed if batch.dtype.kind == "f" else np.rint(mixed)).astype(
-            batch.dtype, copy=False
-        ), share
+        if batch.dtype.kind != "f":
+            mixed = np.rint(mixed)
+        return mixed.astype(batch.dtype, copy=False), share
 
 
 class CutMix(_BetaMixer):
@@ -64,7 +64,8 @@ class CutMix(_BetaMixer):
     def _mix(
         self, batch: Array, height_axis: int, rng: "np.random.Generator"
     ) -> tuple[Array, float]:
-        reach, box = 0.5 * math.sqrt(1 - self._share(rng)), [slice(None)] * height_axis
+        reach = 0.5 * math.sqrt(1 - self._share(rng))
+        box = [slice(None)] * height_axis
         covered = 1.0
         for length in batch.shape[height_axis : height_axis + 2]:
             centre, half = int(rng.integers(length)), int(reach * length)

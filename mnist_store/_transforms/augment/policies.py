@@ -71,7 +71,8 @@ def _changes(
 ) -> list[Primitive]:
     if given.form == "floats" and given.dtype == np.uint8:
         raise ValueError("a policy comes before the images become floats.")
-    chosen, is_warp = space[changes, magnitudes, up_to(signs, 1)], (changes > 0) & (changes < 6)
+    chosen = space[changes, magnitudes, up_to(signs, 1)]
+    is_warp = (changes > 0) & (changes <= len(_WARPS))
     warp = given.warp([chosen[:, :6]], step.interpolation, step.fill)
     return [warp.only(is_warp), given.tone([chosen[:, 6:]]).only(~is_warp)]
 

@@ -117,8 +117,8 @@ class RandomPerspective(Step):
         draws, sides = uniform(9), np.array([given.width, given.height])
         on = draws[8] < arguments.probability(self.p)
         inwards = up_to(draws[:8, on].T.reshape(-1, 4, 2), (scale * (sides // 2)).astype(int))
-        is_remote = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], bool)
-        corners = np.where(is_remote, sides - 1 - inwards, inwards)
+        is_at_far_edge = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], bool)
+        corners = np.where(is_at_far_edge, sides - 1 - inwards, inwards)
         made = given.warp(geometry.perspective(given.size, corners), self.interpolation, self.fill)
         table = np.zeros((len(on), made.draws.shape[1]), np.int64)
         table[on] = made.draws
@@ -150,7 +150,6 @@ class ElasticTransform(Step):
         sigmas = (arguments.numbers("sigma", self.sigma, (1, 2), 0, 2**12) * 2)[:2]
         noise = uniform(2 * given.height * given.width).T.reshape(-1, 2, *given.size)
         draws = geometry.elastic(noise, alphas, sigmas)
-        is_picture = given.form == "picture"  # which torchvision makes a tensor for this step
-        return (given._replace(form="bytes") if is_picture else given).warp(
-            draws, self.interpolation, self.fill
-        )
+        if given.form == "picture":  # torchvision makes a tensor of it for this step
+            given = given._replace(form="bytes")
+        return given.warp(draws, self.interpolation, self.fill)
