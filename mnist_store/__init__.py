@@ -22,7 +22,7 @@ from mnist_store._api.loader import Loader
 from mnist_store._api.open import open, open_idx, open_pair
 from mnist_store._api.store import Store
 from mnist_store._api.verify import verify
-from mnist_store._audit.auditing import Audit
+from mnist_store._audit.result import Audit
 from mnist_store._base.errors import (
     CorruptDataError,
     DatasetNotFoundError,

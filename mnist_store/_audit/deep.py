@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from mnist_store._audit import doubts, near
-from mnist_store._audit.auditing import Findings, in_groups, label_ids
+from mnist_store._audit.exact import in_groups
+from mnist_store._audit.findings import Findings
+from mnist_store._audit.labels import label_ids
 from mnist_store._audit.sketches import AT_ONCE, Thumbnails, sketched
 from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnist_store._audit import neighbours
-from mnist_store._audit.auditing import Ranked
+from mnist_store._audit.findings import Ranked
 from mnist_store._audit.sketches import Sketches
 from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices

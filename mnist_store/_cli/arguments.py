@@ -120,6 +120,7 @@ def _audit(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with every finding")
     parser.add_argument("--deep", action="store_true", help="near copies, wrong labels, outliers")
     parser.add_argument("--features", metavar="FIELD", help="embeddings to judge labels by")
+    parser.add_argument("--model", metavar="NAME", help="a pretrained model, for photographs")
 
 
 def _convert(parser: ArgumentParser) -> None:

@@ -119,7 +119,8 @@ def audit(arguments: Namespace) -> int:
     from mnist_store._cli import findings
 
     store = choosing.pick_store(arguments)
-    found = _audit.audit(store, progress=True, deep=arguments.deep, features=arguments.features)
+    options = {name: getattr(arguments, name) for name in ("deep", "features", "model")}
+    found = _audit.audit(store, progress=True, **options)
     if arguments.json:
         print(as_json(findings.as_json(found)))
     else:

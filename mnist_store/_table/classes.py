@@ -51,6 +51,16 @@ class Classes:
     def has_one_a_row(self) -> bool:
         return self.kind in ("single", "one-hot", "columns")
 
+    @property
+    def no_label(self) -> int | None:
+        """The value that means no label yet: -1, unless a class of that number has a name."""
+        return -1 if self.has_one_a_row and -1 not in self.names else None
+
+    def count_unlabelled(self) -> int:
+        if self.labels.dtype.kind not in "if" or self.no_label is None:
+            return 0
+        return sum(int((self.of(p) == self.no_label).sum()) for p in self._pieces(self.labels))
+
     def of(self, labels: Array) -> Array:
         """Each row's class, where it has one. Otherwise, all its values."""
         flat = labels.reshape(len(labels), self.width)

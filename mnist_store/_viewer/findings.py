@@ -1,32 +1,27 @@
 """The audit as the page asks about it: begun on request, on a thread of its own."""
 
 import threading
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from mnist_store._audit.auditing import Findings, examine, telling
-from mnist_store._audit.deep import deepened
+from mnist_store._audit.checks import run_checks
+from mnist_store._audit.description import Description, Item, describe
+from mnist_store._base.progress import Advance
 from mnist_store._base.text import printable
-from mnist_store._table.classes import title_of
-from mnist_store._table.labels import shared_classes
-from mnist_store._viewer.salvage import lost_rows, salvaged, unreadable
 from mnist_store._viewer.shelf import TILE_SIDE, Shelf
 
 _GROUPS_A_PAGE = 24
 _MOST_OF_A_GROUP = 8
-_DEEP_COST = 9  # the time of the deep part, as a multiple of the plain part's
 
 
 class BackgroundAudit:
     def __init__(self, shelves: dict[str, Shelf], is_deep: bool) -> None:
         self._shelves, self._is_deep, self._lock = shelves, is_deep, threading.Lock()
-        self._splits = {name: salvaged(shelf.table) for name, shelf in shelves.items()}
-        self._total = sum(shelf.table.images.nbytes for shelf in shelves.values())
-        self._total *= 1 + _DEEP_COST if is_deep else 1
+        self._splits = {name: shelf.table for name, shelf in shelves.items()}
+        self._total = 0
         self._done, self._is_stopped = 0, False
-        self._outcome: Findings | Exception | None = None
+        self._outcome: Description | Exception | None = None
         self._thread: threading.Thread | None = None
 
     def stop(self) -> None:
@@ -43,53 +38,39 @@ class BackgroundAudit:
                 raise found
         if found is None:
             return {"progress": min(1, self._done / max(1, self._total))}
-        counts = found.counts()
-        missing = (
-            f"{split} has no row of class {', '.join(self._titles(labels[:40]))}"
-            + " ..." * (len(labels) > 40)
-            for split, labels in found.missing_classes.items()
-        )
-        numbers = range(counts[kind])[first : first + _GROUPS_A_PAGE]
+        items = found.kinds[kind].items(first, first + _GROUPS_A_PAGE, _MOST_OF_A_GROUP)
         return {
-            "counts": counts,
-            "notes": [printable(note.rstrip(".")) for note in (*found.notes, *missing)],
-            "groups": [self._group(found, kind, number) for number in numbers],
+            "counts": {key: kind.count for key, kind in found.kinds.items()},
+            "notes": [printable(note.rstrip(".")) for note in (*found.notes, *found.summary[1:])],
+            "groups": [self._group(item) for item in items],
         }
 
-    def _group(self, found: Findings, kind: str, number: int) -> dict[str, Any]:
-        rows, suggestion = found.finding(kind, number), None
-        if kind == "doubtful":
-            label = found.suggestion(number)
-            suggestion = {"value": repr(label), "title": printable(self._titles([label])[0])}
-        if kind == "outliers":  # beside the nearest image that there is
-            rows = np.append(rows, found.outliers.others[number])
-        members = telling(found, self._splits, rows, _MOST_OF_A_GROUP)
+    def _group(self, item: Item) -> dict[str, Any]:
+        members = item.members + ([item.nearest] if item.nearest else [])
+        suggestion = None
+        if item.suggestion:
+            value, title = item.suggestion
+            suggestion = {"value": repr(value), "title": printable(title)}
         return {
-            "size": len(rows),
+            "size": max(item.size, len(members)),
             "suggestion": suggestion,
             "members": [
                 {"split": split, **self._shelves[split].row(row, TILE_SIDE)}
-                for split, row in members
+                for split, row, *_ in members
             ],
         }
 
-    def _titles(self, labels: list[Any]) -> list[str]:
-        names = shared_classes(self._splits) or {}
-        return [title_of(label, names) for label in labels]
-
     def _run(self) -> None:
         try:
-            found = examine(self._splits, self._advance)
-            if self._is_deep:
-                found = deepened(found, self._splits, None, lambda n: self._advance(n * _DEEP_COST))
-            notes = (
-                f"In {name}, {unreadable(rows)}, so findings about them mean nothing"
-                for name, table in self._splits.items()
-                if (rows := lost_rows(table))
-            )
-            self._outcome = replace(found, notes=(*found.notes, *notes))
+            found = run_checks(self._splits, self._stage, deep=self._is_deep)
+            self._outcome = describe(found, self._splits)
         except Exception as error:
             self._outcome = error
+
+    @contextmanager
+    def _stage(self, title: str, total: int) -> Iterator[Advance]:
+        self._done, self._total = 0, total
+        yield self._advance
 
     def _advance(self, nbytes: int) -> None:
         if self._is_stopped:
