@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -20,8 +21,8 @@ _CLEANVISION, _HASH = "CleanVision", "imagededup's PHash"
 Leaks = list[tuple[int, set[int]]]
 
 
-def _recompressed(image: np.ndarray) -> np.ndarray:
-    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=60)
+def _recompressed(image: np.ndarray, quality: int) -> np.ndarray:
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=quality)
     return np.asarray(Image.open(file))
 
 
@@ -35,7 +36,8 @@ def _rescaled(image: np.ndarray) -> np.ndarray:
 
 
 COPIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "JPEG at quality 60": _recompressed,
+    "JPEG at quality 60": partial(_recompressed, quality=60),
+    "JPEG at quality 30": partial(_recompressed, quality=30),
     "shifted a pixel": _shifted,
     "rescaled and back": _rescaled,
     "brightened by a fifth": lambda image: (image * 1.2).clip(0, 255).astype("u1"),

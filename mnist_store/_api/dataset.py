@@ -1,5 +1,6 @@
 """Dataset: the public face of a table. The work is done in the layers below."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from types import MappingProxyType
@@ -10,6 +11,7 @@ import numpy as np
 from mnist_store._api.loader import BatchOptions, Loader
 from mnist_store._api.lookup import Indexed, lookups
 from mnist_store._base.checks import height_and_width, integer
+from mnist_store._base.progress import progress_bar
 from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFieldBatch
 from mnist_store._loader.loader import FIRST_RANK, ONE_PROCESS
 from mnist_store._ops.labels import widened
@@ -590,6 +592,30 @@ class Dataset(Indexed):
         1.0
         """
         return statistics.stats(self._table)
+
+    def embed(
+        self, model: str | os.PathLike[str], *, size: int | tuple[int, int] | None = None
+    ) -> LazyArray:
+        """A pretrained vision model's embedding of each image, in float32, for `with_fields`.
+
+        It needs the extra `models`, and uses a GPU if there is one. Each picture's embedding is
+        cached, so a stopped run goes on, and other labels or a subset cost nothing.
+
+        Args:
+            model: A name on Hugging Face, or a folder with such a model's files.
+            size: The `(height, width)` that the model sees. By default a square of three times
+                the pictures' side, from 96 to 224.
+
+        >>> train = mnist_store.fetch("sample")["train"]
+        >>> train.embed("timm/convnext_tiny.fb_in22k").shape  # doctest: +SKIP
+        (1000, 768)
+        """
+        from mnist_store._audit.embeddings import Embedder
+
+        sides = None if size is None else height_and_width("size", size)
+        embedder = Embedder(model, [self._table], sides)
+        with progress_bar("Embedding", self._table.images.nbytes, True) as advance:
+            return LazyArray(embedder.embed(self._table, advance))
 
     def to_dask(self) -> tuple[Any, Any]:
         """Lazy Dask arrays of the images and the labels, cut on the source's chunk boundaries.

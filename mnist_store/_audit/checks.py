@@ -1,5 +1,6 @@
 """The way into the audit: runs the checks that are asked for, on the rows that can be read."""
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -37,16 +38,28 @@ def run_checks(
     fields = [features or PREDICTION] if deep and model is None else []
     splits = {name: table.only(fields) for name, table in splits.items()}
 
+    embedder = None
+    if model is not None:
+        from mnist_store._audit.embeddings import Embedder
+
+        embedder = Embedder(model, list(splits.values()), None)
+
     def check(splits: Splits) -> Findings:
         total = sum(table.images.nbytes for table in splits.values())
         with stage("Auditing", total) as advance:
             found = exact_findings(splits, advance)
         if not deep:
             return found
-        from mnist_store._audit.deep import deepened
+        from mnist_store._audit.deep import deep_findings
 
+        embeddings = None
+        if embedder is not None:
+            with stage("Embedding", total) as advance:
+                embeddings = [embedder.embed(table, advance) for table in splits.values()]
+        elif features is not None:
+            embeddings = [table.field(features) for table in splits.values()]
         with stage("Looking deeper", total) as advance:
-            return deepened(found, splits, features, advance)
+            return deep_findings(found, splits, embeddings, advance)
 
     try:
         return check(splits)
@@ -70,3 +83,7 @@ def _check_features(splits: Splits, field: str) -> None:
                 f"{name} has no field {field!r} to take embeddings from. It has "
                 f"{listed(table.fields) or 'none'}. {nearest(field, table.fields)}".strip()
             )
+    columns = [table.field(field) for table in splits.values()]
+    widths = {math.prod(rows.shape[1:]) for rows in columns}
+    if any(rows.is_text for rows in columns) or len(widths) > 1 or 0 in widths:
+        raise ValueError(f"the field {field!r} must hold numbers, as many in each split's rows.")

@@ -1,28 +1,34 @@
-"""The deep audit: near copies, doubtful labels and outliers, added to the exact findings."""
+"""The deep audit: near copies, similar pairs, doubtful labels and outliers."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mnist_store._audit import doubts, near
+from mnist_store._audit import doubts, judge, near
 from mnist_store._audit.exact import in_groups
-from mnist_store._audit.findings import Findings
-from mnist_store._audit.labels import label_ids
-from mnist_store._audit.sketches import AT_ONCE, Thumbnails, sketched
+from mnist_store._audit.findings import Findings, Judge, Ranked
+from mnist_store._audit.labels import NO_CLASS, label_ids
+from mnist_store._audit.outliers import outliers
+from mnist_store._audit.similar import similar_pairs
+from mnist_store._audit.sketches import Thumbnails, evened, sketched
 from mnist_store._base.progress import Advance
-from mnist_store._rows.base import Array, Indices
+from mnist_store._base.text import counted
+from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._table.classes import PREDICTION, Classes
-from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import LABELS, Splits, Table
 
 _PASSES = 5
 """How often each row is counted as done."""
 _NO_PICTURES = "These rows are too small, or no pictures, so near copies were not looked for."
+_MOST_CLASSES, _LEAST_OF_A_CLASS = 5000, 10
+_LANDMARKS_FOR_PIXELS, _LANDMARKS_FOR_EMBEDDINGS = 1500, 3000
 
 
-def deepened(found: Findings, splits: Splits, features: str | None, on_bytes: Advance) -> Findings:
-    """Progress adds up to about the bytes of all images, as for the exact findings."""
+def deep_findings(
+    found: Findings, splits: Splits, embeddings: list[Rows] | None, on_bytes: Advance
+) -> Findings:
+    """Added to the exact ones. Progress adds up to about the bytes of all images."""
     images = Thumbnails(splits)
     if len(images) < 2:
         return _with_near_groups(found, np.empty((0, 2), np.int64))
@@ -31,34 +37,96 @@ def deepened(found: Findings, splits: Splits, features: str | None, on_bytes: Ad
     def advance(rows: int) -> None:
         on_bytes(rows * row_bytes)
 
-    leaders = np.repeat(found.members[found.edges[:-1]], np.diff(found.edges))
-    is_searched = np.ones(len(images), bool)
-    is_searched[found.members[found.members != leaders]] = False
-    distinct = np.flatnonzero(is_searched)
-    sketches = sketched(images, features, advance)
-    links = near.pairs(images, np.setdiff1d(distinct, found.blank), advance)
-    is_linked = np.isin(leaders, links)
-    links = np.concatenate([links, np.stack([found.members, leaders], 1)[is_linked]])
     tables = [
         table if _has_classes(table) else table.with_columns({LABELS: None})
         for table in images.tables
     ]
     labels, classes = label_ids(tables, images.starts, np.arange(len(images)))
-    opinions = doubts.Opinions(len(images))
-    scores = {n: t for n, t in enumerate(tables) if t.labels is not None and _has_scores(t)}
-    if any(table.labels is not None and n not in scores for n, table in enumerate(tables)):
-        doubts.left_out(sketches.components, labels, opinions, advance)
-    for number, table in scores.items():
-        _note_scores(table, int(images.starts[number]), labels, classes, opinions)
-    ranked = doubts.doubtful(labels, opinions)
-    return replace(
-        _with_near_groups(found, links),
-        doubtful=ranked,
-        classes=classes,
-        labels=labels[ranked.rows],
-        outliers=doubts.outliers(sketches, distinct, advance),
+    leaders = np.repeat(found.members[found.edges[:-1]], np.diff(found.edges))
+    distinct = np.setdiff1d(np.arange(len(images)), found.members[found.members != leaders])
+    searched = np.setdiff1d(distinct, found.blank)
+    sketches = sketched(images, embeddings, advance)
+    components = sketches.components
+
+    links = near.pairs(images, searched, advance)
+    if embeddings is not None:
+        more = near.pairs_by_embeddings(images, searched, components, labels, advance)
+        links = np.concatenate([links, more])
+    exact_links = np.stack([found.members, leaders], 1)[np.isin(leaders, links)]
+    found = replace(
+        _with_near_groups(found, np.concatenate([links, exact_links])),
+        outliers=outliers(sketches, distinct, advance),
+        similar=similar_pairs(images, searched, components, embeddings is not None, advance),
         notes=found.notes if images.are_pictures else (*found.notes, _NO_PICTURES),
     )
+    if embeddings is not None:
+        return _with_doubts(found, tables, labels, classes, components, "embeddings", advance)
+    return _with_doubts(found, tables, labels, classes, evened(components), "pixels", advance)
+
+
+def _with_doubts(
+    found: Findings,
+    tables: list[Table],
+    labels: Indices,
+    classes: list[Any],
+    components: Array,
+    basis: Judge,
+    advance: Advance,
+) -> Findings:
+    """A split that has a user's scores is judged by those, unless embeddings were asked for."""
+    labels, classes, notes = _among_judged_classes(labels, classes)
+    found = replace(found, notes=(*found.notes, *notes))
+    rows = np.flatnonzero(labels != NO_CLASS)
+    if not len(rows):
+        return found
+    owners = found.starts.searchsorted(rows, "right") - 1
+    present = np.unique(owners).tolist()
+    scored = [n for n in present if basis == "pixels" and _has_scores(tables[n])]
+    all_opinions = []
+    for number in scored:
+        own = rows[owners == number]
+        all_opinions.append(opinions := judge.Opinions(own, labels[own], len(classes)))
+        field, start = tables[number].field(PREDICTION), int(found.starts[number])
+        judge.note_predictions(opinions, field, start, classes)
+    if scored == present:
+        basis = "predictions"
+    else:
+        opinions = judge.Opinions(rows, labels[rows], len(classes))
+        landmarks = _LANDMARKS_FOR_PIXELS if basis == "pixels" else _LANDMARKS_FOR_EMBEDDINGS
+        judge.note_left_out(opinions, components, landmarks, advance)
+        opinions.keep(~np.isin(owners, scored))
+        all_opinions.append(opinions)
+    doubted = map(np.concatenate, zip(*map(doubts.doubtful, all_opinions), strict=True))
+    ranked = Ranked(*doubted)
+    order = np.argsort(-ranked.scores, kind="stable")
+    return replace(
+        found,
+        doubtful=Ranked(*(column[order] for column in ranked)),
+        labels=labels[ranked.rows[order]],
+        classes=classes,
+        agreement=doubts.agreement(all_opinions),
+        judge=basis,
+    )
+
+
+def _among_judged_classes(
+    labels: Indices, classes: list[Any]
+) -> tuple[Indices, list[Any], list[str]]:
+    """The labels numbered among the classes that can be learned, those classes, and any note."""
+    sizes = np.bincount(labels[labels != NO_CLASS], minlength=len(classes))
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    judged = largest[sizes[largest] >= _LEAST_OF_A_CLASS]
+    if len(judged) < 2:
+        judged = judged[:0]
+    numbers = np.full(len(classes) + 1, NO_CLASS)  # the last one is for NO_CLASS itself
+    numbers[judged] = np.arange(len(judged))
+    notes = []
+    if (left_out := int(sizes.sum() - sizes[judged].sum())) and len(classes) > 1:
+        notes.append(
+            f"The labels of {counted(left_out, 'row')} were not judged. That takes from 2 to "
+            f"{_MOST_CLASSES:,} classes, each with at least {_LEAST_OF_A_CLASS} rows."
+        )
+    return numbers[labels], [classes[number] for number in judged], notes
 
 
 def _has_classes(table: Table) -> bool:
@@ -71,27 +139,10 @@ def _has_scores(table: Table) -> bool:
     rows = table.fields.get(PREDICTION)
     if rows is None or rows.dtype.kind != "f":
         return False
-    counts = Classes(table).counts()
+    classes = Classes(table)
+    values = classes.counts().keys() - {classes.no_label}
     width = max(2, int(np.prod(rows.shape[1:])))
-    return bool(min(counts) >= 0 and max(counts) < width)
-
-
-def _note_scores(
-    table: Table, start: int, labels: Indices, classes: list[Any], opinions: doubts.Opinions
-) -> None:
-    """From the user's own model: chances, or else logits. One score a row is that of class 1."""
-    field = table.field(PREDICTION)
-    are_chances = all(0 <= piece.min() <= piece.max() <= 1 for piece in field.pieces())
-    columns = np.array(classes, np.int64)
-    for rows in in_pieces(np.arange(len(table)), AT_ONCE):
-        scores: Array = field.gather(rows).reshape(len(rows), -1).astype(np.float32)
-        if scores.shape[1] == 1:
-            scores = np.hstack([1 - scores if are_chances else 0 * scores, scores])
-        if not are_chances:
-            scores = np.exp(scores - scores.max(1, keepdims=True))
-            scores /= scores.sum(1, keepdims=True)
-        known = scores.take(columns, 1, mode="clip") * (columns < scores.shape[1])
-        opinions.note(start + rows, known, labels[start + rows])
+    return bool(min(values) >= 0 and max(values) < width)
 
 
 def _with_near_groups(found: Findings, links: Indices) -> Findings:

@@ -1,95 +1,78 @@
-"""Labels that a model disputes, and images that are unlike any other."""
+"""From a judge's scores to the labels that are in doubt.
+
+A label is taken to be the true class, which the scores tell of, or else a slip to any other class.
+The rate of slips and the scores' temperature are fitted to the labels by expectation maximization.
+So the less a judge knows, the fewer labels it doubts.
+"""
 
 import numpy as np
 
-from mnist_store._audit import neighbours
-from mnist_store._audit.findings import Ranked
-from mnist_store._audit.sketches import Sketches
-from mnist_store._base.progress import Advance
-from mnist_store._rows.base import Array, Indices
-from mnist_store._table.indexing import in_pieces
+from mnist_store._audit.findings import WEAK_AGREEMENT, Ranked
+from mnist_store._audit.judge import Opinions
+from mnist_store._rows.base import Array
 
-_COSINES, _FREQUENCY, _RIDGE, _AT_ONCE = 1500, 1.6, 0.02, 4096
-_STRIP = 256
-_LEAST_RIDGE_A_ROW = 5e-4
-"""Above what float32 sums of equal rows lose, so that their products stay positive definite."""
-_MOST_CLASSES, _LEAST_OF_A_CLASS = 5000, 10
-_LEAST_MARGIN, _LEAST_STRANGENESS = 0.2, 2.0
+_ROUNDS, _MOST_FITTED = 20, 100_000
+_LEAST_NOISE, _MOST_NOISE = 0.001, 0.4
+_LEAST_PROBABILITY, _LEAST_IF_WEAK = 0.07, 0.15
+"""Low, because people mostly confuse classes that look alike, which slips do not explain."""
+_SHARE_TO_REVIEW = 0.01
 
 
-class Opinions:
-    """For each row: a model's score of its label, and its best other class with that one's."""
-
-    def __init__(self, count: int) -> None:
-        self.score = np.ones(count, np.float32)
-        self.rival, self.rival_score = np.zeros(count, np.int64), np.zeros(count, np.float32)
-
-    def note(self, rows: Indices, scores: Array, labels: Indices) -> None:
-        at = np.arange(len(rows))
-        self.score[rows], scores[at, labels] = scores[at, labels], -np.inf
-        self.rival[rows] = rivals = scores.argmax(1)
-        self.rival_score[rows] = scores[at, rivals]
+def agreement(opinions: list[Opinions]) -> float:
+    return float(np.concatenate([~_is_disputed(own) for own in opinions]).mean())
 
 
-def left_out(components: Array, labels: Indices, opinions: Opinions, advance: Advance) -> None:
-    """Ridge regression on random cosines, which has a closed form for leaving each row out."""
-    rows, classes = np.flatnonzero(labels >= 0), int(labels.max(initial=0)) + 1
-    if not 2 <= classes <= _MOST_CLASSES:
-        return
-    rng = np.random.default_rng(0)
-    directions = rng.standard_normal((components.shape[1], _COSINES), np.float32) * _FREQUENCY
-    phases = rng.uniform(0, 2 * np.pi, _COSINES).astype(np.float32)
-
-    def expanded(part: Indices) -> tuple[Array, Array]:
-        cosines = components[part] @ directions
-        cosines += phases
-        advance(len(part))
-        ones = (labels[part, np.newaxis] == np.arange(classes)).astype(np.float32)
-        return np.cos(cosines, out=cosines), ones
-
-    ridge = max(_RIDGE * _COSINES, _LEAST_RIDGE_A_ROW * len(rows))
-    products, targets = np.eye(_COSINES) * ridge, np.zeros((_COSINES, classes))
-    for cosines, ones in map(expanded, in_pieces(rows, _AT_ONCE)):
-        products += cosines.T @ cosines
-        targets += cosines.T @ ones
-    inverse = np.linalg.inv(products)
-    weights = (inverse @ targets).astype(np.float32)
-    root = np.linalg.cholesky(inverse).astype(np.float32)
-    for part in in_pieces(rows, _AT_ONCE):
-        cosines, ones = expanded(part)
-        leverage = _squared_lengths(cosines, root).clip(0, 0.99)[:, np.newaxis]
-        opinions.note(part, (cosines @ weights - leverage * ones) / (1 - leverage), labels[part])
+def _is_disputed(opinions: Opinions) -> Array:
+    return np.asarray(opinions.scores[:, 1] > opinions.scores[:, 0])
 
 
-def _squared_lengths(vectors: Array, lower: Array) -> Array:
-    """Of `vectors @ lower`. Strips skip most of the zeros above the diagonal."""
-    strips = (vectors[:, n:] @ lower[n:, n : n + _STRIP] for n in range(0, len(lower), _STRIP))
-    return np.asarray(sum(np.einsum("ij,ij->i", strip, strip) for strip in strips))
+def doubtful(opinions: Opinions) -> Ranked:
+    """Those that are likely wrong. If they are few, a strong judge adds its other disputes."""
+    odds, is_disputed = _odds_of_wrong(opinions), _is_disputed(opinions)
+    labels = opinions.classes[:, 0]
+    # A class that the judge never recognizes says something of the judge, not of its rows.
+    is_learned = np.bincount(labels, ~is_disputed) > np.bincount(labels) / 10
+    places = np.flatnonzero(is_disputed & is_learned[labels])
+    places = places[np.argsort(-odds[places], kind="stable")]
+    probabilities = odds[places] / (1 + odds[places])
+    if 1 - is_disputed.mean() < WEAK_AGREEMENT:
+        count = int((probabilities > _LEAST_IF_WEAK).sum())
+    else:
+        count = int((probabilities > _LEAST_PROBABILITY).sum())
+        count = max(count, round(_SHARE_TO_REVIEW * len(labels)))
+    places = places[:count]
+    suggested = opinions.classes[places, 1].astype(np.int64)
+    return Ranked(opinions.rows[places], probabilities[:count], suggested)
 
 
-def doubtful(labels: Indices, opinions: Opinions) -> Ranked:
-    """No row is doubted whose class the model cannot learn, for being rare or shapeless."""
-    rows = np.flatnonzero(labels >= 0)
-    classes, scores = labels[rows], opinions.score[rows]
-    counts = np.bincount(classes)[classes]
-    usual = np.bincount(classes, scores)[classes] / counts
-    margins = opinions.rival_score[rows] - scores
-    is_learned = (counts >= _LEAST_OF_A_CLASS) & (usual > _LEAST_MARGIN / 2)
-    places = np.flatnonzero(is_learned & (margins > _LEAST_MARGIN * usual) & (scores < usual / 2))
-    places = places[np.argsort(-margins[places], kind="stable")]
-    return Ranked(rows[places], margins[places], opinions.rival[rows[places]])
+def _odds_of_wrong(opinions: Opinions) -> Array:
+    scores = (opinions.scores - opinions.scores.max(1, keepdims=True)).astype(np.float64)
+    scores /= -scores.mean() or 1
+    sample = scores[:: 1 + len(scores) // _MOST_FITTED]
+
+    def likelihoods(noise: float) -> Array:
+        """Of the label, if the true class is that of each column."""
+        slip = noise / (opinions.class_count - 1)
+        return np.where(np.arange(scores.shape[1]) == 0, 1 - noise, slip)
+
+    noise, sharpness = 0.05, 5.0
+    for _ in range(_ROUNDS):
+        beliefs = _normalized(np.exp(sharpness * sample))
+        posterior = _normalized(beliefs * likelihoods(noise))
+        noise = float(np.clip(1 - posterior[:, 0].mean(), _LEAST_NOISE, _MOST_NOISE))
+        sharpness = _better_sharpness(sharpness, sample, beliefs, posterior)
+    joint = np.exp(sharpness * scores) * likelihoods(noise)
+    return np.asarray(joint[:, 1:].sum(1) / joint[:, 0].clip(1e-300))
 
 
-def outliers(sketches: Sketches, rows: Indices, advance: Advance) -> Ranked:
-    """The score is the distance to the nearest of these rows, as a multiple of the usual one."""
-    if len(rows) < 2 * _LEAST_OF_A_CLASS:
-        return Ranked()
-    is_all = len(rows) == len(sketches.components)
-    found, distances = neighbours.nearest(
-        sketches.components if is_all else sketches.components[rows], 3, advance
-    )
-    scores = np.sqrt(distances.min(0) + 2 * sketches.residues[rows])
-    scores /= np.median(scores) or 1
-    places = np.flatnonzero(scores > _LEAST_STRANGENESS)
-    places = places[np.argsort(-scores[places], kind="stable")]
-    return Ranked(rows[places], scores[places], rows[found[distances[:, places].argmin(0), places]])
+def _better_sharpness(sharpness: float, scores: Array, beliefs: Array, posterior: Array) -> float:
+    """One step of Newton's method on the inverse temperature, kept within a factor of two."""
+    expected = np.einsum("ij,ij->i", beliefs, scores)
+    slope = np.vdot(posterior, scores) - expected.sum()
+    curvature = np.vdot(beliefs, scores**2) - np.vdot(expected, expected)
+    step = slope / max(curvature, 1e-9)
+    return float(np.clip(sharpness + step, sharpness / 2, min(2 * sharpness, 50)))
+
+
+def _normalized(weights: Array) -> Array:
+    return np.asarray(weights / weights.sum(1, keepdims=True))

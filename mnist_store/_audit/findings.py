@@ -13,7 +13,7 @@ Place: TypeAlias = tuple[str, int]
 Judge: TypeAlias = Literal["pixels", "embeddings", "predictions"]
 """What the labels were judged by."""
 
-WEAK_AGREEMENT = 0.8
+WEAK_AGREEMENT = 0.75
 """A judge that agrees with fewer labels than this is called weak."""
 
 

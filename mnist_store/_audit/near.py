@@ -2,19 +2,29 @@
 
 The strengths of a picture's slow waves do not change under a shift, so they propose pairs. Their
 phases then give the shift. A pair counts if a small filter turns one picture into the other almost
-exactly, which no filter does for two similar strokes of a pen.
+exactly, which no filter does for two similar strokes of a pen. Embeddings, where there are any,
+propose more pairs, and those may be mirrored.
 """
+
+from typing import Any
 
 import numpy as np
 
 from mnist_store._audit import neighbours
+from mnist_store._audit.labels import NO_CLASS
 from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails
 from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
 
+sliding_window_view: Any = np.lib.stride_tricks.sliding_window_view  # its types take one axis only
+
 _TREES, _FASTEST_WAVE, _REACH = 4, 5, 2
 _LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.003
+_MOST_UNEXPLAINED_IF_NOISE, _MOST_SMOOTH_SHARE, _MOST_SMOOTH_PEAK = 0.02, 0.09, 0.1
+_MOST_RECOLOURED = 0.05
+_MOST_EMBEDDING_DISTANCE = 0.1
+"""Squared, where two rows lie about 1 apart."""
 # What a pixel counts for, by its distance from the rim. A shift fills a photograph's rim with
 # something new, but only moves an object that stands on a plain ground.
 _WINDOWS = (1, 1, 1, 1, 1), (0, 0.1, 0.5, 0.9, 1)
@@ -33,29 +43,76 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
     """Of shape `(pairs, 2)`, among these rows."""
     if len(rows) < 2 or min(images.size) < 4 * _REACH:
         return np.empty((0, 2), np.int64)
-    both = [_pairs(images, rows, _waves(images, rows, w, advance), advance) for w in _WINDOWS]
-    return np.concatenate(both)
+    found = []
+    for window in _WINDOWS:
+        waves = _waves(images, rows, window, advance)
+        proposed = _unique_pairs(neighbours.nearest(np.sqrt(abs(waves)), _TREES, advance)[0])
+        found.append(_confirmed(images, rows, waves, proposed, advance))
+    return np.concatenate(found)
 
 
-def _pairs(images: Thumbnails, rows: Indices, waves: Array, advance: Advance) -> Indices:
-    found, _ = neighbours.nearest(np.sqrt(abs(waves)), _TREES, advance)
-    each = np.arange(len(rows))
-    codes = np.unique(np.minimum(each, found) * len(rows) + np.maximum(each, found))
-    proposed = np.stack(np.divmod(codes, len(rows)), 1)
+def pairs_by_embeddings(
+    images: Thumbnails, rows: Indices, components: Array, labels: Indices, advance: Advance
+) -> Indices:
+    """Rows whose embeddings are all but equal, and whose pixels agree, perhaps when mirrored."""
+    found = [np.empty((0, 2), np.int64)]
+    if len(rows) < 2 or min(images.size) < 4 * _REACH:
+        return found[0]
+    nearest, distances = neighbours.nearest(components[rows], _TREES, advance)
+    close = _unique_pairs(nearest, distances < _MOST_EMBEDDING_DISTANCE)
+    involved, places = np.unique(close, return_inverse=True)
+    rows, close = rows[involved], places.reshape(-1, 2)
+    first, second = labels[rows[close]].T
+    # The mirror image of a b is a d, and no copy.
+    are_alike = (first == second) | (first == NO_CLASS) | (second == NO_CLASS)
+    for window in _WINDOWS:
+        waves = _waves(images, rows, window, advance)
+        mirrored = _waves(images, rows, window, advance, is_mirrored=True)
+        found.append(_confirmed(images, rows, waves, close, advance))
+        found.append(_confirmed(images, rows, waves, close[are_alike], advance, mirrored))
+    return np.concatenate(found)
+
+
+def _unique_pairs(nearest: Indices, is_wanted: Array | None = None) -> Indices:
+    count = nearest.shape[1]
+    each = np.arange(count)
+    codes = np.minimum(each, nearest) * count + np.maximum(each, nearest)
+    return np.stack(
+        np.divmod(np.unique(codes if is_wanted is None else codes[is_wanted]), count), 1
+    )
+
+
+def _confirmed(
+    images: Thumbnails,
+    rows: Indices,
+    waves: Array,
+    proposed: Indices,
+    advance: Advance,
+    mirrored_waves: Array | None = None,
+) -> Indices:
+    """`proposed` holds places in `rows`. With `mirrored_waves`, each pair's second is mirrored."""
+    second_waves, step = (waves, 1) if mirrored_waves is None else (mirrored_waves, -1)
     turns = np.exp(2j * np.pi * (_WAVES / images.size) @ _SHIFTS.T).astype(np.complex64)
     kept = [np.empty((0, 2), np.int64)]
     for part in in_pieces(proposed, 2**15):
-        likeness = ((waves[part[:, 0]].conj() * waves[part[:, 1]]) @ turns).real
+        likeness = ((waves[part[:, 0]].conj() * second_waves[part[:, 1]]) @ turns).real
         likely = np.flatnonzero(likeness.max(1) > _LEAST_LIKENESS)
         for places in in_pieces(likely, IN_CACHE):
-            first, second = (images.read(rows[part[places, side]]).mean(1) for side in (0, 1))
-            unexplained = _unexplained(first, second, _SHIFTS[likeness[places].argmax(1)])
-            kept.append(rows[part[places[unexplained < _MOST_UNEXPLAINED]]])
+            first, second = (images.read(rows[part[places, side]]) for side in (0, 1))
+            shifts = _SHIFTS[likeness[places].argmax(1)]
+            are_copies = _are_copies(_cut(first, -shifts), _cut(second[..., ::step], shifts))
+            kept.append(rows[part[places[are_copies]]])
             advance(0)
     return np.concatenate(kept)
 
 
-def _waves(images: Thumbnails, rows: Indices, rising: tuple[float, ...], advance: Advance) -> Array:
+def _waves(
+    images: Thumbnails,
+    rows: Indices,
+    rising: tuple[float, ...],
+    advance: Advance,
+    is_mirrored: bool = False,
+) -> Array:
     """Each row's, of unit length."""
     places = np.indices(images.size).reshape(2, -1).T
     rim = np.minimum(places, np.array(images.size) - 1 - places).clip(max=4)
@@ -65,29 +122,66 @@ def _waves(images: Thumbnails, rows: Indices, rising: tuple[float, ...], advance
     real_basis = np.ascontiguousarray(basis, np.complex64).view(np.float32)
     waves = np.empty((len(rows), len(_WAVES)), np.complex64)
     for part in in_pieces(np.arange(len(rows)), AT_ONCE):
-        found = images.read(rows[part]).mean(1).reshape(len(part), -1) @ real_basis
+        grey = images.read(rows[part]).mean(1)
+        found = (grey[..., ::-1] if is_mirrored else grey).reshape(len(part), -1) @ real_basis
         found /= np.linalg.norm(found, axis=1, keepdims=True).clip(1e-2)
         waves[part] = found.view(np.complex64)
         advance(len(part))
     return waves
 
 
-def _unexplained(first: Array, second: Array, shifts: Indices) -> Array:
+def _cut(pictures: Array, starts: Indices) -> Array:
+    """The part of each that its shifted partner shows too."""
+    windows = sliding_window_view(pictures, np.subtract(pictures.shape[2:], _REACH), (2, 3))
+    down, across = starts.clip(0).T
+    return np.asarray(windows[np.arange(len(pictures)), :, down, across])
+
+
+def _blurred(pictures: Array) -> Array:
+    for _ in range(2):
+        pictures = pictures[..., :-2, :] + 2 * pictures[..., 1:-1, :] + pictures[..., 2:, :]
+        pictures = pictures.swapaxes(-1, -2)
+    return pictures / 16
+
+
+def _are_copies(first: Array, second: Array) -> Array:
+    greys = first.mean(1), second.mean(1)
+    unexplained = _unexplained(*greys)
+    are_copies = unexplained < _MOST_UNEXPLAINED
+    unsure = np.flatnonzero(~are_copies & (unexplained < _MOST_UNEXPLAINED_IF_NOISE))
+    are_copies[unsure] = _is_noise(greys[0][unsure] - greys[1][unsure])
+    if first.shape[1] > 1:
+        are_copies[are_copies] = _have_same_colours(first[are_copies], second[are_copies])
+    return np.asarray(are_copies)
+
+
+def _is_noise(differences: Array) -> Array:
+    """Heavy compression leaves fine ripples, which a blur removes. A stroke or a dot stays."""
+    smooth = _blurred(_blurred(np.pad(differences, ((0, 0), (2, 2), (2, 2)), "symmetric")))
+    is_fine = smooth.var((1, 2)) < _MOST_SMOOTH_SHARE * differences.var((1, 2))
+    return np.asarray(is_fine & (abs(smooth).max((1, 2)) < _MOST_SMOOTH_PEAK))
+
+
+def _have_same_colours(first: Array, second: Array) -> Array:
+    """Each picture's colours are measured against its contrast, so brightening changes nothing."""
+    colours = []
+    for pictures in map(_blurred, map(_blurred, (first, second))):
+        grey = pictures.mean(1, keepdims=True)
+        colours.append((pictures - grey) / (grey.std((2, 3), keepdims=True) + 1e-3))
+    change = ((colours[0] - colours[1]) ** 2).mean((1, 2, 3))
+    strength = (colours[0] ** 2 + colours[1] ** 2).mean((1, 2, 3)) / 2
+    return np.asarray(change < _MOST_RECOLOURED * (1 + strength))
+
+
+def _unexplained(first: Array, second: Array) -> Array:
     """The share of one's variance that the best 3x3 filter of the other leaves, either way."""
-    count, height, width = first.shape
 
-    def overlap(pictures: Array, starts: Indices) -> Array:
-        ys, xs = (
-            starts[:, [n]].clip(0) + np.arange(side - _REACH)
-            for n, side in enumerate((height, width))
-        )
-        cut = pictures[np.arange(count)[:, None, None], ys[:, :, None], xs[:, None]]
-        for _ in range(2):  # a slight blur takes off the noise of compression
-            cut = (cut[:, :-2] + 2 * cut[:, 1:-1] + cut[:, 2:]).swapaxes(1, 2)
-        windows = np.lib.stride_tricks.sliding_window_view(cut, (3, 3), (1, 2))  # type: ignore[call-overload,unused-ignore]
-        return np.asarray(np.moveaxis(windows, (3, 4), (1, 2)).reshape(count, 9, -1))
+    def neighbourhoods(pictures: Array) -> Array:
+        # A slight blur takes off the noise of compression.
+        windows = sliding_window_view(16 * _blurred(pictures), (3, 3), (1, 2))
+        return np.asarray(np.moveaxis(windows, (3, 4), (1, 2)).reshape(len(pictures), 9, -1))
 
-    both = np.concatenate([overlap(first, -shifts), overlap(second, shifts)], 1)
+    both = np.concatenate([neighbourhoods(first), neighbourhoods(second)], 1)
     both -= both.mean(2, keepdims=True)
     products = (both @ both.swapaxes(1, 2)).astype(np.float64)
     shares = []

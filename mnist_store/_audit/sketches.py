@@ -8,12 +8,13 @@ import numpy as np
 from mnist_store._base.progress import Advance
 from mnist_store._ops.views import Resize
 from mnist_store._render.drawing import Pictures
-from mnist_store._rows.base import PIECE_BYTES, Array, Indices
+from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows
 from mnist_store._rows.joined import groups
 from mnist_store._table.indexing import in_pieces
 from mnist_store._table.table import Splits
 
-_SIDE, _CELLS, _COMPONENTS = 32, 7, 80
+_SIDE, _CELLS = 32, 7
+_COMPONENTS_OF_PIXELS, _COMPONENTS_OF_EMBEDDINGS = 128, 256
 AT_ONCE, _SAMPLE = 1024, 8000
 IN_CACHE = 128
 """Rows at once where there are many temporaries. With more, each piece faults in new memory."""
@@ -50,19 +51,19 @@ class Thumbnails:
 
 class Sketches(NamedTuple):
     components: Array
-    """Each row's principal components, scaled so that two rows lie about 1 apart."""
+    """Each row's principal components, the largest first. Two rows lie about 1 apart."""
     residues: Array
     """The square of what those leave out."""
 
 
-def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketches:
+def sketched(images: Thumbnails, embeddings: list[Rows] | None, advance: Advance) -> Sketches:
     def described(rows: Indices) -> Array:
-        if field is None and images.are_pictures:
+        if embeddings is None and images.are_pictures:
             planes, grid = images.read(rows), np.kron(*map(_pooling, images.size))
             return np.concatenate([_edges(part, grid) for part in in_pieces(planes, IN_CACHE)])
-        columns = [t.images if field is None else t.field(field) for t in images.tables]
-        if columns[0].is_text or len({np.prod(column.shape[1:]) for column in columns}) > 1:
-            raise ValueError(f"{field or 'the images'} must be numbers, of one size in all splits.")
+        columns = embeddings or [table.images for table in images.tables]
+        if len({np.prod(column.shape[1:]) for column in columns}) > 1:
+            raise ValueError("rows that are no pictures must be of one size in all splits.")
         values = [columns[n].gather(at).reshape(len(at), -1) for n, _, at in images.parts(rows)]
         flat = np.concatenate(values, dtype=np.float32)[:, : PIECE_BYTES // AT_ONCE]
         return np.nan_to_num(flat, copy=False, posinf=0, neginf=0)
@@ -72,7 +73,8 @@ def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketche
     sample = np.concatenate([described(rows) for rows in in_pieces(chosen, AT_ONCE)])
     sample -= (mean := sample.mean(0))
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
-    axes, scale = axes[:, -_COMPONENTS:], np.sqrt(2 * variances.sum()) or 1
+    most = _COMPONENTS_OF_EMBEDDINGS if embeddings else _COMPONENTS_OF_PIXELS
+    axes, scale = axes[:, : -most - 1 : -1], np.sqrt(2 * variances.sum()) or 1
     found = Sketches(np.empty((count, axes.shape[1]), np.float32), np.empty(count, np.float32))
     for rows in in_pieces(np.arange(count), AT_ONCE):
         centred = (described(rows) - mean) / scale
@@ -80,6 +82,14 @@ def sketched(images: Thumbnails, field: str | None, advance: Advance) -> Sketche
         found.residues[rows] = ((centred**2).sum(1) - (kept**2).sum(1)).clip(0)
         advance(len(rows))
     return found
+
+
+def evened(components: Array) -> Array:
+    """Partly whitened, in place, so that fine differences of shape count beside coarse ones."""
+    variances = components[:: 1 + len(components) // _SAMPLE].var(0) + 1e-12
+    weights = variances**-0.125
+    components *= weights / np.sqrt(2 * (variances * weights**2).sum())
+    return components
 
 
 def _edges(planes: Array, pooling: Array) -> Array:

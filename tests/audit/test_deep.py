@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mnist_store import Dataset, audit
+from mnist_store import Dataset, DataWarning, audit
 from tests.support.files import sample
 from tests.support.processes import command
 
@@ -15,8 +15,8 @@ WRONG = [5, 101, 555]
 NOISY = np.where(np.isin(np.arange(1000), WRONG), (Y + 3) % 10, Y)
 
 
-def recompressed(image):
-    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=75)
+def recompressed(image, quality=75):
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=quality)
     return np.asarray(Image.open(file))
 
 
@@ -64,10 +64,11 @@ def test_a_users_scores_or_embeddings_take_the_place_of_the_pixels():
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 1000])
-@pytest.mark.parametrize("labels", [None, np.arange(1000) % 500, np.linspace(0, 1, 1000)])
+@pytest.mark.parametrize("labels", [None, np.full(1000, 3), np.linspace(0, 1, 1000)])
 def test_no_label_is_doubted_where_nothing_can_be_learned(count, labels):
     found = audit(Dataset.from_arrays(X, labels).select(slice(count)), deep=True)
     assert (found.doubtful, found.near_duplicates, found.ok) == ([], [], True)
+    assert found.agreement is None
 
 
 def test_floats_are_compared_with_the_bytes_that_they_were_made_from():
@@ -82,10 +83,107 @@ def test_the_verdict_says_what_was_looked_for():
 
 
 def test_rounding_in_the_sums_of_many_equal_rows_does_not_break_the_model(monkeypatch):
-    monkeypatch.setattr("mnist_store._audit.doubts._RIDGE", 1e-6)  # as if there were millions
+    monkeypatch.setattr("mnist_store._audit.judge._RIDGE", 1e-6)  # as if there were millions
     images = np.random.default_rng(0).integers(0, 256, (2, 8, 8), np.uint8)
     labels = np.arange(4096) % 2
     copies = images[labels]
     labels[7] = 0
     found = audit(Dataset.from_arrays(copies, labels), deep=True)
     assert [row for _, row, *_ in found.doubtful] == [7]
+
+
+def test_copies_at_jpeg_quality_30_are_found_but_an_added_dot_is_no_copy():
+    copies = np.stack([recompressed(image, 30) for image in X[:100]])
+    dotted = X[100:200].copy()
+    dotted[:, 3:5, 3:5] = 255
+    test = Dataset.from_arrays(np.concatenate([copies, dotted]))
+    leaks = audit({"train": Dataset.from_arrays(X), "test": test}, deep=True).near_leaks
+    assert all(group == [("train", group[0][1]), ("test", group[0][1])] for group in leaks)
+    assert 95 <= len(leaks) and leaks[-1][0][1] < 100
+
+
+def test_pictures_that_differ_in_colour_are_not_one():
+    def inked(*colour):
+        return Dataset.from_arrays((X[:50, ..., np.newaxis] * np.array(colour)).astype("u1"))
+
+    splits = {"red": inked(1, 0, 0), "green": inked(0, 1, 0), "dark red": inked(0.7, 0, 0)}
+    found = audit(splits | {"grey": inked(0.4, 0.4, 0.4)}, deep=True)
+    assert found.near_duplicates == [[("red", row), ("dark red", row)] for row in range(50)]
+
+
+def test_equal_embeddings_make_a_copy_only_if_pixels_and_labels_agree():
+    vectors = np.random.default_rng(0).normal(size=(1000, 32))
+    images = np.stack([X[0, :, ::-1], X[2, :, ::-1], X[500]])
+    labels = [Y[0], (Y[2] + 1) % 10, Y[4]]
+    splits = {
+        "train": Dataset.from_arrays(X[:300], Y[:300], fields={"e": vectors[:300]}),
+        "test": Dataset.from_arrays(images, labels, fields={"e": vectors[[0, 2, 4]] + 0.01}),
+    }
+    assert audit(splits, features="e").near_leaks == [[("train", 0), ("test", 0)]]
+
+
+@pytest.mark.parametrize("by_trees", [False, True])
+def test_crops_are_similar_and_count_for_nothing_else(by_trees, monkeypatch):
+    if by_trees:
+        monkeypatch.setattr("mnist_store._audit.neighbours._MOST_PAIRS", 0)
+        monkeypatch.setattr("mnist_store._audit.neighbours._LEAF_ACROSS", 300)
+    noise = np.random.default_rng(0).integers(0, 256, (600, 6, 6), np.uint8)
+    scenes = [Image.fromarray(n).resize((32, 32), Image.Resampling.BICUBIC) for n in noise]
+    crops = [scenes[row].resize((32, 32), box=(3, 2, 31, 30)) for row in (7, 70, 300)]
+    train, test = np.stack(scenes[:500]), np.stack(crops + scenes[500:])
+    found = audit(
+        {"train": Dataset.from_arrays(train), "test": Dataset.from_arrays(test)}, deep=True
+    )
+    assert {pair[:2] for pair in found.similar[:3]} == {
+        (("train", row), ("test", n)) for n, row in enumerate((7, 70, 300))
+    }
+    scores = [score for *_, score in found.similar]
+    assert scores == sorted(scores, reverse=True) and scores[2] > 0.5 > scores[3]
+    assert found.ok and all(mask.all() for mask in found.distinct.values())
+    assert found.show("similar").width > 6 * 64
+    assert audit(Dataset.from_arrays(train), deep=True).similar == []
+
+
+def test_agreement_is_the_share_of_labels_that_the_judge_would_give():
+    scores = np.eye(10, dtype="f4")[Y] * 9
+    found = audit(Dataset.from_arrays(X, NOISY, fields={"prediction": scores}), deep=True)
+    assert found.agreement == 0.997
+    # A judge that saw the row itself would agree with many of these.
+    shuffled = np.random.default_rng(0).permutation(Y)
+    assert 0.05 < audit(Dataset.from_arrays(X, shuffled), deep=True).agreement < 0.15
+
+
+def test_features_that_are_asked_for_count_before_predictions():
+    fields = {"e": np.eye(10)[Y], "prediction": np.eye(10, dtype="f4")[NOISY]}
+    found = audit(Dataset.from_arrays(X, NOISY, fields=fields), features="e")
+    assert sorted(row for _, row, *_ in found.doubtful) == WRONG
+
+
+def test_each_split_is_judged_by_its_own_predictions_or_else_by_pixels():
+    scores = np.eye(10, dtype="f4")[Y[:200]]
+    noise = np.random.default_rng(0).integers(0, 256, (200, 28, 28), np.uint8)
+    scored = Dataset.from_arrays(noise, NOISY[:200], fields={"prediction": scores})
+    found = audit({"train": Dataset.from_arrays(X, NOISY), "test": scored}, deep=True)
+    assert sorted(row for split, row, *_ in found.doubtful if split == "test") == WRONG[:2]
+    assert set(WRONG) <= {row for split, row, *_ in found.doubtful if split == "train"}
+
+
+def test_rare_classes_are_named_and_do_not_stop_the_others_being_judged(monkeypatch):
+    monkeypatch.setattr("mnist_store._audit.deep._MOST_CLASSES", 20)
+    labels = np.concatenate([NOISY[:900], np.arange(10, 110)])
+    with pytest.warns(DataWarning, match="labels of 100 rows were not judged"):
+        found = audit(Dataset.from_arrays(X, labels), deep=True)
+    assert set(WRONG) <= {row for _, row, *_ in found.doubtful[:6]}
+
+
+def test_minus_one_is_no_class_unless_it_has_a_name():
+    labels = NOISY.astype(int)
+    labels[::2] = -1
+    dataset = Dataset.from_arrays(np.concatenate([X, X[:1]]), [*labels, Y[0]])
+    found = audit({"train": dataset, "inbox": dataset.select([2])}, deep=True)
+    assert set(WRONG) <= {row for _, row, *_ in found.doubtful}
+    assert all(-1 not in doubt[2:4] for doubt in found.doubtful)
+    assert found.unlabelled == {"train": 500, "inbox": 1}
+    assert (found.conflicts, found.missing_classes) == ([], {})
+    named = audit(dataset.with_labels(dataset.labels, classes={n: f"c{n}" for n in range(-1, 10)}))
+    assert (named.unlabelled, named.conflicts) == ({}, [[("train", 0), ("train", 1000)]])
