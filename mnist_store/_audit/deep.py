@@ -22,7 +22,6 @@ _PASSES = 5
 """How often each row is counted as done."""
 _NO_PICTURES = "These rows are too small, or no pictures, so near copies were not looked for."
 _MOST_CLASSES, _LEAST_OF_A_CLASS = 5000, 10
-_LANDMARKS_FOR_PIXELS, _LANDMARKS_FOR_EMBEDDINGS = 1500, 3000
 
 
 def deep_findings(
@@ -92,8 +91,8 @@ def _with_doubts(
         basis = "predictions"
     else:
         opinions = judge.Opinions(rows, labels[rows], len(classes))
-        landmarks = _LANDMARKS_FOR_PIXELS if basis == "pixels" else _LANDMARKS_FOR_EMBEDDINGS
-        judge.note_left_out(opinions, components, landmarks, advance)
+        settings = judge.FOR_PIXELS if basis == "pixels" else judge.FOR_EMBEDDINGS
+        judge.note_left_out(opinions, components, settings, advance)
         opinions.keep(~np.isin(owners, scored))
         all_opinions.append(opinions)
     doubted = map(np.concatenate, zip(*map(doubts.doubtful, all_opinions), strict=True))

@@ -1,6 +1,6 @@
 """Scores of each row's classes: from a model that is fitted to the other rows, or a user's own."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,19 @@ from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._table.indexing import in_pieces
 
-_SHARPNESS, _RIDGE, _AT_ONCE, _STRIP = 1.3, 0.2, 2048, 256
-_ROUNDING = 5e-7
-"""Above the share that float32 sums lose, so that their products stay positive definite."""
-_MOST_RIVALS = 7
+_SHARPNESS, _AT_ONCE, _STRIP = 1.3, 2048, 256
+_LEAST_JITTER = 1e-9
+MOST_RIVALS = 7
+
+
+class Settings(NamedTuple):
+    landmarks: int
+    ridge: float
+
+
+FOR_PIXELS = Settings(1500, 0.2)
+FOR_EMBEDDINGS = Settings(3000, 1.0)
+"""They took so much longer to make that a larger judge costs little."""
 
 
 class Opinions:
@@ -20,7 +29,7 @@ class Opinions:
 
     def __init__(self, rows: Indices, labels: Indices, class_count: int) -> None:
         self.rows, self.class_count = rows, class_count
-        self.classes = np.empty((len(rows), 1 + min(_MOST_RIVALS, class_count - 1)), np.int32)
+        self.classes = np.empty((len(rows), 1 + min(MOST_RIVALS, class_count - 1)), np.int32)
         self.classes[:, 0] = labels
         self.scores = np.empty(self.classes.shape, np.float32)
 
@@ -40,13 +49,17 @@ class Opinions:
         )
 
 
-def note_left_out(opinions: Opinions, components: Array, landmarks: int, advance: Advance) -> None:
+def note_left_out(
+    opinions: Opinions, components: Array, settings: Settings, advance: Advance
+) -> None:
     """Kernel ridge regression on random landmark rows (Nystroem's method).
 
     It has a closed form for leaving each row out.
     """
     rows, labels = opinions.rows, opinions.classes[:, 0]
-    chosen = np.random.default_rng(0).choice(rows, min(landmarks, len(rows)), replace=False)
+    chosen = np.random.default_rng(0).choice(
+        rows, min(settings.landmarks, len(rows)), replace=False
+    )
     centres, count = components[chosen], len(chosen)
     among_centres = _kernel(centres, centres)
     usual = among_centres.mean(0)  # taking it off keeps the sums accurate
@@ -64,15 +77,23 @@ def note_left_out(opinions: Opinions, components: Array, landmarks: int, advance
     for features, one_hot in map(expanded, pieces):
         products += features.T @ features
         targets += features.T @ one_hot
-    products[np.diag_indices(count + 1)] += _ROUNDING * (products.trace() + count**2 * _RIDGE)
-    products[:count, :count] += _RIDGE * among_centres
-    inverse = np.linalg.inv(products)
-    weights = (inverse @ targets).astype(np.float32)
-    root = np.linalg.cholesky(inverse).astype(np.float32)
+    products[:count, :count] += settings.ridge * among_centres
+    root = np.linalg.inv(_cholesky(products)).T  # times its transpose, the inverse of `products`
+    weights, root = (root @ (root.T @ targets)).astype(np.float32), root.astype(np.float32)
     for places in pieces:
         features, one_hot = expanded(places)
         leverage = _squared_lengths(features, root).clip(0, 0.99)[:, np.newaxis]
         opinions.note(places, (features @ weights - leverage * one_hot) / (1 - leverage))
+
+
+def _cholesky(products: Array) -> Array:
+    """Rounding can leave sums short of positive definite. A little on the diagonal mends that."""
+    jitter, identity = _LEAST_JITTER * products.trace(), np.eye(len(products))
+    while True:
+        try:
+            return np.linalg.cholesky(products + jitter * identity)
+        except np.linalg.LinAlgError:
+            jitter *= 10
 
 
 def _kernel(vectors: Array, centres: Array) -> Array:
@@ -82,14 +103,15 @@ def _kernel(vectors: Array, centres: Array) -> Array:
     return np.asarray(np.exp(exponents, out=exponents))
 
 
-def _squared_lengths(vectors: Array, lower: Array) -> Array:
-    """Of `vectors @ lower`. Strips skip most of the zeros above the diagonal."""
-    strips = (vectors[:, n:] @ lower[n:, n : n + _STRIP] for n in range(0, len(lower), _STRIP))
+def _squared_lengths(vectors: Array, upper: Array) -> Array:
+    """Of `vectors @ upper`. Strips skip most of the zeros below the diagonal."""
+    ends = range(_STRIP, len(upper) + _STRIP, _STRIP)
+    strips = (vectors[:, :end] @ upper[:end, end - _STRIP : end] for end in ends)
     return np.asarray(sum(np.einsum("ij,ij->i", strip, strip) for strip in strips))
 
 
 def note_predictions(opinions: Opinions, field: Rows, start: int, classes: list[Any]) -> None:
-    """A user's probabilities, or else logits, for the rows from `start` on, as log-probabilities.
+    """A user's probabilities, or else logits, for the rows from `start` on.
 
     One score a row is that of class 1.
     """
@@ -105,4 +127,4 @@ def note_predictions(opinions: Opinions, field: Rows, start: int, classes: list[
             scores /= scores.sum(1, keepdims=True)
         is_scored = (columns >= 0) & (columns < scores.shape[1])
         known = scores.take(columns, 1, mode="clip") * is_scored
-        opinions.note(places, np.log(known.clip(1e-30)))
+        opinions.note(places, known)

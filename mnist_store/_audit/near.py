@@ -22,7 +22,7 @@ sliding_window_view: Any = np.lib.stride_tricks.sliding_window_view  # its types
 _TREES, _FASTEST_WAVE, _REACH = 4, 5, 2
 _LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.003
 _MOST_UNEXPLAINED_IF_NOISE, _MOST_SMOOTH_SHARE, _MOST_SMOOTH_PEAK = 0.02, 0.09, 0.1
-_MOST_RECOLOURED = 0.05
+_MOST_RECOLOURED = 0.02
 _MOST_EMBEDDING_DISTANCE = 0.1
 """Squared, where two rows lie about 1 apart."""
 # What a pixel counts for, by its distance from the rim. A shift fills a photograph's rim with
@@ -43,10 +43,11 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
     """Of shape `(pairs, 2)`, among these rows."""
     if len(rows) < 2 or min(images.size) < 4 * _REACH:
         return np.empty((0, 2), np.int64)
-    found = []
+    found, tints = [], _tints(images, rows)
     for window in _WINDOWS:
         waves = _waves(images, rows, window, advance)
-        proposed = _unique_pairs(neighbours.nearest(np.sqrt(abs(waves)), _TREES, advance)[0])
+        nearest, _ = neighbours.nearest(np.hstack([np.sqrt(abs(waves)), tints]), _TREES, advance)
+        proposed = _unique_pairs(nearest)
         found.append(_confirmed(images, rows, waves, proposed, advance))
     return np.concatenate(found)
 
@@ -128,6 +129,14 @@ def _waves(
         waves[part] = found.view(np.complex64)
         advance(len(part))
     return waves
+
+
+def _tints(images: Thumbnails, rows: Indices) -> Array:
+    """Each row's mean colour, so that the same shape in another colour cannot hide its copy."""
+    if images.is_grey:
+        return np.empty((len(rows), 0), np.float32)
+    means = np.concatenate([images.read(part).mean((2, 3)) for part in in_pieces(rows, AT_ONCE)])
+    return np.asarray(means / (means.sum(1, keepdims=True) + 1e-3))
 
 
 def _cut(pictures: Array, starts: Indices) -> Array:

@@ -12,19 +12,19 @@ import numpy as np
 
 from mnist_store._audit import neighbours
 from mnist_store._audit.findings import Ranked
-from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails
-from mnist_store._base.progress import Advance
+from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails, sketched
+from mnist_store._base.progress import Advance, ignore
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
 
-_PARTNERS = 12
+_PARTNERS, _USUAL_RANK = 12, 5
 _WAVES, _SLOW_WAVES = 12, 7
 _ZOOMS, _SHIFTS = (0.8, 0.9, 1, 1.11, 1.25), (-0.09, -0.045, 0, 0.045, 0.09)
 _SHARE_LISTED, _LEAST_LISTED = 0.1, 10
 # A logistic model, fitted to cropped, recoloured and recompressed copies among other photographs:
-# the bias, and the weights of the pixels' likeness and its lead, and of the sketches'.
-_WEIGHTS_FOR_PIXELS = (-6, 0.4, 4.9, -0.5, 3.8)
-_WEIGHTS_FOR_EMBEDDINGS = (-4.6, 0.3, 5.6, -1.5, 3.9)
+# the bias, and the weights of a likeness and its lead, by aligned pixels, edges and embeddings.
+_WEIGHTS_FOR_PIXELS = (-5.8, 0.2, 4.7, -0.7, 3.6)
+_WEIGHTS_FOR_EMBEDDINGS = (-3.9, 0.5, 3.9, -0.6, 2.4, -1.3, 3.1)
 
 
 def similar_pairs(
@@ -35,7 +35,9 @@ def similar_pairs(
     if len(parts) < 2 or not images.are_pictures:
         return Ranked()
     bias, *weights = _WEIGHTS_FOR_EMBEDDINGS if are_embeddings else _WEIGHTS_FOR_PIXELS
-    spectra, sketches = _spectra(images, advance), _unit(components)
+    spectra, sketches = _spectra(images, advance), [_unit(components)]
+    if are_embeddings:
+        sketches.insert(0, _unit(sketched(images, None, ignore).components))
     found = []
     for earlier, later in combinations(parts, 2):
         queries, others = (later, earlier) if len(later) <= len(earlier) else (earlier, later)
@@ -56,24 +58,25 @@ def _evidence(
     queries: Indices,
     others: Indices,
     spectra: Array,
-    sketches: Array,
+    sketches: list[Array],
     advance: Advance,
 ) -> tuple[Indices, Array]:
-    """Each query's partners, and four measures of each such pair."""
+    """Each query's partners, and two measures of each such pair by each kind of likeness."""
     slow = _unit(spectra[:, :_SLOW_WAVES, :_SLOW_WAVES].reshape(len(spectra), -1))
     partners = np.hstack(
-        [neighbours.most_alike(v, queries, others, _PARTNERS, advance) for v in (sketches, slow)]
+        [neighbours.most_alike(v, queries, others, _PARTNERS, advance) for v in (*sketches, slow)]
     )
-    evidence = np.empty((*partners.shape, 4), np.float32)
+    partners.sort(1)
+    is_repeat = np.diff(partners, axis=1, prepend=-1) == 0
+    evidence = np.empty((*partners.shape, 2 + 2 * len(sketches)), np.float32)
     for places in in_pieces(np.arange(len(queries)), IN_CACHE // 2):
         rows, theirs = queries[places], partners[places]
-        by_pixels = _aligned_likeness(images.read(rows).mean(1), spectra[theirs])
-        by_sketches = np.einsum("ik,ijk->ij", sketches[rows], sketches[theirs])
-        for column, cosines in ((0, by_pixels), (2, by_sketches)):
+        kinds = [_aligned_likeness(images.read(rows).mean(1), spectra[theirs])]
+        kinds += [np.einsum("ik,ijk->ij", own[rows], own[theirs]) for own in sketches]
+        for kind, cosines in enumerate(kinds):
+            column = 2 * kind
             likeness = -np.log(1.01 - cosines)
-            usual = np.sort(likeness, 1)[:, [-_PARTNERS // 2]]
-            if len(others) < _PARTNERS * 4:  # too few to tell what is usual
-                usual = np.minimum(usual, 1)
+            usual = np.sort(np.where(is_repeat[places], 0, likeness), 1)[:, [-_USUAL_RANK]]
             evidence[places, :, column], evidence[places, :, column + 1] = (
                 likeness,
                 likeness - usual,

@@ -29,6 +29,7 @@ class Thumbnails:
         self._pictures = [Pictures(table) for table in self.tables]
         self.size = min((pictures.fitted(_SIDE) for pictures in self._pictures), key=np.prod)
         self.are_pictures = min(self.size) >= _CELLS
+        self.is_grey = all(table.channel_axis is None for table in self.tables)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -40,10 +41,9 @@ class Thumbnails:
 
     def read(self, rows: Indices) -> Array:
         """Float32 of shape `(rows, channels, height, width)`, with one channel if all are grey."""
-        is_grey = all(table.channel_axis is None for table in self.tables)
-        found = np.empty((len(rows), 1 if is_grey else 3, *self.size), np.float32)
+        found = np.empty((len(rows), 1 if self.is_grey else 3, *self.size), np.float32)
         for owner, places, table_rows in self.parts(rows):
-            planes = np.moveaxis(self._pictures[owner].read(table_rows, _SIDE, is_grey), 3, 1)
+            planes = np.moveaxis(self._pictures[owner].read(table_rows, _SIDE, self.is_grey), 3, 1)
             is_fitting = planes.shape[2:] == self.size
             found[places] = planes if is_fitting else Resize(self.size, 2)(planes)
         return found / np.float32(255)

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from mnist_store import Dataset, DataWarning, audit
+from mnist_store._audit.judge import Settings
 from tests.support.files import sample
 from tests.support.processes import command
 
@@ -83,7 +84,8 @@ def test_the_verdict_says_what_was_looked_for():
 
 
 def test_rounding_in_the_sums_of_many_equal_rows_does_not_break_the_model(monkeypatch):
-    monkeypatch.setattr("mnist_store._audit.judge._RIDGE", 1e-6)  # as if there were millions
+    # A ridge so small that it is as if there were millions of rows.
+    monkeypatch.setattr("mnist_store._audit.judge.FOR_PIXELS", Settings(1500, 1e-6))
     images = np.random.default_rng(0).integers(0, 256, (2, 8, 8), np.uint8)
     labels = np.arange(4096) % 2
     copies = images[labels]
@@ -99,7 +101,7 @@ def test_copies_at_jpeg_quality_30_are_found_but_an_added_dot_is_no_copy():
     test = Dataset.from_arrays(np.concatenate([copies, dotted]))
     leaks = audit({"train": Dataset.from_arrays(X), "test": test}, deep=True).near_leaks
     assert all(group == [("train", group[0][1]), ("test", group[0][1])] for group in leaks)
-    assert 95 <= len(leaks) and leaks[-1][0][1] < 100
+    assert len(leaks) >= 95 and leaks[-1][0][1] < 100
 
 
 def test_pictures_that_differ_in_colour_are_not_one():

@@ -67,10 +67,12 @@ def check_values(model_folder):
     prepare = timm.data.create_transform(
         **timm.data.resolve_data_config({"crop_pct": 1}, model=model)
     )
-    batch = torch.stack([prepare(Image.fromarray(image).convert("RGB")) for image in X[:8]])
+    cells = np.random.default_rng(0).integers(0, 256, (8, 3, 3, 3), np.uint8)
+    pictures = [Image.fromarray(own).resize((80, 80)) for own in cells]
+    batch = torch.stack([prepare(picture) for picture in pictures])
     expected = model(batch).detach().numpy()
     state = torch.get_rng_state()
-    found = DIGITS.select(range(8)).normalize(0.1, 0.3).embed(MODEL, size=160)
+    found = Dataset.from_arrays(np.stack(pictures)).normalize(0.1, 0.3).embed(MODEL, size=160)
     assert torch.equal(state, torch.get_rng_state())
     assert (found.shape, found.dtype) == (expected.shape, np.float32)
     distances = np.linalg.norm(np.asarray(found)[:, np.newaxis] - expected, axis=2)
