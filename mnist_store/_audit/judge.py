@@ -1,5 +1,6 @@
 """Scores of each row's classes: from a model that is fitted to the other rows, or a user's own."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,11 +90,10 @@ def note_left_out(
 def _cholesky(products: Array) -> Array:
     """Rounding can leave sums short of positive definite. A little on the diagonal mends that."""
     jitter, identity = _LEAST_JITTER * products.trace(), np.eye(len(products))
-    while True:
-        try:
-            return np.linalg.cholesky(products + jitter * identity)
-        except np.linalg.LinAlgError:
-            jitter *= 10
+    for factor in (1, 10, 100, 1000):
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(products + factor * jitter * identity)
+    return np.linalg.cholesky(products + 10**5 * jitter * identity)
 
 
 def _kernel(vectors: Array, centres: Array) -> Array:

@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import json
 import os
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -88,7 +89,7 @@ def _fetch(name: str, file: str, revision: str | None = None) -> Path:
             return Path(cached)
         return Path(hub.hf_hub_download(name, file, revision=revision))
     except Exception as error:  # the client's errors have no common base
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
         raise OSError(
             f"cannot get {file} of the model {name!r} from Hugging Face ({cause}). Check the name "
             f"and the network. Or download the files of https://huggingface.co/{name} elsewhere, "
@@ -201,6 +202,10 @@ def _by_transformers(files: ModelFiles, size: tuple[int, int], is_exact: bool) -
     module = getattr(module, "vision_model", module)
     if module.main_input_name != "pixel_values":
         raise ValueError("it takes no pictures")
+    if lacking := [
+        key for key in report["missing_keys"] if not re.search("pooler|mask_token", key)
+    ]:
+        raise ValueError(f"its weights lack {lacking[0]}")
     # A classifier's files lack the pooling layer, which would then be random.
     has_pooler = not any("pooler" in key for key in report["missing_keys"])
     takes_any_size = "interpolate_pos_encoding" in inspect.signature(module.forward).parameters

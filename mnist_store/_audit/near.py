@@ -22,6 +22,8 @@ sliding_window_view: Any = np.lib.stride_tricks.sliding_window_view  # its types
 _TREES, _FASTEST_WAVE, _REACH = 4, 5, 2
 _LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.003
 _MOST_UNEXPLAINED_IF_NOISE, _MOST_SMOOTH_SHARE, _MOST_SMOOTH_PEAK = 0.02, 0.09, 0.1
+_LEAST_SPREAD = 0.1
+"""Roughly, the share of the pixels that differ."""
 _MOST_RECOLOURED = 0.02
 _MOST_EMBEDDING_DISTANCE = 0.1
 """Squared, where two rows lie about 1 apart."""
@@ -165,10 +167,11 @@ def _are_copies(first: Array, second: Array) -> Array:
 
 
 def _is_noise(differences: Array) -> Array:
-    """Heavy compression leaves fine ripples, which a blur removes. A stroke or a dot stays."""
+    """Heavy compression leaves fine ripples far and wide, unlike a changed stroke or a dot."""
     smooth = _blurred(_blurred(np.pad(differences, ((0, 0), (2, 2), (2, 2)), "symmetric")))
     is_fine = smooth.var((1, 2)) < _MOST_SMOOTH_SHARE * differences.var((1, 2))
-    return np.asarray(is_fine & (abs(smooth).max((1, 2)) < _MOST_SMOOTH_PEAK))
+    is_spread = abs(differences).mean((1, 2)) ** 2 > _LEAST_SPREAD * (differences**2).mean((1, 2))
+    return np.asarray(is_fine & is_spread & (abs(smooth).max((1, 2)) < _MOST_SMOOTH_PEAK))
 
 
 def _have_same_colours(first: Array, second: Array) -> Array:

@@ -99,7 +99,7 @@ def _spectra(images: Thumbnails, advance: Advance) -> Array:
 def _aligned_likeness(pictures: Array, spectra: Array) -> Array:
     """Each picture's best correlation with each of its spectra: zoomed, shifted or mirrored."""
     count, partners = spectra.shape[:2]
-    mirrored = spectra * np.resize(np.float32([1, -1]), _WAVES)
+    mirrored = spectra * np.resize(np.array([1, -1], np.float32), _WAVES)
     both = np.concatenate([spectra, mirrored], 1).reshape(count, 2 * partners, -1)
     best = np.full((count, 2 * partners), -1, np.float32)
     for zoom in _ZOOMS:

@@ -104,6 +104,13 @@ def test_copies_at_jpeg_quality_30_are_found_but_an_added_dot_is_no_copy():
     assert len(leaks) >= 95 and leaks[-1][0][1] < 100
 
 
+def test_two_strokes_that_differ_along_their_edges_are_no_copies():
+    strokes = np.zeros((2, 28, 28), np.uint8)
+    strokes[:, 4:24, 12:16] = 255
+    strokes[:, 4:24, [11, 16]] = np.random.default_rng(0).integers(40, 200, (2, 20, 2))
+    assert audit(Dataset.from_arrays(strokes), deep=True).near_duplicates == []
+
+
 def test_pictures_that_differ_in_colour_are_not_one():
     def inked(*colour):
         return Dataset.from_arrays((X[:50, ..., np.newaxis] * np.array(colour)).astype("u1"))
