@@ -46,6 +46,9 @@ def renumbered(found: Findings, masks: list[Array]) -> Findings:
     is_readable = np.concatenate(masks)
     rows = np.flatnonzero(is_readable)
 
+    # A class that a damaged split seems to lack may be in its lost rows.
+    whole = {split for split, mask in zip(found.splits, masks, strict=True) if mask.all()}
+
     def pairs(ranked: Ranked) -> Ranked:
         return Ranked(rows[ranked.rows], ranked.scores, rows[ranked.others])
 
@@ -53,6 +56,7 @@ def renumbered(found: Findings, masks: list[Array]) -> Findings:
         found,
         starts=np.cumsum([0, *map(len, masks)]),
         members=rows[found.members],
+        missing_classes={k: v for k, v in found.missing_classes.items() if k in whole},
         blank=rows[found.blank],
         doubtful=found.doubtful._replace(rows=rows[found.doubtful.rows]),
         outliers=pairs(found.outliers),

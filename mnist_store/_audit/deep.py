@@ -28,9 +28,9 @@ def deep_findings(
     found: Findings, splits: Splits, embeddings: list[Rows] | None, on_bytes: Advance
 ) -> Findings:
     """Added to the exact ones. Progress adds up to about the bytes of all images."""
-    images = Thumbnails(splits)
-    if len(images) < 2:
+    if found.starts[-1] < 2:
         return _with_near_groups(found, np.empty((0, 2), np.int64))
+    images = Thumbnails(splits)
     row_bytes = sum(table.images.nbytes for table in images.tables) // len(images) // _PASSES + 1
 
     def advance(rows: int) -> None:
@@ -58,6 +58,15 @@ def deep_findings(
         similar=similar_pairs(images, searched, components, embeddings is not None, advance),
         notes=found.notes if images.are_pictures else (*found.notes, _NO_PICTURES),
     )
+    given = embeddings or [t.field(PREDICTION) if _has_scores(t) else None for t in tables]
+    is_unknown = np.concatenate([*map(_are_not_finite, tables, given)]) & (labels != NO_CLASS)
+    if is_unknown.any():
+        labels[is_unknown] = NO_CLASS
+        note = (
+            f"The labels of {counted(int(is_unknown.sum()), 'row')} were not judged, as their "
+            f"{'embeddings' if embeddings else 'predictions'} hold NaN or infinity."
+        )
+        found = replace(found, notes=(*found.notes, note))
     if embeddings is not None:
         return _with_doubts(found, tables, labels, classes, components, "embeddings", advance)
     return _with_doubts(found, tables, labels, classes, evened(components), "pixels", advance)
@@ -128,6 +137,14 @@ def _among_judged_classes(
     return numbers[labels], [classes[number] for number in judged], notes
 
 
+def _are_not_finite(table: Table, field: Rows | None) -> Array:
+    """Minus infinity is a fair logarithm of a probability, and passes."""
+    if field is None or not len(table):
+        return np.zeros(len(table), bool)
+    highest = [piece.reshape(len(piece), -1).max(1) for piece in field.pieces()]
+    return np.asarray(~np.isfinite(np.concatenate(highest)))
+
+
 def _has_classes(table: Table) -> bool:
     classes = Classes(table)
     counts = classes.counts() if classes.has_one_a_row else {}
@@ -136,12 +153,12 @@ def _has_classes(table: Table) -> bool:
 
 def _has_scores(table: Table) -> bool:
     rows = table.fields.get(PREDICTION)
-    if rows is None or rows.dtype.kind != "f":
+    if rows is None or rows.dtype.kind != "f" or table.labels is None:
         return False
     classes = Classes(table)
     values = classes.counts().keys() - {classes.no_label}
     width = max(2, int(np.prod(rows.shape[1:])))
-    return bool(min(values) >= 0 and max(values) < width)
+    return bool(values and min(values) >= 0 and max(values) < width)
 
 
 def _with_near_groups(found: Findings, links: Indices) -> Findings:

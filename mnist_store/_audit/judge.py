@@ -115,7 +115,7 @@ def note_predictions(opinions: Opinions, field: Rows, start: int, classes: list[
 
     One score a row is that of class 1.
     """
-    are_probabilities = all(0 <= piece.min() <= piece.max() <= 1 for piece in field.pieces())
+    are_probabilities = not any(((piece < 0) | (piece > 1)).any() for piece in field.pieces())
     columns = np.array(classes, np.int64)
     for places in in_pieces(np.arange(len(opinions.rows)), AT_ONCE):
         scores = field.gather(opinions.rows[places] - start).reshape(len(places), -1)

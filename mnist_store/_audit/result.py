@@ -29,7 +29,7 @@ class Audit:
     """
 
     def __init__(self, findings: Findings, splits: Splits) -> None:
-        self._findings, self._splits = findings, splits
+        self._findings, self._tables = findings, splits
 
     @property
     def ok(self) -> bool:
@@ -133,7 +133,7 @@ class Audit:
                     lines.append(f"-> {item.suggestion.title}")
                 elif not is_single:
                     lines.append(f"{description.kinds[kind].noun} {number}")
-                tiles.append(sheet.Tile(self._splits[member.split], member.row, lines))
+                tiles.append(sheet.Tile(self._tables[member.split], member.row, lines))
         return sheet.drawn(tiles)
 
     def _check_deep(self) -> Findings:
@@ -162,7 +162,7 @@ class Audit:
         claims = [{"train": 0, "validation": 2, "test": 3}.get(name, 1) for name in found.splits]
         split_ranks = np.argsort(np.argsort(claims, kind="stable")[::-1])
         owners = found.starts.searchsorted(found.members, "right") - 1
-        ranks = split_ranks[owners] + len(claims) * _are_unlabelled(found, self._splits)
+        ranks = split_ranks[owners] + len(claims) * _are_unlabelled(found, self._tables)
         best = np.minimum.reduceat(ranks * total + found.members, found.edges[:-1])
         is_kept, chosen = np.ones(total, bool), np.repeat(best % total, np.diff(found.edges))
         is_kept[found.members[found.members != chosen]] = False
@@ -179,7 +179,7 @@ class Audit:
         for kind in description.kinds.values():
             strips = [
                 [
-                    Figure(self._splits[m.split], m.row, f"{m.name}: {item.remark or m.label}")
+                    Figure(self._tables[m.split], m.row, f"{m.name}: {item.remark or m.label}")
                     for m in item.members
                 ]
                 for item in kind.items(0, _MOST_IN_NOTEBOOK, 4)
@@ -201,4 +201,4 @@ def _are_unlabelled(found: Findings, splits: Splits) -> Array:
 
 
 def description_of(audit: Audit) -> Description:
-    return describe(audit._findings, audit._splits)
+    return describe(audit._findings, audit._tables)

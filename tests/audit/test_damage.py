@@ -35,5 +35,8 @@ def test_a_lost_shard_is_left_out(column, tmp_path):
         found = audit(store, deep=True)
     assert found.duplicates == [[("train", 870), ("train", 890)]]
     assert found.missing_classes == {}
+    partly = mnist_store.concat([store["lost"], store["train"].select([0])])
+    with pytest.warns(DataWarning, match="rows 0 to 99 cannot be read"):
+        assert audit({"train": store["train"], "partly": partly}).missing_classes == {}
     with pytest.raises(CorruptDataError, match="missing"):
         audit(store["lost"])

@@ -168,6 +168,17 @@ def test_features_that_are_asked_for_count_before_predictions():
     assert sorted(row for _, row, *_ in found.doubtful) == WRONG
 
 
+@pytest.mark.parametrize("field", ["prediction", "e"])
+def test_rows_whose_scores_are_nan_are_not_judged(field):
+    scores = np.eye(10, dtype="f4")[Y]
+    scores[800:] = np.nan
+    dataset = Dataset.from_arrays(X, NOISY, fields={field: scores})
+    with pytest.warns(DataWarning, match="labels of 200 rows were not judged.*NaN"):
+        found = audit(dataset, deep=True, features="e" if field == "e" else None)
+    assert sorted(row for _, row, *_ in found.doubtful) == WRONG
+    assert found.agreement == 797 / 800
+
+
 def test_each_split_is_judged_by_its_own_predictions_or_else_by_pixels():
     scores = np.eye(10, dtype="f4")[Y[:200]]
     noise = np.random.default_rng(0).integers(0, 256, (200, 28, 28), np.uint8)
