@@ -1,5 +1,6 @@
 """The deep audit: near copies, similar pairs, doubtful labels and outliers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,8 @@ def deep_findings(
         similar=similar_pairs(images, searched, components, embeddings is not None, advance),
         notes=found.notes if images.are_pictures else (*found.notes, _NO_PICTURES),
     )
-    given = embeddings or [t.field(PREDICTION) if _has_scores(t) else None for t in tables]
+    predictions = [table.field(PREDICTION) if _has_scores(table) else None for table in tables]
+    given: Sequence[Rows | None] = embeddings or predictions
     is_unknown = np.concatenate([*map(_are_not_finite, tables, given)]) & (labels != NO_CLASS)
     if is_unknown.any():
         labels[is_unknown] = NO_CLASS
