@@ -91,7 +91,7 @@ _MODULE_OF = {
     "Version": "_api.history",
     "history": "_api.history",
     "verify": "_api.verify",
-    "Audit": "_audit.auditing",
+    "Audit": "_audit.result",
     "Diff": "_verify.differences",
     "Problem": "_verify.report",
     "Report": "_verify.report",
@@ -108,7 +108,7 @@ if _TYPE_CHECKING:
     from mnist_store._api.edit import edit
     from mnist_store._api.history import History, Version, history
     from mnist_store._api.verify import verify
-    from mnist_store._audit.auditing import Audit
+    from mnist_store._audit.result import Audit
     from mnist_store._verify.differences import Diff
     from mnist_store._verify.report import Problem, Report
 else:

@@ -1,0 +1,130 @@
+"""Scores of each row's classes: from a model that is fitted to the other rows, or a user's own."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_store._audit.sketches import AT_ONCE
+from mnist_store._base.progress import Advance
+from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._table.indexing import in_pieces
+
+_SHARPNESS, _AT_ONCE, _STRIP = 1.3, 2048, 256
+_LEAST_JITTER = 1e-9
+MOST_RIVALS = 7
+
+
+class Settings(NamedTuple):
+    landmarks: int
+    ridge: float
+
+
+FOR_PIXELS = Settings(1500, 0.2)
+FOR_EMBEDDINGS = Settings(3000, 1.0)
+"""They took so much longer to make that a larger judge costs little."""
+
+
+class Opinions:
+    """The scores of some rows. Column 0 is for the row's label, and then come its best rivals."""
+
+    def __init__(self, rows: Indices, labels: Indices, class_count: int) -> None:
+        self.rows, self.class_count = rows, class_count
+        self.classes = np.empty((len(rows), 1 + min(MOST_RIVALS, class_count - 1)), np.int32)
+        self.classes[:, 0] = labels
+        self.scores = np.empty(self.classes.shape, np.float32)
+
+    def note(self, places: Indices, scores: Array) -> None:
+        """From a score for each class, which it overwrites."""
+        each, labels = np.arange(len(places)), self.classes[places, 0]
+        for column in range(self.classes.shape[1]):
+            best = scores.argmax(1) if column else labels
+            self.classes[places, column], self.scores[places, column] = best, scores[each, best]
+            scores[each, best] = -np.inf
+
+    def keep(self, mask: Array) -> None:
+        self.rows, self.classes, self.scores = (
+            self.rows[mask],
+            self.classes[mask],
+            self.scores[mask],
+        )
+
+
+def note_left_out(
+    opinions: Opinions, components: Array, settings: Settings, advance: Advance
+) -> None:
+    """Kernel ridge regression on random landmark rows (Nystroem's method).
+
+    It has a closed form for leaving each row out.
+    """
+    rows, labels = opinions.rows, opinions.classes[:, 0]
+    chosen = np.random.default_rng(0).choice(
+        rows, min(settings.landmarks, len(rows)), replace=False
+    )
+    centres, count = components[chosen], len(chosen)
+    among_centres = _kernel(centres, centres)
+    usual = among_centres.mean(0)  # taking it off keeps the sums accurate
+
+    def expanded(places: Indices) -> tuple[Array, Array]:
+        features = np.ones((len(places), count + 1), np.float32)  # the last one is the bias
+        np.subtract(_kernel(components[rows[places]], centres), usual, out=features[:, :count])
+        advance(len(places))
+        one_hot = labels[places, np.newaxis] == np.arange(opinions.class_count)
+        return features, one_hot.astype(np.float32)
+
+    pieces = list(in_pieces(np.arange(len(rows)), _AT_ONCE))
+    products = np.zeros((count + 1, count + 1))
+    targets = np.zeros((count + 1, opinions.class_count))
+    for features, one_hot in map(expanded, pieces):
+        products += features.T @ features
+        targets += features.T @ one_hot
+    products[:count, :count] += settings.ridge * among_centres
+    root = np.linalg.inv(_cholesky(products)).T  # times its transpose, the inverse of `products`
+    weights, root = (root @ (root.T @ targets)).astype(np.float32), root.astype(np.float32)
+    for places in pieces:
+        features, one_hot = expanded(places)
+        leverage = _squared_lengths(features, root).clip(0, 0.99)[:, np.newaxis]
+        opinions.note(places, (features @ weights - leverage * one_hot) / (1 - leverage))
+
+
+def _cholesky(products: Array) -> Array:
+    """Rounding can leave sums short of positive definite. A little on the diagonal mends that."""
+    jitter, identity = _LEAST_JITTER * products.trace(), np.eye(len(products))
+    for factor in (1, 10, 100, 1000):
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(products + factor * jitter * identity)
+    return np.linalg.cholesky(products + 10**5 * jitter * identity)
+
+
+def _kernel(vectors: Array, centres: Array) -> Array:
+    exponents: Array = vectors @ (2 * _SHARPNESS * centres.T)
+    exponents -= _SHARPNESS * np.einsum("ij,ij->i", vectors, vectors)[:, np.newaxis]
+    exponents -= _SHARPNESS * np.einsum("ij,ij->i", centres, centres)
+    return np.asarray(np.exp(exponents, out=exponents))
+
+
+def _squared_lengths(vectors: Array, upper: Array) -> Array:
+    """Of `vectors @ upper`. Strips skip most of the zeros below the diagonal."""
+    ends = range(_STRIP, len(upper) + _STRIP, _STRIP)
+    strips = (vectors[:, :end] @ upper[:end, end - _STRIP : end] for end in ends)
+    return np.asarray(sum(np.einsum("ij,ij->i", strip, strip) for strip in strips))
+
+
+def note_predictions(opinions: Opinions, field: Rows, start: int, classes: list[Any]) -> None:
+    """A user's probabilities, or else logits, for the rows from `start` on.
+
+    One score a row is that of class 1.
+    """
+    are_probabilities = not any(((piece < 0) | (piece > 1)).any() for piece in field.pieces())
+    columns = np.array(classes, np.int64)
+    for places in in_pieces(np.arange(len(opinions.rows)), AT_ONCE):
+        scores = field.gather(opinions.rows[places] - start).reshape(len(places), -1)
+        scores = scores.astype(np.float32)
+        if scores.shape[1] == 1:
+            scores = np.hstack([1 - scores if are_probabilities else 0 * scores, scores])
+        if not are_probabilities:
+            scores = np.exp(scores - scores.max(1, keepdims=True))
+            scores /= scores.sum(1, keepdims=True)
+        is_scored = (columns >= 0) & (columns < scores.shape[1])
+        known = scores.take(columns, 1, mode="clip") * is_scored
+        opinions.note(places, known)
