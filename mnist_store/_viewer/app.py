@@ -22,7 +22,7 @@ from mnist_store._base.checks import integer
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import printable
 from mnist_store._viewer.session import Session
-from mnist_store._viewer.shelf import Filter, Shelf
+from mnist_store._viewer.split_view import Filter, SplitView
 
 Query: TypeAlias = Mapping[str, str]
 
@@ -80,8 +80,8 @@ def _listen(port: int) -> socket.socket:
 def _application(title: str, session: Session, token: str) -> Starlette:
     """Everything lies under `/TOKEN/`, because every user of the machine can reach the port."""
 
-    def shelf(query: Query) -> Shelf:
-        return session.shelves[query["split"]]
+    def view(query: Query) -> SplitView:
+        return session.views[query["split"]]
 
     def wanted(query: Query) -> Filter:
         return Filter(*(query.get(name, "") for name in Filter._fields))
@@ -95,18 +95,18 @@ def _application(title: str, session: Session, token: str) -> Starlette:
         "source": lambda _: {
             "title": printable(title),
             "splits": [
-                {"name": name, "title": printable(name), **shelf.facts()}
-                for name, shelf in session.shelves.items()
+                {"name": name, "title": printable(name), **view.facts()}
+                for name, view in session.views.items()
             ],
         },
         "state": lambda _: session.state(),
-        "choices": lambda query: shelf(query).choices(query["field"]),
-        "classes": lambda query: shelf(query).classes(wanted(query)._replace(label="")),
-        "count": lambda query: len(shelf(query).matching(wanted(query))),
-        "position": lambda query: shelf(query).position(wanted(query), *numbers(query, "row")),
-        "sheet": lambda query: shelf(query).sheet(wanted(query), *numbers(query, "number")),
-        "row": lambda query: shelf(query).row(*numbers(query, "row")),
-        "pixel": lambda query: shelf(query).pixel(*numbers(query, "row", "y", "x")),
+        "choices": lambda query: view(query).choices(query["field"]),
+        "classes": lambda query: view(query).classes(wanted(query)._replace(label="")),
+        "count": lambda query: len(view(query).matching(wanted(query))),
+        "position": lambda query: view(query).position(wanted(query), *numbers(query, "row")),
+        "sheet": lambda query: view(query).sheet(wanted(query), *numbers(query, "number")),
+        "row": lambda query: view(query).row(*numbers(query, "row")),
+        "pixel": lambda query: view(query).pixel(*numbers(query, "row", "y", "x")),
         "audit": lambda query: session.audits[bool(query.get("deep"))].page(
             query["kind"], *numbers(query, "first")
         ),

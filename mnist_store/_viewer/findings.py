@@ -12,7 +12,7 @@ from mnist_store._base.text import printable
 from mnist_store._table.classes import title_of
 from mnist_store._table.labels import shared_classes
 from mnist_store._viewer.salvage import lost_rows, salvaged, unreadable
-from mnist_store._viewer.shelf import TILE_SIDE, Shelf
+from mnist_store._viewer.split_view import TILE_SIDE, SplitView
 
 _GROUPS_A_PAGE = 24
 _MOST_OF_A_GROUP = 8
@@ -20,10 +20,10 @@ _DEEP_COST = 9  # the time of the deep part, as a multiple of the plain part's
 
 
 class BackgroundAudit:
-    def __init__(self, shelves: dict[str, Shelf], is_deep: bool) -> None:
-        self._shelves, self._is_deep, self._lock = shelves, is_deep, threading.Lock()
-        self._splits = {name: salvaged(shelf.table) for name, shelf in shelves.items()}
-        self._total = sum(shelf.table.images.nbytes for shelf in shelves.values())
+    def __init__(self, views: dict[str, SplitView], is_deep: bool) -> None:
+        self._views, self._is_deep, self._lock = views, is_deep, threading.Lock()
+        self._splits = {name: salvaged(view.table) for name, view in views.items()}
+        self._total = sum(view.table.images.nbytes for view in views.values())
         self._total *= 1 + _DEEP_COST if is_deep else 1
         self._done, self._is_stopped = 0, False
         self._outcome: Findings | Exception | None = None
@@ -68,8 +68,7 @@ class BackgroundAudit:
             "size": len(rows),
             "suggestion": suggestion,
             "members": [
-                {"split": split, **self._shelves[split].row(row, TILE_SIDE)}
-                for split, row in members
+                {"split": split, **self._views[split].row(row, TILE_SIDE)} for split, row in members
             ],
         }
 

@@ -9,7 +9,7 @@ from mnist_store._base.text import printable
 from mnist_store._table.table import Splits
 from mnist_store._viewer.findings import BackgroundAudit
 from mnist_store._viewer.marks import Marks
-from mnist_store._viewer.shelf import Shelf
+from mnist_store._viewer.split_view import SplitView
 
 
 class Session:
@@ -31,8 +31,8 @@ class Session:
         if not splits:
             raise ValueError("there is no split to browse.")
         self.stop()
-        self.shelves = {name: Shelf(table) for name, table in splits.items()}
-        self.audits = {is_deep: BackgroundAudit(self.shelves, is_deep) for is_deep in (False, True)}
+        self.views = {name: SplitView(table) for name, table in splits.items()}
+        self.audits = {is_deep: BackgroundAudit(self.views, is_deep) for is_deep in (False, True)}
         self.marks, self._opened, self.opening = Marks(splits), version, os.urandom(8).hex()
 
     def stop(self) -> None:

@@ -35,7 +35,7 @@ class Filter(NamedTuple):
     """A field's name, behind `+` for rising or `-` for falling."""
 
 
-class Shelf:
+class SplitView:
     def __init__(self, table: Table) -> None:
         self.table, self.pictures, self._classes = table, Pictures(table), Classes(table)
         self._sheet_rows = min(_MOST_IN_SHEET, table.images.rows_in(PIECE_BYTES))
