@@ -11,7 +11,7 @@ from mnist_store._audit.deep import deepened
 from mnist_store._base.text import printable
 from mnist_store._table.classes import title_of
 from mnist_store._table.labels import shared_classes
-from mnist_store._viewer.salvage import lost_rows, salvaged, unreadable
+from mnist_store._viewer.damaged_rows import lost_rows, salvaged, unreadable
 from mnist_store._viewer.split_view import TILE_SIDE, SplitView
 
 _GROUPS_A_PAGE = 24

@@ -15,7 +15,7 @@ from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
 from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.labels import value_counts
 from mnist_store._table.table import Table
-from mnist_store._viewer.salvage import unreadable
+from mnist_store._viewer.damaged_rows import unreadable
 
 TILE_SIDE = 128
 _LARGE_SIDE = 1024
