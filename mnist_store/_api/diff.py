@@ -15,6 +15,6 @@ def diff(a: Source, b: Source, *, storage_options: StorageOptions = None) -> Dif
     >>> train = mnist_store.fetch("sample")["train"]
     >>> print(mnist_store.diff(train, train.select(slice(2, None))))
     train: 2 removed
-      removed     0, 1
+      removed     old rows 0, 1
     """
     return Diff(as_splits(a, storage_options), as_splits(b, storage_options))

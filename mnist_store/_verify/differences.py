@@ -91,34 +91,37 @@ class Diff:
         summary = [f"{count:,} {kind}" for kind, count in counts.items() if count]
         summary += [f"the field {name!r} differs" for name in change.fields]
         yield f"{split}: {', '.join([*summary, *change.notes])}"
-        for row, text in _relabellings(self, split, _MOST_TOLD):
-            yield f"  relabelled  {row}: {text}"
+        for old_row, row, text in _relabellings(self, split, _MOST_TOLD):
+            place = f"row {row}" if row == old_row else f"new row {row} (old row {old_row})"
+            yield f"  relabelled  {place}: {text}"
         if counts["relabelled"] > _MOST_TOLD:
             yield f"  relabelled  and {counts['relabelled'] - _MOST_TOLD:,} more"
-        for kind in (kind for kind in ("added", "removed") if counts[kind]):
-            more = f" and {counts[kind] - _MOST_TOLD:,} more" if counts[kind] > _MOST_TOLD else ""
-            yield f"  {kind:<12}{', '.join(map(str, getattr(change, kind)[:_MOST_TOLD]))}{more}"
+        for kind, side in ("added", "new"), ("removed", "old"):
+            if count := counts[kind]:
+                rows = ", ".join(map(str, getattr(change, kind)[:_MOST_TOLD]))
+                more = f" and {count - _MOST_TOLD:,} more" if count > _MOST_TOLD else ""
+                yield f"  {kind:<12}{side} {'row' if count == 1 else 'rows'} {rows}{more}"
 
 
-def _relabellings(found: Diff, split: str, most: int) -> Iterator[tuple[int, str]]:
-    """The first relabelled rows, each with its old and its new label."""
+def _relabellings(found: Diff, split: str, most: int) -> Iterator[tuple[int, int, str]]:
+    """The first relabelled rows: the old number, the new one, and both labels."""
     change = found._changes[split]
-    if len(rows := change.relabelled[:most]):
-        olds = Classes(found._old[split]).captions(change.were[:most])
-        for row, old, new in zip(
-            rows, olds, Classes(found._new[split]).captions(rows), strict=True
-        ):
-            yield row, f"{old} -> {new}"
+    old_rows, rows = change.were[:most], change.relabelled[:most]
+    if len(rows):
+        olds = Classes(found._old[split]).captions(old_rows)
+        news = Classes(found._new[split]).captions(rows)
+        for old_row, row, old, new in zip(old_rows, rows, olds, news, strict=True):
+            yield old_row, row, f"{old} -> {new}"
 
 
 def changed_rows(found: Diff, most: int) -> Iterator[tuple[Table, int, list[str]]]:
     """The first of each kind, with the lines of a caption."""
     for split, change in found._changes.items():
-        for row, text in _relabellings(found, split, most):
-            yield found._new[split], row, [f"{split} {row}", text]
-        for kind, splits in ("added", found._new), ("removed", found._old):
+        for _, row, text in _relabellings(found, split, most):
+            yield found._new[split], row, [f"{split} new {row}", text]
+        for kind, side, splits in ("added", "new", found._new), ("removed", "old", found._old):
             for row in getattr(change, kind)[:most]:
-                yield splits[split], row, [f"{split} {row}", kind]
+                yield splits[split], row, [f"{split} {side} {row}", kind]
 
 
 def _compared(old: Table | None, new: Table | None) -> Change:

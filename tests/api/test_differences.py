@@ -42,10 +42,20 @@ def test_diff_names_the_copy_that_was_relabelled(appended):
     assert found.relabelled == {"train": [0, 2]} and "order" not in str(found)
 
 
+def test_the_summary_says_which_numbers_are_old_and_which_are_new():
+    old = Dataset.from_arrays(X[:4], np.uint8([0, 1, 2, 3]))
+    new = Dataset.from_arrays(X[2:5], np.uint8([2, 9, 4]))
+    assert str(diff(old, new)).splitlines()[1:] == [
+        "  relabelled  new row 1 (old row 3): 3 -> 9",
+        "  added       new row 2",
+        "  removed     old rows 0, 1",
+    ]
+
+
 def test_the_commands_tell_a_story_and_diff_reads_no_shared_shard(archive, tmp_path, monkeypatch):
     relabel(archive, 7, 42, "Fix \x1b[31m one")
     said = command("diff", f"{archive}@1", archive, "-o", tmp_path / "a.png", exit_code=1).stdout
-    assert said.splitlines() == ["train: 1 relabelled", f"  relabelled  7: {Y[7]} -> 42"]
+    assert said.splitlines() == ["train: 1 relabelled", f"  relabelled  row 7: {Y[7]} -> 42"]
     assert np.asarray(Image.open(tmp_path / "a.png")).shape[1] > 84
     (
         command("tag", archive, "fixed"),
