@@ -9,7 +9,7 @@ from pathlib import Path
 import mnist_store
 from benchmarks.data import Data
 from benchmarks.race import BATCH, US, Result, race, scaled
-from tests.support.browser import chromium
+from tests.support.browser import launched
 
 _READING = "reading it in order"
 
@@ -43,7 +43,7 @@ def results(data: Data) -> Iterator[Result]:
 def first_images(source: Path) -> float:
     """Seconds from asking for the page until every image in sight is drawn, on a fresh server."""
     times = []
-    with chromium() as browser:
+    with launched() as browser:
         for _ in range(3):
             with mnist_store.browse(source) as viewer:
                 page = browser.new_page(viewport={"width": 1440, "height": 900})

@@ -112,6 +112,7 @@ def _show(parser: ArgumentParser) -> None:
 def _browse(parser: ArgumentParser) -> None:
     _source(parser)
     parser.add_argument("--port", type=_count, metavar="N", help="default: any free port")
+    parser.add_argument("--model", metavar="NAME", help="a pretrained model for the deep audit")
     parser.add_argument("--edit", action="store_true", help="let the page save marks as a version")
 
 

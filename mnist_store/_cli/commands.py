@@ -106,7 +106,10 @@ def browse(arguments: Namespace) -> None:
     def load() -> Splits:
         return _open.as_splits(choosing.pick_store(arguments))
 
-    with _browse.serve(load, arguments.source, arguments.port, arguments.edit) as viewer:
+    options = choosing.given_options(arguments) | {"transpose": arguments.transpose}
+    with _browse.serve(
+        load, arguments.source, arguments.port, arguments.edit, arguments.model, options=options
+    ) as viewer:
         say(f"Browse {_shown(arguments.source)} at {viewer.url}", "Press Ctrl-C to stop.")
         sys.stdout.flush()
         with suppress(KeyboardInterrupt):

@@ -8,12 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mnist_store._base.text import counted
-from mnist_store._ops.views import Reshape
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._rows.composing import subset
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._rows.views import transformed
+from mnist_store._table.predictions import NO_PREDICTION, Predictions, read_predictions
 from mnist_store._table.table import Table
 
 PREDICTION = "prediction"
@@ -92,7 +90,7 @@ class Classes:
         return values[:, int(value)] != 0 if is_column else np.zeros(len(values), bool)
 
     def title(self, value: Any) -> str:
-        return title_of(value, self.names)
+        return "nothing" if value == NO_PREDICTION else title_of(value, self.names)
 
     def captions(self, rows: Indices) -> list[str]:
         values = self.of(self.labels.take(rows))
@@ -104,41 +102,26 @@ class Classes:
         more = " ..." if self.width > _MOST_IN_CAPTION else ""
         return [" ".join(f"{v:g}" for v in row) + more for row in values[:, :_MOST_IN_CAPTION]]
 
-    def predicted(self, predictions: Rows) -> Rows:
+    def predictions(self, given: Rows) -> Predictions:
         """Classes from a model's answers: classes, their names, the best few, or scores."""
         if self.width and not self.has_one_a_row:
             raise ValueError("predictions need one class a row. Pick one with label_column().")
-        if predictions.is_text:
-            return transformed(predictions, self._numbered)
-        width, known = math.prod(predictions.shape[1:]), sorted(self.counts() or self.names)
-        flat = transformed(predictions, Reshape((width,)))
-        sample = flat.gather(np.linspace(0, len(flat) - 1, min(len(flat), 512)).astype(np.int64))
-        are_whole = bool((sample % 1 == 0).all())
-        if width == 1 and not are_whole:
-            if len(known) > 2:
-                raise ValueError(f"one score a row cannot choose among {len(known):,} classes.")
-            middle = 0.5 if all(0 <= p.min() <= p.max() <= 1 for p in flat.pieces()) else 0
-            low, high = known if len(known) == 2 else (0, 1)
-            return transformed(flat, lambda scores: np.where(scores[:, 0] > middle, high, low))
-        are_classes = are_whole and (np.diff(np.sort(sample), axis=1) > 0).all()
-        is_one_hot = width == 2 and len(known) <= 2 and (sample.sum(1) == 1).all()
-        fit_as_classes = width < len(known) or np.isin(sample, known).all()
-        if width == 1 or (are_classes and fit_as_classes and not is_one_hot):
-            return transformed(flat, lambda best: best[:, 0].astype(np.int64))
-        return transformed(flat, lambda scores: scores.argmax(1))
+        known = sorted(set(self.counts() or self.names) - {self.no_label})
+        is_row_for_row = self.width and len(given) == len(self.labels)
+        labels_at = (lambda rows: self.of(self.labels.gather(rows))) if is_row_for_row else None
+        return read_predictions(given, known, self.names, labels_at)
 
-    def _numbered(self, predictions: Array) -> Array:
-        numbers = {name: number for number, name in self.names.items()}
-        if unknown := sorted(set(predictions.tolist()) - numbers.keys()):
-            raise ValueError(
-                f"the prediction {unknown[0]!r} is not among the "
-                f"{counted(len(numbers), 'class name')}. Give numbers, or name the classes with "
-                "with_labels()."
-            )
-        return np.array([numbers[name] for name in predictions.tolist()], np.int64)
+    def predicted(self, given: Rows) -> Rows:
+        return self.predictions(given).classes
+
+    def are_judged(self, labels: Array, predicted: Array) -> Array:
+        """Which rows have both a label and a prediction."""
+        values = self.of(labels)
+        are_labelled = (values != self.no_label) & (values == values)
+        return np.asarray(are_labelled & (predicted != NO_PREDICTION))
 
     def mistakes(self, labels: Array, predicted: Array) -> Array:
-        return np.asarray(predicted != self.of(labels))
+        return np.asarray((predicted != self.of(labels)) & self.are_judged(labels, predicted))
 
     def _pieces(self, labels: Rows) -> Iterator[Array]:
         return (piece.reshape(len(piece), self.width) for piece in labels.pieces())

@@ -1,5 +1,6 @@
 """The server and its addresses. Those that change something take only the page's own POSTs."""
 
+import json
 import re
 import secrets
 import socket
@@ -7,10 +8,11 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import resources
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -21,7 +23,10 @@ from starlette.types import Receive, Scope, Send
 from mnist_store._base.checks import integer
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.text import printable
-from mnist_store._viewer.session import Session
+from mnist_store._viewer.findings import BackgroundAudit
+from mnist_store._viewer.mark_store import Action
+from mnist_store._viewer.review import Decision
+from mnist_store._viewer.session import Opening, ReopenedError, Session
 from mnist_store._viewer.split_view import Filter, SplitView
 
 Query: TypeAlias = Mapping[str, str]
@@ -36,14 +41,16 @@ _HEADERS = {
     "Cache-Control": "no-store",  # the next viewer on this port shows other data
 }
 _ADVICE = "This address lacks the page's secret. Use the whole address that browse gave."
+_REOPENED = "The data has just been opened anew, so nothing was done. Try again."
+_ACTIONS = (*get_args(Action), None)
 _REFUSAL = Response(_ADVICE, 403, _HEADERS, "text/plain")
 
 
-def start(title: str, session: Session, port: int | None) -> tuple[str, Callable[[], None]]:
+def start(session: Session, port: int | None) -> tuple[str, Callable[[], None]]:
     """Serve on a thread. Returns the page's address, and what stops it."""
     token = secrets.token_hex(16)
     options: Any = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
-    app = _application(title, session, token)
+    app = _application(session, token)
     server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=1, **options))
     # Listening before the thread starts means that the address works as soon as it is returned.
     listener = _listen(0 if port is None else integer("port", port, 0))
@@ -77,57 +84,99 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _application(title: str, session: Session, token: str) -> Starlette:
-    """Everything lies under `/TOKEN/`, because every user of the machine can reach the port."""
+def _numbers(query: Query, *names: str) -> list[int]:
+    if wrong := [name for name in names if not re.fullmatch(r"\d{1,18}", query.get(name, "0"))]:
+        raise ValueError(f"In the address, {wrong[0]} must be a whole number, 0 or more.")
+    return [int(query.get(name, 0)) for name in names]
+
+
+def _questions(session: Session) -> dict[str, Callable[[Query], Any]]:
+    """Each names the opening that it is about, so that no page mixes the rows of two."""
+
+    def opening(query: Query) -> Opening:
+        return session.opened(query.get("opening"))
 
     def view(query: Query) -> SplitView:
-        return session.views[query["split"]]
+        return opening(query).views[query["split"]]
 
     def wanted(query: Query) -> Filter:
         return Filter(*(query.get(name, "") for name in Filter._fields))
 
-    def numbers(query: Query, *names: str) -> list[int]:
-        if wrong := [name for name in names if not re.fullmatch(r"\d{1,18}", query.get(name, "0"))]:
-            raise ValueError(f"In the address, {wrong[0]} must be a whole number, 0 or more.")
-        return [int(query.get(name, 0)) for name in names]
+    def labels(query: Query) -> dict[str, Any]:
+        choices = opening(query).marker.choices[query["split"]]
+        names = view(query).table.names
+        classes = [[label, printable(names.get(label, ""))] for label in choices.labels]
+        return {"classes": classes, "areOpen": choices.are_open}
 
-    answers: dict[str, Callable[[Query], Any]] = {
-        "source": lambda _: {
-            "title": printable(title),
-            "splits": [
-                {"name": name, "title": printable(name), **view.facts()}
-                for name, view in session.views.items()
-            ],
-        },
-        "state": lambda _: session.state(),
+    def audit(query: Query) -> BackgroundAudit:
+        return opening(query).audits[bool(query.get("deep"))]
+
+    return {
+        "source": lambda _: session.description(),
+        "state": lambda query: session.state(is_urgent="urgent" in query),
+        "renumbered": lambda query: session.renumbering(query["since"]).row(
+            query["split"], *_numbers(query, "row")
+        ),
+        "labels": labels,
         "choices": lambda query: view(query).choices(query["field"]),
         "classes": lambda query: view(query).classes(wanted(query)._replace(label="")),
+        "reading": lambda query: view(query).predictions.read_as,
+        "confusion": lambda query: view(query).confusion(wanted(query)),
         "count": lambda query: len(view(query).matching(wanted(query))),
-        "position": lambda query: view(query).position(wanted(query), *numbers(query, "row")),
-        "sheet": lambda query: view(query).sheet(wanted(query), *numbers(query, "number")),
-        "row": lambda query: view(query).row(*numbers(query, "row")),
-        "pixel": lambda query: view(query).pixel(*numbers(query, "row", "y", "x")),
-        "audit": lambda query: session.audits[bool(query.get("deep"))].page(
-            query["kind"], *numbers(query, "first")
+        "position": lambda query: view(query).position(wanted(query), *_numbers(query, "row")),
+        "sheet": lambda query: view(query).sheet(wanted(query), *_numbers(query, "number")),
+        "row": lambda query: view(query).row(*_numbers(query, "row")),
+        "pixel": lambda query: view(query).pixel(*_numbers(query, "row", "y", "x")),
+        "audit": lambda query: audit(query).page(query["kind"], *_numbers(query, "first")),
+        "members": lambda query: audit(query).members(
+            query["kind"], *_numbers(query, "number", "first")
         ),
     }
-    changes: dict[str, Callable[[Query], None]] = {
-        "mark": lambda query: session.marks.set(
-            query["split"], numbers(query, "row")[0], query["mark"]
-        ),
-        "undo": lambda _: session.marks.undo(),
-        "save": lambda _: session.save(),
-        "refresh": lambda _: session.refresh(),
+
+
+def _changes(session: Session) -> dict[str, Callable[[str, bytes], str | None]]:
+    """Each takes the page's opening and the request's body, and may give a message."""
+
+    def locked(change: Callable[[bytes], str | None], _: str, body: bytes) -> str | None:
+        with session.lock:
+            return change(body)
+
+    return {
+        "mark": lambda opening, body: session.decide(opening, _decisions(body)),
+        "undo": partial(locked, lambda _: session.review.undo()),
+        "discard": partial(locked, lambda _: session.review.discard_set_aside()),
+        "load": partial(locked, session.review.load),
+        "save": lambda opening, _: session.save(opening),
+        "refresh": lambda *_: session.refresh(),
     }
+
+
+def _decisions(body: bytes) -> list[Decision]:
+    decisions = []
+    for item in json.loads(body):
+        match item:
+            case [str(split), int(row), action, int() | None as label] if action in _ACTIONS:
+                decisions.append(Decision(split, row, action, label))
+            case _:
+                raise ValueError("A mark is a split, a row, an action and a label.")
+    return decisions
+
+
+def _application(session: Session, token: str) -> Starlette:
+    """Everything lies under `/TOKEN/`, because every user of the machine can reach the port."""
 
     def download(_: Request) -> Response:
         headers = _HEADERS | {"Content-Disposition": 'attachment; filename="marks.csv"'}
-        return Response(session.marks.as_csv(), 200, headers, "text/csv")
+        with session.lock:
+            return Response(session.review.as_csv(), 200, headers, "text/csv")
 
-    routes = [Route(f"/api/{name}", partial(_answer, ask)) for name, ask in answers.items()]
+    routes = [
+        Route(f"/api/{name}", partial(_answer, question))
+        for name, question in _questions(session).items()
+    ]
     routes += (
         Route(f"/api/{name}", partial(_change, session, change), methods=["POST"])
-        for name, change in changes.items()
+        for name, change in _changes(session).items()
     )
     routes.append(Route("/marks.csv", download))
     for file in (resources.files(__package__) / "page").iterdir():
@@ -147,24 +196,28 @@ async def _with_token(token: str, page: Router, scope: Scope, receive: Receive, 
     await (page if is_right else _REFUSAL)(scope, receive, send)
 
 
-def _change(session: Session, change: Callable[[Query], None], request: Request) -> Response:
+async def _change(
+    session: Session, change: Callable[[str, bytes], str | None], request: Request
+) -> Response:
     """Another site cannot add a header to a request without our leave, which we never give."""
+    if "X-Opening" not in request.headers:
+        return _REFUSAL
+    body = await request.body()
 
-    def answer(query: Query) -> Any:
-        with session.lock:
-            if request.headers["X-Opening"] != session.opening:
-                raise ValueError("The data has been opened anew, in another tab. Reload the page.")
-            change(query)
-            return session.state()
+    def answer(_: Query) -> Any:
+        message = change(request.headers["X-Opening"], body)
+        return {"message": message and printable(message), **session.state()}
 
-    return _answer(answer, request) if "X-Opening" in request.headers else _REFUSAL
+    return await run_in_threadpool(_answer, answer, request)
 
 
 def _answer(answer: Callable[[Query], Any], request: Request) -> Response:
     try:
         return JSONResponse(answer(request.query_params), headers=_HEADERS)
+    except ReopenedError:
+        return JSONResponse({"problem": _REOPENED}, 409, _HEADERS)
     except (LookupError, OverflowError):
         problem = "The address names a split, row, field or finding that is not here."
-    except (MnistStoreError, OSError, ValueError) as error:
+    except (MnistStoreError, ImportError, OSError, ValueError) as error:
         problem = str(error)
     return JSONResponse({"problem": printable(problem)}, 400, _HEADERS)

@@ -1,83 +1,183 @@
-"""What a reviewer wants changed: rows to drop, and rows to relabel."""
+"""Marks on one version of a dataset: making them, checking that they fit, and applying them."""
 
-import csv
-import io
+import hashlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from mnist_store._base.errors import CorruptDataError
 from mnist_store._base.text import counted
-from mnist_store._formats.csv.values import FORMULA
+from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.memory import ArrayRows
 from mnist_store._table.classes import Classes
 from mnist_store._table.table import LABELS, Splits, Table
+from mnist_store._viewer.mark_store import Action, Mark
 
-DROP = "drop"
+UNREADABLE = "unreadable"
+_HIGHEST_NEW_CLASS = 2**31 - 1
 
 
-class Marks:
-    """A mark is `DROP` or a label. They are kept here, so they outlive a reload of the page."""
+class Choices(NamedTuple):
+    """The labels that a split's rows can be given."""
 
-    def __init__(self, splits: Splits) -> None:
+    labels: list[int]
+    are_open: bool
+    """Whether any other number will do too, as the classes have no names and are not all in use."""
+
+
+class Marker:
+    def __init__(self, splits: Splits, version: str) -> None:
+        self._splits, self.version = splits, version
         self._classes = {name: Classes(table) for name, table in splits.items()}
-        self._steps: list[tuple[str, int, Any]] = []
-
-    def current(self) -> dict[tuple[str, int], Any]:
-        last = {(split, row): mark for split, row, mark in self._steps}
-        return {place: mark for place, mark in last.items() if mark is not None}
-
-    def set(self, split: str, row: int, mark: str) -> None:
-        """An empty mark, or the label that the row has, takes its mark off."""
-        classes, value = self._classes[split], mark or None
-        row = range(len(classes.labels))[row]
-        if mark not in ("", DROP):
-            label = self._labels.get(mark)
-            has_column = classes.kind == "one-hot" and label in range(classes.width)
-            if label is None or not (classes.kind == "single" or has_column):
-                raise ValueError(f"{mark} is not a class that these rows can be given.")
-            is_as_it_was = classes.of(classes.labels.span(row, row + 1))[0] == label
-            value = None if is_as_it_was else label
-        self._steps.append((split, row, value))
-
-    def undo(self) -> None:
-        del self._steps[-1:]
+        self._digests: dict[tuple[str, int], str] = {}
+        self._old_labels: dict[tuple[str, int], tuple[str, str]] = {}
 
     @cached_property
-    def _labels(self) -> dict[str, Any]:
-        """Those of all splits, by how the page spells them."""
-        return {repr(label): label for split in self._classes.values() for label in split.counts()}
+    def choices(self) -> dict[str, Choices]:
+        counts = {}
+        for name, classes in self._classes.items():
+            with suppress(CorruptDataError):
+                counts[name] = classes.counts() if classes.has_one_a_row else {}
+        found = {int(label) for own in counts.values() for label in own if label % 1 == 0}
+        choices = dict.fromkeys(self._splits, Choices([], False))
+        for name, own in counts.items():
+            classes = self._classes[name]
+            if classes.kind == "one-hot":
+                choices[name] = Choices(list(range(classes.width)), False)
+            elif own and all(label % 1 == 0 for label in own):  # measurements are no classes
+                labels = sorted(found - {classes.no_label})
+                choices[name] = Choices(labels, classes.no_label in own and not classes.names)
+        return choices
 
-    def title(self, split: str, mark: Any) -> str:
-        return DROP if mark == DROP else self._classes[split].title(mark)
+    def made(self, split: str, row: int, action: Action, label: int | None = None) -> Mark:
+        """To give a row the label that it has is to keep it."""
+        if split not in self._splits:
+            raise ValueError(f"there is no split {split!r}.")
+        count = len(self._splits[split])
+        if row not in range(count):
+            raise ValueError(f"{split} has no row {row:,}.")
+        if action == "relabel" and not self._can_give(split, label):
+            raise ValueError(f"{label} is not a class that these rows can be given.")
+        old_label, old_name = self._old_label(split, row)
+        if action == "relabel" and str(label) == old_label:
+            action = "keep"
+        if action != "relabel":
+            label = None
+        name = "" if label is None else self._splits[split].names.get(label, "")
+        images = self._digest(split, row), self._digest(split, count - 1)
+        return Mark(
+            split, row, action, label, name, old_label, old_name, self.version, count, *images
+        )
 
-    def splits(self) -> list[str]:
-        return list(dict.fromkeys(split for split, _ in self.current()))
+    def moved(self, mark: Mark, row: int) -> Mark:
+        """The same decision for the row that its image has become, if it is indeed there."""
+        with suppress(ValueError):
+            made = self.made(mark.split, row, mark.action, mark.label)
+            if (made.image, made.label_name) == (mark.image, mark.label_name):
+                return made
+        return mark
 
-    def summary(self) -> str:
-        dropped = (marks := list(self.current().values())).count(DROP)
-        return f"Relabel {counted(len(marks) - dropped, 'row')}, and drop {dropped:,}"
+    def objection(self, mark: Mark) -> str | None:
+        """Why a mark cannot go on this version, if it cannot."""
+        split = mark.split
+        if (table := self._splits.get(split)) is None:
+            return f"there is no split {split!r} now"
+        if len(table) < mark.rows:
+            return f"{split} had {counted(mark.rows, 'row')}, and now has {len(table):,}"
+        for row, digest in (mark.row, mark.image), (mark.rows - 1, mark.last_image):
+            if self._digest(split, row) != digest:
+                return f"the images of {split} or their order have changed, as in row {row:,}"
+        if mark.label is not None:
+            if mark.label_name and table.names.get(mark.label) != mark.label_name:
+                return f"class {mark.label} is no longer {mark.label_name!r}"
+            if not self._can_give(split, mark.label):
+                return f"{split} has no class {mark.label} now"
+        return None
 
-    def applied(self, split: str, table: Table) -> Table:
-        marks = {row: mark for (name, row), mark in self.current().items() if name == split}
-        changes = {row: mark for row, mark in marks.items() if mark != DROP}
-        if changes and table.labels is not None:
-            labels = np.array(table.labels.gather(np.arange(len(table))))
-            columns = np.arange(self._classes[split].width)
-            for row, label in changes.items():
-                labels[row] = columns == label if len(columns) > 1 else label
+    def is_relabelled_since(self, mark: Mark) -> bool:
+        return self._old_label(mark.split, mark.row)[0] not in (mark.old_label, str(mark.label))
+
+    def title(self, mark: Mark) -> str:
+        return "" if mark.label is None else self._classes[mark.split].title(mark.label)
+
+    def applied(self, marks: Iterable[Mark]) -> dict[str, Table]:
+        """The splits that these marks change."""
+        by_split: dict[str, list[Mark]] = {}
+        for mark in marks:
+            by_split.setdefault(mark.split, []).append(mark)
+        return {split: self._applied(split, own) for split, own in by_split.items()}
+
+    def _applied(self, split: str, marks: list[Mark]) -> Table:
+        table = self._splits[split]
+        if changes := {mark.row: mark.label for mark in marks if mark.label is not None}:
+            labels = _relabelled(self._classes[split], changes)
             table = table.with_columns({LABELS: ArrayRows(labels)})
-        dropped = [row for row, mark in marks.items() if mark == DROP]
-        return table.select(np.delete(np.arange(len(table)), dropped)) if dropped else table
+        if dropped := [mark.row for mark in marks if mark.action == "drop"]:
+            table = table.select(np.delete(np.arange(len(table)), dropped))
+        return table
 
-    def as_csv(self) -> str:
-        def as_text(text: str) -> str:
-            return f"'{text}" if FORMULA.match(text) else text
+    def _can_give(self, split: str, label: int | None) -> bool:
+        choices = self.choices[split]
+        is_new = label is not None and 0 <= label <= _HIGHEST_NEW_CLASS
+        return label in choices.labels or (choices.are_open and is_new)
 
-        writer = csv.writer(file := io.StringIO())
-        writer.writerow(["split", "row", "action", "label", "class"])
-        for (split, row), mark in sorted(self.current().items()):
-            name = as_text(self._classes[split].names.get(mark, ""))
-            action = [DROP, ""] if mark == DROP else ["relabel", mark]
-            writer.writerow([as_text(split), row, *action, name])
-        return file.getvalue()
+    def _digest(self, split: str, row: int) -> str:
+        if (split, row) not in self._digests:
+            self._digests[split, row] = row_digest(self._splits[split].images, row)
+        return self._digests[split, row]
+
+    def _old_label(self, split: str, row: int) -> tuple[str, str]:
+        """With its name."""
+        if (split, row) not in self._old_labels:
+            classes, rows = self._classes[split], np.array([row])
+            try:
+                if classes.has_one_a_row:
+                    label = classes.of(classes.labels.take(rows)).item()
+                    number = int(label) if label % 1 == 0 else label
+                    found = str(number), classes.names.get(label, "")
+                else:
+                    found = classes.captions(rows)[0], ""
+            except CorruptDataError:
+                found = UNREADABLE, ""
+            self._old_labels[split, row] = found
+        return self._old_labels[split, row]
+
+
+def row_digest(rows: Rows, row: int) -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    try:
+        values = rows.take(np.array([row]))
+    except CorruptDataError:
+        return UNREADABLE
+    return "h" + hashlib.blake2b(values.tobytes(), digest_size=8).hexdigest()
+
+
+def _relabelled(classes: Classes, changes: Mapping[int, int]) -> Array:
+    labels = np.array(classes.labels.gather(np.arange(len(classes.labels))))
+    for label in min(changes.values()), max(changes.values()):
+        if classes.kind != "one-hot" and np.array(label).astype(labels.dtype).item() != label:
+            labels = labels.astype(np.result_type(labels.dtype, np.min_scalar_type(label)))
+    flat = labels.reshape(len(labels), classes.width)
+    for row, label in changes.items():
+        if classes.kind == "one-hot":
+            flat[row] = np.arange(classes.width) == label
+        else:
+            flat[row, 0] = label
+    return flat.reshape(labels.shape)
+
+
+def summary(marks: Iterable[Mark]) -> str:
+    actions = [mark.action for mark in marks]
+    return f"Relabel {counted(actions.count('relabel'), 'row')}, and drop {actions.count('drop'):,}"
+
+
+def refusal(objections: Mapping[Mark, str]) -> str:
+    """Of marks that do not fit, each with its objection."""
+    first = min(objections, key=lambda mark: (mark.version, mark.split, mark.row))
+    return (
+        f"{counted(len(objections), 'mark')} made on version {first.version} cannot go on the "
+        f"data as it is now: {objections[first]}."
+    )

@@ -14,9 +14,12 @@ from mnist_store._render.drawing import Pictures, as_png_url
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
 from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.labels import value_counts
+from mnist_store._table.predictions import Predictions
 from mnist_store._table.table import Table
-from mnist_store._viewer.damaged_rows import unreadable
+from mnist_store._viewer.confusion import confusion
+from mnist_store._viewer.damaged_rows import failures, unreadable
 
+NO_LABEL_YET = "no label yet"
 TILE_SIDE = 128
 _LARGE_SIDE = 1024
 _MOST_IN_SHEET = 256
@@ -31,6 +34,7 @@ class Filter(NamedTuple):
     field: str = ""
     value: str = ""
     mistakes: str = ""
+    predicted: str = ""
     sort: str = ""
     """A field's name, behind `+` for rising or `-` for falling."""
 
@@ -68,13 +72,29 @@ class SplitView:
         if counts and any(wanted := wanted._replace(sort="")):
             counts = dict.fromkeys(counts, 0) | self._classes.counts(self.matching(wanted))
         return [
-            {"value": repr(value), "title": printable(self._classes.title(value)), "count": count}
+            {"value": repr(value), "title": printable(self._title(value)), "count": count}
             for value, count in counts.items()
         ]
 
+    def _title(self, label: Any) -> str:
+        return NO_LABEL_YET if label == self._classes.no_label else self._classes.title(label)
+
     @cached_property
-    def _predicted(self) -> Rows:
-        return self._classes.predicted(self.table.field(PREDICTION))
+    def predictions(self) -> Predictions:
+        return self._classes.predictions(self.table.field(PREDICTION))
+
+    @cached_property
+    def _predicted(self) -> Rows | None:
+        """`None` if there are none, or if they cannot be read, which `predictions` explains."""
+        try:
+            return self.predictions.classes if self._has_predictions else None
+        except ValueError:
+            return None
+
+    def confusion(self, wanted: Filter) -> dict[str, Any]:
+        """Of the rows that pass the filter on a field."""
+        rows = self._filtered(Filter(field=wanted.field, value=wanted.value))
+        return confusion(self._classes, self.predictions.classes, rows)
 
     def choices(self, field: str) -> list[str]:
         """A field's commonest values, unless it has so many that a list is no help."""
@@ -121,7 +141,10 @@ class SplitView:
         if wanted.label and classes.width:
             yield [classes.labels], partial(classes.holds, value=_number(wanted.label, "the label"))
         if wanted.mistakes and self._has_predictions:
-            yield [classes.labels, self._predicted], classes.mistakes
+            yield [classes.labels, self.predictions.classes], classes.mistakes
+        if wanted.predicted and self._has_predictions:
+            said = _number(wanted.predicted, "the prediction")
+            yield [self.predictions.classes], lambda piece: piece == said
 
     def _bounds(self, wanted: Filter) -> tuple[float, float]:
         """From a range such as `2..5` or `2..`, one number, or a predicted class's name."""
@@ -147,7 +170,7 @@ class SplitView:
             captions[part], mistakes[part] = self._captions(rows[part])
 
         for read in (describe, draw):  # apart, so that damaged labels hide no picture
-            for place, error in _failures(read, slice(0, len(rows))):
+            for place, error in failures(read, slice(0, len(rows))):
                 self._damaged.add(int(rows[place]))
                 captions[place], problem = "?" if read is describe else None, error
         return {
@@ -158,19 +181,29 @@ class SplitView:
             "problem": problem and printable(f"So far, {unreadable(self._damaged)}. {problem}"),
         }
 
+    def _labels(self, rows: Indices) -> list[str]:
+        classes = self._classes
+        if not classes.has_one_a_row:
+            return classes.captions(rows)
+        return [self._title(label) for label in classes.of(classes.labels.take(rows)).tolist()]
+
     def _captions(self, rows: Indices) -> tuple[list[Any], list[bool]]:
         classes = self._classes
-        captions, are_wrong = classes.captions(rows), [False] * len(rows)
-        if self._has_predictions and classes.has_one_a_row:
-            with suppress(ValueError):  # the filter says what is wrong with such a field
+        captions, are_wrong = self._labels(rows), [False] * len(rows)
+        with suppress(ValueError):  # the filter says what is wrong with such a field
+            if self._predicted is not None:
                 labels, said = classes.labels.take(rows), self._predicted.take(rows)
                 are_wrong = classes.mistakes(labels, said).tolist()
                 for n in np.flatnonzero(are_wrong):
-                    pair = (classes.names.get(v, v) for v in (classes.of(labels)[n], said[n]))
-                    captions[n] = " \N{RIGHTWARDS ARROW} ".join(map(str, pair))
+                    pair = classes.of(labels)[n].item(), said[n].item()
+                    names = (classes.names.get(label) or classes.title(label) for label in pair)
+                    captions[n] = " \N{RIGHTWARDS ARROW} ".join(names)
         return [printable(caption) for caption in captions], are_wrong
 
-    def row(self, row: int, side: int = _LARGE_SIDE) -> dict[str, Any]:
+    def tile(self, row: int) -> str:
+        return as_png_url(self.pictures.read(np.array([row]), TILE_SIDE)[0])
+
+    def row(self, row: int) -> dict[str, Any]:
         rows = np.array([range(len(self.table))[row]])
         facts: list[tuple[str, str]] = []
         try:
@@ -179,7 +212,7 @@ class SplitView:
             facts.append(("problem", str(error)))
         picture = None
         try:
-            picture = as_png_url(self.pictures.read(rows, side)[0])
+            picture = as_png_url(self.pictures.read(rows, _LARGE_SIDE)[0])
         except CorruptDataError as error:  # the rest may help to find the original
             facts.append(("problem", str(error)))
         return {
@@ -190,12 +223,13 @@ class SplitView:
 
     def _facts(self, rows: Indices) -> Iterator[tuple[str, str]]:
         if (classes := self._classes).width:
-            yield "label", classes.captions(rows)[0]
+            yield "label", self._labels(rows)[0]
             if classes.kind == "columns":
                 yield "all labels", _as_text(classes.labels.take(rows)[0])
             with suppress(ValueError):  # the filter says what is wrong with such a field
-                if self._has_predictions and self.table.field(PREDICTION).dtype.kind == "f":
-                    yield "predicted", classes.title(self._predicted.take(rows).item())
+                if self._predicted is not None and self.table.field(PREDICTION).dtype.kind == "f":
+                    said = self._predicted.take(rows).item()
+                    yield "predicted", classes.title(said)
         yield from ((name, self._value(name, rows)) for name in self.table.fields)
 
     def _value(self, field: str, rows: Indices) -> str:
@@ -205,19 +239,6 @@ class SplitView:
 
     def pixel(self, row: int, y: int, x: int) -> str:
         return _as_text(self.pictures.values(range(len(self.table))[row])[y, x])
-
-
-def _failures(read: Callable[[slice], None], part: slice) -> Iterator[tuple[int, Exception]]:
-    """Damage is narrowed down, so that the rows around it still show."""
-    try:
-        if part.stop > part.start:
-            read(part)
-    except CorruptDataError as error:
-        if (middle := (part.start + part.stop) // 2) == part.start:
-            yield middle, error
-        else:
-            yield from _failures(read, slice(part.start, middle))
-            yield from _failures(read, slice(middle, part.stop))
 
 
 def _number(text: str, name: str) -> float:

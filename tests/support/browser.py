@@ -1,24 +1,45 @@
-"""The machine's own Chromium, driven by Playwright."""
+"""The machine's own Chromium, or its Firefox, driven by Playwright."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
+IS_FIREFOX = os.environ.get("MNIST_STORE_TEST_BROWSER") == "firefox"
+_NAMES = ["firefox"] if IS_FIREFOX else ["chromium", "chromium-browser", "google-chrome"]
+BROWSER = next(filter(None, map(shutil.which, _NAMES)), None)
+
+_SETTLED = """async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    const deadline = Date.now() + 30000;
+    await frame();
+    do await frame(); while (grid.getAttribute("aria-busy") !== "false" && Date.now() < deadline);
+    if (Date.now() >= deadline) throw new Error(`The grid is still busy. ${problem.textContent}`);
+}"""
 
 
 @contextmanager
-def chromium():
+def launched():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        if IS_FIREFOX:  # this channel drives a stock Firefox, over WebDriver BiDi
+            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=BROWSER)
+        else:
+            browser = playwright.chromium.launch(
+                executable_path=BROWSER,
+                args=["--disable-gpu"],
+                ignore_default_args=["--hide-scrollbars"],
+            )
         yield browser
         browser.close()
 
 
+def new_page(browser, **options):
+    """A stock Firefox cannot emulate media features, so the system's own are left alone."""
+    media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
+    return browser.new_page(**(media if IS_FIREFOX else {}) | options)
+
+
 def settle(page):
     """Wait until every image in sight is drawn."""
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    page.wait_for_selector("#grid[aria-busy=false]")
+    page.evaluate(_SETTLED)

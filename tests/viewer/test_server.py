@@ -3,19 +3,39 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import requests
 
 import mnist_store
+from mnist_store import Dataset
+from mnist_store._viewer import mark_store
 from tests.support import processes
+from tests.support.files import digits
 
 pytest.importorskip("uvicorn")
 
 
+X, Y = digits(8)
+PLAIN = Dataset.from_arrays(X, np.arange(8) % 4)
+
+
 @pytest.fixture
-def viewer(folder):
-    with mnist_store.browse(folder) as viewer:
-        yield viewer
+def viewer(serve):
+    return serve(PLAIN)
+
+
+def ask(viewer, question):
+    return requests.get(f"{viewer.url}api/{question}").json()
+
+
+def change(viewer, name, opening=None, **body):
+    headers = {"X-Opening": opening or ask(viewer, "state")["opening"]}
+    return requests.post(f"{viewer.url}api/{name}", headers=headers, **body).json()
+
+
+def mark(viewer, row, action, label=None, opening=None):
+    return change(viewer, "mark", opening, json=[["train", row, action, label]])
 
 
 def test_it_serves_only_its_own_paths_to_its_own_names(viewer):
@@ -41,7 +61,8 @@ def test_a_bad_request_gets_a_message(viewer, query):
     assert reply.status_code == 400 and reply.json()["problem"]
 
 
-def test_a_busy_port_is_named_and_a_closed_one_is_free(viewer, folder):
+def test_a_busy_port_is_named_and_a_closed_one_is_free(folder):
+    viewer = mnist_store.browse(folder)
     port = int(viewer.url.split("/")[2].partition(":")[2])
     assert viewer.url in viewer._repr_html_()
     said = processes.command("browse", folder, "--port", port, exit_code=1).stderr
@@ -64,28 +85,135 @@ def test_ctrl_c_ends_the_command_cleanly(folder):
         processes.finish(child)
 
 
-def test_nothing_is_served_without_the_secret(viewer, folder):
+def test_nothing_is_served_without_the_secret(viewer, serve, folder):
     bare = viewer.url.rsplit("/", 2)[0]
     for path in ("/", "/api/source", "/main.js", f"/{'0' * 32}/api/source", "/%C3%A9/api/source"):
         reply = requests.get(bare + path)
         assert reply.status_code == 403 and "train" not in reply.text
-    with mnist_store.browse(folder) as other:
-        assert other.url.split("/")[3] != viewer.url.split("/")[3]
+    assert serve(folder).url.split("/")[3] != viewer.url.split("/")[3]
 
 
 def test_only_the_page_itself_can_mark_and_only_with_edit_can_it_save(viewer):
-    mark = f"{viewer.url}api/mark?split=train&row=0&mark=drop"
-    assert (requests.get(mark).status_code, requests.post(mark).status_code) == (405, 403)
-    assert "Access-Control-Allow-Origin" not in requests.options(mark).headers
-    headers = {"X-Opening": requests.get(f"{viewer.url}api/state").json()["opening"]}
-    assert requests.post(mark, headers=headers).json()["marks"] == [["train", 0, "drop"]]
-    assert "only reads" in requests.post(f"{viewer.url}api/save", headers=headers).json()["problem"]
+    url = f"{viewer.url}api/mark"
+    assert (requests.get(url).status_code, requests.post(url).status_code) == (405, 403)
+    assert "Access-Control-Allow-Origin" not in requests.options(url).headers
+    assert mark(viewer, 0, "drop")["marks"] == [["train", 0, "drop", ""]]
+    assert "only reads" in change(viewer, "save")["problem"]
 
 
-def test_a_one_hot_row_cannot_be_given_a_class_that_has_no_column():
-    pair = mnist_store.Dataset.from_arrays([[0], [1]], [[1, 0], [0, 1]], classes=["a", "b", "c"])
-    with mnist_store.browse(pair) as viewer:
-        mark = f"{viewer.url}api/mark?split=train&row=0&mark="
-        headers = {"X-Opening": requests.get(f"{viewer.url}api/state").json()["opening"]}
-        assert "not a class" in requests.post(f"{mark}2", headers=headers).json()["problem"]
-        assert requests.post(f"{mark}1", headers=headers).json()["marks"] == [["train", 0, "1 b"]]
+def test_a_one_hot_row_cannot_be_given_a_class_that_has_no_column(serve):
+    viewer = serve(Dataset.from_arrays([[0], [1]], [[1, 0], [0, 1]], classes=["a", "b", "c"]))
+    assert "not a class" in mark(viewer, 0, "relabel", 2)["problem"]
+    assert mark(viewer, 0, "relabel", 1)["marks"] == [["train", 0, "relabel", "1 b"]]
+
+
+@processes.needs_linux
+def test_marks_are_private_and_belong_to_one_source(viewer, serve, marks_folder):
+    mark(viewer, 0, "drop")
+    modes = [path.stat().st_mode & 0o777 for path in (marks_folder, *marks_folder.iterdir())]
+    assert modes == [0o700, 0o600]
+    assert len(ask(serve(PLAIN.select(slice(None))), "state")["marks"]) == 1
+    other = ask(serve(PLAIN.select(slice(1, None))), "state")
+    assert (other["marks"], other["setAside"]) == ([], None)
+
+
+def test_marks_that_the_disk_refuses_stay_in_memory_with_a_warning(serve, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(mark_store, "folder", lambda: tmp_path / "file" / "marks")
+    state = mark(serve(PLAIN.select([0])), 0, "drop")
+    assert len(state["marks"]) == 1 and "cannot be kept" in state["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "names", "objection"),
+    [
+        ([0, 1, 1, 2, 3], "abcd", None),
+        ([0, 1, 2], "abcd", "had 4 rows, and now has 3"),
+        ([1, 0, 1, 2], "abcd", "as in row 1"),
+        ([0, 1, 2, 3], "abcd", "as in row 3"),  # its copy has taken the marked row's place
+        ([0, 1, 1, 2], "abdc", "class 2 is no longer 'c'"),
+    ],
+)
+def test_a_mark_goes_only_on_the_image_and_class_that_were_meant(
+    serve, tmp_path, rows, names, objection
+):
+    def dataset(rows, names):
+        return Dataset.from_arrays(X[rows], np.uint8(rows), classes=list(names))
+
+    mnist_store.convert(dataset([0, 1, 1, 2], "abcd"), path := tmp_path / "a.zarr")
+    mark(viewer := serve(path), 1, "relabel", 2)
+    with mnist_store.edit(path) as splits:
+        splits["train"] = dataset(rows, names)
+    state = change(viewer, "refresh")
+    assert len(state["marks"]) == (objection is None)
+    assert objection in state["setAside"] if objection else state["setAside"] is None
+
+
+def test_a_page_that_has_not_heard_of_a_save_marks_the_image_that_it_shows(serve, tmp_path):
+    mnist_store.convert(PLAIN, path := tmp_path / "a.zarr")
+    old = mark(viewer := serve(path, edit=True), 1, "drop")["opening"]
+    change(viewer, "save")
+    assert requests.get(f"{viewer.url}api/row?split=train&opening={old}").status_code == 409
+    assert "dropped" in mark(viewer, 1, "keep", opening=old)["problem"]
+    assert mark(viewer, 5, "drop", opening=old)["marks"] == [["train", 4, "drop", ""]]
+
+
+def test_a_label_that_someone_else_has_changed_is_pointed_out(serve, tmp_path):
+    mnist_store.convert(PLAIN, path := tmp_path / "a.zarr")
+    mark(viewer := serve(path), 1, "relabel", 2)
+    with mnist_store.edit(path) as splits:
+        splits["train"] = splits["train"].with_labels([0, 3, 2, 3, 0, 1, 2, 3])
+    assert "1 got another label" in change(viewer, "refresh")["warnings"][0]
+
+
+def test_a_new_class_widens_the_labels(serve, tmp_path):
+    mnist_store.convert(Dataset.from_arrays(X[:2], np.int8([-1, -1])), path := tmp_path / "a.zarr")
+    mark(viewer := serve(path, edit=True), 0, "relabel", 300)
+    change(viewer, "save")
+    assert mnist_store.open(path)["train"].labels[:].tolist() == [300, -1]
+
+
+@pytest.mark.parametrize(
+    ("content", "key", "expected"),
+    [
+        (b"split,row,action,label,class\ntrain,1,relabel,3,\n", "message", "names no image for 1"),
+        (b"split;row;action\r\ntrain;1;drop\r\n;;\r\n", "message", "Loaded 1 mark"),
+        (b"split,row,action\ntrain,1,drop\ntrain,8,drop\n", "problem", "line 3, train has no row"),
+        (b"split,row,action\ntrain,1,burn\n", "problem", "drop, relabel or keep"),
+        (b"a,b\n1,2\n", "problem", "must name the columns"),
+        (b"\xff\xfe", "problem", "not UTF-8"),
+    ],
+)
+def test_a_csv_is_loaded_whole_or_not_at_all(viewer, content, key, expected):
+    assert expected in change(viewer, "load", data=content)[key]
+    assert len(ask(viewer, "state")["marks"]) == (key == "message")
+
+
+def test_a_csv_of_other_images_is_set_aside(viewer, serve):
+    mark(viewer, 1, "drop")
+    content = requests.get(f"{viewer.url}marks.csv").content
+    state = change(serve(PLAIN.select(slice(None, None, -1))), "load", data=content)
+    assert state["marks"] == [] and "order have changed" in state["setAside"]
+
+
+@processes.needs_linux
+@pytest.mark.parametrize("kind", ["idx", "png", "csv", "url", "object"])
+def test_a_change_to_any_source_is_noticed(serve, tmp_path, web, kind):
+    to = kind if kind in ("idx", "png", "csv") else "zarr"
+    mnist_store.convert(PLAIN, path := tmp_path / "data", to=to)
+    source = {"url": f"{web.url}/data", "object": mnist_store.open(path)}.get(kind, path)
+    viewer = serve(source)
+    assert not ask(viewer, "state?urgent=1")["isStale"]
+    mnist_store.convert(PLAIN.select(slice(4)), path, to=to, overwrite=True)
+    assert ask(viewer, "state?urgent=1")["isStale"]
+
+
+def test_a_past_version_never_changes(serve, tmp_path):
+    mnist_store.convert(PLAIN, path := tmp_path / "a.zarr")
+    with mnist_store.edit(path) as splits:
+        splits["train"] = splits["train"].select(slice(6))
+    viewer = serve(f"{path}@2")
+    with mnist_store.edit(path) as splits:
+        splits["train"] = splits["train"].select(slice(4))
+    assert not ask(viewer, "state?urgent=1")["isStale"]
+    assert ask(viewer, "source")["version"] == "2"

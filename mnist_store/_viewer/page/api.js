@@ -1,5 +1,7 @@
 // Asking the server, and the shapes of its answers.
 
+import { part, Told } from "./dom.js";
+
 /**
  * @typedef {object} Split
  * @property {string} name
@@ -15,6 +17,15 @@
  */
 
 /**
+ * @typedef {object} Source
+ * @property {string} opening Changes whenever the server opens the data anew.
+ * @property {string} title
+ * @property {string | null} version
+ * @property {string | null} model
+ * @property {Split[]} splits
+ */
+
+/**
  * @typedef {object} Sheet
  * @property {number[]} rows
  * @property {string} picture All tiles, each below the last.
@@ -26,6 +37,21 @@
 /** @typedef {{row: number, picture: string | null, facts: [string, string][]}} Row */
 /** @typedef {Record<string, string | number>} Query */
 
+/** @typedef {{opening: string, split: string, row: number}} Place A row of one opening. */
+
+const STOPPED =
+  "The server does not answer. If it has stopped, start it again and open the address that it " +
+  "gives. Your marks are kept.";
+const RESTARTED = "The server was restarted. Open its new address. Your marks are kept.";
+
+/** The opening that the page shows. */
+export let opening = "";
+
+/** @param {string} name */
+export function turnTo(name) {
+  opening = name;
+}
+
 /**
  * @param {string} name
  * @param {Query} query
@@ -33,12 +59,26 @@
  * @returns {Promise<any>}
  */
 export async function ask(name, query = {}, options = {}) {
-  const search = new URLSearchParams(Object.entries(query).map(([key, own]) => [key, `${own}`]));
-  const reply = await fetch(`api/${name}?${search}`, options).catch(() => {
-    throw new Error("The server has stopped. Start it again, and open the address that it gives.");
-  });
-  if (reply.status === 403) throw new Error("The server was restarted. Open its new address.");
+  const pairs = Object.entries({ opening, ...query }).map(([key, own]) => [key, `${own}`]);
+  const reply = await fetch(`api/${name}?${new URLSearchParams(pairs)}`, options).catch(() => null);
+  if (!reply || reply.status === 403) {
+    showConnection(reply ? RESTARTED : STOPPED);
+    throw new Told("the server does not answer.");
+  }
+  showConnection("");
   const answer = await reply.json().catch(() => ({ problem: "The server failed. See its log." }));
+  if (reply.status === 409) {
+    dispatchEvent(new Event("reopened"));
+    if (options.method !== "POST") throw new Told(answer.problem);
+  }
   if (!reply.ok) throw new Error(answer.problem);
   return answer;
+}
+
+/** @param {string} problem Empty while the server answers. */
+function showConnection(problem) {
+  const hasReturned = !problem && !part("offline").hidden;
+  part("offline").hidden = !problem;
+  part("offline").textContent = problem;
+  if (hasReturned) dispatchEvent(new Event("reconnected"));
 }

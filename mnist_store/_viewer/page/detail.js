@@ -1,83 +1,137 @@
 // One image, large, with what is known of it.
 
-import { ask } from "./api.js";
-import { find, make, part, spelled } from "./dom.js";
-import * as filters from "./filters.js";
+import * as api from "./api.js";
+import { find, make, part, report, spelled } from "./dom.js";
 import * as grid from "./grid.js";
+import * as input from "./input.js";
+import * as marking from "./marking.js";
 import * as marks from "./marks.js";
 import * as view from "./view.js";
 
 const HINT = "Point at a pixel, or hold Shift and use the arrow keys.";
 const dialog = find("detail", HTMLDialogElement);
 const large = find("large", HTMLImageElement);
-const relabel = find("relabel", HTMLSelectElement);
 
 /** @type {import("./sheets.js").Sheets | undefined} */
 let sheets;
-let [pixelY, pixelX] = [0, 0];
+/** @type {api.Place | undefined} The row whose picture is on the screen. */
+let shown;
+/** @type {{y: number, x: number} | undefined} The pixel whose value was last asked for. */
+let pixel;
+let loading = Promise.resolve();
+/** Keys act in turn, so that each of several quick presses counts. */
 let stepping = Promise.resolve();
 
-/** @param {import("./sheets.js").Sheets} shown */
-export async function show(shown) {
-  sheets = shown;
-  const { split, row } = view.current();
+/** @param {import("./sheets.js").Sheets} newSheets */
+export function show(newSheets) {
+  sheets = newSheets;
+  loading = load(newSheets.split);
+  return loading;
+}
+
+/** @param {api.Split} split */
+async function load(split) {
+  const { row } = view.current();
   if (!row) return dialog.close();
-  /** @type {Partial<import("./api.js").Row>} */
-  const found = await ask("row", { split, row }).catch((error) => ({
+  const place = { opening: api.opening, split: split.name, row: Number(row) };
+  /** @type {Partial<api.Row>} */
+  const found = await api.ask("row", { split: split.name, row }).catch((error) => ({
     facts: [["problem", error.message]],
   }));
-  if (view.current().row !== row) return;
+  if (view.current().row !== row || sheets?.split !== split) return;
 
-  const [height, width] = shown.split.shape;
-  const fit = Math.min(Math.min(446, innerWidth - 60) / width, (0.55 * innerHeight) / height);
-  const scale = fit < 1 ? fit : Math.floor(fit);
-  const picture = { src: found.picture ?? "", width: width * scale, height: height * scale };
-  Object.assign(large, picture, { hidden: !found.picture, alt: `Row ${row}` });
-  part("detail-title").textContent = `${shown.split.title}, row ${/^\d+$/.test(row) ? spelled(Number(row)) : row}`;
+  [shown, pixel] = [found.row === undefined ? undefined : place, undefined];
+  Object.assign(large, { src: found.picture ?? "data:,", hidden: !found.picture, alt: `Row ${row}` });
+  fit();
+  part("detail-title").textContent = `${split.title}, row ${shown ? spelled(shown.row) : row}`;
   part("pixel").textContent = found.picture ? HINT : "";
   const facts = (found.facts ?? []).map(([name, text]) => [make("dt", {}, name), make("dd", {}, text)]);
   part("facts").replaceChildren(...facts.flat());
+  part("marking").hidden = !shown;
   showMark();
-  if (!dialog.open) dialog.showModal();
+  if (dialog.open) return;
+  dialog.showModal();
+  await pointInGrid();
+}
+
+/** So that the keys go on from this row when the picture is closed. */
+async function pointInGrid() {
+  const [own, place] = [sheets, shown];
+  if (!own?.count || !place) return;
+  const position = await own.positionOf(place.row);
+  if ((await own.rowAt(position)) === place.row && own === sheets && dialog.open) grid.point(position);
+}
+
+function close() {
+  dialog.close();
+  view.go({ row: "", at: `${grid.top()}` });
+  if (document.activeElement?.matches("body, dialog, dialog *")) input.focusWork();
+}
+
+function fit() {
+  if (!sheets) return;
+  const [height, width] = sheets.split.shape;
+  const most = Math.min(Math.min(446, innerWidth - 76) / width, (0.55 * innerHeight) / height);
+  const scale = most < 1 ? most : Math.floor(most);
+  Object.assign(large, { width: width * scale, height: height * scale });
 }
 
 function showMark() {
-  const { split, row } = view.current();
-  const mark = marks.of(split, row);
-  part("drop").ariaPressed = `${mark === "drop"}`;
-  if (!row || relabel.dataset.shown === `${split} ${row} ${mark} ${filters.classes.length}`) return;
-  relabel.dataset.shown = `${split} ${row} ${mark} ${filters.classes.length}`;
-  const options = filters.classes.map(
-    ({ value, title }) => new Option(`Relabel as ${title}`, value, false, title === mark),
-  );
-  relabel.replaceChildren(new Option("Keep the label", ""), ...options);
-  relabel.hidden = !options.length;
+  const mark = shown && marks.of(shown);
+  part("drop").ariaPressed = `${mark?.action === "drop"}`;
+  part("keep").ariaPressed = `${mark?.action === "keep"}`;
+  part("relabel").ariaPressed = `${mark?.action === "relabel"}`;
+  part("detail-mark").textContent = marks.caption(mark);
 }
 
 /** @param {number} by */
 function step(by) {
-  // In turn, so that each of several quick presses counts.
-  stepping = stepping.finally(async () => {
-    if (!sheets || !view.current().row) return;
-    const position = (await sheets.positionOf(Number(view.current().row))) + by;
-    if (position < 0 || position >= sheets.count) return;
-    const row = await sheets.rowAt(position);
-    if (row === undefined || !view.current().row) return;
-    grid.point(position);
-    view.go({ row: `${row}`, at: `${grid.top()}` }, false);
-  });
+  stepping = stepping.then(() => stepNow(by)).catch(report);
+}
+
+/** @param {number} by */
+async function stepNow(by) {
+  const from = view.current().row;
+  if (!sheets || !from) return;
+  const position = (await sheets.positionOf(Number(from))) + by;
+  if (position < 0 || position >= sheets.count) return;
+  const row = await sheets.rowAt(position);
+  if (row === undefined || view.current().row !== from) return;
+  grid.point(position);
+  view.go({ row: `${row}`, at: `${grid.top()}` }, false);
+  await loading;
 }
 
 /** @type {(y: number, x: number) => Promise<void>} */
 async function probe(y, x) {
-  if (!sheets) return;
+  if (!sheets || !shown) return;
   const [height, width] = sheets.split.shape;
-  [y, x] = [Math.max(0, Math.min(y, height - 1)), Math.max(0, Math.min(x, width - 1))];
-  if (y === pixelY && x === pixelX && part("pixel").textContent !== HINT) return;
-  [pixelY, pixelX] = [y, x];
-  const { split, row } = view.current();
-  const value = await ask("pixel", { split, row, y, x });
-  if (y === pixelY && x === pixelX) part("pixel").textContent = `y ${y}, x ${x}: ${value}`;
+  const own = { y: Math.max(0, Math.min(y, height - 1)), x: Math.max(0, Math.min(x, width - 1)) };
+  if (own.y === pixel?.y && own.x === pixel?.x) return;
+  pixel = own;
+  const value = await api.ask("pixel", { ...shown, ...own });
+  if (own === pixel) part("pixel").textContent = `y ${own.y}, x ${own.x}: ${value}`;
+}
+
+/** @type {(down: number, across: number) => () => unknown} */
+const movePixel = (down, across) => () => probe((pixel?.y ?? 0) + down, (pixel?.x ?? 0) + across);
+
+const markingCommands = marking.commands(() => stepping.then(() => shown));
+input.listen(dialog, {
+  ...markingCommands,
+  ArrowLeft: () => step(-1),
+  ArrowUp: () => step(-1),
+  p: () => step(-1),
+  ArrowRight: () => step(1),
+  ArrowDown: () => step(1),
+  n: () => step(1),
+  "Shift+ArrowLeft": movePixel(0, -1),
+  "Shift+ArrowRight": movePixel(0, 1),
+  "Shift+ArrowUp": movePixel(-1, 0),
+  "Shift+ArrowDown": movePixel(1, 0),
+});
+for (const button of part("marking").querySelectorAll("button")) {
+  button.addEventListener("click", () => markingCommands[button.value](button.value));
 }
 
 large.addEventListener("pointermove", (event) => {
@@ -85,35 +139,14 @@ large.addEventListener("pointermove", (event) => {
   const y = Math.floor((event.offsetY / large.height) * height);
   probe(y, Math.floor((event.offsetX / large.width) * width));
 });
-
-dialog.addEventListener("keydown", (event) => {
-  const mark = marks.forKey(event.key);
-  if (event.target === relabel || event.ctrlKey) return;
-  if (mark && !event.metaKey) stepping.finally(() => mark(view.current().split, view.current().row));
-  const moves = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
-  const move = new Map(Object.entries(moves)).get(event.key);
-  if (!move || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  if (event.shiftKey) probe(pixelY + move[0], pixelX + move[1]);
-  else step(move[0] + move[1]);
-});
-
 dialog.addEventListener("click", (event) => {
   const { left, right, top, bottom } = dialog.getBoundingClientRect();
   const isInside = left <= event.x && event.x <= right && top <= event.y && event.y <= bottom;
-  const isSecondClick = event.detail > 1;
-  if (event.target === dialog && !isInside && !isSecondClick) dialog.close();
+  if (event.target === dialog && !isInside) close();
 });
-dialog.addEventListener("close", () => {
-  if (view.current().row && !dialog.open) view.go({ row: "", at: `${grid.top()}` });
-});
+dialog.addEventListener("cancel", close);
 addEventListener("marks", showMark);
-relabel.addEventListener("change", () => {
-  marks.set(view.current().split, view.current().row, relabel.value);
-});
-part("drop").addEventListener("click", () => {
-  marks.toggleDrop(view.current().split, view.current().row);
-});
+addEventListener("resize", fit);
 part("previous").addEventListener("click", () => step(-1));
 part("next").addEventListener("click", () => step(1));
-part("close").addEventListener("click", () => dialog.close());
+part("close").addEventListener("click", close);

@@ -30,8 +30,12 @@ export function make(tag, properties = {}, ...children) {
 /** @param {number} count */
 export const spelled = (count) => count.toLocaleString("en");
 
+/** An error that the page already shows in another way, and takes back by itself. */
+export class Told extends Error {}
+
 /** @param {unknown} problem An error or a message, or nothing to clear the last one. */
 export function report(problem) {
+  if (problem instanceof Told) return;
   part("problem").hidden = !problem;
   part("problem").textContent = problem instanceof Error ? problem.message : `${problem ?? ""}`;
 }

@@ -2,12 +2,16 @@
 // Lengths are in the screen's own pixels, so that an image's pixels stay whole and sharp.
 
 import { find, part, spelled } from "./dom.js";
+import * as input from "./input.js";
+import * as marking from "./marking.js";
 import * as marks from "./marks.js";
 import * as view from "./view.js";
 
 // Browsers cap an element's height, Firefox at 17.9 million. Past this the scroll bar is scaled.
 const MOST_HEIGHT = 4_000_000;
 const USUAL_SIDE = 32;
+// About half the length of the shortest thumb, with an arrow button, in CSS pixels.
+const THUMB_REACH = 25;
 
 const scroller = part("grid");
 const canvas = find("canvas", HTMLCanvasElement);
@@ -23,6 +27,7 @@ let offset = 0;
 let anchor = 0;
 let cursor = 0;
 let expectedTop = 0;
+let isTrackPressed = false;
 let frame = 0;
 let noting = 0;
 
@@ -32,10 +37,19 @@ let noting = 0;
  * @param {number} at The position to put at the top.
  */
 export function show(shown, newZoom, at) {
-  const isInPlace = shown === sheets && newZoom === zoom && at === top();
-  if (shown !== sheets) cursor = Math.min(at, shown.count - 1);
+  const isInPlace = shown === sheets && at === top();
+  const isZoomed = newZoom !== zoom;
+  if (shown !== sheets) cursor = Math.max(0, Math.min(at, shown.count - 1));
   [sheets, zoom] = [shown, newZoom];
   if (!isInPlace) arrange(at);
+  else if (isZoomed) refit();
+}
+
+/** Lay out anew, and keep the selected image in sight if it was. */
+function refit() {
+  const wasInSight = isCursorInSight();
+  arrange(anchor);
+  if (wasInSight) point(cursor);
 }
 
 /** The position of an image in the first line in sight. */
@@ -72,7 +86,10 @@ function arrange(at) {
   canvas.height = Math.round(scroller.clientHeight * ratio);
   canvas.style.width = `${scroller.clientWidth}px`;
   canvas.style.height = `${scroller.clientHeight}px`;
-  const [stepX, stepY] = [Math.max(width, 2 * caption) + gap, height + 2 * caption + gap];
+  context.font = font();
+  const widestNumber = context.measureText(`#${"0".repeat(`${sheets.split.rows - 1}`.length)}`).width;
+  const captionWidth = caption && Math.max(2 * caption, Math.ceil(widestNumber));
+  const [stepX, stepY] = [Math.max(width, captionWidth) + gap, height + 2 * caption + gap];
   const columns = Math.max(1, Math.floor((canvas.width - 2 * margin + gap) / stepX));
   const whole = Math.ceil(sheets.count / columns) * stepY + 2 * margin;
   const end = Math.max(0, whole - canvas.height);
@@ -81,6 +98,8 @@ function arrange(at) {
   moveTo(Math.floor(at / columns) * stepY);
   anchor = Math.min(at, Math.max(0, sheets.count - 1));
 }
+
+const font = () => `${11 * devicePixelRatio}px system-ui, sans-serif`;
 
 const scrollRange = () => Math.max(1, scroller.scrollHeight - scroller.clientHeight);
 
@@ -114,11 +133,11 @@ function draw() {
   const style = getComputedStyle(canvas);
   const names = ["--quiet", "--wrong", "--line", "--accent"];
   const [quiet, wrong, line, accent] = names.map((name) => style.getPropertyValue(name));
-  context.font = `${11 * devicePixelRatio}px system-ui, sans-serif`;
+  context.font = font();
   context.imageSmoothingEnabled = layout.width < sheets.split.tile[1];
   context.imageSmoothingQuality = "high";
 
-  if (ratio !== devicePixelRatio) return arrange(anchor);
+  if (ratio !== devicePixelRatio) return refit();
   const first = Math.max(0, firstInSight() - columns);
   const stop = Math.min(sheets.count, Math.ceil((offset + canvas.height) / stepY) * columns);
   let isComplete = true;
@@ -139,14 +158,19 @@ function draw() {
     }
     const isWrong = caption === null || sheet?.mistakes[place];
     if (isWrong) outline(x, y, wrong, 1);
-    if (position === cursor && document.activeElement === scroller) outline(x, y, accent, 2);
-    const mark = sheet && marks.of(sheets.split.name, sheet.rows[place]);
-    if (mark) outline(x, y, accent, 3);
-    if (mark) write(mark === "drop" ? "✕ drop" : `→ ${mark}`, x, y, accent);
+    const mark = sheet ? marks.of({ split: sheets.split.name, row: sheet.rows[place] }) : undefined;
+    if (mark && mark.action !== "keep") {
+      Object.assign(context, { fillStyle: mark.action === "drop" ? wrong : accent, globalAlpha: 0.4 });
+      context.fillRect(x, y, layout.width, layout.height);
+      context.globalAlpha = 1;
+    }
+    if (position === cursor) outline(x, y, document.activeElement === scroller ? accent : quiet, 3);
+    if (mark) write(marks.caption(mark), x, y, accent);
     else if (caption !== undefined) write(caption ?? "unread", x, y, isWrong ? wrong : quiet);
     if (sheet) write(`#${sheet.rows[place]}`, x, y + 0.85 * layout.caption, quiet);
   }
-  const range = `${spelled(firstInSight() + 1)} to ${spelled(stop)} in sight`;
+  const noun = sheets.count === sheets.split.rows && !sheets.filter.sort ? "rows" : "matches";
+  const range = `${noun} ${spelled(firstInSight())} to ${spelled(stop - 1)} in sight`;
   part("range").textContent = stop ? range : "";
   if (stop < sheets.count) sheets.peek(Math.min(sheets.count - 1, 2 * stop - first));
   scroller.ariaBusy = `${!isComplete}`;
@@ -174,30 +198,44 @@ function write(text, x, y, colour) {
 }
 
 function describeCursor() {
-  const sheet = document.activeElement === scroller && sheets?.count && sheets.peek(cursor);
+  const sheet = sheets?.count && sheets.peek(cursor);
   const place = cursor % (sheets?.split.sheetRows ?? 1);
   const words = sheet ? [`row ${spelled(sheet.rows[place])}`, sheet.captions[place]] : [];
   const text = words.filter(Boolean).join(": ");
   if (part("cursor").textContent !== text) part("cursor").textContent = text;
 }
 
-/** @param {(split: string, row: number) => unknown} mark */
-async function markCursor(mark) {
-  const row = await sheets?.rowAt(cursor);
-  if (row !== undefined) mark(view.current().split, row);
+/** @returns {Promise<import("./api.js").Place | undefined>} */
+export async function selected() {
+  const own = sheets;
+  const row = own?.count ? await own.rowAt(cursor) : undefined;
+  return own && row !== undefined ? { opening: own.opening, split: own.split.name, row } : undefined;
 }
 
 async function openCursor() {
-  const row = await sheets?.rowAt(cursor);
-  if (row !== undefined) view.go({ row: `${row}`, at: `${top()}` });
+  const place = await selected();
+  if (place) view.go({ row: `${place.row}`, at: `${top()}` });
 }
 
+/**
+ * Under a scaled bar, a touch or a press on the track moves one for one, and the thumb jumps. A
+ * busy browser reports several steps as one, so they are told apart by the thumb's least move.
+ * @param {number} moved
+ */
+function isStep(moved) {
+  const thumbPixel = scrollRange() / scroller.clientHeight;
+  const longest = isTrackPressed ? THUMB_REACH * thumbPixel : thumbPixel / ratio / 2;
+  return isScaled() && Math.abs(moved) <= Math.max(scroller.clientHeight, longest);
+}
+
+scroller.addEventListener("mousedown", (event) => {
+  const thumb = (scroller.scrollTop / scrollRange()) * scroller.clientHeight;
+  isTrackPressed = event.target === scroller && Math.abs(event.offsetY - thumb) > 2 * THUMB_REACH;
+});
 scroller.addEventListener("scroll", () => {
   if (scroller.scrollTop === expectedTop) return;
-  // A touch or a click on the track moves by a screen at most. Only the thumb moves further.
   const moved = scroller.scrollTop - expectedTop;
-  const isStep = isScaled() && Math.abs(moved) <= scroller.clientHeight;
-  moveTo(isStep ? offset + moved * ratio : (scroller.scrollTop / scrollRange()) * layout.end, true);
+  moveTo(isStep(moved) ? offset + moved * ratio : (scroller.scrollTop / scrollRange()) * layout.end, true);
 });
 scroller.addEventListener("scrollend", () => isScaled() && placeScrollBar());
 
@@ -213,29 +251,50 @@ scroller.addEventListener(
   { passive: false },
 );
 
-scroller.addEventListener("keydown", (event) => {
-  if (event.altKey || event.metaKey) return;
-  const page = layout.columns * Math.max(1, Math.floor(canvas.height / layout.stepY));
-  const across = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
-  const down = { ArrowUp: -layout.columns, ArrowDown: layout.columns, PageUp: -page, PageDown: page };
-  const move = new Map(Object.entries({ ...across, ...down })).get(event.key);
-  const mark = event.ctrlKey ? undefined : marks.forKey(event.key);
-  const isInSight = bringCursor();
-  if (move) point(cursor + (isInSight || !event.key.startsWith("Arrow") ? move : 0));
-  else if (mark && isInSight) markCursor(mark);
-  else if (event.key === "Enter" || event.key === " ") openCursor();
-  else return;
-  event.preventDefault();
-});
+function isCursorInSight() {
+  const y = layout.margin + Math.floor(cursor / layout.columns) * layout.stepY - offset;
+  return -layout.height < y && y < canvas.height;
+}
 
 /** Whether the cursor was in sight. If not, it now is. */
 function bringCursor() {
-  const y = Math.floor(cursor / layout.columns) * layout.stepY - offset;
-  const isInSight = -layout.stepY < y && y < canvas.height;
-  if (!isInSight) cursor = firstInSight();
+  const wasInSight = isCursorInSight();
+  if (!wasInSight) cursor = firstInSight() + (offset % layout.stepY ? layout.columns : 0);
+  cursor = Math.max(0, Math.min(cursor, (sheets?.count ?? 0) - 1));
   redraw();
-  return isInSight;
+  return wasInSight;
 }
+
+/** @param {() => number} by A cursor that was out of sight only comes back. */
+const stepBy = (by) => () => bringCursor() && point(cursor + by());
+
+/** @param {number} pages */
+function turnPage(pages) {
+  bringCursor();
+  point(cursor + pages * layout.columns * Math.max(1, Math.floor(canvas.height / layout.stepY)));
+}
+
+/** Only an image that is on the screen can be marked. */
+const markingCommands = Object.entries(marking.commands(selected)).map(([name, command]) => [
+  name,
+  (/** @type {string} */ key) => (name === "u" || bringCursor()) && command(key),
+]);
+
+input.listen(scroller, {
+  ...Object.fromEntries(markingCommands),
+  ArrowLeft: stepBy(() => -1),
+  ArrowRight: stepBy(() => 1),
+  p: stepBy(() => -1),
+  n: stepBy(() => 1),
+  ArrowUp: stepBy(() => -layout.columns),
+  ArrowDown: stepBy(() => layout.columns),
+  PageUp: () => turnPage(-1),
+  PageDown: () => turnPage(1),
+  Home: () => point(0),
+  End: () => point(Infinity),
+  Enter: () => (bringCursor(), openCursor()),
+  " ": () => (bringCursor(), openCursor()),
+});
 
 /** @param {MouseEvent} event */
 function positionAt(event) {
@@ -262,5 +321,5 @@ canvas.addEventListener("pointermove", (event) => {
 });
 
 addEventListener("marks", redraw);
-new ResizeObserver(() => arrange(anchor)).observe(scroller);
+new ResizeObserver(refit).observe(scroller);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

@@ -1,49 +1,55 @@
 // Draws whatever the address says, each time that it changes.
 
-import { ask } from "./api.js";
+import * as api from "./api.js";
+import * as confusion from "./confusion.js";
 import * as detail from "./detail.js";
 import { find, part, report, spelled } from "./dom.js";
 import * as filters from "./filters.js";
 import * as findings from "./findings.js";
 import * as grid from "./grid.js";
+import * as input from "./input.js";
 import * as marks from "./marks.js";
+import * as picker from "./picker.js";
 import { Sheets } from "./sheets.js";
 import * as view from "./view.js";
 
 const zoom = find("zoom", HTMLInputElement);
 const jumpRow = find("jump-row", HTMLInputElement);
 
-/** @type {import("./api.js").Split[]} */
+/** @type {api.Split[]} */
 let splits = [];
 /** @type {Sheets | undefined} */
 let sheets;
 let [turn, matches, hasFailed] = [0, 0, false];
+let reopening = Promise.resolve();
 
 async function render() {
   const own = ++turn;
   const split = splits.find(({ name }) => name === view.current().split) ?? splits[0];
-  view.note({ split: split.name });
+  const leftOut = view.fitTo(split);
   const now = view.current();
   zoom.value = now.zoom;
   filters.show(split);
   findings.show();
+  confusion.show(split);
   const filter = view.filter();
-  if (!sheets || hasFailed || JSON.stringify(filter) !== JSON.stringify(sheets.filter)) {
-    report(null);
+  if (sheets?.split !== split || hasFailed || JSON.stringify(filter) !== JSON.stringify(sheets.filter)) {
+    report(leftOut);
+    picker.load(split.name).catch(report);
     part("grid").ariaBusy = "true";
     part("count").textContent = "Reading…";
-    const count = await ask("count", filter).catch((error) => (own === turn && report(error), null));
+    const count = await api.ask("count", filter).catch((error) => (own === turn && report(error), null));
     if (own !== turn) return;
     hasFailed = count === null;
     matches = count ?? 0;
     sheets = new Sheets(split, filter, split.arePictures ? matches : 0, grid.redraw);
-  }
+  } else if (leftOut) report(leftOut);
   describe(split, matches);
   grid.show(sheets, zoom.valueAsNumber, Math.max(0, Number(now.at) || 0));
   await detail.show(sheets);
 }
 
-/** @type {(split: import("./api.js").Split, count: number) => void} */
+/** @type {(split: api.Split, count: number) => void} */
 function describe(split, count) {
   const all = `${spelled(split.rows)} ${split.rows === 1 ? "row" : "rows"}`;
   part("count").textContent = count === split.rows ? all : `${spelled(count)} of ${all}`;
@@ -70,18 +76,49 @@ async function jump() {
   grid.point(position);
 }
 
-async function start() {
-  const source = await ask("source");
+/** Show the data as the server now has it. After a save, the same image stays selected. */
+async function open() {
+  /** @type {api.Source} */
+  const source = await api.ask("source");
+  if (source.opening === api.opening) return;
+  const [large, selected] = [view.current().row, await grid.selected()];
+  const { split } = view.current();
+  /** @type {(row: number | string) => Promise<number | null>} */
+  const renumbered = (row) => api.ask("renumbered", { since: api.opening, split, row }).catch(() => null);
+  if (large && api.opening) view.note({ row: `${(await renumbered(large)) ?? ""}` });
+  const row = selected ? await renumbered(selected.row) : null;
+
+  api.turnTo(source.opening);
   splits = source.splits;
   document.title = part("title").textContent = source.title;
+  part("version").textContent = source.version ? `version ${source.version}` : "";
+  part("with-model").textContent = source.model ? ` with ${source.model}` : "";
   filters.offer(splits);
-  addEventListener("popstate", render);
-  await marks.watch();
-  await render();
-  if (!view.current().row && window === window.top) part("grid").focus();
+  await Promise.all([marks.update(), render()]);
+  if (sheets && row !== null) grid.point(await sheets.positionOf(row));
+}
+
+function reopen() {
+  reopening = reopening.then(open).catch(report);
+  return reopening;
+}
+
+async function start() {
+  addEventListener("popstate", () => splits.length && render());
+  addEventListener("reopened", reopen);
+  addEventListener("reconnected", () => {
+    sheets?.retryAll();
+    if (splits.length) render();
+  });
+  marks.watch();
+  await reopen();
+  // The findings take the focus when they come.
+  const isFree = document.activeElement === document.body && !view.current().audit;
+  if (isFree && window === window.top) input.focusWork();
 }
 
 zoom.addEventListener("input", () => view.go({ zoom: zoom.value, at: `${grid.top()}` }, false));
+zoom.addEventListener("pointerup", () => setTimeout(input.focusWork));
 part("jump").addEventListener("submit", (event) => {
   event.preventDefault();
   jump();

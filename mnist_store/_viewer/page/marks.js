@@ -1,79 +1,153 @@
-// The review: marks, which the server keeps, and whether the data is still as it was opened.
+// The marks, which the server keeps, and the bar that saves, loads and undoes them.
 
-import { ask } from "./api.js";
-import { find, part, report, spelled } from "./dom.js";
+import * as api from "./api.js";
+import { find, make, part, report, spelled, Told } from "./dom.js";
+import * as input from "./input.js";
+
+/** @typedef {"drop" | "relabel" | "keep"} Action */
+/** @typedef {{action: Action, title: string}} Mark The title is that of the new class. */
+/** @typedef {{place: api.Place, action: Action | null, label?: number}} Decision */
 
 /**
  * @typedef {object} State
- * @property {string} opening Changes whenever the server opens the data anew.
+ * @property {string} opening
  * @property {boolean} isStale
+ * @property {boolean} isSaving
+ * @property {boolean} canRefresh
  * @property {boolean} canSave
- * @property {[string, number, string][]} marks A split, a row, and "drop" or a class.
+ * @property {boolean} canUndo
+ * @property {[string, number, Action, string][]} marks
+ * @property {string | null} setAside Why some marks do not fit the data as it is now.
+ * @property {string[]} warnings
+ * @property {string | null} [message] What a change has to tell.
  */
 
 const POLL_MS = 2000;
-let opening = "";
-/** @type {Map<string, string>} */
+const file = find("marks-file", HTMLInputElement);
+const save = find("save", HTMLButtonElement);
+
+/** @type {Map<string, Mark>} */
 let marks = new Map();
-let inTurn = Promise.resolve();
+/** Changes go one at a time, so that they and their answers keep their order. */
+let queue = Promise.resolve();
+let changeCount = 0;
+let isSaving = false;
 
-/** @type {(split: string, row: number | string) => string | undefined} */
-export const of = (split, row) => marks.get(`${row} ${split}`);
+/** @type {(place: {split: string, row: number}) => Mark | undefined} */
+export const of = ({ split, row }) => marks.get(`${row} ${split}`);
 
-/** @type {(split: string, row: number | string, mark: string) => Promise<void>} */
-export const set = (split, row, mark) => change("mark", { split, row, mark });
-
-/** @type {(split: string, row: number | string) => Promise<void>} */
-export const toggleDrop = (split, row) => set(split, row, of(split, row) === "drop" ? "" : "drop");
-
-/**
- * The keys that mark a row: D drops it, and a digit gives it that label.
- * @type {(key: string) => ((split: string, row: number | string) => Promise<void>) | undefined}
- */
-export function forKey(key) {
-  if (key === "d" || key === "Delete") return toggleDrop;
-  return /^\d$/.test(key) ? (split, row) => set(split, row, key) : undefined;
+/** @param {Mark | undefined} mark */
+export function caption(mark) {
+  return mark ? { drop: "✕ drop", keep: "✓ keep", relabel: `→ ${mark.title}` }[mark.action] : "";
 }
 
-/** @type {(name: string, query?: import("./api.js").Query) => Promise<void>} */
-function change(name, query) {
-  const options = { method: "POST", headers: { "X-Opening": opening } };
-  return (inTurn = inTurn.then(() => ask(name, query, options).then(show, report)));
+/** @param {Decision[]} decisions They are one step for Undo. */
+export const decide = (decisions) => inTurn(() => sendDecisions(decisions));
+
+/** @type {(place: api.Place, action: Action) => Promise<void>} */
+export function toggle(place, action) {
+  return inTurn(() => sendDecisions([{ place, action: of(place)?.action === action ? null : action }]));
+}
+
+export const undo = () => inTurn(() => send("undo"));
+
+/** @param {() => Promise<void>} change */
+function inTurn(change) {
+  queue = queue.then(change).catch(fail);
+  return queue;
+}
+
+/** @param {unknown} error */
+function fail(error) {
+  report(error instanceof Told ? "The last change was not made, as the server did not answer." : error);
+}
+
+/** @param {Decision[]} decisions */
+function sendDecisions(decisions) {
+  const rows = decisions.map(({ place, action, label }) => [place.split, place.row, action, label ?? null]);
+  return send("mark", JSON.stringify(rows), decisions[0].place.opening);
+}
+
+/** @type {(name: string, body?: BodyInit, opening?: string) => Promise<void>} */
+async function send(name, body, opening = api.opening) {
+  changeCount++;
+  /** @type {State} */
+  const state = await api.ask(name, {}, { method: "POST", headers: { "X-Opening": opening }, body });
+  changeCount++;
+  if (state.message) tell(state.message);
+  if (name !== "mark") report(null);
+  show(state);
+}
+
+/** @param {string} message */
+function tell(message) {
+  part("message").textContent = message;
 }
 
 /** @param {State} state */
 function show(state) {
-  if (opening && state.opening !== opening) return location.reload();
-  opening = state.opening;
-  marks = new Map(state.marks.map(([split, row, mark]) => [`${row} ${split}`, mark]));
-  part("review").hidden = !marks.size && part("review").hidden;
-  part("marked").textContent = `${spelled(marks.size)} marked`;
-  Object.assign(find("save", HTMLButtonElement), { hidden: !state.canSave, disabled: !marks.size });
+  if (state.opening !== api.opening) return void dispatchEvent(new Event("reopened"));
+  marks = new Map(state.marks.map(([split, row, action, title]) => [`${row} ${split}`, { action, title }]));
+  const kept = state.marks.filter(([, , action]) => action === "keep").length;
+  const changed = marks.size - kept;
+  part("marked").textContent = `${spelled(changed)} marked${kept ? `, ${spelled(kept)} kept` : ""}`;
+  part("download").hidden = !marks.size && !state.setAside;
+  find("undo", HTMLButtonElement).disabled = !state.canUndo;
+  save.hidden = !state.canSave;
+  save.disabled = !changed || isSaving || state.isSaving;
   part("stale").hidden = !state.isStale;
-  part("refresh").hidden = false;
-  part("stale-text").textContent = "The archive has changed, so these rows may be out of date.";
+  part("refresh").hidden = !state.canRefresh;
+  part("reopen").hidden = state.canRefresh;
+  part("set-aside").hidden = !state.setAside;
+  part("set-aside-text").textContent = state.setAside;
+  part("warnings").replaceChildren(...state.warnings.map((text) => make("p", {}, text)));
   dispatchEvent(new Event("marks"));
 }
 
-export async function watch() {
-  inTurn = inTurn.then(() => ask("state").then(show, showLoss));
-  await inTurn;
-  setTimeout(watch, POLL_MS);
+/**
+ * Ask what other tabs and programs have done.
+ * @param {boolean} isUrgent Whether even a slow source is looked at now.
+ */
+export async function update(isUrgent = false) {
+  const before = changeCount;
+  const state = await api.ask("state", isUrgent ? { urgent: 1 } : {}).catch(report);
+  if (state && before === changeCount) show(state);
 }
 
-/** @param {Error} error */
-function showLoss(error) {
-  part("stale-text").textContent = error.message;
-  [part("stale").hidden, part("refresh").hidden] = [false, true];
+export function watch() {
+  setTimeout(() => update().finally(watch), POLL_MS);
 }
 
-part("undo").addEventListener("click", () => change("undo"));
-part("save").addEventListener("click", () => change("save"));
-part("refresh").addEventListener("click", () => {
-  const question = "Refreshing drops your marks, which you can download first. Go on?";
-  if (!marks.size || confirm(question)) change("refresh");
+/** Only its start waits its turn, so that marking goes on while it runs. */
+async function saveMarks() {
+  save.disabled = isSaving = true;
+  tell("Saving…");
+  await queue;
+  await send("save").catch((error) => {
+    tell("");
+    fail(error);
+  });
+  isSaving = false;
+  await update(true);
+}
+
+/** @type {(id: string, act: () => unknown) => void} The keys then work on, with no click. */
+function onPress(id, act) {
+  part(id).addEventListener("click", () => {
+    act();
+    input.focusWork();
+  });
+}
+
+onPress("undo", undo);
+onPress("save", saveMarks);
+onPress("refresh", () => inTurn(() => send("refresh")));
+onPress("discard", () => inTurn(() => send("discard")));
+onPress("load", () => file.click());
+file.addEventListener("change", async () => {
+  const content = await file.files?.[0]?.arrayBuffer();
+  file.value = "";
+  if (content) inTurn(() => send("load", content));
 });
-addEventListener("keydown", (event) => {
-  const isUndo = event.key === "u" || (event.key === "z" && (event.ctrlKey || event.metaKey));
-  if (isUndo && !(event.target instanceof HTMLInputElement)) change("undo");
-});
+addEventListener("focus", () => api.opening && update(true));
+input.listenForUndo(undo);

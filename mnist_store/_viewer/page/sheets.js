@@ -1,6 +1,6 @@
 // The images that match a filter, fetched a sheet at a time.
 
-import { ask } from "./api.js";
+import { ask, opening } from "./api.js";
 import { report, withdraw } from "./dom.js";
 
 const MOST_SHEETS = 96;
@@ -23,6 +23,7 @@ export class Sheets {
    * @param {() => void} onArrival
    */
   constructor(split, filter, count, onArrival) {
+    this.opening = opening;
     this.split = split;
     this.filter = filter;
     this.count = count;
@@ -58,13 +59,20 @@ export class Sheets {
    * @returns {Promise<number>}
    */
   positionOf(row) {
-    return ask("position", { ...this.filter, row });
+    return ask("position", { ...this.filter, opening: this.opening, row });
+  }
+
+  /** Ask again for the sheets that failed. */
+  retryAll() {
+    for (const [number, sheet] of this.#loaded) {
+      if (!sheet) this.#retry(number, null);
+    }
   }
 
   /** @type {(number: number, error: unknown) => void} */
   #retry(number, error) {
     withdraw(error);
-    this.#loaded.delete(number);
+    if (!this.#loaded.get(number)) this.#loaded.delete(number);
     this.onArrival();
   }
 
@@ -80,7 +88,7 @@ export class Sheets {
     /** @type {Loaded | null} */
     let loaded = null;
     try {
-      const sheet = await ask("sheet", { ...this.filter, number });
+      const sheet = await ask("sheet", { ...this.filter, opening: this.opening, number });
       const image = Object.assign(new Image(), { src: sheet.picture });
       await image.decode();
       loaded = { ...sheet, image };

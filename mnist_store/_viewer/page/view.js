@@ -6,6 +6,8 @@ const DEFAULTS = {
   field: "",
   value: "",
   mistakes: "",
+  /** A class that the model gave. */
+  predicted: "",
   /** A field, behind + for rising or - for falling. */
   sort: "",
   zoom: "2",
@@ -16,6 +18,8 @@ const DEFAULTS = {
   /** The kind of finding, if the audit is shown. */
   audit: "",
   deep: "",
+  /** Whether the confusion matrix is shown. */
+  matrix: "",
 };
 
 /** @typedef {typeof DEFAULTS} View */
@@ -27,11 +31,11 @@ export function current() {
 
 /** The part of the view that says which rows match. */
 export function filter() {
-  const { split, label, field, value, mistakes, sort } = current();
-  return { split, label, field, value, mistakes, sort };
+  const { split, label, field, value, mistakes, predicted, sort } = current();
+  return { split, label, field, value, mistakes, predicted, sort };
 }
 
-export const UNFILTERED = { label: "", field: "", value: "", mistakes: "", sort: "" };
+export const UNFILTERED = { label: "", field: "", value: "", mistakes: "", predicted: "", sort: "" };
 
 /** @param {Partial<View>} changes */
 function address(changes) {
@@ -46,6 +50,30 @@ function address(changes) {
  */
 export function note(changes) {
   history.replaceState(null, "", address(changes));
+}
+
+/**
+ * Take out of the address what a split lacks, as an old link may name.
+ * @param {import("./api.js").Split} split
+ * @returns {string} What to tell the user.
+ */
+export function fitTo(split) {
+  const now = current();
+  const lacks = (/** @type {string} */ field) => field && !split.fields.some(([name]) => name === field);
+  const missing = new Set();
+  /** @type {(what: string, changes: Partial<View>) => void} */
+  const leaveOut = (what, changes) => {
+    missing.add(what);
+    note({ ...changes, at: "0" });
+  };
+  if (now.split && now.split !== split.name) leaveOut(`split "${now.split}"`, { row: "" });
+  if (lacks(now.field)) leaveOut(`field "${now.field}"`, { field: "", value: "" });
+  if (lacks(now.sort.slice(1))) leaveOut(`field "${now.sort.slice(1)}"`, { sort: "" });
+  if (!split.hasPredictions && (now.mistakes || now.predicted)) {
+    leaveOut('field "prediction"', { mistakes: "", predicted: "" });
+  }
+  note({ split: split.name, matrix: split.hasPredictions ? now.matrix : "" });
+  return missing.size ? `There is no ${[...missing].join(" or ")}, so that part of the address is left out.` : "";
 }
 
 /**

@@ -1,0 +1,143 @@
+"""A reviewer's marks on one source: setting, undoing and loading them, and saving them."""
+
+import bisect
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from mnist_store._base.text import counted, printable, row_ranges
+from mnist_store._viewer import marks_csv
+from mnist_store._viewer.mark_store import Action, Change, Mark, MarkStore
+from mnist_store._viewer.marks import Marker, refusal
+
+
+class Decision(NamedTuple):
+    split: str
+    row: int
+    action: Action | None
+    """`None` takes the row's mark off."""
+    label: int | None = None
+
+
+class Renumbering:
+    """What saving some marks does to the numbers of rows."""
+
+    def __init__(self, saved: Iterable[Mark]) -> None:
+        self._dropped: dict[str, list[int]] = {}
+        for split, row in sorted((mark.split, mark.row) for mark in saved if mark.action == "drop"):
+            self._dropped.setdefault(split, []).append(row)
+
+    def row(self, split: str, row: int) -> int:
+        """For a dropped row, that of the next."""
+        return row - bisect.bisect_left(self._dropped.get(split, []), row)
+
+    def is_dropped(self, split: str, row: int) -> bool:
+        return self.row(split, row) == self.row(split, row + 1)
+
+
+class Review:
+    """Marks that do not fit the version that is shown are set aside, and stay in the store."""
+
+    def __init__(self, store: MarkStore, marker: Marker) -> None:
+        self._store, self._marker = store, marker
+        self._steps: list[Change] = []
+        self.being_saved: frozenset[Mark] = frozenset()
+
+    def turn_to(self, marker: Marker) -> None:
+        self._marker = marker
+
+    def _sorted_out(self) -> tuple[list[Mark], dict[Mark, str]]:
+        """Those that fit, and the others with their objections."""
+        fitting: dict[tuple[str, int], Mark] = {}
+        objections = {}
+        for mark in sorted(self._store.read(), key=lambda mark: (mark.version, mark.action)):
+            if objection := self._marker.objection(mark):
+                objections[mark] = objection
+            elif fitting.setdefault((mark.split, mark.row), mark) is not mark:
+                objections[mark] = f"row {mark.row:,} of {mark.split} has another mark"
+        return list(fitting.values()), objections
+
+    def decide(self, decisions: list[Decision]) -> None:
+        """As one step for `undo`."""
+        made = [
+            self._marker.made(split, row, action, label)
+            for split, row, action, label in decisions
+            if action
+        ]
+        self._replace({(decision.split, decision.row) for decision in decisions}, made)
+
+    def _replace(self, places: set[tuple[str, int]], marks: list[Mark]) -> None:
+        fitting, _ = self._sorted_out()
+        old = frozenset(mark for mark in fitting if (mark.split, mark.row) in places)
+        new = frozenset(marks)
+        self._step(Change(old - new, new - self._store.read()))
+
+    def _step(self, change: Change) -> None:
+        self._change(change)
+        if any(change):
+            self._steps.append(change)
+
+    def _change(self, change: Change) -> None:
+        if change.removed & self.being_saved:
+            raise ValueError("That mark is being saved, so it can no longer be changed.")
+        self._store.change(change)
+
+    def undo(self) -> None:
+        if self._steps:
+            self._change(Change(removed=self._steps[-1].added, added=self._steps[-1].removed))
+            self._steps.pop()
+
+    def discard_set_aside(self) -> None:
+        self._step(Change(removed=frozenset(self._sorted_out()[1])))
+
+    def load(self, content: bytes) -> str:
+        """They replace the marks of their rows. Returns what to tell the user."""
+        marks, unchecked = marks_csv.read(content, self._marker)
+        set_aside = [mark for mark in marks if self._marker.objection(mark)]
+        last = {(mark.split, mark.row): mark for mark in marks if not self._marker.objection(mark)}
+        self._replace(set(last), [*last.values(), *set_aside])
+        message = f"Loaded {counted(len(last) + len(set_aside), 'mark')}."
+        if unchecked:
+            message += f" The file names no image for {unchecked:,}, so check their rows."
+        return message
+
+    def as_csv(self) -> bytes:
+        return marks_csv.written(self._store.read())
+
+    def to_save(self) -> frozenset[Mark]:
+        return frozenset(mark for mark in self._sorted_out()[0] if mark.action != "keep")
+
+    def finish_saving(self, marker: Marker) -> None:
+        """The saved marks go, and the others follow their rows into the new version."""
+        renumbering = Renumbering(self.being_saved)
+        old = frozenset(self._sorted_out()[0])
+        new = frozenset(
+            marker.moved(mark, renumbering.row(mark.split, mark.row))
+            for mark in old - self.being_saved
+        )
+        self._store.change(Change(old - new, new))
+        self._steps.clear()
+        self.turn_to(marker)
+
+    def state(self) -> dict[str, Any]:
+        fitting, objections = self._sorted_out()
+        return {
+            "marks": [
+                [mark.split, mark.row, mark.action, printable(self._marker.title(mark))]
+                for mark in fitting
+            ],
+            "canUndo": bool(self._steps),
+            "setAside": printable(refusal(objections)) if objections else None,
+            "warnings": [printable(text) for text in self._warnings(fitting)],
+        }
+
+    def _warnings(self, fitting: list[Mark]) -> list[str]:
+        relabelled: dict[str, list[range]] = {}
+        for mark in fitting:
+            if mark.action != "keep" and self._marker.is_relabelled_since(mark):
+                relabelled.setdefault(mark.split, []).append(range(mark.row, mark.row + 1))
+        warnings = [
+            f"In {split}, {row_ranges(rows)} got another label after being marked. Look again "
+            "before you save."
+            for split, rows in relabelled.items()
+        ]
+        return [*warnings, self._store.problem] if self._store.problem else warnings
