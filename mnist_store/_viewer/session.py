@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mnist_store._base.text import printable
-from mnist_store._cache import digest
+from mnist_store._cache.location import digest
 from mnist_store._table.table import Splits
 from mnist_store._viewer.findings import BackgroundAudit
 from mnist_store._viewer.mark_store import Mark, MarkStore

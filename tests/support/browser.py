@@ -34,12 +34,6 @@ def launched():
         browser.close()
 
 
-def new_page(browser, **options):
-    """A stock Firefox cannot emulate media features, so the system's own are left alone."""
-    media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-    return browser.new_page(**(media if IS_FIREFOX else {}) | options)
-
-
 def settle(page):
     """Wait until every image in sight is drawn."""
     page.evaluate(_SETTLED)

@@ -49,7 +49,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    return browsers.new_page(browser, viewport=WINDOW)
+    return browser.new_page(viewport=WINDOW)
 
 
 @pytest.fixture

@@ -7,13 +7,14 @@ import threading
 
 import numpy as np
 import pytest
+import requests
 from PIL import Image
 
 import mnist_store
 from mnist_store import Dataset
 from mnist_store._api import browse
 from mnist_store._viewer import findings
-from tests.support.browser import BROWSER, IS_FIREFOX, new_page, settle
+from tests.support.browser import BROWSER, IS_FIREFOX, settle
 from tests.support.files import digits, flip_bit
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -43,7 +44,8 @@ def until(page, selector, text, whole=True):
         for (;;) {
             const parts = [...document.querySelectorAll(selector)].filter(e => e.checkVisibility());
             const found = parts.map(e => e.textContent.trim()).filter(Boolean).join("|");
-            if ((whole ? found === text : found.includes(text)) || Date.now() > deadline) return found;
+            const isThere = whole ? found === text : found.includes(text);
+            if (isThere || Date.now() > deadline) return found;
             await new Promise(requestAnimationFrame);
         }
     }"""
@@ -95,7 +97,8 @@ def assert_drawn(page, position, image, on_screen=False):
     if on_screen:
         box, ratio = page.locator("#canvas").bounding_box(), page.evaluate("devicePixelRatio")
         x, y = x + round(box["x"] * ratio), y + round(box["y"] * ratio)
-        drawn = np.asarray(Image.open(io.BytesIO(page.screenshot())))[y : y + height, x : x + width]
+        screen = Image.open(io.BytesIO(page.screenshot(caret="initial")))
+        drawn = np.asarray(screen)[y : y + height, x : x + width]
     else:
         script = "box => canvas.getContext('2d').getImageData(...box).data.join()"
         values = page.evaluate(script, [x, y, width, height]).split(",")
@@ -139,7 +142,7 @@ class TestLooking:
         dark = {} if IS_FIREFOX else {"color_scheme": "dark"}
         window = {"width": 360, "height": 500}
         url, asked = serve(DIGITS).url, []
-        with new_page(browser, viewport=window, device_scale_factor=2, **dark) as page:
+        with browser.new_page(viewport=window, device_scale_factor=2, **dark) as page:
             page.on("request", lambda request: asked.append(request.url))
             page.goto(url)
             assert_drawn(page, 2, X[2], on_screen=True)
@@ -177,7 +180,8 @@ class TestLooking:
         # A busy browser reports many steps of a held track as one.
         page.evaluate("""() => {
             const {right, bottom} = grid.getBoundingClientRect();
-            grid.dispatchEvent(new MouseEvent("mousedown", {clientX: right - 5, clientY: bottom - 50}));
+            const onTrack = {clientX: right - 5, clientY: bottom - 50};
+            grid.dispatchEvent(new MouseEvent("mousedown", onTrack));
             grid.scrollTop = 9000;
         }""")
         settle(page)
@@ -307,7 +311,7 @@ class TestFilters:
         until(page, "#classes span:last-child", "|".join(map(str, counts)))
         click(page, "#confusion")
         says(page, "#accuracy", "490 of 500 are right")
-        rows = np.flatnonzero((Y == Y[50]) & (GUESSES == GUESSES[50]))
+        rows = np.flatnonzero((Y[50] == Y) & (GUESSES[50] == GUESSES))
         cell = f"#cells [data-label='{Y[50]}'][data-predicted='{GUESSES[50]}']"
         until(page, cell, str(len(rows)))
         click(page, cell)
@@ -356,8 +360,9 @@ class TestMarking:
         page.keyboard.up("d")
         press(page, "ArrowRight")
         page.evaluate("""() => {
-            for (const held of ["ctrlKey", "altKey", "metaKey"]) for (const key of "d7u")
-                grid.dispatchEvent(new KeyboardEvent("keydown", {key, [held]: true, bubbles: true}));
+            const send = options => grid.dispatchEvent(new KeyboardEvent("keydown", options));
+            for (const held of ["ctrlKey", "altKey", "metaKey"])
+                for (const key of "d7u") send({key, [held]: true, bubbles: true});
         }""")
         page.focus("#classes button")
         press(page, *"ud7")
@@ -376,8 +381,11 @@ class TestMarking:
         page.mouse.click(*drop)
         says(page, "#detail-title", "train, row")
         assert centre(page, "#drop") == drop
-        page.mouse.down(click_count=2)
-        page.mouse.up(click_count=2)
+        if IS_FIREFOX:  # whose driver counts clicks by the clock
+            page.evaluate("drop.dispatchEvent(new MouseEvent('click', {detail: 2}))")
+        else:
+            page.mouse.down(click_count=2)
+            page.mouse.up(click_count=2)
         press(page, "ArrowRight", "k")
         until(page, "#marked", "0 marked, 1 kept")
         click(page, "#drop")
@@ -469,7 +477,8 @@ class TestMarking:
         until(page, "#marked", "1 marked")
         with page.expect_download() as download:
             click(page, "#download")
-        content = download.value.path().read_bytes()
+        assert download.value.suggested_filename == "marks.csv"
+        content = requests.get(download.value.url).content
         assert content.decode().startswith(
             "\ufeffsplit,row,action,label,class,old_label,old_class,version,rows,image,last_image"
             "\r\ntrain,0,relabel,1,'=1+1,0,кошка,1,2,"
