@@ -144,6 +144,7 @@ def _changes(session: Session) -> dict[str, Callable[[str, bytes], str | None]]:
     return {
         "mark": lambda opening, body: session.decide(opening, _decisions(body)),
         "undo": partial(locked, lambda _: session.review.undo()),
+        "clear": partial(locked, lambda _: session.review.clear()),
         "discard": partial(locked, lambda _: session.review.discard_set_aside()),
         "load": partial(locked, session.review.load),
         "save": lambda opening, _: session.save(opening),

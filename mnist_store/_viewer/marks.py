@@ -33,6 +33,7 @@ class Marker:
         self._splits, self.version = splits, version
         self._classes = {name: Classes(table) for name, table in splits.items()}
         self._digests: dict[tuple[str, int], str] = {}
+        self._objections: dict[Mark, str | None] = {}
         self._old_labels: dict[tuple[str, int], tuple[str, str]] = {}
 
     @cached_property
@@ -82,6 +83,11 @@ class Marker:
 
     def objection(self, mark: Mark) -> str | None:
         """Why a mark cannot go on this version, if it cannot."""
+        if mark not in self._objections:
+            self._objections[mark] = self._objection(mark)
+        return self._objections[mark]
+
+    def _objection(self, mark: Mark) -> str | None:
         split = mark.split
         if (table := self._splits.get(split)) is None:
             return f"there is no split {split!r} now"

@@ -86,6 +86,9 @@ class Review:
             self._change(Change(removed=self._steps[-1].added, added=self._steps[-1].removed))
             self._steps.pop()
 
+    def clear(self) -> None:
+        self._step(Change(removed=frozenset(self._sorted_out()[0])))
+
     def discard_set_aside(self) -> None:
         self._step(Change(removed=frozenset(self._sorted_out()[1])))
 

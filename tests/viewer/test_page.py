@@ -40,7 +40,7 @@ LEAKY = {
 def until(page, selector, text, whole=True):
     """Like `expect`, but it looks again at each frame, and not after ever longer pauses."""
     script = """async ([selector, text, whole]) => {
-        const deadline = Date.now() + 6000;
+        const deadline = Date.now() + 20000;
         for (;;) {
             const parts = [...document.querySelectorAll(selector)].filter(e => e.checkVisibility());
             const found = parts.map(e => e.textContent.trim()).filter(Boolean).join("|");

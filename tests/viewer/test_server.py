@@ -101,6 +101,12 @@ def test_only_the_page_itself_can_mark_and_only_with_edit_can_it_save(viewer):
     assert "only reads" in change(viewer, "save")["problem"]
 
 
+def test_clearing_is_one_step_that_can_be_undone(viewer):
+    mark(viewer, 0, "drop"), mark(viewer, 1, "keep")
+    assert change(viewer, "clear")["marks"] == []
+    assert len(change(viewer, "undo")["marks"]) == 2
+
+
 def test_a_one_hot_row_cannot_be_given_a_class_that_has_no_column(serve):
     viewer = serve(Dataset.from_arrays([[0], [1]], [[1, 0], [0, 1]], classes=["a", "b", "c"]))
     assert "not a class" in mark(viewer, 0, "relabel", 2)["problem"]

@@ -74,7 +74,7 @@ async function send(name, body, opening = api.opening) {
   /** @type {State} */
   const state = await api.ask(name, {}, { method: "POST", headers: { "X-Opening": opening }, body });
   changeCount++;
-  if (state.message) tell(state.message);
+  if (state.message || !isSaving) tell(state.message ?? "");
   if (name !== "mark") report(null);
   show(state);
 }
@@ -91,6 +91,7 @@ function show(state) {
   const kept = state.marks.filter(([, , action]) => action === "keep").length;
   const changed = marks.size - kept;
   part("marked").textContent = `${spelled(changed)} marked${kept ? `, ${spelled(kept)} kept` : ""}`;
+  find("clear", HTMLButtonElement).disabled = !marks.size;
   part("download").hidden = !marks.size && !state.setAside;
   find("undo", HTMLButtonElement).disabled = !state.canUndo;
   save.hidden = !state.canSave;
@@ -140,6 +141,7 @@ function onPress(id, act) {
 }
 
 onPress("undo", undo);
+onPress("clear", () => confirm("Take off all the marks?") && inTurn(() => send("clear")));
 onPress("save", saveMarks);
 onPress("refresh", () => inTurn(() => send("refresh")));
 onPress("discard", () => inTurn(() => send("discard")));
