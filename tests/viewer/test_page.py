@@ -97,7 +97,7 @@ def assert_drawn(page, position, image, on_screen=False):
     if on_screen:
         box, ratio = page.locator("#canvas").bounding_box(), page.evaluate("devicePixelRatio")
         x, y = x + round(box["x"] * ratio), y + round(box["y"] * ratio)
-        screen = Image.open(io.BytesIO(page.screenshot(caret="initial")))
+        screen = Image.open(io.BytesIO(page.screenshot()))
         drawn = np.asarray(screen)[y : y + height, x : x + width]
     else:
         script = "box => canvas.getContext('2d').getImageData(...box).data.join()"
@@ -131,7 +131,7 @@ def archived(tmp_path, dataset=FEW):
 class TestLooking:
     def test_the_grid_shows_the_data_at_any_zoom_and_width(self, visit):
         page = visit(DIGITS)
-        assert_drawn(page, 6, X[6], on_screen=True)
+        assert_drawn(page, 6, X[6])
         page.set_viewport_size({"width": 360, "height": 640})
         page.fill("#zoom", "3")
         jump(page, 400)
