@@ -118,9 +118,9 @@ def test_a_converters_output_opens_with_its_class_names(real_data):
     )
 
 
-def test_omniglot_has_136_characters_and_its_alphabets_are_warned_of(real_data):
+def test_omniglot_has_136_characters_and_its_alphabets_are_asked_about(real_data):
     path = real_data / "wild/omniglot/images_background_small1.zip"
-    with pytest.warns(mnist_store.DataWarning, match="labels='folder'"):
+    with pytest.raises(mnist_store.FormatError, match="labels='folder'"):
         mnist_store.open(path)
     dataset = mnist_store.open(path, labels="folder")["train"]
     assert (dataset.images.shape, len(dataset.classes)) == ((2720, 105, 105), 136)

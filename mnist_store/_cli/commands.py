@@ -105,7 +105,7 @@ def browse(arguments: Namespace) -> None:
     def load() -> Splits:
         return _open.as_splits(selection.pick_store(arguments))
 
-    options = choosing.given_options(arguments) | {"transpose": arguments.transpose}
+    options = selection.given_options(arguments) | {"transpose": arguments.transpose}
     with _browse.serve(
         load, arguments.source, arguments.port, arguments.edit, arguments.model, options=options
     ) as viewer:

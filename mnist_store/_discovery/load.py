@@ -152,12 +152,15 @@ class _Split:
 
     def choose_rows(self) -> None:
         """Applies `only` and `except`, and leaves out the images that no table gives a label."""
+        labels = self._columns.get(LABELS)
+        may_lack_labels = labels and (labels.places is not None or self._whole_spec.skip_bad)
+        if not (may_lack_labels or self._spec.only or self._spec.excepted):
+            return  # opening then costs nothing for each row
         is_kept = np.ones(self._count, bool)
         if self._spec.only:
             is_kept &= self._meets(self._spec.only, "only")
         if self._spec.excepted:
             is_kept &= ~self._meets(self._spec.excepted, "except")
-        labels = self._columns.get(LABELS)
         if labels and labels.places is not None:
             if not (labels.places >= 0).any():
                 raise self._error(LABELS, f"no row of {labels.array.file} names any image.")

@@ -12,6 +12,7 @@ from mnist_store._base.errors import CorruptDataError
 from mnist_store._base.text import printable
 from mnist_store._render.display import Pictures, as_png_url
 from mnist_store._rows.base import PIECE_BYTES, Array, Indices, Rows, as_indices
+from mnist_store._table.class_subsets import label_named
 from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.labels import value_counts
 from mnist_store._table.predictions import Predictions
@@ -148,10 +149,10 @@ class SplitView:
 
     def _bounds(self, wanted: Filter) -> tuple[float, float]:
         """From a range such as `2..5` or `2..`, one number, or a predicted class's name."""
-        labels = {name: label for label, name in self.table.names.items()}
         low, dots, high = (part.strip() for part in wanted.value.partition(".."))
-        if wanted.field == PREDICTION and wanted.value in labels:
-            return labels[wanted.value], labels[wanted.value]
+        if wanted.field == PREDICTION and wanted.value in self.table.names.values():
+            label = label_named(wanted.value, self.table)
+            return label, label
         high = high if dots else low
         return _number(low or "-inf", wanted.field), _number(high or "inf", wanted.field)
 
