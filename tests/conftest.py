@@ -1,6 +1,8 @@
+import functools
 import ipaddress
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import hypothesis
@@ -21,9 +23,10 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the slow kinds of test")
 
 
+_MANY_TESTS = 2000
 _SLOW = ("trials", "torch", "test_dask.py", "test_docs.py", "test_examples.py", "test_page.py")
 _SLOW += ("test_docstrings.py", "test_real_data.py", "test_remote.py", "test_augment.py")
-_SLOW += ("test_fetching.py", "test_reopening.py", "test_release.py", "test_matching.py")
+_SLOW += ("test_fetching.py", "test_reopening.py", "test_release.py", "test_torchvision_steps.py")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -126,7 +129,23 @@ def web(tmp_path):
         yield server
 
 
+@pytest.fixture(scope="session", autouse=True)
+def s3_server(request, tmp_path_factory):
+    """SeaweedFS takes no writes for its first 20 seconds, so in a long run it starts at once."""
+    with ExitStack() as stack:
+
+        @functools.cache
+        def start():
+            return stack.enter_context(s3.starting(tmp_path_factory.mktemp("s3")))
+
+        if len(request.session.items) > _MANY_TESTS and s3.is_installed():
+            start()
+        yield start
+
+
 @pytest.fixture(scope="session")
-def s3_options(tmp_path_factory):
-    with s3.serving(tmp_path_factory.mktemp("s3")) as options:
-        yield options
+def s3_options(s3_server):
+    if not s3.is_installed():
+        pytest.skip("needs s3fs, and SeaweedFS (weed) on the PATH or moto[server]")
+    when_ready = s3_server()
+    return when_ready()

@@ -25,8 +25,6 @@ def free_ports(count):
 
 def _command(folder, port, other_ports):
     if not shutil.which("weed"):
-        if importlib.util.find_spec("moto") is None:
-            pytest.skip("needs SeaweedFS (weed) on the PATH, or moto[server]")
         return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     credentials = [{"accessKey": _KEY, "secretKey": _SECRET}]
     identity = {"name": _KEY, "credentials": credentials, "actions": ["Admin", "Read", "Write"]}
@@ -42,10 +40,17 @@ def _command(folder, port, other_ports):
     ]
 
 
+def is_installed():
+    has_server = shutil.which("weed") or importlib.util.find_spec("moto")
+    return bool(has_server and importlib.util.find_spec("s3fs"))
+
+
 @contextmanager
-def serving(folder):
-    """Yield the `storage_options` of a server that has one empty bucket."""
-    s3fs = pytest.importorskip("s3fs")
+def starting(folder):
+    """Start a server. Yields a function that waits for it, and makes one empty bucket.
+
+    That function returns the `storage_options`.
+    """
     port, *other_ports = free_ports(8)
     options = {
         "key": _KEY,
@@ -58,10 +63,16 @@ def serving(folder):
         (folder / "log").open("wb") as log,
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
     ):
-        try:
+
+        def when_ready():
+            import s3fs
+
             _wait_for(port, server, folder / "log")
             s3fs.S3FileSystem(**options).mkdir(BUCKET)
-            yield options
+            return options
+
+        try:
+            yield when_ready
         finally:
             server.kill()
 
