@@ -60,6 +60,8 @@ class Listing:
     unread: list[Unread] = field(default_factory=list)
     twins: list[tuple[str, str]] = field(default_factory=list)
     """Each spare copy, and what is read in its place."""
+    members: dict[str, Entry] = field(default_factory=dict)
+    """By address, the files in zips and tars that are no pictures, as no path leads to those."""
     faults: list[str] = field(default_factory=list)
     is_guessed: bool = False
     """Whether the folder cannot be listed, so that only the usual names were tried."""
@@ -291,6 +293,8 @@ class _Scanner:
             return
         format = registry.by_name(file_name)
         file = File(entry, *spot.address_and_name(file_name), format or registry.CLASSIC)
+        if entry.member:
+            self.listing.members[file.address] = entry
         if format:
             self.listing.files.append(_as(format, file))
         elif lower.endswith(_ANNOTATIONS[:-1]):

@@ -9,10 +9,12 @@ from mnist_store._discovery import scan
 from mnist_store._discovery.arrays import FoundArray, Reader
 from mnist_store._discovery.picture_sets import addresses_of, pictures_at
 from mnist_store._discovery.source import Source
-from mnist_store._formats import names
+from mnist_store._formats import class_lists, columns, names, registry
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.spec import Spec, SplitSpec
+from mnist_store._formats.unsupported import UnknownFileError
+from mnist_store._storage.entry import Entry
 from mnist_store._table.table import IMAGES, LABELS
 
 
@@ -28,6 +30,8 @@ class SpecFiles:
         self.used: set[str] = set()
         """The address of every array that was asked for."""
         for name, split in spec.splits.items():
+            if isinstance(split.classes, str):
+                self._take_as_class_list(split.classes)
             for key, address in self._array_addresses(split):
                 file, array = self.locate(address, f"splits.{name}.{key}")
                 if key == IMAGES and any(map(self.are_pictures, split.images)):
@@ -122,15 +126,32 @@ class SpecFiles:
         elif options[LABELS] is False and (array == LABELS or (key == IMAGES and split.labels)):
             options[LABELS] = None
 
-    def _unlisted(self, address: str) -> File | None:
-        """The scan passes some files by, and cannot list every server's."""
+    def _take_as_class_list(self, address: str) -> None:
+        """A text file that a spec gives as `classes` has a name on each line, whatever its name."""
+        listed_file = self._files.get(address)
+        if listed_file and listed_file.format is not registry.GUESS:
+            return
+        if listed_file:
+            entry: Entry | None = listed_file.entry
+        else:
+            entry = self._source.listing.members.get(address) or self._entry_at(address)
+        if entry is not None and _is_plain_text(entry):
+            name = names.parse(entry.name)
+            self._files[address] = File(entry, address, name, class_lists.FORMAT, kind=Kind.SIDE)
+
+    def _entry_at(self, address: str) -> Entry | None:
         root = self._source.listing.root
         if not address or (not root.is_remote and root.is_file()):
             return None
         if root.is_remote and self._source.file is not None and "." not in address:
             return None
         entry = root.child(address)
-        if not entry.is_file():
+        return entry if entry.is_file() else None
+
+    def _unlisted(self, address: str) -> File | None:
+        """The scan passes some files by, and cannot list every server's."""
+        entry = self._entry_at(address)
+        if entry is None:
             return None
         options = self.reader.options._replace(format=None)
         file = scan.identified(entry, address, names.parse(entry.name), options)
@@ -139,3 +160,16 @@ class SpecFiles:
         if file is not None:
             self._files[address] = file
         return file
+
+
+def _is_plain_text(entry: Entry) -> bool:
+    """Unlike another format, JSON, or a table, which shows by its suffix or by its header."""
+    if entry.name.lower().endswith((*registry.GUESS.suffixes, ".json", ".jsonl")):
+        return False
+    head, packed = entry.head()
+    first_line = head.decode("utf-8-sig", "replace").partition("\n")[0].strip()
+    try:
+        format = registry.by_head(entry, head, packed)
+    except UnknownFileError:
+        return b"\0" not in head
+    return format is registry.GUESS and not columns.is_label(first_line)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import warnings
 
 import numpy as np
@@ -100,6 +101,36 @@ def test_our_writers_save_a_spec(tmp_path):
     saved = json.loads((tmp_path / "out/mnist-store.json").read_text())
     assert (saved["format"], saved["classes"]) == (2, list("abcdefghij"))
     assert saved["splits"]["mine"]["labels"] == "mine-labels-idx1-ubyte"
+
+
+@pytest.mark.parametrize("file", ["names.txt", "labels.txt", "coco.names", "names.dat", "names"])
+@pytest.mark.parametrize("form", ["{}", "{}, or so", "{} and more"])
+def test_classes_may_be_any_text_file_with_a_name_on_each_line(odd, file, form):
+    folder, spec = odd
+    names = [form.format(letter) for letter in "abcdefghij"]
+    (folder / file).write_text("\n".join(names) + "\n")
+    store = mnist_store.open(folder, spec=spec | {"classes": file})
+    assert store["train"].classes == dict(enumerate(names))
+    assert (store.ignored, store.spec["classes"]) == ([], file)
+
+
+@pytest.mark.parametrize("file", ["names.txt", "coco.names"])
+def test_a_text_file_of_classes_may_lie_in_a_zip(tmp_path, file):
+    (folder := tmp_path / "set").mkdir()
+    np.save(folder / "x.npy", X)
+    np.save(folder / "y.npy", Y)
+    (folder / file).write_text("\n".join("abcdefghij"))
+    spec = {"splits": {"train": {"images": "x.npy", "labels": "y.npy"}}, "classes": file}
+    train = mnist_store.open(shutil.make_archive(str(folder), "zip", folder), spec=spec)["train"]
+    assert train.classes == dict(enumerate("abcdefghij"))
+
+
+@pytest.mark.parametrize("file", ["names.csv", "labels.txt"])
+def test_the_header_of_a_table_of_classes_is_no_class(odd, file):
+    folder, spec = odd
+    (folder / file).write_text("\n".join(["label", *"abcdefghij"]))
+    train = mnist_store.open(folder, spec=spec | {"classes": file})["train"]
+    assert train.classes == dict(enumerate("abcdefghij"))
 
 
 def test_the_classes_of_a_spec_keep_their_numbers_when_a_folder_goes_or_comes(tmp_path):

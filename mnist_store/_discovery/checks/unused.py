@@ -25,7 +25,7 @@ from mnist_store._discovery.report import (
     line_of,
 )
 from mnist_store._discovery.source import Source
-from mnist_store._formats import pictures
+from mnist_store._formats import class_lists, pictures
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.pictures.folders import PictureFolder
 from mnist_store._table.table import LABELS
@@ -56,6 +56,8 @@ class UnusedCheck:
         self._shapes = {table.image_shape for table in loaded.tables.values()}
         self._quiet = set() if guess.is_guessed else set(guess.spec.ignored)
         self._used_files = loaded.files.files
+        self._class_lists = {f.address for f in self._used_files if f.format is class_lists.FORMAT}
+        """The scan may have taken these for tables, or for no format at all."""
         self._files_read = 0
 
     def run(self, own_files: list[File], is_by_choice: bool) -> None:
@@ -81,7 +83,11 @@ class UnusedCheck:
             self._report.lines.append(line)
         done = {*own, *spares, *(member for file in own for member in file.members)}
         rest = [
-            file for file in listing.files if file not in done and file.kind is not Kind.NOTHING
+            file
+            for file in listing.files
+            if file not in done
+            and file.kind is not Kind.NOTHING
+            and file.address not in self._class_lists
         ]
         lines = [*map(self._line_of_other, rest), *self._picture_lines(), *self._unread_lines()]
         self._pass_over(lines, is_by_choice)
@@ -259,7 +265,7 @@ class UnusedCheck:
         wants_labels = (
             guess.is_guessed and guess.reader.options.labels is None and not guess.has_labels
         )
-        unread = self._source.listing.unread
+        unread = [u for u in self._source.listing.unread if u.address not in self._class_lists]
         paths = (path for found in loaded.kept.values() for path in found)
         stems = {os.path.splitext(path)[0] for path in paths} if wants_labels and unread else set()
         bases = tuple({run.base for found in loaded.sets.values() for run in found.runs})
