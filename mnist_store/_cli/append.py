@@ -44,18 +44,18 @@ def append(arguments: Namespace) -> None:
 
 
 def _additions(arguments: Namespace, archive: Splits) -> dict[str, Table]:
-    model = _model(archive, arguments.split)
-    store = Store(*_opened(arguments, archive, model))
+    reference = _reference_split(archive, arguments.split)
+    store = Store(*_opened(arguments, archive, reference))
     added = {}
     for name, dataset in selection.pick_additions(store, archive, arguments.split).items():
         table = table_of(dataset.transpose() if arguments.transpose else dataset)
-        like = archive.get(name, model)
+        like = archive.get(name, reference)
         is_given = arguments.size is not None or arguments.channels is not None
         added[name] = table if like is None else replacement.shaped_like(table, like, is_given)
     return added
 
 
-def _model(archive: Splits, split: str | None) -> Table | None:
+def _reference_split(archive: Splits, split: str | None) -> Table | None:
     """A split whose images are like those that are due, unless that is yet unclear."""
     for name in (split, SPLITS.get(split.lower(), split)) if split else ():
         if name in archive:
@@ -64,9 +64,9 @@ def _model(archive: Splits, split: str | None) -> Table | None:
     return next(iter(archive.values())) if len(shapes) == 1 else None
 
 
-def _opened(arguments: Namespace, archive: Splits, model: Table | None) -> Opened:
+def _opened(arguments: Namespace, archive: Splits, reference: Table | None) -> Opened:
     given = selection.given_options(arguments)
-    size, channels = (None, None) if model is None else replacement.picture_form(model)
+    size, channels = (None, None) if reference is None else replacement.picture_form(reference)
     if size and given["size"] is None:
         given["size"] = size[::-1] if arguments.transpose else size
     options = open_options(**given)

@@ -39,10 +39,10 @@ def info(arguments: Namespace) -> None:
         store = selection.pick_store(arguments)
         attributes = store.attributes
         tables = {key: table_of(split) for key, split in store.items()}
-        account, notes = report_of(store), report_of(store).warnings()
+        open_report, notes = report_of(store), report_of(store).warnings()
     except LabelsOnlyError as error:
         tables = {key: Table({LABELS: labels}) for key, labels in error.labels.items()}
-        account, notes = OpenReport(), ["There are no images beside these labels."]
+        open_report, notes = OpenReport(), ["There are no images beside these labels."]
     except MnistStoreError as error:  # which is when the list is needed most
         if arrays := getattr(error, "arrays", None):
             found = info_text.report_facts(OpenReport(arrays))
@@ -56,9 +56,9 @@ def info(arguments: Namespace) -> None:
         "splits": splits,
         "hints": list(info_text.hints(splits, is_corrected)),
         "notes": notes,
-        **info_text.report_facts(account),
+        **info_text.report_facts(open_report),
     }
-    saved = _save_spec(arguments, account) if arguments.save_spec else None
+    saved = _save_spec(arguments, open_report) if arguments.save_spec else None
     print(as_json(report) if arguments.json else "\n".join(info_text.as_text(report)))
     if saved and not arguments.json:
         say("", f"Wrote {saved}")

@@ -42,14 +42,16 @@ def describe(table: Table, stats: bool) -> dict[str, Any]:
     return facts
 
 
-def report_facts(account: OpenReport) -> dict[str, Any]:
+def report_facts(open_report: OpenReport) -> dict[str, Any]:
     return {
-        "spec": account.spec.as_json(),
-        "sources": account.sources(),
-        "ignored": account.ignored,
-        "twins": {line.where: line.reason.text for line in account.lines if line.verdict == TWIN},
-        "arrays": [line._asdict() | {"reason": line.reason.text} for line in account.lines],
-        "read": [use._asdict() for use in account.uses],
+        "spec": open_report.spec.as_json(),
+        "sources": open_report.sources(),
+        "ignored": open_report.ignored,
+        "twins": {
+            line.where: line.reason.text for line in open_report.lines if line.verdict == TWIN
+        },
+        "arrays": [line._asdict() | {"reason": line.reason.text} for line in open_report.lines],
+        "read": [use._asdict() for use in open_report.uses],
     }
 
 

@@ -41,10 +41,10 @@ def log(arguments: Namespace) -> None:
     if past.present is None:
         say(f"{arguments.archive} itself is damaged or gone. `mnist-store restore` brings it back.")
     print(f"The past takes {byte_size(nbytes)} beyond the archive's own room.")
-    _tell_of_strangers(arguments.archive)
+    _mention_foreign_versions(arguments.archive)
 
 
-def _tell_of_strangers(archive: str) -> None:
+def _mention_foreign_versions(archive: str) -> None:
     from mnist_store._api.edit import past_of
 
     past = past_of(archive)
@@ -112,4 +112,4 @@ def prune(arguments: Namespace) -> None:
     before = len(versions)
     versions.prune(arguments.keep)
     print(f"Removed {counted(before - len(versions), 'version')}, and kept {len(versions):,}.")
-    _tell_of_strangers(arguments.archive)
+    _mention_foreign_versions(arguments.archive)

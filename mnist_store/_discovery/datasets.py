@@ -105,19 +105,19 @@ def _by_format(files: list[File]) -> Iterable[list[File]]:
 def _sides_of(
     ours: list[File], image_files: list[File], sides: list[File], is_alone: bool
 ) -> list[File]:
-    """Those that no other dataset is closer to. A lone one without labels adopts strangers."""
+    """Those that no other dataset is closer to. A lone one without labels takes the rest too."""
     owning = {file.name._replace(split=None, part=None): file for file in (*image_files, *ours)}
     mine = {file.name.stem for file in ours}
-    related, strangers = [], []
+    related, unrelated = [], []
     for side in (side for side in sides if _may_describe(side, ours[0])):
         near = (owner.name for owner in owning.values() if _may_describe(side, owner))
         closest = owners(side.name, near, lambda name: name)
         if not are_related(side.name, closest[0]):
-            strangers.append(side)
+            unrelated.append(side)
         elif any(owner.stem in mine for owner in closest):
             related.append(side)
     has_labels = any(side.name.role == LABELS for side in related)
-    return related + (strangers if is_alone and not has_labels else [])
+    return related + (unrelated if is_alone and not has_labels else [])
 
 
 def _may_describe(side: File, images: File) -> bool:

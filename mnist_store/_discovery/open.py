@@ -56,7 +56,7 @@ class Opening:
         """That of a given or saved spec."""
 
     def run(self) -> Opened:
-        with self._refusing():
+        with self._errors_with_arrays():
             guess = self._guess()
             _check_splits_of_labels(self._options, guess.spec, self.source)
             files = SpecFiles(guess.spec, self.source, guess.reader)
@@ -73,7 +73,7 @@ class Opening:
 
     def files(self) -> list[File]:
         """Those of the dataset that would be opened, with their spare copies."""
-        with self._refusing():
+        with self._errors_with_arrays():
             if self._spec is not None:
                 guess = self._guess()
                 return SpecFiles(guess.spec, self.source, guess.reader).files
@@ -121,19 +121,19 @@ class Opening:
         return report
 
     @contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def _errors_with_arrays(self) -> Iterator[None]:
         """An error carries all that is there, for `info`, and tells of it if there is a choice."""
         try:
             yield
         except MnistStoreError as error:
             refusal, arrays = error, list(self._arrays())
             if isinstance(error, ChoiceError):
-                refusal = FormatError(f"{error}{_told(arrays)}")
+                refusal = FormatError(f"{error}{_arrays_sentence(arrays)}")
             vars(refusal)["arrays"] = arrays
-            self._let_go(error)
+            self._release_files(error)
             raise refusal from error.__cause__
 
-    def _let_go(self, error: Exception) -> None:
+    def _release_files(self, error: Exception) -> None:
         """A refusal's handler may replace the files, which Windows bars if they are mapped."""
         from traceback import clear_frames
 
@@ -186,7 +186,7 @@ def _guess_orders(guess: Guess, files: SpecFiles) -> None:
             guess.notices += notices
 
 
-def _told(lines: list[Line]) -> str:
+def _arrays_sentence(lines: list[Line]) -> str:
     arrays = [f"{a.address!r} ({dimensions(a.shape)} {a.dtype})" for a in lines if a.shape]
     shown = at_most(arrays, _MOST_LISTED)
     return f" It has {shown}, which images= and labels= can name." if arrays else ""

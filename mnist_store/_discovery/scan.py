@@ -144,7 +144,7 @@ def _may_be_data(path: str) -> bool:
     return not (path.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, path.split("/"))))
 
 
-class _Spot(NamedTuple):
+class _Directory(NamedTuple):
     """A folder, a zip or a tar that waits to be searched."""
 
     entry: Entry
@@ -156,8 +156,10 @@ class _Spot(NamedTuple):
     def address(self) -> str:
         return "/".join(self.parts)
 
-    def enter(self, entry: Entry, folder: str, is_folder: bool = True) -> "_Spot":
-        return _Spot(entry, is_folder, (*self.parts, folder), _inside_folder(self.name, folder))
+    def enter(self, entry: Entry, folder: str, is_folder: bool = True) -> "_Directory":
+        return _Directory(
+            entry, is_folder, (*self.parts, folder), _inside_folder(self.name, folder)
+        )
 
     def address_and_name(self, file_name: str) -> tuple[str, Name]:
         return "/".join((*self.parts, file_name)), names.parse(file_name).inside(self.name)
@@ -174,15 +176,15 @@ class _Scanner:
         self._usual = names.usual_files(beside) if self.listing.is_guessed else []
         self._depth, self._is_thorough, self._matters = depth, options.picks_a_dataset, matters
         self._wanted = _wanted_addresses(options)
-        self._waiting = deque([_Spot(root, is_folder)])
-        self._tars: list[_Spot] = []
-        self._withheld: dict[str, Exception] = {}
+        self._waiting = deque([_Directory(root, is_folder)])
+        self._tars: list[_Directory] = []
+        self._unlistable: dict[str, Exception] = {}
         """By the folder above: why a server would not list a folder."""
         self._shallowest = depth + 1
         self._examined = self._seen_below = 0
 
     def run(self) -> None:
-        self._drain()
+        self._search_waiting()
         self._wanted += self._saved_addresses()
         has_arrays = any(file.kind.may_be_images and file.head for file in self.listing.files)
         has_data = has_arrays or len(self.listing.pictures) > 1
@@ -193,8 +195,8 @@ class _Scanner:
             else:
                 problem = f"{tar.entry} is a tar: open it by its path."
                 self._pass_over(tar.entry, tar.address, problem)
-        self._drain()
-        self._check_no_class_is_withheld()
+        self._search_waiting()
+        self._check_classes_can_be_listed()
 
     def _saved_addresses(self) -> list[str]:
         """Those of a spec that lies at the top, if a tar waits that it could need."""
@@ -204,56 +206,62 @@ class _Scanner:
         spec = sidecar.read(saved[0].entry)
         return list(spec.addresses()) if isinstance(spec, Spec) else []
 
-    def _check_no_class_is_withheld(self) -> None:
+    def _check_classes_can_be_listed(self) -> None:
         """Without one of the folders of pictures, the others would get other labels."""
         for folder in self.listing.pictures.values():
-            if error := self._withheld.get(folder.location.rpartition("/")[0]):
+            if error := self._unlistable.get(folder.location.rpartition("/")[0]):
                 raise error
 
     def _pass_over(self, entry: Entry, address: str, problem: str) -> None:
         self.listing.unread.append(Unread(str(entry), address, Name(), FormatError(problem)))
 
-    def _drain(self) -> None:
+    def _search_waiting(self) -> None:
         while self._waiting:
-            spot = self._waiting.popleft()
+            directory = self._waiting.popleft()
             try:
-                if spot.is_folder:
-                    self._visit_folder(spot)
+                if directory.is_folder:
+                    self._visit_folder(directory)
                 else:
-                    self._visit_container(spot)
+                    self._visit_container(directory)
             except (MnistStoreError, PermissionError) as error:
-                if not spot.parts or self._examined > MAX_DATA_FILES:
+                if not directory.parts or self._examined > MAX_DATA_FILES:
                     raise
-                unread = Unread(str(spot.entry), spot.address, Name(), without_frames(error))
+                unread = Unread(
+                    str(directory.entry), directory.address, Name(), without_frames(error)
+                )
                 self.listing.unread.append(unread)
-                if spot.is_folder and spot.entry.is_remote and not self._is_below_a_dataset(spot):
-                    self._withheld[str(spot.entry).rpartition("/")[0]] = error
+                if (
+                    directory.is_folder
+                    and directory.entry.is_remote
+                    and not self._is_below_a_dataset(directory)
+                ):
+                    self._unlistable[str(directory.entry).rpartition("/")[0]] = error
 
-    def _is_below_a_dataset(self, spot: _Spot) -> bool:
+    def _is_below_a_dataset(self, directory: _Directory) -> bool:
         is_thorough = self._is_thorough or self._wanted
-        return not is_thorough and len(spot.name.place) > self._shallowest
+        return not is_thorough and len(directory.name.place) > self._shallowest
 
-    def _visit_folder(self, spot: _Spot) -> None:
-        is_below = self._is_below_a_dataset(spot)
-        is_spent = is_below and self._seen_below > MAX_DATA_FILES
-        pictures, children = ([], []) if is_spent else self._contents_of(spot.entry)
+    def _visit_folder(self, directory: _Directory) -> None:
+        is_below = self._is_below_a_dataset(directory)
+        is_over_budget = is_below and self._seen_below > MAX_DATA_FILES
+        pictures, children = ([], []) if is_over_budget else self._contents_of(directory.entry)
         self._seen_below += len(pictures) + len(children) if is_below else 0
         if is_below and self._seen_below > MAX_DATA_FILES:
-            raise FormatError(f"{spot.entry} was not searched: open it by its path.")
+            raise FormatError(f"{directory.entry} was not searched: open it by its path.")
         if pictures:
-            self._picture_folder(spot, str(spot.entry)).names += pictures
+            self._picture_folder(directory, str(directory.entry)).names += pictures
         for name, entry, is_folder in children:
             if not _may_be_data(name + "/" * is_folder):
                 continue
             if not is_folder:
-                self._examine(entry, name, spot)
-            elif tree := registry.as_tree(entry, False, *spot.address_and_name(name)):
+                self._examine(entry, name, directory)
+            elif tree := registry.as_tree(entry, False, *directory.address_and_name(name)):
                 self._add(tree)
-            elif len(spot.parts) == self._depth:
+            elif len(directory.parts) == self._depth:
                 problem = f"{entry} is nested too deep. Open it by its path."
-                self._pass_over(entry, spot.address_and_name(name)[0], problem)
+                self._pass_over(entry, directory.address_and_name(name)[0], problem)
             elif not os.path.exists(f"{entry}/pyvenv.cfg"):
-                self._waiting.append(spot.enter(entry, name))
+                self._waiting.append(directory.enter(entry, name))
 
     def _contents_of(self, folder: Entry) -> tuple[list[str], list[tuple[str, Entry, bool]]]:
         """The names of the pictures on disk, which may be millions, and all other children."""
@@ -267,12 +275,12 @@ class _Scanner:
                 pictures.append(name)
         return pictures, sorted(others)
 
-    def _picture_folder(self, spot: _Spot, location: str) -> PictureFolder:
-        if spot.address not in self.listing.pictures:
-            self.listing.pictures[spot.address] = PictureFolder(spot.address, location)
-        return self.listing.pictures[spot.address]
+    def _picture_folder(self, directory: _Directory, location: str) -> PictureFolder:
+        if directory.address not in self.listing.pictures:
+            self.listing.pictures[directory.address] = PictureFolder(directory.address, location)
+        return self.listing.pictures[directory.address]
 
-    def _visit_container(self, container: _Spot) -> None:
+    def _visit_container(self, container: _Directory) -> None:
         entry, address = container.entry, container.address
         name = names.parse(entry.name)._replace(place=container.name.place[:-1])
         if address and (tree := registry.as_tree(entry, True, address, name)):
@@ -281,18 +289,18 @@ class _Scanner:
         for member in sorted(entry.members()):
             *folders, file_name = member.replace("\\", "/").split("/")
             if _may_be_data("/".join((*folders, file_name))):
-                spot = container
+                directory = container
                 for folder in folders:
-                    spot = spot.enter(entry, folder)
-                self._examine(entry.inside(member), file_name, spot)
+                    directory = directory.enter(entry, folder)
+                self._examine(entry.inside(member), file_name, directory)
 
-    def _examine(self, entry: Entry, file_name: str, spot: _Spot) -> None:
+    def _examine(self, entry: Entry, file_name: str, directory: _Directory) -> None:
         lower = file_name.lower()
         if lower.endswith(SUFFIXES):
-            self._add_picture(entry, file_name, spot)
+            self._add_picture(entry, file_name, directory)
             return
         format = registry.by_name(file_name)
-        file = File(entry, *spot.address_and_name(file_name), format or registry.CLASSIC)
+        file = File(entry, *directory.address_and_name(file_name), format or registry.CLASSIC)
         if entry.member:
             self.listing.members[file.address] = entry
         if format:
@@ -300,18 +308,18 @@ class _Scanner:
         elif lower.endswith(_ANNOTATIONS[:-1]):
             self._note_unread(file, None)
         elif not lower.endswith(_UNFINISHED):
-            self._count(entry, spot)
+            self._count(entry, directory)
             try:
-                self._identify(file, spot)
+                self._identify(file, directory)
             except (MnistStoreError, PermissionError) as error:
                 self._note_unreadable(file, without_frames(error))
         elif file.name.role and not os.path.exists(entry.location.rpartition(".")[0]):
             self._note_unread(file, FormatError(f"{entry} is a download that has not finished."))
 
-    def _add_picture(self, entry: Entry, file_name: str, spot: _Spot) -> None:
+    def _add_picture(self, entry: Entry, file_name: str, directory: _Directory) -> None:
         if self._matters:
             return
-        folder = self._picture_folder(spot, os.path.dirname(str(entry)))
+        folder = self._picture_folder(directory, os.path.dirname(str(entry)))
         folder.names.append(file_name)
         if entry.is_remote or entry.member:
             folder.entries[file_name] = entry
@@ -319,27 +327,27 @@ class _Scanner:
     def _note_unread(self, file: File, error: Exception | None, may_be_data: bool = True) -> None:
         self.listing.unread.append(Unread(str(file), file.address, file.name, error, may_be_data))
 
-    def _count(self, entry: Entry, spot: _Spot) -> None:
-        self._examined += not self._is_below_a_dataset(spot)
+    def _count(self, entry: Entry, directory: _Directory) -> None:
+        self._examined += not self._is_below_a_dataset(directory)
         if self._examined > MAX_DATA_FILES:
             raise FormatError(
                 f"there are more than {MAX_DATA_FILES:,} files to examine around {entry}. "
                 "Open the dataset's own folder."
             )
 
-    def _identify(self, file: File, spot: _Spot) -> None:
+    def _identify(self, file: File, directory: _Directory) -> None:
         file.entry.check_exists()
         head, packed = file.entry.head()
         path = file.entry.location
         file_name = file.address.rpartition("/")[2]
         if _is_picture_without_suffix(file_name, head):
-            self._add_picture(file.entry, file_name, spot)
+            self._add_picture(file.entry, file_name, directory)
         elif format := registry.by_head(file.entry, head, packed):
             self._add(_as(format, replace(file, head=head, packed=packed)))
         elif self._matters:
             return
         elif file.entry.is_remote or not (copy := twins.unpacked_copy(path, head, _may_be_data)):
-            inner = spot.enter(file.entry, file.entry.name, is_folder=False)
+            inner = directory.enter(file.entry, file.entry.name, is_folder=False)
             (self._tars if is_tar(head) else self._waiting).append(inner)
         elif copy.faults:
             self.listing.faults.append(

@@ -38,7 +38,7 @@ def partition(
     elif classes_each is not None:
         classes = _Classes(table, key)
         each = integer("classes_each", classes_each, 1)
-        owners = classes.dealt(class_holders.share_out(classes.sizes, n, each, min_rows, key), n)
+        owners = classes.owners(class_holders.share_out(classes.sizes, n, each, min_rows, key), n)
     else:
         owners = np.empty(len(table), np.min_scalar_type(n))
         owners[Permutation(len(table), key).table()] = np.arange(len(table)) % n
@@ -63,7 +63,7 @@ class _Classes:
         self.shuffled = Permutation(len(table), key).table()
         self.rows = self.shuffled[np.argsort(self.codes[self.shuffled], kind="stable")]
 
-    def dealt(self, shares: class_holders.Shares, n: int) -> Array:
+    def owners(self, shares: class_holders.Shares, n: int) -> Array:
         """Each row's client."""
         owners = np.empty(len(self.rows), np.min_scalar_type(n))
         owners[self.rows] = np.concatenate([clients.repeat(counts) for clients, counts in shares])
@@ -81,7 +81,7 @@ def _by_dirichlet(classes: _Classes, n: int, alpha: float, min_rows: int, key: i
         counts = np.diff(edges, prepend=0)
         clients = np.flatnonzero(counts)
         shares.append((clients, counts[clients]))
-    owners = classes.dealt(shares, n)
+    owners = classes.owners(shares, n)
     _top_up(owners, classes, n, min_rows, key)
     return owners
 

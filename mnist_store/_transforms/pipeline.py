@@ -22,7 +22,7 @@ from mnist_store._transforms.views import ChannelsFirst, Closing, Normalize
 _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
 _LEAST_BYTES_A_THREAD = 2**22
-_LEAST_SPREAD_BYTES = _LEAST_BYTES_A_THREAD // 8
+_LEAST_THREADED_BYTES = _LEAST_BYTES_A_THREAD // 8
 _GROUP_BYTES_A_THREAD = 4 * 2**20
 _LONE_GROUP_BYTES = 2**21
 _PLAIN_VALUES = 2**18
@@ -95,7 +95,7 @@ class Pipeline:
                 for values in (view.mean, view.std)
             ]
         # Without steps the work waits for memory. On some CPUs a second core only adds traffic.
-        self._is_spread = Quickest([True] if steps else [True, False])
+        self._threading = Quickest([True] if steps else [True, False])
 
     def without_closing(self) -> "Pipeline":
         return Pipeline(self._shape, self._given.dtype, self._axis, self.steps, [])
@@ -122,8 +122,8 @@ class Pipeline:
                 yield self.run_plain(rows.span(start, stop), primitives, start - edges[0])
             return
         nbytes = (edges[-1] - edges[0]) * self.row_bytes
-        is_spread = nbytes > _LEAST_SPREAD_BYTES and self._is_spread.choose()
-        threads = cores() if is_spread else 1
+        is_threaded = nbytes > _LEAST_THREADED_BYTES and self._threading.choose()
+        threads = cores() if is_threaded else 1
         group_bytes = threads * _GROUP_BYTES_A_THREAD if threads > 1 else _LONE_GROUP_BYTES
         in_place, seconds = _in_place(rows, edges[0], edges[-1]), 0.0
         for group in runs(edges, group_bytes // self.row_bytes):
@@ -136,7 +136,7 @@ class Pipeline:
             made = self._compiled(sources, indices, group, primitives, first, threads)
             seconds += time.perf_counter() - began
             if group[-1] == edges[-1] and nbytes > _LEAST_BYTES_A_THREAD:
-                self._is_spread.note(is_spread, seconds / nbytes)
+                self._threading.note(is_threaded, seconds / nbytes)
             del sources  # a copy is not held while its batches are in use
             made.reverse()
             while made:
@@ -201,7 +201,9 @@ class Pipeline:
         edges = 0, len(rows)
         if (in_place := _in_place(rows, *edges)) and not rows.is_in_memory():
             rows.warm(np.arange(len(rows)))  # or each row would wait for the disk in turn
-        threads = cores() if primitives and len(rows) * self.row_bytes > _LEAST_SPREAD_BYTES else 1
+        threads = (
+            cores() if primitives and len(rows) * self.row_bytes > _LEAST_THREADED_BYTES else 1
+        )
         return self._compiled(*(in_place or _copied(rows, *edges)), edges, primitives, 0, threads)[
             0
         ]

@@ -52,7 +52,7 @@ def guess(group: FileGroup, source: str, reader: Reader) -> Guess:
     arrays = given.with_options(arrays, options, group.files)
     images = find_images(arrays)
     splits = [
-        split for whole in _gathered(images, arrays, result) for split in _divided(whole, result)
+        split for whole in _splits_of(images, arrays, result) for split in _divided(whole, result)
     ]
     _check_names_differ(splits)
     ranks = Counter(rank for split in splits for rank in _ranks_of_labels(split))
@@ -107,7 +107,9 @@ def _check_pixel_order(reader: Reader) -> None:
             )
 
 
-def _gathered(images: list[ImageArray], arrays: list[FoundArray], guess: Guess) -> list[ArraySplit]:
+def _splits_of(
+    images: list[ImageArray], arrays: list[FoundArray], guess: Guess
+) -> list[ArraySplit]:
     """Each array of images, with all that belongs to it."""
     belonging: dict[FoundArray, list[FoundArray]] = {found.array: [] for found in images}
     taken = set(belonging)

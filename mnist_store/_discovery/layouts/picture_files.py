@@ -100,7 +100,7 @@ def _class_addresses(
     if (found or has_table) and not are_classes:
         return found
     with_folders = (name for name in sets if sets[name].distinct_titles(specs.FOLDER))
-    sole = [name for name in with_folders if is_our_export or not _has_filler(sets[name])]
+    sole = [name for name in with_folders if is_our_export or not _has_no_class_folders(sets[name])]
     return dict.fromkeys([*found, *sole], specs.FOLDER)
 
 
@@ -131,7 +131,7 @@ def _only_columns(option: Any, folders: Folders) -> Any:
     return kept.get(None, kept or None)
 
 
-def _has_filler(found: PictureSet) -> bool:
+def _has_no_class_folders(found: PictureSet) -> bool:
     titles = found.distinct_titles(specs.TOP_FOLDER)
     return class_folders.are_parts(titles) or (
         len(titles) == 1 and class_folders.only_holds_pictures(titles.pop())
