@@ -1,4 +1,4 @@
-"""Dataset: the public face of a table. The work is done in the layers below."""
+"""`Dataset`, the public class around a table. The work is done in the layers below."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -115,10 +115,9 @@ class Dataset(Indexed):
             return self._image_at[row], self._label_at[row]
         images, labels = self._table.images, self._table.labels
         chosen = self._chosen(key)
-        read = read_range if isinstance(chosen, range) else lambda rows, at: rows.take(at)
-        return Batch(
-            read(images, chosen), None if labels is None else widened(read(labels, chosen))
-        )
+        if labels is None:
+            return Batch(_values_at(images, chosen), None)
+        return Batch(_values_at(images, chosen), widened(_values_at(labels, chosen)))
 
     def __iter__(self) -> Iterator[tuple[Array, Any]]:
         images, labels = self._table.images, self._table.labels
@@ -583,7 +582,8 @@ class Dataset(Indexed):
         rows = slice(sheet.USUALLY_SHOWN) if rows is None else rows
         chosen = self._chosen([rows] if indexing.is_integer(rows) else rows)
         sheet.check_count(len(chosen), len(self))
-        numbers = image_views.source_rows(self._table, shown := np.asarray(chosen))
+        shown = np.asarray(chosen)
+        numbers = image_views.source_rows(self._table, shown)
         return sheet.sheet(self._table, shown, predictions, numbers)
 
     def fingerprint(self) -> str:
@@ -644,6 +644,10 @@ class Dataset(Indexed):
         return range(count)[key] if isinstance(key, slice) else indexing.row_numbers(key, count)
 
 
+def _values_at(rows: Rows, chosen: range | Indices) -> Array:
+    return read_range(rows, chosen) if isinstance(chosen, range) else rows.take(chosen)
+
+
 def table_of(dataset: Dataset) -> Table:
-    """The way down, for the faces that take a dataset."""
+    """A dataset's table, for the modules that take a dataset from the user."""
     return dataset._table

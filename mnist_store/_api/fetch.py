@@ -59,11 +59,13 @@ def fetched(
     for split, files in item.splits.items():
         pictures, labels = (idx.mapped(entry(file), bool(item.downloads)) for file in files)
         table = with_labels(Table({IMAGES: pictures}), labels, item.class_names)
-        table = images.transpose(table) if item.transposed else table
-        table = table if item.label_column is None else label_column(table, item.label_column)
-        order = (
-            options.order or image_shape.guess_order(table.images, Layout(), options.shape, name)[0]
-        )
+        if item.transposed:
+            table = images.transpose(table)
+        if item.label_column is not None:
+            table = label_column(table, item.label_column)
+        order = options.order
+        if order is None:
+            order, _ = image_shape.guess_order(table.images, Layout(), options.shape, name)
         table = image_shape.arranged(table, Layout(), options.shape, order, name)
         splits[split] = image_shape.resized(table, options.size, options.fit, options.channels)
     return Opened(splits, WholeFiles(splits, "idx"))

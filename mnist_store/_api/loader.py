@@ -1,4 +1,4 @@
-"""The loader's public face."""
+"""`Loader`, the public class that `Dataset.batches` returns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -58,7 +58,8 @@ class Loader(Epochs, Generic[BatchKind]):
 
         number, start = self._reached
         epoch = self._epoch(number, start)
-        epoch = epoch if epoch.schedule.steps else self._epoch(number + 1, 0)
+        if not epoch.schedule.steps:
+            epoch = self._epoch(number + 1, 0)
         plain = [recipe.without_closing() for recipe in self._recipes]
         epoch = replace(epoch, recipes=plain, with_indices=True, fields=None)
         for images, _, rows in epoch.batches():
@@ -82,7 +83,7 @@ class Loader(Epochs, Generic[BatchKind]):
         loader = self
 
         class Batches(keras.utils.PyDataset):  # type: ignore[misc,unused-ignore]
-            """Keras asks for batches in any order, and peeks. It gets ours in the loader's."""
+            """Gives batches in the loader's order, though Keras asks in any order, and peeks."""
 
             _batches: Iterator[Any] = iter(())
             _number, _given = loader._next[0], 0
@@ -93,11 +94,15 @@ class Loader(Epochs, Generic[BatchKind]):
             def __getitem__(self, index: int) -> Any:
                 if not 0 <= index < len(self):
                     raise IndexError(index)
-                is_plain = not loader._settings.shuffle
-                if self._given in (0, len(self)) or (is_plain and index != self._given):
-                    start = loader._schedule(len(loader._table), 0).edge(index) if is_plain else 0
+                is_between_passes = self._given in (0, len(self))
+                if loader._settings.shuffle:
+                    if is_between_passes:
+                        self._batches = loader._epoch(self._number, 0).batches()
+                        self._given = 0
+                elif is_between_passes or index != self._given:
+                    start = loader._schedule(len(loader._table), 0).edge(index)
                     self._batches = loader._epoch(self._number, start).batches()
-                    self._given = index if is_plain else 0
+                    self._given = index
                 self._given += 1
                 images, labels, *_ = next(self._batches)
                 return (images,) if labels is None else (images, labels)

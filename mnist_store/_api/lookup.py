@@ -53,7 +53,9 @@ else:
 
 
 def lookups(table: Table) -> Lookups:
-    images, labels, rows, scaling = table.images, table.labels, None, None
+    """Looks under a closing `normalize`, and under a subset that images and labels share."""
+    images, labels = table.images, table.labels
+    rows, scaling = None, None
     if isinstance(images, Transformed) and isinstance(images.function, Normalize):
         scaling, images = images.function, images.source
     if isinstance(images, Picked) and labels is None:
@@ -63,9 +65,8 @@ def lookups(table: Table) -> Lookups:
     ):
         rows, images, labels = images.chosen.data, images.source, labels.source
     if scaling is None:
-        return Lookups(
-            rows, _ByRow(images) if images.array is None else images.array, _labels(labels)
-        )
+        image_at = _ByRow(images) if images.array is None else images.array
+        return Lookups(rows, image_at, _labels(labels))
     if images.array is None or len(images.shape) == 1:
         return Lookups(None, _ByRow(table.images), _labels(table.labels))
     return Lookups(rows, _Scaled(images.array, scaling), _labels(labels))

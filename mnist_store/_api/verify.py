@@ -86,9 +86,11 @@ def verify(
     if isinstance(source, Dataset | Mapping):
         if options != OpenOptions(storage_options=storage_options):
             warn("verify() ignores the options of open() for data that is already open.")
-        read_all(splits := as_splits(source), report, progress)
+        splits = as_splits(source)
+        read_all(splits, report, progress)
     elif str(source).startswith(CATALOG):
-        read_all(splits := announced(source, options).splits, report, progress)
+        splits = announced(source, options).splits
+        read_all(splits, report, progress)
     else:
         opened = None
         with report._noting(redacted(source), unless=DatasetNotFoundError), containers.kept_open():
@@ -100,6 +102,7 @@ def verify(
                     report.notes.append(message)
                     warn(message)
     if splits is not None and other is not None:
+        # A lone dataset has no split name, so it takes that of the other side.
         if isinstance(against, Dataset) and len(splits) == 1:
             other = dict.fromkeys(splits, *other.values())
         if isinstance(source, Dataset) and len(other) == 1:
@@ -113,7 +116,7 @@ def verify(
 
 
 def _check_past(source: Source, report: Report) -> bool:
-    """Returns whether there is a present to check as well."""
+    """Checks the earlier versions. Returns whether the archive itself is there to be checked."""
     from mnist_store._versions.faults import faults
 
     if not isinstance(source, str | os.PathLike) or is_url(source):

@@ -26,9 +26,8 @@ def append(arguments: Namespace) -> None:
 
     with _edit.edit(arguments.archive, message=arguments.message) as splits:
         before = {name: table_of(split) for name, split in splits.items()}
-        offered = added = _additions(arguments, before)
-        if arguments.new:
-            added = _only_new(offered, before)
+        offered = _additions(arguments, before)
+        added = _only_new(offered, before) if arguments.new else offered
         for name, table in added.items():
             if len(table) or not (arguments.new or name in splits):
                 tables = {key: table_of(split) for key, split in splits.items()}
@@ -56,10 +55,11 @@ def _additions(arguments: Namespace, archive: Splits) -> dict[str, Table]:
 
 
 def _reference_split(archive: Splits, split: str | None) -> Table | None:
-    """A split whose images are like those that are due, unless that is yet unclear."""
-    for name in (split, SPLITS.get(split.lower(), split)) if split else ():
-        if name in archive:
-            return archive[name]
+    """The split whose image shape the new rows must have, or `None` if the splits differ."""
+    if split:
+        for name in (split, SPLITS.get(split.lower(), split)):
+            if name in archive:
+                return archive[name]
     shapes = {table.image_shape for table in archive.values()}
     return next(iter(archive.values())) if len(shapes) == 1 else None
 

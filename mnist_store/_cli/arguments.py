@@ -42,15 +42,20 @@ class _Addresses(Action):
     """One address, or one for each split."""
 
     def __call__(self, parser: ArgumentParser, found: Namespace, text: Any, _: Any = None) -> None:
-        split, is_by_split, address = text.partition("=")
-        if text.startswith(NAME_PREFIX):  # a regular expression may hold an equals sign
-            is_by_split = ""
+        split, _, address = text.partition("=")
+        # A regular expression may hold an equals sign.
+        is_by_split = "=" in text and not text.startswith(NAME_PREFIX)
         earlier = getattr(found, self.dest)
         if earlier is not None and not (is_by_split and isinstance(earlier, dict)):
             parser.error(f"to give --{self.dest} more than once, write each as SPLIT=ADDRESS.")
-        value: Any = {**(earlier or {}), split: _column(address)} if is_by_split else _column(text)
-        is_none = self.dest == "labels" and text.lower() in ("none", "false")
-        setattr(found, self.dest, False if is_none else value)
+        value: Any
+        if self.dest == "labels" and text.lower() in ("none", "false"):
+            value = False
+        elif is_by_split:
+            value = {**(earlier or {}), split: _column(address)}
+        else:
+            value = _column(text)
+        setattr(found, self.dest, value)
 
 
 def parse(words: list[str]) -> tuple[Command, Namespace]:

@@ -30,6 +30,7 @@ from mnist_store._table.table import LABELS, Splits, Table
 from mnist_store._transforms.permutation import Permutation, derive
 
 _MOST_COPIES = 20
+_USUALLY_PRINTED = 4
 
 
 def info(arguments: Namespace) -> None:
@@ -43,7 +44,7 @@ def info(arguments: Namespace) -> None:
     except LabelsOnlyError as error:
         tables = {key: Table({LABELS: labels}) for key, labels in error.labels.items()}
         open_report, notes = OpenReport(), ["There are no images beside these labels."]
-    except MnistStoreError as error:  # which is when the list is needed most
+    except MnistStoreError as error:  # the list of arrays helps most when opening fails
         if arrays := getattr(error, "arrays", None):
             found = info_text.report_facts(OpenReport(arrays))
             print(as_json(found) if arguments.json else "\n".join(info_text.array_lines(found)))
@@ -79,10 +80,16 @@ def show(arguments: Namespace) -> None:
 
     store = selection.pick_store(arguments)
     table = table_of(store[selection.pick_split(store, arguments.split or next(iter(store)))])
-    usual = slice(None if arguments.random else sheet.USUALLY_SHOWN if arguments.output else 4)
+    if arguments.random:
+        usual = slice(None)
+    elif arguments.output:
+        usual = slice(sheet.USUALLY_SHOWN)
+    else:
+        usual = slice(_USUALLY_PRINTED)
     numbers = selection.pick_rows(table, arguments.rows or usual, arguments.label)
     if arguments.random:
-        sheet.check_count(count := min(arguments.random, len(numbers)), len(table))
+        count = min(arguments.random, len(numbers))
+        sheet.check_count(count, len(table))
         numbers = [numbers[n] for n in sorted(random.sample(range(len(numbers)), count))]
     sheet.check_count(len(numbers), len(table))
     rows = np.asarray(numbers, np.int64)
@@ -135,8 +142,10 @@ def convert(arguments: Namespace) -> None:
     """Write a dataset in another format."""
     from mnist_store._api import convert as _convert
 
-    store, splits = selection.pick_store(arguments), {}
-    for key in [selection.pick_split(store, arguments.split)] if arguments.split else store:
+    store = selection.pick_store(arguments)
+    keys = [selection.pick_split(store, arguments.split)] if arguments.split else list(store)
+    splits = {}
+    for key in keys:
         dataset = store[key]
         if arguments.shuffle is not None:
             permutation = Permutation(len(dataset), derive(arguments.shuffle, 0))
@@ -204,8 +213,9 @@ def show_cache(arguments: Namespace) -> None:
     for title, paths in kinds.items():
         files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
         nbytes = sum(file.stat().st_size for file in files)
-        for path in paths if arguments.clear else ():
-            atomic.discard(path)
+        if arguments.clear:
+            for path in paths:
+                atomic.discard(path)
         print(f"  {title}: {byte_size(nbytes)}{' removed' if arguments.clear else ''}")
     if not arguments.clear and cache.root().exists():
         used = cache.usage()

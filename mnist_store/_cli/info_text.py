@@ -18,10 +18,12 @@ from mnist_store._table.classes import Classes, title_of
 from mnist_store._table.table import IMAGES, ONE_LABEL, Table
 
 _FIRST_LABELS = 10
-_MOST_CLASSES = 1000  # that are listed as text
-_MOST_ARRAYS = 200  # likewise
-_LONGEST_ATTRIBUTE = 300  # likewise
 _BAR_WIDTH = 30
+# These limit only the text. The JSON has everything.
+_MOST_CLASS_NAMES = 64
+_MOST_CLASSES = 1000
+_MOST_ARRAYS = 200
+_LONGEST_ATTRIBUTE = 300
 
 
 def describe(table: Table, stats: bool) -> dict[str, Any]:
@@ -104,7 +106,9 @@ def _order(classes: Classes, count: int) -> str:
         last = values[-1]
     has_one_successor = len(successors) == count == len(dict(successors))
     is_cyclic = has_one_successor and all(a != b for a, b in successors)
-    return "sorted" if is_sorted else "cyclic" if is_cyclic else "mixed"
+    if is_sorted:
+        return "sorted"
+    return "cyclic" if is_cyclic else "mixed"
 
 
 def hints(splits: dict[str, dict[str, Any]], is_corrected: bool) -> Iterator[str]:
@@ -198,26 +202,30 @@ def _split_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             sizes = f"{zarr['chunk_rows']:,} rows a chunk, {zarr['shard_rows']:,} a shard"
             yield "", f"Zarr, {zarr['codec']}, {sizes}"
     for number, (name, array) in enumerate(facts["fields"].items()):
-        yield "fields" * (number == 0), f"{name}: {dimensions(array['shape'])} {array['dtype']}"
+        title = "fields" if number == 0 else ""
+        yield title, f"{name}: {dimensions(array['shape'])} {array['dtype']}"
     if first := facts["first_labels"]:
         yield "first", " ".join(map(str, first[:2] if isinstance(first[0], list) else first))
     classes = facts["classes"] or {}
     named = {label: name for label, name in classes.items() if name != str(label)}
     if classes:
         shown = [title_of(label, classes) for label in classes]
-        yield "classes", ", ".join(shown[:64]) + ", ..." * (len(shown) > 64)
+        if len(shown) > _MOST_CLASS_NAMES:
+            shown = [*shown[:_MOST_CLASS_NAMES], "..."]
+        yield "classes", ", ".join(shown)
     yield from _stats_lines(facts.get("stats", {}), named)
 
 
 def _stats_lines(stats: dict[str, Any], named: dict[int, str]) -> Iterator[tuple[str, str]]:
     if "mean" in stats:
-        scale = " (of pixels / 255)" * (stats["scale"] != 1)
+        scale = " (of pixels / 255)" if stats["scale"] != 1 else ""
         yield "pixels", f"mean {stats['mean']:.6f}, std {stats['std']:.6f}{scale}"
     if len(stats.get("channel_mean", ())) > 1:
         for name in ("mean", "std"):
             values = ", ".join(f"{value:.6f}" for value in stats[f"channel_{name}"])
             yield "", f"{name} of each channel: {values}"
-    if 0 < len(counts := stats.get("class_counts", {})) <= _MOST_CLASSES:
+    counts = stats.get("class_counts", {})
+    if 0 < len(counts) <= _MOST_CLASSES:
         if stats["label_kind"] == "multi-label":
             yield "kind", "multi-label: each count is of the rows with a 1 in that column"
         else:
@@ -225,6 +233,7 @@ def _stats_lines(stats: dict[str, Any], named: dict[int, str]) -> Iterator[tuple
         most = max(1, *counts.values())
         digits = len(f"{most:,}")
         for number, (label, count) in enumerate(counts.items()):
-            bar = "#" * max(bool(count), round(_BAR_WIDTH * count / most))
+            shortest = 1 if count else 0
+            bar = "#" * max(shortest, round(_BAR_WIDTH * count / most))
             line = f"{label:>3} {count:>{digits},} {bar:<{_BAR_WIDTH}} {named.get(label, '')}"
-            yield "counts" * (number == 0), line.rstrip()
+            yield "counts" if number == 0 else "", line.rstrip()

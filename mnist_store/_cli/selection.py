@@ -45,7 +45,8 @@ def pick_additions(
     if split is None:
         return dict(store)
     name = split if split in archive or split in store else SPLITS.get(split.lower(), split)
-    return {name: store[next(iter(store)) if len(store) == 1 else pick_split(store, split)]}
+    source_split = next(iter(store)) if len(store) == 1 else pick_split(store, split)
+    return {name: store[source_split]}
 
 
 def pick_rows(table: Table, chosen: slice | list[int], label: str | None) -> Sequence[int]:

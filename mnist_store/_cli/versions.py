@@ -86,7 +86,8 @@ def tag(arguments: Namespace) -> None:
         versions.untag(arguments.name)
         say(f"Deleted the tag {arguments.name}. Its version stays until you prune it.")
         return
-    if not (version := arguments.version or past_of(arguments.archive).number):
+    version = arguments.version or past_of(arguments.archive).number
+    if not version:
         raise ValueError(
             f"{arguments.archive} itself is damaged or gone. Name the version to tag, which "
             "`mnist-store log` lists."

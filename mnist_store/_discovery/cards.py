@@ -16,9 +16,9 @@ def with_cards(spec: Spec, loaded: Loaded, source: Source) -> dict[str, Table]:
     """A README beside a single file is mostly that of a project, so only a folder's counts."""
     is_folder = source.file is None
     attributes = spec.attributes
-    for file in source.listing.files if is_folder else ():
-        if file.address == sidecar.NAME and isinstance(file.found, Spec):
-            attributes = file.found.attributes | attributes  # though options may have overruled it
+    for file in source.listing.files:
+        if is_folder and file.address == sidecar.NAME and isinstance(file.found, Spec):
+            attributes = file.found.attributes | attributes  # even if options overrule that spec
     folders = _folders_above(spec, source)
     tables = {}
     for name, table in loaded.tables.items():

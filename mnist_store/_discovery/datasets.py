@@ -93,8 +93,9 @@ def _by_format(files: list[File]) -> Iterable[list[File]]:
         files = [file for file in files if file not in own]
         splits = {file.name.split for file in own if file.name.stem == stem}
         borrowed: list[File] = []
-        for file in files if None not in splits else ():
-            if file.name.split not in (None, *splits) and not file.problem:
+        may_borrow = None not in splits
+        for file in files:
+            if may_borrow and file.name.split not in (None, *splits) and not file.problem:
                 alike = (other for other in files if other.format is file.format)
                 borrowed += (other for other in alike if other.name.split == file.name.split)
                 splits.add(file.name.split)
@@ -105,11 +106,16 @@ def _by_format(files: list[File]) -> Iterable[list[File]]:
 def _sides_of(
     ours: list[File], image_files: list[File], sides: list[File], is_alone: bool
 ) -> list[File]:
-    """Those that no other dataset is closer to. A lone one without labels takes the rest too."""
+    """The side files that no other dataset is closer to.
+
+    A dataset that is alone and has no labels takes the unrelated ones too.
+    """
     owning = {file.name._replace(split=None, part=None): file for file in (*image_files, *ours)}
     mine = {file.name.stem for file in ours}
     related, unrelated = [], []
-    for side in (side for side in sides if _may_describe(side, ours[0])):
+    for side in sides:
+        if not _may_describe(side, ours[0]):
+            continue
         near = (owner.name for owner in owning.values() if _may_describe(side, owner))
         closest = owners(side.name, near, lambda name: name)
         if not are_related(side.name, closest[0]):

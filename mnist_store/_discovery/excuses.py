@@ -1,6 +1,6 @@
-"""What shows by its content that it is no dataset: weights, curves, logs, plots, blank sheets.
+"""Recognises unused files that need no warning: weights, curves, logs, plots, blank answer sheets.
 
-A name can speak against an excuse, as `train` and `labels` do, but never makes one.
+Only content excuses a file. A name such as `train` or `labels` can rule an excuse out.
 """
 
 import re
@@ -21,7 +21,7 @@ from mnist_store._table.labels import distinct
 from mnist_store._table.table import IMAGES, LABELS
 
 FEW_PICTURES = 2
-"""So many are a cover or a figure."""
+"""Up to this many pictures are a cover or a figure, and no dataset."""
 _MOST_PLOTS = 100
 _MOST_CURVES = 15
 _SAMPLE_VALUES = 2**16

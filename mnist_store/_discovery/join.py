@@ -82,7 +82,8 @@ def _places(
     places = [-1] * count
     columns = [array.rows for array in table if array.name.role != ROW_NUMBER]
     for image, row in pairs:
-        if (first := places[image]) < 0:
+        first = places[image]
+        if first < 0:
             places[image] = row
         elif any(repr(rows.row(first)) != repr(rows.row(row)) for rows in columns):
             raise FormatError(
@@ -124,7 +125,7 @@ class FileNames:
         for row, value in enumerate(map(as_path, values_of(key.rows))):
             namesakes = self._by_stem.get(stem_of(value), ())
             found = [n for n in namesakes if self._paths[n].startswith(scope)]
-            if found[1:] or (found and "/" in value):
+            if len(found) > 1 or (found and "/" in value):
                 found = self._closest(found, value, scope)
             if len({self._splits[n] for n in found}) < len(found):
                 raise FormatError(

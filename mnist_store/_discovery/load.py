@@ -62,7 +62,7 @@ def load(spec: Spec, source: Source, files: SpecFiles, is_guessed: bool) -> Load
 
 
 class _Split:
-    """One split on its way from its addresses to its table."""
+    """Builds one split's table from its addresses."""
 
     def __init__(self, name: str, spec: Spec, loaded: Loaded) -> None:
         self.name, self._loaded = name, loaded
@@ -192,8 +192,11 @@ class _Split:
         if self._pictures:
             names, file = self._pictures.leave_out(self.name, lost), self._pictures.source
         else:
-            to = next(iter(self._spec.joins.values())).to if self._spec.joins else None
-            names = Column(self._array(to, "join"), lost).values().tolist() if to else lost.tolist()
+            ids = next(iter(self._spec.joins.values())).to if self._spec.joins else None
+            if ids:
+                names = Column(self._array(ids, "join"), lost).values().tolist()
+            else:
+                names = lost.tolist()
             file = str(self._columns[IMAGES].array.file)
         if not self._whole_spec.skip_bad:
             text = f"Left out {counted(len(lost), 'image')} of {file} {why}: {listed(names[:100])}."
@@ -210,9 +213,8 @@ class _Split:
                 problem = f"{column.array.file} has no row for some of the images."
                 raise self._error(f"fields.{name}", problem)
             rows[name] = column.rows()
-        images, labels = (
-            columns[key].array if key in columns else None for key in (IMAGES, LABELS)
-        )
+        images = columns[IMAGES].array if IMAGES in columns else None
+        labels = columns[LABELS].array if LABELS in columns else None
         if images is None:
             where, layout, channels = self._loaded.pictures.source, Layout(), None
         else:
@@ -255,6 +257,7 @@ class _Split:
 
 
 def _are_gaps(values: Array) -> Array:
+    """Empty texts, or NaN, which alone differs from itself."""
     return np.asarray(values == "" if values.dtype.kind == "T" else values != values)
 
 

@@ -126,7 +126,9 @@ class PictureSplits:
             masks = {key: paths for key, paths in self.masks.items() if key[1] == column}
             unreadable |= self._decode(masks, form._replace(channels=None, are_masks=True))
             groups |= masks
-        for split in self.paths if unreadable else ():
+        if not unreadable:
+            return chosen
+        for split in self.paths:
             own = {key: paths for key, paths in groups.items() if key[0] == split}
             chosen[split] = self._without_unreadable(split, chosen[split], own, unreadable)
             self._keep(split, chosen[split])
@@ -149,7 +151,7 @@ class PictureSplits:
         return columns
 
     def _label_address(self, split: str) -> str | None:
-        """That of its labels, if they are a part of each picture's path."""
+        """The address of a split's labels, if they are a part of each picture's path."""
         labels = self._spec.splits[split].labels
         is_in_path = labels and specs.is_of_pictures(labels[0]) and labels[0] != specs.PATH
         return labels[0] if is_in_path else None
@@ -161,8 +163,10 @@ class PictureSplits:
         for name, found in self.sets.items():
             if address := self._label_address(name):
                 titles |= found.distinct_titles(address)
-                if given is None and (given := self._given_classes(name)):
-                    key = self._key_of_classes(name)
+                if given is None:
+                    given = self._given_classes(name)
+                    if given:
+                        key = self._key_of_classes(name)
         numbers, classes = number_classes(sorted(titles))
         if given is None:
             return numbers, classes

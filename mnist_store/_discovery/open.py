@@ -49,11 +49,13 @@ class Opening:
     def __init__(self, given: PathLike, options: OpenOptions) -> None:
         spec: Spec | None = options.spec
         self.source = located(given, _for_scanning(options, spec))
-        if spec is None and (spec := saved.at_the_top(self.source, options)) and spec.read_as:
-            self.source = located(given, _for_scanning(options, spec))
+        if spec is None:
+            spec = saved.at_the_top(self.source, options)
+            if spec and spec.read_as:  # the files must be identified again, as that format
+                self.source = located(given, _for_scanning(options, spec))
         self._spec, self._options = spec, options
         self._reader = Reader(options)
-        """That of a given or saved spec."""
+        """Reads the files of a given or saved spec. Each guessed reading has its own."""
 
     def run(self) -> Opened:
         with self._errors_with_arrays():
@@ -122,7 +124,7 @@ class Opening:
 
     @contextmanager
     def _errors_with_arrays(self) -> Iterator[None]:
-        """An error carries all that is there, for `info`, and tells of it if there is a choice."""
+        """Attaches the source's arrays to an error, for `info`. A `ChoiceError` lists them."""
         try:
             yield
         except MnistStoreError as error:
@@ -143,7 +145,7 @@ class Opening:
         clear_frames(error.__traceback__)
 
     def _arrays(self) -> Iterator[Line]:
-        """As far as they can be listed at little cost."""
+        """The source's arrays, as far as they can be listed at little cost."""
         named = vars(self).get("_named")
         readings = [named] if named else vars(self).get("_readings", [])
         found = dict(self._reader.arrays)
@@ -175,7 +177,7 @@ def _check_splits_of_labels(options: OpenOptions, spec: Spec, source: Source) ->
 
 
 def _guess_orders(guess: Guess, files: SpecFiles) -> None:
-    """It takes the pixels themselves, and so is done only for the reading that is taken."""
+    """Guessing the order reads pixels, so it is done only for the chosen reading."""
     for split in guess.spec.splits.values():
         if split.order is None and not files.are_pictures(split.images[0]):
             images = in_sequence([files.array(address, "images") for address in split.images])

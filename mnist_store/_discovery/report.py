@@ -17,7 +17,6 @@ from mnist_store._rows.base import Rows, origins
 from mnist_store._table.table import IMAGES, LABELS, Splits, Table
 
 if TYPE_CHECKING:
-    from mnist_store._discovery.arrays import FoundArray
     from mnist_store._formats.pictures.folders import PictureFolder
 
 _MOST_NAMED = 40
@@ -104,7 +103,7 @@ class LabelsOnlyError(DatasetNotFoundError):
     """By split."""
 
 
-def line_of(array: "FoundArray", verdict: str, reason: Notice) -> Line:
+def line_of(array: FoundArray, verdict: str, reason: Notice) -> Line:
     shape, dtype = array.rows.shape, "text" if array.rows.is_text else array.rows.dtype.name
     return Line(array.where, array.address, array.file.format.name, verdict, reason, shape, dtype)
 
@@ -153,7 +152,9 @@ class WholeFiles(OpenReport):
 
     @cached_property
     def uses(self) -> list[Use]:  # type: ignore[override]
-        return [Use(file, "", self._format, *place) for file, *place, _, _ in self._columns]
+        return [
+            Use(file, "", self._format, split, column) for file, split, column, *_ in self._columns
+        ]
 
     @cached_property
     def lines(self) -> list[Line]:  # type: ignore[override]

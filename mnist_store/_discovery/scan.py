@@ -31,7 +31,8 @@ _NEVER_DATA = (
 )
 _OFTEN_DATA = (".zip", ".gz", ".bin", ".dat", ".raw")
 _NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
-_ANNOTATIONS = (".json", ".cls", ".xml", ".txt")
+_NEVER_EXAMINED = (".json", ".cls", ".xml")
+_ANNOTATIONS = (*_NEVER_EXAMINED, ".txt")
 _COMPRESSED = (".gz", ".xz", ".bz2")
 # TIFF's start is not among them, as cameras' raw files have it too.
 _PICTURE_STARTS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
@@ -245,13 +246,14 @@ class _Scanner:
         is_below = self._is_below_a_dataset(directory)
         is_over_budget = is_below and self._seen_below > MAX_DATA_FILES
         pictures, children = ([], []) if is_over_budget else self._contents_of(directory.entry)
-        self._seen_below += len(pictures) + len(children) if is_below else 0
+        if is_below:
+            self._seen_below += len(pictures) + len(children)
         if is_below and self._seen_below > MAX_DATA_FILES:
             raise FormatError(f"{directory.entry} was not searched: open it by its path.")
         if pictures:
             self._picture_folder(directory, str(directory.entry)).names += pictures
         for name, entry, is_folder in children:
-            if not _may_be_data(name + "/" * is_folder):
+            if not _may_be_data(f"{name}/" if is_folder else name):
                 continue
             if not is_folder:
                 self._examine(entry, name, directory)
@@ -305,7 +307,7 @@ class _Scanner:
             self.listing.members[file.address] = entry
         if format:
             self.listing.files.append(_as(format, file))
-        elif lower.endswith(_ANNOTATIONS[:-1]):
+        elif lower.endswith(_NEVER_EXAMINED):
             self._note_unread(file, None)
         elif not lower.endswith(_UNFINISHED):
             self._count(entry, directory)
@@ -328,7 +330,8 @@ class _Scanner:
         self.listing.unread.append(Unread(str(file), file.address, file.name, error, may_be_data))
 
     def _count(self, entry: Entry, directory: _Directory) -> None:
-        self._examined += not self._is_below_a_dataset(directory)
+        if not self._is_below_a_dataset(directory):
+            self._examined += 1
         if self._examined > MAX_DATA_FILES:
             raise FormatError(
                 f"there are more than {MAX_DATA_FILES:,} files to examine around {entry}. "
@@ -395,6 +398,8 @@ def _meant_format(file_name: str, name: Name) -> Format | None:
     """What a file's name says that it is, whatever its bytes are."""
     if file_name.endswith(".idx") and not name.role:  # RecordIO and git use that suffix
         return None
-    named = (f for f in reversed(registry.FORMATS) if any(s in file_name for s in f.suffixes))
+    for format in reversed(registry.FORMATS):
+        if any(suffix in file_name for suffix in format.suffixes):
+            return format
     bare = file_name.removesuffix(".gz").removesuffix(".xz").removesuffix(".bz2")
-    return next(named, registry.CLASSIC if name.role and name.split and "." not in bare else None)
+    return registry.CLASSIC if name.role and name.split and "." not in bare else None

@@ -66,7 +66,8 @@ def located(source: PathLike, options: OpenOptions, is_alone: bool = False) -> S
     root = outer if outer and outer.can_be_listed else folder
     try:
         is_near = partial(_may_be_near, file=file)
-        around = scan.listing_of(root, options, int(root is outer), is_near, name)
+        depth = 1 if root is outer else 0
+        around = scan.listing_of(root, options, depth, is_near, name)
     except (MnistStoreError, PermissionError):
         return _alone(file, options)
     listed = [f for f in around.files if f.head and unquote(str(f)) == unquote(str(file))]
@@ -122,7 +123,9 @@ def _unlisted(source: Source, address: str, options: OpenOptions) -> list[File]:
     for name in dict.fromkeys((address, address.rpartition(":")[0])):
         if not (root.is_remote or "." in name or os.sep in name):
             continue
-        folders = () if is_url(name) else (root, None if root.is_remote else root.parent())
+        folders: list[Entry | None] = []
+        if not is_url(name):
+            folders = [root] if root.is_remote else [root, root.parent()]
         nearby = (folder.child(name) for folder in folders if folder)
         for entry in (*nearby, entry_at(name, options.storage_options)):
             if entry.is_file():
@@ -134,7 +137,8 @@ def _unlisted(source: Source, address: str, options: OpenOptions) -> list[File]:
         raise DatasetNotFoundError(
             f"there is no file {address.partition(':')[0]!r} in {root} or beside it."
         )
-    if "@" in (version := address.rpartition(":")[0]):  # or the present's array would answer
+    version = address.rpartition(":")[0]
+    if "@" in version:  # or the array of that name in the current version would be taken
         raise DatasetNotFoundError(
             f"{address!r} is in {version}, which is not the source. Open that version on its own, "
             "and pass its arrays to with_labels() or Dataset.from_arrays()."

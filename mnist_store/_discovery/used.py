@@ -31,7 +31,8 @@ def enter_used(spec: Spec, loaded: Loaded, report: OpenReport) -> None:
     for file in loaded.files.files:
         contents = reader.contents[file]
         report.files += map(str, file.members or [file])
-        report.notices += contents.notices.get("", ()) if "" not in contents.arrays else ()
+        if "" not in contents.arrays:
+            report.notices += contents.notices.get("", ())
         for array in reader.arrays[file]:
             if array.address in loaded.files.used:
                 reason = ", ".join(roles.get(array.address, ["to match rows, or for names"]))

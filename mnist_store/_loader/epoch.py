@@ -49,7 +49,7 @@ class _Stage(NamedTuple):
 
     @property
     def labels(self) -> Array | None:
-        """All of them as batches give them, if they are already one array."""
+        """The stage's labels, if they are already one array of the type that batches have."""
         labels = self.columns[LABELS].array if LABELS in self.columns else None
         return labels if labels is None or widened(labels[:0]).dtype == labels.dtype else None
 
@@ -92,12 +92,12 @@ class Epoch:
             start, count = 0, len(stage.indices)
             if parts:
                 missing = self.schedule.size(steps[0]) - sum(len(part.indices) for part in parts)
-                parts.append(stage.copied(0, start := min(missing, count)))
+                start = min(missing, count)
+                parts.append(stage.copied(0, start))
                 if missing > count:
                     continue
-                yield from self._batches(
-                    steps[:1], _joined(parts), [0, self.schedule.size(steps[0])]
-                )
+                size = self.schedule.size(steps[0])
+                yield from self._batches(steps[:1], _joined(parts), [0, size])
                 steps, parts = steps[1:], []
             while edges := self.schedule.edges(steps[:_STEPS_AT_ONCE], start, count):
                 yield from self._batches(steps, stage, edges)
@@ -114,15 +114,16 @@ class Epoch:
         step_bytes = row_bytes * self.schedule.batch_size
         # Rows that are not copied cost nothing to stage. Otherwise the first batch should come
         # soon.
-        first = _MOST_STAGE_BYTES if self.table.images.is_in_memory() else _STAGE_BYTES
-        most = _MOST_STAGE_BYTES if self.order.is_scattered else first
-        first, most = (
-            max(1, min(nbytes // step_bytes, _MOST_STAGE_ROWS // self.schedule.batch_size))
-            * steps.step
-            * self.schedule.stride
-            for nbytes in (first, most)
-        )
-        plans = self._plans(steps, first, most)
+        first_bytes = _MOST_STAGE_BYTES if self.table.images.is_in_memory() else _STAGE_BYTES
+        most_bytes = _MOST_STAGE_BYTES if self.order.is_scattered else first_bytes
+
+        def positions_in(nbytes: int) -> int:
+            """How much of the order a stage covers, with the rows of other workers and ranks."""
+            count = min(nbytes // step_bytes, _MOST_STAGE_ROWS // self.schedule.batch_size)
+            return max(1, count) * steps.step * self.schedule.stride
+
+        first = positions_in(first_bytes)
+        plans = self._plans(steps, first, positions_in(most_bytes))
 
         def while_waiting() -> Iterator[_Plan]:
             while self._must_wait() and (plan := next(plans, None)) is not None:
@@ -142,11 +143,12 @@ class Epoch:
         return not (is_warm or images.is_in_memory())
 
     def _plans(self, steps: range, wanted: int, most: int) -> Iterator[_Plan]:
-        """Of each stage. The next is worked out while the disk is busy with the one before."""
+        """Each stage's rows, worked out while the disk is busy with the stage before."""
         start = self.schedule.start
         while start < self.schedule.edge(self.schedule.steps):
             stretch = self.order.stretch(start, wanted)
-            if len(positions := self.schedule.positions(steps, stretch)):
+            positions = self.schedule.positions(steps, stretch)
+            if len(positions):
                 yield _Plan(positions, self.order.rows(positions))
             start, wanted = stretch.stop, min(2 * wanted, most)
 
@@ -155,7 +157,8 @@ class Epoch:
         return any(map(is_url, origins(self.table.images)))
 
     def _stage(self, plan: _Plan) -> _Stage:
-        (positions, indices), columns = plan, dict(self.table.columns)
+        positions, indices = plan
+        columns = dict(self.table.columns)
         too_wide = self._fields_too_wide(len(indices))
 
         def stage(name: str) -> None:
@@ -173,7 +176,7 @@ class Epoch:
         return _Stage(positions, indices, columns)
 
     def _fields_too_wide(self, count: int) -> set[str]:
-        """Those for which a stage of so many rows has no room, once the narrower ones are in."""
+        """The fields that do not fit into a stage of `count` rows. The narrowest go in first."""
         widths = {name: rows.widest_row_bytes for name, rows in self.table.fields.items()}
         names = sorted(widths, key=widths.__getitem__)
         totals = accumulate(widths[name] * count for name in names)
@@ -210,9 +213,11 @@ class Epoch:
             if not is_plain:
                 positions = stage.positions[start:stop]
                 labels = self._moved(LABELS, labels, positions, views)
-                fields = fields and {
-                    n: self._moved(n, v, positions, views) for n, v in fields.items()
-                }
+                if fields:
+                    fields = {
+                        name: self._moved(name, values, positions, views)
+                        for name, values in fields.items()
+                    }
                 pictures[0], labels = first.mixed(images, labels, positions, key)
                 images = self._finished(pictures, step)
             yield batch_of(images, labels, indices, fields)

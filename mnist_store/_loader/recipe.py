@@ -1,4 +1,4 @@
-"""What `augment=` asks for, joined to a table's closing views."""
+"""Turns `augment=` into pipelines, which end in the table's closing views, such as `normalize`."""
 
 import copy
 import math
@@ -29,13 +29,13 @@ class Recipe:
 
     def __init__(self, table: Table, augment: "Augment | None") -> None:
         self.pictures, axis, closing = peeled(table.images, table.channel_axis)
-        items, theirs = _matched(_as_list(augment), self.pictures, axis)
-        if theirs and closing:
+        items, torchvision_closing = _matched(_as_list(augment), self.pictures, axis)
+        if torchvision_closing and closing:
             raise TypeError(
                 "augment= ends in torchvision's ToTensor or the like, and the dataset in "
                 "normalize(), channels_first() or flatten(). Leave out one or the other."
             )
-        closing = closing or theirs
+        closing = closing or torchvision_closing
         self.is_random = bool(items)
         self.function: Function | None = None
         if items and _is_function(items[-1]):
@@ -50,6 +50,7 @@ class Recipe:
                 )
         self._height_axis = 2 if axis == 0 else 1
         self._places: list[list[int]] = [[]]
+        """For each pipeline, where its steps stand in `augment=`, which keys their draws."""
         self.mixers: list[tuple[int, Mixer]] = []
         for place, item in enumerate(items):
             if isinstance(item, Mixer):
@@ -93,9 +94,8 @@ class Recipe:
         """A batch's labels or field, moved with the pictures if it has a value for each pixel."""
         if name not in self.masks:
             return values
-        return self._pipelines[0].moved(
-            values, self._pipelines[0].draw(positions, self._keys(0, key))
-        )
+        first = self._pipelines[0]
+        return first.moved(values, first.draw(positions, self._keys(0, key)))
 
     def batch(self, rows: Rows, labels: Array | None, key: int) -> tuple[Array, Array | None]:
         """All of `rows` as one batch, outside any epoch."""
@@ -133,16 +133,15 @@ class Recipe:
                 soft = one_hot(labels) if one_hot else labels.astype(np.float32)
                 labels = soft * np.float32(share) + np.roll(soft, 1, 0) * np.float32(1 - share)
             pipeline = self._pipelines[number]
-            images = pipeline.run(
-                ArrayRows(images), pipeline.draw(positions, self._keys(number, key))
-            )
+            primitives = pipeline.draw(positions, self._keys(number, key))
+            images = pipeline.run(ArrayRows(images), primitives)
         return images, labels
 
     def _keys(self, pipeline: int, key: int) -> list[int]:
         return [derive(key, place) for place in self._places[pipeline]]
 
     def _check_mixers(self, table: Table, axis: int | None) -> OneHot | None:
-        """Says now what cannot work. Returns what makes the labels soft, unless they are."""
+        """Raises early if a mixer cannot work. Returns the labels' encoder, if they need one."""
         if not self.mixers:
             return None
         for (_, mixer), pipeline in zip(self.mixers, self._pipelines, strict=False):

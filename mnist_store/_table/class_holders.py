@@ -92,10 +92,10 @@ def _chain_to(
     short: int, shares: Shares, held: Indices, sizes: Indices, min_rows: int
 ) -> list[tuple[int, int, int]]:
     """The fewest steps `(class, giver, taker)` that lead from a client with rows to spare."""
+    # A breadth-first search. For each class that was reached: the client that would take its rows.
     takers = dict.fromkeys(held[short].tolist(), short)
-    """For each class that was reached: the client that would take its rows."""
+    # For each of those classes: the class of which its taker would give rows in turn.
     passed_on: dict[int, int] = {}
-    """For each of those classes: the class of which its taker would give rows in turn."""
     waiting = deque(takers)
     while waiting:
         code = waiting.popleft()

@@ -24,7 +24,7 @@ class _Moments(NamedTuple):
     size: int
     mean: Array
     squares: Array
-    """Of the differences from the mean."""
+    """The sum of the squared differences from the mean."""
 
 
 def reduced(rows: Rows, name: str, axis: Any, keepdims: bool, **options: Any) -> Any:
@@ -37,9 +37,9 @@ def reduced(rows: Rows, name: str, axis: Any, keepdims: bool, **options: Any) ->
     typing = {key: value for key, value in options.items() if key == "dtype"}
     model = function(np.zeros((2, *rows.shape[1:]), rows.dtype), axis, keepdims=keepdims, **typing)
     rank = len(rows.shape)
-    axes = (
-        tuple(range(rank)) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, rank)
-    )
+    axes = tuple(range(rank))
+    if axis is not None:
+        axes = np.lib.array_utils.normalize_axis_tuple(axis, rank)
     if 0 not in axes:
         result = np.empty((len(rows), *model.shape[1:]), model.dtype)
         first = 0

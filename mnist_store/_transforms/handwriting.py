@@ -59,7 +59,7 @@ def _frame(size: Size) -> Size:
 
 
 def _is_prepared(grey: Array, white: float) -> bool:
-    """Resampling such an image would only blur it."""
+    """Whether it is already framed and centred as MNIST is. Resampling would only blur it."""
     if grey.min() != 0 or not 0.9 * white <= grey.max() <= white:
         return False
     size = grey.shape[0], grey.shape[1]
@@ -179,7 +179,7 @@ def _ink_of_page(page: Array) -> Character | None:
 
 
 def _widest_radius(page: Array) -> int:
-    """Of a square that no stroke can hold."""
+    """The radius of a square that is too large to fit inside any stroke."""
     return max(1, max(page.shape) // 5)
 
 
@@ -200,7 +200,7 @@ def _has_dark_ink(grey: Array) -> bool:
 
 
 def _contrast(page: Array, paper: Array) -> Array:
-    """As it would be in the best light on the page, since a shadow dims ink and paper alike."""
+    """The contrast under the page's best light, since a shadow dims ink and paper alike."""
     brightest = max(paper.max(), _FAINTEST)
     if paper.max() <= 0:
         return np.asarray(paper - page)
@@ -245,6 +245,7 @@ def _without_ruling(page: Array) -> Array:
 
 
 def _level_ruling(thin: Array) -> Array:
+    """At each pixel, the strength of the nearly horizontal ruled line that runs through it."""
     height, width = thin.shape
     reach = math.ceil(_STEEPEST_RULING * width / 2)
     across = np.linspace(-1, 1, width)
@@ -277,7 +278,8 @@ def _character(contrast: Array) -> Character | None:
     if not mask.any():
         return None
     labels, boxes = components(mask)
-    lengths = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    lengths = sides.max(axis=1)
     areas = np.bincount(labels[mask])[1:]
     strengths = np.bincount(labels[mask], contrast[mask])[1:] / areas
     at_border = ((boxes[:, :2] == 0) | (boxes[:, 2:] == mask.shape)).any(axis=1)
@@ -286,7 +288,7 @@ def _character(contrast: Array) -> Character | None:
     is_soft = _edge_widths(contrast, labels, strengths) > max(8, side / 35)
     is_shadow = (is_soft & (strengths < 0.4)) | (at_border & (strengths < 0.2))
     scores = np.sqrt(lengths * areas) * strengths * np.where(at_border, 0.25, 1)
-    is_page_edge = at_border & ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) <= side // 80)
+    is_page_edge = at_border & (sides.min(axis=1) <= side // 80)
     scores[is_speck | is_shadow | is_page_edge] = 0
     main = int(scores.argmax())
     if not scores[main] or strengths[main] < 1.3 * _FAINTEST:

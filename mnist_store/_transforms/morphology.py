@@ -6,7 +6,7 @@ from mnist_store._rows.base import Array
 
 
 def _running_maximum(values: Array, window: int) -> Array:
-    """Down the first axis, which gets shorter by `window - 1`. The span doubles at each step."""
+    """The maximum of each window down the first axis, which gets shorter by `window - 1`."""
     span = 1
     while span < window:
         step = min(span, window - span)
@@ -25,7 +25,7 @@ def dilated(values: Array, radius: int) -> Array:
 
 
 def dilated_round(values: Array, radius: int) -> Array:
-    """The same in an octagon. The picture grows by `radius` on each side."""
+    """The largest value in an octagon at each pixel. The picture grows by `radius` on each side."""
     square = round(0.41 * radius)
     values = dilated(np.pad(values, radius), square)
     for _ in range(radius - square):
@@ -35,7 +35,7 @@ def dilated_round(values: Array, radius: int) -> Array:
 
 
 def closed(values: Array, radius: int, *, mirror: bool) -> Array:
-    """With all dark features filled in that are narrower than the square.
+    """Morphological closing: fills in all dark features that are narrower than the square.
 
     What touches the border is taken to go on for ever, unless the picture is mirrored there.
     """

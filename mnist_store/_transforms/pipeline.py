@@ -55,13 +55,15 @@ class Pipeline:
         channels = 1 if channel_axis is None else shape[channel_axis]
         sides = tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
         if steps and (len(sides) != 2 or not math.prod(shape)):
+            remedy = " Open flat rows with shape=." if len(shape) == 1 else ""
             raise ValueError(
                 f"{steps[0]} needs pictures with a height and a width, and these rows have shape "
-                f"{shape}." + " Open flat rows with shape=." * (len(shape) == 1)
+                f"{shape}.{remedy}"
             )
         height, width = sides if steps else (1, math.prod(sides))
         self._given = PictureForm(height, width, channels, dtype)
-        primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))  # says now what cannot work
+        # A trial draw raises now if a step cannot work.
+        primitives = self.draw(np.zeros(1, np.int64), [0] * len(steps))
         self.draws_each = sum(
             p.draws.shape[1] + getattr(p.table, "size", 0) // 64 for p in primitives
         )
@@ -108,8 +110,9 @@ class Pipeline:
     def moved(self, masks: Array, primitives: Sequence[Primitive]) -> Array:
         """Arrays whose rows begin with the pictures' height and width, moved as those were."""
         planes = np.moveaxis(masks.reshape(*masks.shape[:3], -1), 3, 1)
-        for primitive in (primitive for primitive in primitives if primitive.moves_pixels):
-            planes = primitive.moved(planes)
+        for primitive in primitives:
+            if primitive.moves_pixels:
+                planes = primitive.moved(planes)
         shape = (len(masks), *planes.shape[2:], *masks.shape[3:])
         return owned(np.moveaxis(planes, 1, 3).reshape(shape))
 
@@ -199,14 +202,15 @@ class Pipeline:
         if not self.is_compiled:
             return self.run_plain(rows.span(0, len(rows)), primitives)
         edges = 0, len(rows)
-        if (in_place := _in_place(rows, *edges)) and not rows.is_in_memory():
+        in_place = _in_place(rows, *edges)
+        if in_place and not rows.is_in_memory():
             rows.warm(np.arange(len(rows)))  # or each row would wait for the disk in turn
         threads = (
             cores() if primitives and len(rows) * self.row_bytes > _LEAST_THREADED_BYTES else 1
         )
-        return self._compiled(*(in_place or _copied(rows, *edges)), edges, primitives, 0, threads)[
-            0
-        ]
+        sources, indices = in_place or _copied(rows, *edges)
+        (batch,) = self._compiled(sources, indices, edges, primitives, 0, threads)
+        return batch
 
     def _shaped(self, size: tuple[int, int]) -> tuple[int, ...]:
         axis, channels = self.channel_axis, self._made.channels

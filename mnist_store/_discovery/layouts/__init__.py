@@ -1,7 +1,7 @@
 """Guessing: the ordered table of layouts. `docs/opening.md` gives each a paragraph.
 
 Each way to read some of a source's files as a dataset is a `Reading`, which gives a spec or a
-refusal. The first layout that a reading fits is taken. Check 1 then names all the others.
+refusal. The first layout that a reading fits is taken. `checks/unused.py` names the rest.
 """
 
 from collections.abc import Callable

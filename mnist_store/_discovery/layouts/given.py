@@ -41,7 +41,7 @@ def with_option(
     chosen += _named(scope, wanted, role, is_exact=bool(named or split))
     if not chosen:
         shared = os.path.commonprefix([str(file) for file in files])
-        where = os.path.dirname(shared) if files[1:] else shared
+        where = os.path.dirname(shared) if len(files) > 1 else shared
         hint = nearest(str(address), (array.address for array in arrays))
         problem = f"{where} has no array or column {address!r} to be the {role}. {hint}"
         raise ChoiceError(problem.strip())

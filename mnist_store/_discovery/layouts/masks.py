@@ -44,8 +44,9 @@ def take_out_folders(
     for parent in list(root.walk()):
         siblings = list(parent.children.values())
         suspects = [node for node in siblings if _is_called_masks(node, wanted)]
-        for masks in suspects if len(suspects) < len(siblings) else ():
-            matching = _matching(masks, [node for node in siblings if node not in suspects])
+        others = [node for node in siblings if node not in suspects]
+        for masks in suspects:
+            matching = _matching(masks, others)
             images = _images_among(matching)
             if images is None:
                 continue
@@ -127,15 +128,17 @@ def _look_apart(first: Node, second: Node) -> bool:
     """Whether their pictures have another mode, or another range of values."""
     if first.look is None or second.look is None:
         return False
-    return first.look[1:] != second.look[1:]
+    differ_in_mode = first.look.is_colour != second.look.is_colour
+    return differ_in_mode or first.look.has_few_values != second.look.has_few_values
 
 
 def _check_are_not_masks(source: str, first: Node, second: Node) -> None:
     if first.count != second.count or any(names.parse(node.name).split for node in (first, second)):
         return
     if first.count > 2 and _have_same_stems(first, second) and _look_apart(first, second):
-        is_first = first.look is not None and first.look.has_few_values
-        raise _unclear_error(source, *((second, first) if is_first else (first, second)))
+        if first.look is not None and first.look.has_few_values:
+            raise _unclear_error(source, images=second, masks=first)
+        raise _unclear_error(source, images=first, masks=second)
 
 
 def _have_same_stems(first: Node, second: Node) -> bool:

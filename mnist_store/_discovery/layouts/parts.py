@@ -25,7 +25,7 @@ def with_parts_joined(
     arrays: list[FoundArray] = []
     for files in grouped(by_file, _series_of).values():
         files.sort(key=lambda file: file.name.part or 0)
-        if files[0].name.part is not None and (files[1:] or not is_named):
+        if files[0].name.part is not None and (len(files) > 1 or not is_named):
             _check_none_is_missing(files, guess, not is_named and is_essential(files[0]))
         parts = [by_file[file] for file in files if by_file[file]]  # a shard may be empty
         for part in parts[1:]:
@@ -49,10 +49,10 @@ def _check_none_is_missing(files: list[File], guess: Guess, is_needed: bool) -> 
         raise FormatError(f"{found} repeat a number. Open a folder with one set.")
     # Five of five parts may count from 0 or from 1. Hugging Face's count from 0.
     counts_from_1 = first.name.parts in (None, numbers[-1]) or "-of-" not in first.entry.name
-    start = min(numbers[0], int(counts_from_1))
+    start = min(numbers[0], 1 if counts_from_1 else 0)
     stop = start + first.name.parts if first.name.parts else numbers[-1] + 1
     missing = sorted(set(range(start, min(stop, _MOST_PARTS))) - set(numbers))
-    if not missing or not (first.name.parts or files[1:]):
+    if not missing or not (first.name.parts or len(files) > 1):
         return
     text = f"The numbered files beside {first} lack the parts {listed(missing[:100])}."
     # Years or steps leave wide gaps, and Spark writes no file for an empty partition.

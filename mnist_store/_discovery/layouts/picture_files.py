@@ -269,7 +269,8 @@ def _label(
         pass
     elif given is not None and specs.is_of_pictures(str(given)):
         is_unlabelled = given == specs.FOLDER and by_folder is None and option == given
-        spec.labels, column = () if is_unlabelled else (str(given),), None
+        spec.labels = () if is_unlabelled else (str(given),)
+        column = None
     elif given is not None and not is_given_column and _MASK_FIELD in spec.fields:
         spec.labels, column = spec.fields.pop(_MASK_FIELD), None
     elif column and (

@@ -68,7 +68,7 @@ def read_tables(files: list[File], guess: Guess, labels: object, key: object) ->
         arrays = [a.with_role(LABELS) if columns.is_label(a.title) else a for a in arrays]
     for role, option in ((IMAGES, key), (LABELS, labels)):
         for split, address in addresses.given(option):
-            arrays = given.with_option(arrays, role, split, address, files or [])
+            arrays = given.with_option(arrays, role, split, address, files)
     return arrays
 
 
@@ -112,7 +112,9 @@ def _splits_for(table: list[FoundArray], splits: list[str], pool: str | None) ->
     named = table[0].file.name.split
     if named is None:
         return tuple(splits)
-    return tuple(filter(None, [named if named in splits else pool]))
+    if named in splits:
+        return (named,)
+    return (pool,) if pool else ()
 
 
 def _joined(table: list[FoundArray], pictures: join.FileNames, guess: Guess) -> JoinedTable | None:

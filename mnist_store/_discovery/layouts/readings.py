@@ -37,12 +37,22 @@ def readings_of(source: Source, options: OpenOptions) -> list[Reading]:
         reader, count = Reader(options), sum(len(folder.names) for folder in folders.values())
         make = partial(picture_files.guess, source, folders, tables, reader)
         title = posixpath.basename(source.entry.name)
-        readings.append(Reading(title, Name(), pictures.FORMAT, tables, reader, make, False, count))
+        reading = Reading(
+            title,
+            Name(),
+            pictures.FORMAT,
+            tables,
+            reader,
+            make,
+            is_of_arrays=False,
+            picture_count=count,
+        )
+        readings.append(reading)
     return readings
 
 
 def named_reading(source: Source, options: OpenOptions, readings: list[Reading]) -> Reading | None:
-    """That of the source itself if it is a file, or of what `images=` or `labels=` names."""
+    """The reading of the source if it is a file, or of what `images=` or `labels=` names."""
     if source.file is not None and options.name and not source.file.head:
         raise DatasetNotFoundError(
             f"name= (--name) picks among the datasets of a folder, and {source.path} is one. "

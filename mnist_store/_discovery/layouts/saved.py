@@ -41,8 +41,10 @@ def at_the_top(source: Source, options: OpenOptions) -> Spec | None:
 
 
 def in_subfolders(source: Source, options: OpenOptions) -> list[Reading]:
+    if options.images is not None:
+        return []
     readings = []
-    for file in source.listing.files if options.images is None else ():
+    for file in source.listing.files:
         folder = posixpath.dirname(file.address)
         if folder and isinstance(file.found, Spec):
             spec, reader = file.found.below(folder), Reader(options)
