@@ -33,6 +33,10 @@ class Mark(NamedTuple):
     """A digest of the row's image."""
     last_image: str
     """The same for the split's last row, which moves if any row before it comes or goes."""
+    fields: str
+    """Digests of the fields that tell equal images apart, as `NAME=VALUE`."""
+    class_rows: str
+    """Some rows of the new class, as `rROW=LABEL`. A class with no name is known by them."""
 
 
 class Change(NamedTuple):

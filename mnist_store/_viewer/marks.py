@@ -1,6 +1,7 @@
 """Marks on one version of a dataset: making them, checking that they fit, and applying them."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -12,12 +13,13 @@ from mnist_store._base.errors import CorruptDataError
 from mnist_store._base.text import counted
 from mnist_store._rows.base import Array, Rows
 from mnist_store._rows.memory import ArrayRows
-from mnist_store._table.classes import Classes
+from mnist_store._table.classes import PREDICTION, Classes
 from mnist_store._table.table import LABELS, Splits, Table
 from mnist_store._viewer.mark_store import Action, Mark
 
 UNREADABLE = "unreadable"
 _HIGHEST_NEW_CLASS = 2**31 - 1
+_CLASS_ROWS = 5
 
 
 class Choices(NamedTuple):
@@ -35,6 +37,7 @@ class Marker:
         self._digests: dict[tuple[str, int], str] = {}
         self._objections: dict[Mark, str | None] = {}
         self._old_labels: dict[tuple[str, int], tuple[str, str]] = {}
+        self._class_rows: dict[tuple[str, int], str] = {}
 
     @cached_property
     def choices(self) -> dict[str, Choices]:
@@ -68,16 +71,27 @@ class Marker:
         if action != "relabel":
             label = None
         name = "" if label is None else self._splits[split].names.get(label, "")
-        images = self._digest(split, row), self._digest(split, count - 1)
         return Mark(
-            split, row, action, label, name, old_label, old_name, self.version, count, *images
+            split,
+            row,
+            action,
+            label,
+            name,
+            old_label,
+            old_name,
+            self.version,
+            count,
+            image=self._digest(split, row),
+            last_image=self._digest(split, count - 1),
+            fields=" ".join(map("=".join, self._field_digests(split, row).items())),
+            class_rows="" if label is None or name else self._some_rows_of(split, label),
         )
 
     def moved(self, mark: Mark, row: int) -> Mark:
         """The same decision for the row that its image has become, if it is indeed there."""
         with suppress(ValueError):
             made = self.made(mark.split, row, mark.action, mark.label)
-            if (made.image, made.label_name) == (mark.image, mark.label_name):
+            if made.label_name == mark.label_name and not self.difference(mark, row):
                 return made
         return mark
 
@@ -93,18 +107,50 @@ class Marker:
             return f"there is no split {split!r} now"
         if len(table) < mark.rows:
             return f"{split} had {counted(mark.rows, 'row')}, and now has {len(table):,}"
-        for row, digest in (mark.row, mark.image), (mark.rows - 1, mark.last_image):
-            if self._digest(split, row) != digest:
-                return f"the images of {split} or their order have changed, as in row {row:,}"
-        if mark.label is not None:
-            if mark.label_name and table.names.get(mark.label) != mark.label_name:
-                return f"class {mark.label} is no longer {mark.label_name!r}"
-            if not self._can_give(split, mark.label):
-                return f"{split} has no class {mark.label} now"
+        return (
+            self._image_difference(split, mark.rows - 1, mark.last_image)
+            or self.difference(mark, mark.row)
+            or self._class_difference(mark)
+        )
+
+    def difference(self, mark: Mark, row: int) -> str | None:
+        """How a row differs from the one that was marked, if it does."""
+        split = mark.split
+        if difference := self._image_difference(split, row, mark.image):
+            return difference
+        label, name = self._old_label(split, row)
+        was, now = (mark.old_name, name) if mark.old_name and name else (mark.old_label, label)
+        if was != now:
+            return f"the label of row {row:,} of {split} has changed from {was} to {now}"
+        fields = self._field_digests(split, row)
+        recorded = re.findall(r"(\w+)=(\w+)", mark.fields)
+        if any(fields.get(field, value) != value for field, value in recorded):
+            return f"the fields of row {row:,} of {split} have changed, so it may be another copy"
         return None
 
-    def is_relabelled_since(self, mark: Mark) -> bool:
-        return self._old_label(mark.split, mark.row)[0] not in (mark.old_label, str(mark.label))
+    def _image_difference(self, split: str, row: int, digest: str) -> str | None:
+        now = self._digest(split, row)
+        if now == digest:
+            return None
+        if now == UNREADABLE:
+            return f"row {row:,} of {split} cannot be read"
+        return f"the images of {split} or their order have changed, as in row {row:,}"
+
+    def _class_difference(self, mark: Mark) -> str | None:
+        """Whether the new label still means the class that was chosen."""
+        if mark.label is None:
+            return None
+        if mark.label_name and self._splits[mark.split].names.get(mark.label) != mark.label_name:
+            return f"class {mark.label} is no longer {mark.label_name!r}"
+        if not self._can_give(mark.split, mark.label):
+            return f"{mark.split} has no class {mark.label} now"
+        have_left = [
+            int(row) >= mark.rows or self._old_label(mark.split, int(row))[0] != label
+            for row, label in re.findall(r"r(\d+)=(\S+)", mark.class_rows)
+        ]
+        if 2 * sum(have_left) > len(have_left):
+            return f"class {mark.label} has other rows now, as if the classes were renumbered"
+        return None
 
     def title(self, mark: Mark) -> str:
         return "" if mark.label is None else self._classes[mark.split].title(mark.label)
@@ -135,6 +181,25 @@ class Marker:
             self._digests[split, row] = row_digest(self._splits[split].images, row)
         return self._digests[split, row]
 
+    def _field_digests(self, split: str, row: int) -> dict[str, str]:
+        """Of texts and whole numbers, such as paths and ids. Scores change with every model."""
+        digests = {}
+        for name, rows in self._splits[split].fields.items():
+            if name != PREDICTION and len(rows.shape) == 1 and rows.dtype.kind not in "fc":
+                with suppress(CorruptDataError):
+                    value = rows.take(np.array([row])).tolist()  # the same at any width
+                    digests[_hashed(ascii(name).encode())] = _hashed(ascii(value).encode())
+        return digests
+
+    def _some_rows_of(self, split: str, label: int) -> str:
+        if (split, label) not in self._class_rows:
+            classes = self._classes[split]
+            labels = classes.of(classes.labels.gather(np.arange(len(classes.labels))))
+            rows = np.flatnonzero(labels == label)
+            spread = rows[:: max(1, len(rows) // _CLASS_ROWS)][:_CLASS_ROWS]
+            self._class_rows[split, label] = " ".join(f"r{row}={label}" for row in spread)
+        return self._class_rows[split, label]
+
     def _old_label(self, split: str, row: int) -> tuple[str, str]:
         """With its name."""
         if (split, row) not in self._old_labels:
@@ -153,12 +218,16 @@ class Marker:
 
 
 def row_digest(rows: Rows, row: int) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
     try:
         values = rows.take(np.array([row]))
     except CorruptDataError:
         return UNREADABLE
-    return "h" + hashlib.blake2b(values.tobytes(), digest_size=8).hexdigest()
+    return _hashed(values.tobytes())
+
+
+def _hashed(content: bytes) -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    return "h" + hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
 def _relabelled(classes: Classes, changes: Mapping[int, int]) -> Array:

@@ -11,7 +11,7 @@ from mnist_store._viewer.marks import Marker
 
 _COLUMNS = (
     *("split", "row", "action", "label", "class", "old_label", "old_class"),
-    *("version", "rows", "image", "last_image"),
+    *("version", "rows", "image", "last_image", "fields", "class_rows"),
 )
 
 
@@ -70,4 +70,5 @@ def _mark(cells: dict[str, str], marker: Marker) -> Mark:
         raise ValueError(f"{split} had no row {row:,}.")
     name = "" if label is None else cells["class"]
     before = cells["old_label"], cells["old_class"], cells["version"], number("rows")
-    return Mark(split, row, action, label, name, *before, cells["image"], cells["last_image"])
+    checks = cells["image"], cells["last_image"], cells["fields"], cells["class_rows"]
+    return Mark(split, row, action, label, name, *before, *checks)

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from mnist_store._base.text import counted, printable, row_ranges
+from mnist_store._base.text import counted, printable
 from mnist_store._viewer import marks_csv
 from mnist_store._viewer.mark_store import Action, Change, Mark, MarkStore
 from mnist_store._viewer.marks import Marker, refusal
@@ -130,17 +130,5 @@ class Review:
             ],
             "canUndo": bool(self._steps),
             "setAside": printable(refusal(objections)) if objections else None,
-            "warnings": [printable(text) for text in self._warnings(fitting)],
+            "warnings": [printable(self._store.problem)] if self._store.problem else [],
         }
-
-    def _warnings(self, fitting: list[Mark]) -> list[str]:
-        relabelled: dict[str, list[range]] = {}
-        for mark in fitting:
-            if mark.action != "keep" and self._marker.is_relabelled_since(mark):
-                relabelled.setdefault(mark.split, []).append(range(mark.row, mark.row + 1))
-        warnings = [
-            f"In {split}, {row_ranges(rows)} got another label after being marked. Look again "
-            "before you save."
-            for split, rows in relabelled.items()
-        ]
-        return [*warnings, self._store.problem] if self._store.problem else warnings

@@ -65,8 +65,8 @@ class Session:
         self.review = Review(store, self.opening.marker)
         self.lock = threading.RLock()
         """Held to read or change the marks, and to replace the opening."""
-        self._last_save: tuple[str, Renumbering] | None = None
-        """The name of the opening that it replaced, and what became of that one's rows."""
+        self._last_save: tuple[Opening, Renumbering] | None = None
+        """The opening that it replaced, and what became of that one's rows."""
 
     def opened(self, name: str | None) -> Opening:
         opening = self.opening
@@ -76,7 +76,7 @@ class Session:
 
     def renumbering(self, name: str) -> Renumbering:
         """From an opening's rows to the present ones."""
-        if self._last_save and self._last_save[0] == name:
+        if self._last_save and self._last_save[0].name == name:
             return self._last_save[1]
         self.opened(name)
         return Renumbering(())
@@ -87,9 +87,14 @@ class Session:
             renumbering = self.renumbering(opening)
             if any(renumbering.is_dropped(split, row) for split, row, *_ in decisions):
                 raise ValueError("That row has just been dropped.")
-            self.review.decide(
-                [one._replace(row=renumbering.row(one.split, one.row)) for one in decisions]
-            )
+            moved = [one._replace(row=renumbering.row(one.split, one.row)) for one in decisions]
+            if self._last_save and opening != self.opening.name:
+                # The save may have gone onto a version that another program had changed.
+                for old, new in zip(decisions, moved, strict=True):
+                    seen = self._last_save[0].marker.made(old.split, old.row, "keep")
+                    if self.opening.marker.made(new.split, new.row, "keep").image != seen.image:
+                        raise ReopenedError
+            self.review.decide(moved)
 
     def refresh(self) -> None:
         with self.lock:
@@ -112,7 +117,7 @@ class Session:
             new = Opening(self.served)
             with self.lock:
                 self.review.finish_saving(new.marker)
-                self._last_save = opening, Renumbering(marks)
+                self._last_save = self.opening, Renumbering(marks)
                 self._turn_to(new)
         finally:
             self.review.being_saved = frozenset()

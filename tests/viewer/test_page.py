@@ -481,7 +481,7 @@ class TestMarking:
         content = requests.get(download.value.url).content
         assert content.decode().startswith(
             "\ufeffsplit,row,action,label,class,old_label,old_class,version,rows,image,last_image"
-            "\r\ntrain,0,relabel,1,'=1+1,0,кошка,1,2,"
+            ",fields,class_rows\r\ntrain,0,relabel,1,'=1+1,0,кошка,1,2,"
         )
         click(page, "#undo")
         until(page, "#marked", "0 marked")

@@ -164,12 +164,42 @@ def test_a_page_that_has_not_heard_of_a_save_marks_the_image_that_it_shows(serve
     assert mark(viewer, 5, "drop", opening=old)["marks"] == [["train", 4, "drop", ""]]
 
 
-def test_a_label_that_someone_else_has_changed_is_pointed_out(serve, tmp_path):
-    mnist_store.convert(PLAIN, path := tmp_path / "a.zarr")
-    mark(viewer := serve(path), 1, "relabel", 2)
+@pytest.mark.parametrize(
+    ("decision", "labels", "ids", "objection"),
+    [
+        (("relabel", 2), [0, 3, 1, 2, 2, 2], "abcdef", "changed from 1 to 3"),
+        (("drop",), [0, 3, 1, 2, 2, 2], "abcdef", "changed from 1 to 3"),
+        (("drop",), [0, 1, 1, 2, 2, 2], "acbdef", "may be another copy"),
+        (("relabel", 2), [2, 1, 1, 0, 0, 0], "abcdef", "renumbered"),
+        (("relabel", 2), [0, 1, 1, 0, 2, 2], [*"abcde", "longer"], None),
+    ],
+)
+def test_a_save_overwrites_nothing_that_has_changed_meanwhile(
+    serve, tmp_path, decision, labels, ids, objection
+):
+    def dataset(labels, ids, score):
+        fields = {"id": list(ids), "loss": [score / 2] * 6, "prediction": [score] * 6}
+        return Dataset.from_arrays(X[[0, 1, 1, 2, 3, 4]], labels, fields=fields)
+
+    mnist_store.convert(dataset([0, 1, 1, 2, 2, 2], "abcdef", 0), path := tmp_path / "a.zarr")
+    mark(viewer := serve(path, edit=True), 1, *decision)
     with mnist_store.edit(path) as splits:
-        splits["train"] = splits["train"].with_labels([0, 3, 2, 3, 0, 1, 2, 3])
-    assert "1 got another label" in change(viewer, "refresh")["warnings"][0]
+        splits["train"] = dataset(labels, ids, 1)
+    answer = change(viewer, "save")
+    assert objection in answer["problem"] if objection else "Saved" in answer["message"]
+    saved = mnist_store.open(path)["train"].labels[:].tolist()
+    assert saved == (labels if objection else [0, 2, 1, 0, 2, 2])
+
+
+def test_a_save_onto_a_later_version_carries_no_mark_to_a_changed_row(serve, tmp_path):
+    mnist_store.convert(PLAIN, path := tmp_path / "a.zarr")
+    mark(viewer := serve(path, edit=True), 0, "relabel", 1)
+    old = mark(viewer, 4, "keep")["opening"]
+    with mnist_store.edit(path) as splits:
+        swapped = splits["train"].select([0, 1, 3, 2, 4, 5, 6, 7])
+        splits["train"] = swapped.with_labels([0, 1, 3, 2, 3, 1, 2, 3])
+    assert "row 4 of train has changed from 0 to 3" in change(viewer, "save")["setAside"]
+    assert "nothing was done" in mark(viewer, 2, "drop", opening=old)["problem"]
 
 
 def test_a_new_class_widens_the_labels(serve, tmp_path):
