@@ -133,10 +133,12 @@ def _summary(found: Findings, names: dict[int, str]) -> Iterator[str]:
         return
     yield f"{_JUDGES[found.judge]} agrees with {found.agreement:.1%} of the labels."
     if found.agreement < WEAK_AGREEMENT:
-        which = "a pretrained" if found.judge == "pixels" else "a better pretrained"
+        advice = "For photographs, name a pretrained model with --model, or model= in Python."
+        if found.judge == "embeddings":
+            advice = "Try another --model, or --deep alone: pixels can judge centred shapes better."
         yield (
             "That is a weak judge, unless very many labels are wrong, so only its surest doubts "
-            f"are listed. For photographs, name {which} model with --model, or model= in Python."
+            f"are listed. {advice}"
         )
 
 

@@ -17,12 +17,14 @@ _ROWS_AT_ONCE = 2**16
 def confusion(classes: Classes, predicted: Rows, rows: range | Indices) -> dict[str, Any]:
     """Of many classes, only those of the commonest mistakes."""
     cells = _cells(classes, predicted, rows)
-    present = {label for pair in cells for label in pair}
+    # The class bars spell a class in the labels' type: 2.0, though the prediction is 2.
+    as_labelled = {label: label for label, _ in cells}
+    present = set(as_labelled) | {said for _, said in cells}
     shown = present
     if len(present) > _MOST_CLASSES:
         pairs = sorted(cells, key=lambda pair: (pair[0] == pair[1], -cells[pair]))
         shown = set([*dict.fromkeys(label for pair in pairs for label in pair)][:_MOST_CLASSES])
-    order = sorted(shown)
+    order = sorted(as_labelled.get(label, label) for label in shown)
     judged = cells.total()
     return {
         "classes": [{"value": repr(n), "title": printable(classes.title(n))} for n in order],

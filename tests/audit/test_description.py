@@ -37,7 +37,7 @@ def test_a_weak_judge_doubts_few_labels_and_says_that_it_is_weak(tmp_path):
     mnist_store.convert(dataset, tmp_path / "a")
     text = command("audit", tmp_path / "a", "--features", "weak").stdout
     assert f"agrees with {found.agreement:.1%}" in text
-    assert "weak judge" in text and "--model" in text
+    assert "weak judge" in text and "--model, or --deep alone" in text
 
 
 def test_bad_features_are_refused_before_any_work(dataset):

@@ -518,6 +518,11 @@ class TestFindings:
         press(page, "Enter")
         until(page, "#detail-title", "test, row 29")
 
+    def test_a_finding_shows_its_files_own_names(self, visit):
+        fields = {"path": ["train/a long folder/a.png", "train/a long folder/b.png"]}
+        page = visit(Dataset.from_arrays(X[[0, 0]], [0, 0], fields=fields), "?audit=duplicates")
+        until(page, "#items span:nth-of-type(3)", "a.png|b.png")
+
     def test_a_large_group_opens_whole(self, visit):
         page = visit(LEAKY, "?audit=duplicates")
         says(page, "#items", "Show all 12")

@@ -202,6 +202,13 @@ def test_a_save_onto_a_later_version_carries_no_mark_to_a_changed_row(serve, tmp
     assert "nothing was done" in mark(viewer, 2, "drop", opening=old)["problem"]
 
 
+def test_the_matrix_spells_float_classes_as_the_labels_do(serve):
+    fields = {"prediction": [2, 3, 3]}
+    viewer = serve(Dataset.from_arrays(X[:3], np.float32([1, 2, 3]), fields=fields))
+    classes = ask(viewer, "confusion?split=train")["classes"]
+    assert [own["value"] for own in classes] == ["1.0", "2.0", "3.0"]
+
+
 def test_a_new_class_widens_the_labels(serve, tmp_path):
     mnist_store.convert(Dataset.from_arrays(X[:2], np.int8([-1, -1])), path := tmp_path / "a.zarr")
     mark(viewer := serve(path, edit=True), 0, "relabel", 300)

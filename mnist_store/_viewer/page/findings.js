@@ -142,7 +142,9 @@ function figure({ split, row, label, file, picture }, className) {
   const mark = make("span", { className: "mark" });
   Object.assign(mark.dataset, { split, row });
   const image = make("img", { src: picture, alt: "" });
-  const spans = lines.map((line) => make("span", {}, line));
+  // A whole path would be cut off before the file's own name.
+  const short = [name, label, file?.split("/").at(-1) ?? ""].filter(Boolean);
+  const spans = short.map((line) => make("span", {}, line));
   return make("figure", { className, title: lines.join("\n") }, image, ...spans, mark);
 }
 
