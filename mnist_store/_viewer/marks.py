@@ -91,7 +91,8 @@ class Marker:
         """The same decision for the row that its image has become, if it is indeed there."""
         with suppress(ValueError):
             made = self.made(mark.split, row, mark.action, mark.label)
-            if made.label_name == mark.label_name and not self.difference(mark, row):
+            is_same_class = _is_same_name(mark.label_name, made.label_name)
+            if is_same_class and not self.difference(mark, row):
                 return made
         return mark
 
@@ -120,8 +121,9 @@ class Marker:
             return difference
         label, name = self._old_label(split, row)
         was, now = (mark.old_name, name) if mark.old_name and name else (mark.old_label, label)
-        if was != now:
-            return f"the label of row {row:,} of {split} has changed from {was} to {now}"
+        if not _is_same_name(was, now):
+            change = f"from {was or 'none'} to {now or 'none'}"
+            return f"the label of row {row:,} of {split} has changed {change}"
         fields = self._field_digests(split, row)
         recorded = re.findall(r"(\w+)=(\w+)", mark.fields)
         if any(fields.get(field, value) != value for field, value in recorded):
@@ -140,7 +142,8 @@ class Marker:
         """Whether the new label still means the class that was chosen."""
         if mark.label is None:
             return None
-        if mark.label_name and self._splits[mark.split].names.get(mark.label) != mark.label_name:
+        name = self._splits[mark.split].names.get(mark.label, "")
+        if mark.label_name and not _is_same_name(mark.label_name, name):
             return f"class {mark.label} is no longer {mark.label_name!r}"
         if not self._can_give(mark.split, mark.label):
             return f"{mark.split} has no class {mark.label} now"
@@ -215,6 +218,11 @@ class Marker:
                 found = UNREADABLE, ""
             self._old_labels[split, row] = found
         return self._old_labels[split, row]
+
+
+def _is_same_name(recorded: str, name: str) -> bool:
+    """A spreadsheet takes the zeros off a name such as 00017."""
+    return recorded == name or (name.isdecimal() and recorded == (name.lstrip("0") or "0"))
 
 
 def row_digest(rows: Rows, row: int) -> str:

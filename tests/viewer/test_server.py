@@ -232,6 +232,16 @@ def test_a_csv_is_loaded_whole_or_not_at_all(viewer, content, key, expected):
     assert len(ask(viewer, "state")["marks"]) == (key == "message")
 
 
+def test_a_csv_loads_after_a_spreadsheet_has_taken_the_zeros_off_names(serve):
+    viewer = serve(Dataset.from_arrays(X[:2], [0, 1], classes=["007", "008"]))
+    mark(viewer, 0, "relabel", 1)
+    content = requests.get(f"{viewer.url}marks.csv").content
+    assert b",008,0,007," in content
+    change(viewer, "clear")
+    state = change(viewer, "load", data=content.replace(b",008,0,007,", b",8,0,7,"))
+    assert (len(state["marks"]), state["setAside"]) == (1, None)
+
+
 def test_a_csv_of_other_images_is_set_aside(viewer, serve):
     mark(viewer, 1, "drop")
     content = requests.get(f"{viewer.url}marks.csv").content
