@@ -95,7 +95,7 @@ def _convert(data: Data, archive: Path) -> Result:
     seconds = race(
         contestants, lambda _: same([[a.read().result() for a in tensorstores(out)]]), before=clear
     )
-    return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (1, 1.3)})
+    return Result("Convert to Zarr", "ms", scaled(seconds, 1e3), {"TensorStore": (1.1, 2)})
 
 
 def _size(data: Data, archive: Path) -> Result:
@@ -153,7 +153,7 @@ def _epoch(data: Data, archive: Path) -> Result:
         ),
     }
     seconds = race(contestants, same_rows_as(*data.arrays()), finish=exhaust)
-    targets = dict.fromkeys(("TensorStore, read whole", "zarr-python with zarrs"), (1, 1.5))
+    targets = {"TensorStore, read whole": (1.1, 2)}
     return Result("First shuffled epoch from Zarr", "ms", scaled(seconds, 1e3), targets)
 
 
@@ -190,5 +190,5 @@ def _remote(data: Data, archive: Path) -> Result:
         "First block epoch over HTTP, 20 ms a request",
         "ms",
         scaled(seconds, 1e3),
-        {"TensorStore": (1, 1.5)},
+        {"TensorStore": (1, 2)},
     )

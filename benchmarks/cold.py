@@ -35,7 +35,7 @@ def beyond_memory(data: Data) -> Iterator[Result]:
         return
     with repeated(data, times) as folder:
         title = f"Cold {times * _SET_BYTES / 1e9:.0f} GB (beyond memory), first 10 s"
-        targets = {_BARE: (30, 60), _SEQUENTIAL: (0.65, 0.9), _BLOCKS: (1.1, None)}
+        targets = {_BARE: (50, 100), _SEQUENTIAL: (0.65, 0.9), _BLOCKS: (1.2, 2)}
         yield from _races(data, folder, title, 10, targets)
 
 

@@ -117,7 +117,7 @@ def _cifar(images: np.ndarray, labels: np.ndarray, scratch: Path) -> Result:
     result = _rates("CIFAR recipe", contestants, len(labels))
     torch.set_num_threads(torch_threads)  # FFCV changes it
     loaders = contestants.keys() - {US, "batched NumPy"}
-    return result.against_best(["batched NumPy"], 4.5, 10).against_best(loaders, 4, 10)
+    return result.against_best(["batched NumPy"], 6, 10).against_best(loaders, 4, 10)
 
 
 def _inverse_maps(count: int) -> np.ndarray:
@@ -171,7 +171,7 @@ def _digit_loaders(images: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
 
 def _digits(images: np.ndarray, labels: np.ndarray) -> Result:
     result = _rates("Digit recipe", _digit_loaders(images, labels), len(labels))
-    return result.against_best(result.figures.keys() - {US}, 6, 12)
+    return result._replace(targets={"OpenCV": (6, 12), "torch grid_sample": (8, 12)})
 
 
 def _beside_a_model(images: np.ndarray, labels: np.ndarray) -> Result:

@@ -146,4 +146,4 @@ def _info(data: Data) -> Result:
         "import numpy": partial(run, sys.executable, "-c", "import numpy"),
     }
     seconds = race(contestants, subprocess.CompletedProcess.check_returncode)
-    return Result("The info command", "ms", scaled(seconds, 1e3), {})
+    return Result("The info command", "ms", scaled(seconds, 1e3), {"import numpy": (0.5, 0.77)})

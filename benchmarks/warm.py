@@ -82,7 +82,8 @@ def _open(calls: int, data: Data, images: np.ndarray, labels: np.ndarray) -> Res
     )
     if calls == 1:
         return Result("Open, with the CPU's caches cold", "ms", scaled(seconds, 1e3), {})
-    return Result("Open, read one image", "ms", scaled(seconds, 1e3), {"np.fromfile": (12, 25)})
+    targets = {"np.memmap, unchecked": (0.5, 1)}
+    return Result("Open, read one image", "ms", scaled(seconds, 1e3), targets)
 
 
 def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
@@ -108,7 +109,7 @@ def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         finish=exhaust,
     )
     return Result(
-        "Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"np.asarray(memmap)": (1, 1.5)}
+        "Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"np.asarray(memmap)": (1.4, 2)}
     )
 
 
@@ -206,7 +207,7 @@ def _epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
     seconds = race(
         contestants, lambda epoch: same((a.reshape(-1, 784), b) for a, b in epoch), finish=exhaust
     )
-    targets = {"NumPy take loop": (1.5, 3)}
+    targets = {"NumPy take loop": (1.8, 3)}
     return Result("Shuffled float32 epoch", "ms", scaled(seconds, 1e3), targets)
 
 
@@ -222,7 +223,7 @@ def _large_epoch(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         "Shuffled epoch of bytes, warm 470 MB",
         "ms",
         scaled(seconds, 1e3),
-        {"NumPy take loop": (1.1, 1.8)},
+        {"NumPy take loop": (1.2, 2)},
     )
 
 
