@@ -13,7 +13,7 @@ from benchmarks.race import US, Result
 _PEERS = (
     "numpy torch torchvision idx2numpy tensordict datasets grain zarr zarrs tensorstore mlx-data "
     "opencv-python-headless pylance ffcv nvidia-dali-cuda120 albumentations kornia cleanlab "
-    "cleanvision imagededup"
+    "cleanvision imagededup flwr-datasets"
 )
 
 
