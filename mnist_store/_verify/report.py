@@ -57,7 +57,10 @@ class Report:
             yield
         except unless:
             raise
-        except MnistStoreError as error:
-            self._add(path, getattr(error, "rows", rows), str(error))
-        except OSError as error:
-            self._add(path, rows, str(unreadable_error(path, error)))
+        except (MnistStoreError, OSError) as error:
+            if isinstance(error, MnistStoreError):
+                self._add(path, getattr(error, "rows", rows), str(error))
+            else:
+                self._add(path, rows, str(unreadable_error(path, error)))
+            # From Python 3.12 on, its frames form a cycle, which would keep the files mapped.
+            error.__traceback__ = None
