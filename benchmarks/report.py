@@ -100,7 +100,7 @@ def chart(results: list[Result], path: Path) -> None:
         axes.barh(place, ratio - 1, left=1, color="#2a7ab0" if ratio >= 1 else "#d1603d")
         axes.text(max(ratio, 1) * 1.08, place, f"{_number(ratio)}x {peer}", va="center", size=8)
     axes.set(xscale="log", ylim=(len(raced), -1), xlabel="times better than the best rival")
-    axes.set_xlim(right=1000)
+    axes.set_xlim(right=3000)
     axes.set_yticks(range(len(raced)), [result.job for result in raced], size=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.xaxis.set_major_formatter("{x:g}x")
