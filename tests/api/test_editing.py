@@ -92,6 +92,7 @@ def test_labels_fields_and_splits_change_without_touching_the_images(archive, tr
     assert_holds(store["train"], train[0], 9 - train[1])
 
 
+@pytest.mark.many_cases
 def test_many_small_appends_give_the_files_of_one_conversion(tmp_path, train, small_shards):
     whole = Dataset.from_arrays(*train)
     mnist_store.convert(whole, tmp_path / "whole")

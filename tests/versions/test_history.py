@@ -26,6 +26,7 @@ def objects(archive):
     return {path.read_bytes(): path for path in archive.parent.glob("*.versions/objects/*")}
 
 
+@pytest.mark.many_cases
 def test_every_version_stays_and_costs_only_the_shards_that_changed(archive):
     for label in range(10, 35):
         relabel(archive, 0, label)
