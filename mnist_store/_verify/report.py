@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mnist_store._base.errors import MnistStoreError, unreadable_error
+from mnist_store._discovery.failures import without_frames
 
 
 class Problem(NamedTuple):
@@ -62,5 +63,4 @@ class Report:
                 self._add(path, getattr(error, "rows", rows), str(error))
             else:
                 self._add(path, rows, str(unreadable_error(path, error)))
-            # From Python 3.12 on, its frames form a cycle, which would keep the files mapped.
-            error.__traceback__ = None
+            without_frames(error)  # from Python 3.12 on, they form a cycle

@@ -8,6 +8,7 @@ from mnist_store import _cache as cache
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._base.progress import ignore
 from mnist_store._base.text import listed
+from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.open import open_source
 from mnist_store._formats import sidecar
 from mnist_store._formats.base import Export
@@ -34,7 +35,7 @@ def changes(export: Export, splits: Splits, written: Path) -> list[str]:
             reopened, account = open_source(written, OpenOptions())
         except MnistStoreError as error:
             reason = str(error).replace(str(written), written.name)
-            error.__traceback__ = error.__context__ = None  # its frames keep the files mapped
+            without_frames(error)
             raise ValueError(
                 f"{written.name} is not written, as it would not open again: {reason} If a field "
                 "is the cause, rename it with with_fields(). Zarr holds anything."
