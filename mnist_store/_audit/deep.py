@@ -43,8 +43,8 @@ def deep_findings(
     ]
     labels, classes = label_ids(tables, images.starts, np.arange(len(images)))
     leaders = np.repeat(found.members[found.edges[:-1]], np.diff(found.edges))
-    distinct = np.setdiff1d(np.arange(len(images)), found.members[found.members != leaders])
-    searched = np.setdiff1d(distinct, found.blank)
+    distinct = np.delete(np.arange(len(images)), found.members[found.members != leaders])
+    searched = distinct[~np.isin(distinct, found.blank)]
     sketches = sketched(images, embeddings, advance)
     components = sketches.components
 

@@ -10,8 +10,10 @@ from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices, Rows
 from mnist_store._table.indexing import in_pieces
 
-_SHARPNESS, _AT_ONCE, _STRIP = 1.3, 2048, 256
+_SHARPNESS, _AT_ONCE, _STRIP = 1.3, 4096, 256
 _LEAST_JITTER = 1e-9
+_PROJECTIONS, _SAFETY_FACTOR = 48, 4
+"""An estimate from so many projections is too low by that factor for one row in 10**7 or fewer."""
 MOST_RIVALS = 7
 
 
@@ -62,12 +64,14 @@ def note_left_out(
         rows, min(settings.landmarks, len(rows)), replace=False
     )
     centres, count = components[chosen], len(chosen)
-    among_centres = _kernel(centres, centres)
-    usual = among_centres.mean(0)  # taking it off keeps the sums accurate
+    among_centres = _kernel(centres, centres, np.empty((count, count), np.float32))
+    usual = np.append(among_centres.mean(0), np.float32(0))  # taking it off keeps the sums accurate
+    buffer = np.ones((min(_AT_ONCE, len(rows)), count + 1), np.float32)  # the last one is the bias
 
     def expanded(places: Indices) -> tuple[Array, Array]:
-        features = np.ones((len(places), count + 1), np.float32)  # the last one is the bias
-        np.subtract(_kernel(components[rows[places]], centres), usual, out=features[:, :count])
+        features = buffer[: len(places)]
+        _kernel(components[rows[places]], centres, features[:, :count])
+        features -= usual
         advance(len(places))
         one_hot = labels[places, np.newaxis] == np.arange(opinions.class_count)
         return features, one_hot.astype(np.float32)
@@ -81,10 +85,34 @@ def note_left_out(
     products[:count, :count] += settings.ridge * among_centres
     root = np.linalg.inv(_cholesky(products)).T  # times its transpose, the inverse of `products`
     weights, root = (root @ (root.T @ targets)).astype(np.float32), root.astype(np.float32)
+    directions = np.random.default_rng(0).standard_normal((count + 1, _PROJECTIONS), np.float32)
+    projection = root @ directions / np.float32(_PROJECTIONS**0.5)
     for places in pieces:
         features, one_hot = expanded(places)
-        leverage = _squared_lengths(features, root).clip(0, 0.99)[:, np.newaxis]
-        opinions.note(places, (features @ weights - leverage * one_hot) / (1 - leverage))
+        fitted = features @ weights
+        leverage = _leverages(features, _leads(fitted, labels[places]), root, projection)
+        leverage = leverage.clip(0, 0.99)[:, np.newaxis]
+        opinions.note(places, (fitted - leverage * one_hot) / (1 - leverage))
+
+
+def _leads(scores: Array, labels: Indices) -> Array:
+    """By how much each row's label beats its best rival."""
+    each, rivals = np.arange(len(scores)), scores.copy()
+    rivals[each, labels] = -np.inf
+    return np.asarray(scores[each, labels] - rivals.max(1))
+
+
+def _leverages(features: Array, leads: Array, root: Array, projection: Array) -> Array:
+    """Leaving a row out takes its leverage off its label's lead.
+
+    A random projection estimates it at a small part of the cost. That is enough for a row whose
+    label stays well ahead, and the others get the exact value.
+    """
+    projected = features @ projection
+    leverages: Array = np.vecdot(projected, projected)
+    is_close = leads < _SAFETY_FACTOR * leverages
+    leverages[is_close] = _squared_lengths(features[is_close], root)
+    return leverages
 
 
 def _cholesky(products: Array) -> Array:
@@ -96,11 +124,14 @@ def _cholesky(products: Array) -> Array:
     return np.linalg.cholesky(products + 10**5 * jitter * identity)
 
 
-def _kernel(vectors: Array, centres: Array) -> Array:
-    exponents: Array = vectors @ (2 * _SHARPNESS * centres.T)
-    exponents -= _SHARPNESS * np.einsum("ij,ij->i", vectors, vectors)[:, np.newaxis]
-    exponents -= _SHARPNESS * np.einsum("ij,ij->i", centres, centres)
-    return np.asarray(np.exp(exponents, out=exponents))
+def _kernel(vectors: Array, centres: Array, out: Array) -> Array:
+    """Two more columns bring both squared lengths into the one product."""
+    left = np.column_stack([vectors, np.vecdot(vectors, vectors), np.ones_like(vectors[:, 0])])
+    right = np.column_stack(
+        [-2 * centres, np.ones_like(centres[:, 0]), np.vecdot(centres, centres)]
+    )
+    np.matmul(left, -_SHARPNESS * right.T, out=out)
+    return np.asarray(np.exp(out, out=out))
 
 
 def _squared_lengths(vectors: Array, upper: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mnist_store._audit import neighbours
 from mnist_store._audit.labels import NO_CLASS
-from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails
+from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails, grey_of
 from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices
 from mnist_store._table.indexing import in_pieces
@@ -45,22 +45,20 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
     """Of shape `(pairs, 2)`, among these rows."""
     if len(rows) < 2 or min(images.size) < 4 * _REACH:
         return np.empty((0, 2), np.int64)
-    found, tints = [], _tints(images, rows)
+    likely, tints = [], _tints(images, rows)
     for window in _WINDOWS:
         waves = _waves(images, rows, window, advance)
         nearest, _ = neighbours.nearest(np.hstack([np.sqrt(abs(waves)), tints]), _TREES, advance)
-        proposed = _unique_pairs(nearest)
-        found.append(_confirmed(images, rows, waves, proposed, advance))
-    return np.concatenate(found)
+        likely.append(_likely(images, _unique_pairs(nearest), waves, waves))
+    return _confirmed(images, rows, likely, advance)
 
 
 def pairs_by_embeddings(
     images: Thumbnails, rows: Indices, components: Array, labels: Indices, advance: Advance
 ) -> Indices:
     """Rows whose embeddings are all but equal, and whose pixels agree, perhaps when mirrored."""
-    found = [np.empty((0, 2), np.int64)]
     if len(rows) < 2 or min(images.size) < 4 * _REACH:
-        return found[0]
+        return np.empty((0, 2), np.int64)
     nearest, distances = neighbours.nearest(components[rows], _TREES, advance)
     close = _unique_pairs(nearest, distances < _MOST_EMBEDDING_DISTANCE)
     involved, places = np.unique(close, return_inverse=True)
@@ -68,44 +66,53 @@ def pairs_by_embeddings(
     first, second = labels[rows[close]].T
     # The mirror image of a b is a d, and no copy.
     are_alike = (first == second) | (first == NO_CLASS) | (second == NO_CLASS)
+    likely, likely_mirrored = [], []
     for window in _WINDOWS:
         waves = _waves(images, rows, window, advance)
         mirrored = _waves(images, rows, window, advance, is_mirrored=True)
-        found.append(_confirmed(images, rows, waves, close, advance))
-        found.append(_confirmed(images, rows, waves, close[are_alike], advance, mirrored))
-    return np.concatenate(found)
+        likely.append(_likely(images, close, waves, waves))
+        likely_mirrored.append(_likely(images, close[are_alike], waves, mirrored))
+    copies = _confirmed(images, rows, likely, advance)
+    mirror_images = _confirmed(images, rows, likely_mirrored, advance, is_mirrored=True)
+    return np.concatenate([copies, mirror_images])
 
 
 def _unique_pairs(nearest: Indices, is_wanted: Array | None = None) -> Indices:
     count = nearest.shape[1]
     each = np.arange(count)
     codes = np.minimum(each, nearest) * count + np.maximum(each, nearest)
-    return np.stack(
-        np.divmod(np.unique(codes if is_wanted is None else codes[is_wanted]), count), 1
-    )
+    codes = np.sort(codes if is_wanted is None else codes[is_wanted], axis=None)
+    distinct = codes[np.diff(codes, prepend=-1) > 0]  # `np.unique` hashes, ten times as slowly
+    return np.stack(np.divmod(distinct, count), 1)
+
+
+def _likely(images: Thumbnails, proposed: Indices, waves: Array, second_waves: Array) -> Indices:
+    """The pairs whose waves agree under some shift, whose number is a third column."""
+    turns = np.exp(2j * np.pi * (_WAVES / images.size) @ _SHIFTS.T).astype(np.complex64)
+    kept = [np.empty((0, 3), np.int64)]
+    for part in in_pieces(proposed, AT_ONCE):
+        likeness = ((waves[part[:, 0]].conj() * second_waves[part[:, 1]]) @ turns).real
+        is_likely = likeness.max(1) > _LEAST_LIKENESS
+        kept.append(np.column_stack([part[is_likely], likeness[is_likely].argmax(1)]))
+    return np.concatenate(kept)
 
 
 def _confirmed(
     images: Thumbnails,
     rows: Indices,
-    waves: Array,
-    proposed: Indices,
+    likely: list[Indices],
     advance: Advance,
-    mirrored_waves: Array | None = None,
+    is_mirrored: bool = False,
 ) -> Indices:
-    """`proposed` holds places in `rows`. With `mirrored_waves`, each pair's second is mirrored."""
-    second_waves, step = (waves, 1) if mirrored_waves is None else (mirrored_waves, -1)
-    turns = np.exp(2j * np.pi * (_WAVES / images.size) @ _SHIFTS.T).astype(np.complex64)
+    """`likely` holds each window's pairs, as places in `rows`. Each second one may be mirrored."""
     kept = [np.empty((0, 2), np.int64)]
-    for part in in_pieces(proposed, 2**15):
-        likeness = ((waves[part[:, 0]].conj() * second_waves[part[:, 1]]) @ turns).real
-        likely = np.flatnonzero(likeness.max(1) > _LEAST_LIKENESS)
-        for places in in_pieces(likely, IN_CACHE):
-            first, second = (images.read(rows[part[places, side]]) for side in (0, 1))
-            shifts = _SHIFTS[likeness[places].argmax(1)]
-            are_copies = _are_copies(_cut(first, -shifts), _cut(second[..., ::step], shifts))
-            kept.append(rows[part[places[are_copies]]])
-            advance(0)
+    for part in in_pieces(np.unique(np.concatenate(likely), axis=0), IN_CACHE):
+        pairs, shifts = rows[part[:, :2]], _SHIFTS[part[:, 2]]
+        first, second = images.read(pairs[:, 0]), images.read(pairs[:, 1])
+        if is_mirrored:
+            second = second[..., ::-1]
+        kept.append(pairs[_are_copies(_cut(first, -shifts), _cut(second, shifts))])
+        advance(0)
     return np.concatenate(kept)
 
 
@@ -125,7 +132,7 @@ def _waves(
     real_basis = np.ascontiguousarray(basis, np.complex64).view(np.float32)
     waves = np.empty((len(rows), len(_WAVES)), np.complex64)
     for part in in_pieces(np.arange(len(rows)), AT_ONCE):
-        grey = images.read(rows[part]).mean(1)
+        grey = images.read_grey(rows[part])
         found = (grey[..., ::-1] if is_mirrored else grey).reshape(len(part), -1) @ real_basis
         found /= np.linalg.norm(found, axis=1, keepdims=True).clip(1e-2)
         waves[part] = found.view(np.complex64)
@@ -156,7 +163,7 @@ def _blurred(pictures: Array) -> Array:
 
 
 def _are_copies(first: Array, second: Array) -> Array:
-    greys = first.mean(1), second.mean(1)
+    greys = grey_of(first), grey_of(second)
     unexplained = _unexplained(*greys)
     are_copies = unexplained < _MOST_UNEXPLAINED
     unsure = np.flatnonzero(~are_copies & (unexplained < _MOST_UNEXPLAINED_IF_NOISE))

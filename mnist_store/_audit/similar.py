@@ -10,8 +10,8 @@ from itertools import combinations
 
 import numpy as np
 
-from mnist_store._audit import neighbours
 from mnist_store._audit.findings import Ranked
+from mnist_store._audit.neighbours import most_alike, unit
 from mnist_store._audit.sketches import AT_ONCE, IN_CACHE, Thumbnails, sketched
 from mnist_store._base.progress import Advance, ignore
 from mnist_store._rows.base import Array, Indices
@@ -35,9 +35,9 @@ def similar_pairs(
     if len(parts) < 2 or not images.are_pictures:
         return Ranked()
     bias, *weights = _WEIGHTS_FOR_EMBEDDINGS if are_embeddings else _WEIGHTS_FOR_PIXELS
-    spectra, sketches = _spectra(images, advance), [_unit(components)]
+    spectra, sketches = _spectra(images, advance), [unit(components)]
     if are_embeddings:
-        sketches.insert(0, _unit(sketched(images, None, ignore).components))
+        sketches.insert(0, unit(sketched(images, None, ignore).components))
     found = []
     for earlier, later in combinations(parts, 2):
         queries, others = (later, earlier) if len(later) <= len(earlier) else (earlier, later)
@@ -62,16 +62,17 @@ def _evidence(
     advance: Advance,
 ) -> tuple[Indices, Array]:
     """Each query's partners, and two measures of each such pair by each kind of likeness."""
-    slow = _unit(spectra[:, :_SLOW_WAVES, :_SLOW_WAVES].reshape(len(spectra), -1))
-    partners = np.hstack(
-        [neighbours.most_alike(v, queries, others, _PARTNERS, advance) for v in (*sketches, slow)]
-    )
+    slow = unit(spectra[:, :_SLOW_WAVES, :_SLOW_WAVES].reshape(len(spectra), -1))
+    places = [
+        most_alike(own[queries], own[others], _PARTNERS, advance) for own in (*sketches, slow)
+    ]
+    partners = others[np.hstack(places)]
     partners.sort(1)
     is_repeat = np.diff(partners, axis=1, prepend=-1) == 0
     evidence = np.empty((*partners.shape, 2 + 2 * len(sketches)), np.float32)
-    for places in in_pieces(np.arange(len(queries)), IN_CACHE // 2):
+    for places in in_pieces(np.arange(len(queries)), IN_CACHE):
         rows, theirs = queries[places], partners[places]
-        kinds = [_aligned_likeness(images.read(rows).mean(1), spectra[theirs])]
+        kinds = [_aligned_likeness(images.read_grey(rows), spectra[theirs])]
         kinds += [np.einsum("ik,ijk->ij", own[rows], own[theirs]) for own in sketches]
         for kind, cosines in enumerate(kinds):
             column = 2 * kind
@@ -90,8 +91,8 @@ def _spectra(images: Thumbnails, advance: Advance) -> Array:
     down, across = (_basis(side, 1, 0) for side in images.size)
     spectra = np.empty((len(images), _WAVES, _WAVES), np.float32)
     for rows in in_pieces(np.arange(len(images)), AT_ONCE):
-        waves = down @ images.read(rows).mean(1) @ across.T * _emphasis()
-        spectra[rows] = _unit(waves.reshape(len(rows), -1)).reshape(waves.shape)
+        waves = down @ images.read_grey(rows) @ across.T * _emphasis()
+        spectra[rows] = unit(waves.reshape(len(rows), -1)).reshape(waves.shape)
         advance(0)
     return spectra
 
@@ -99,17 +100,21 @@ def _spectra(images: Thumbnails, advance: Advance) -> Array:
 def _aligned_likeness(pictures: Array, spectra: Array) -> Array:
     """Each picture's best correlation with each of its spectra: zoomed, shifted or mirrored."""
     count, partners = spectra.shape[:2]
+    height, width = pictures.shape[1:]
     mirrored = spectra * np.resize(np.array([1, -1], np.float32), _WAVES)
     both = np.concatenate([spectra, mirrored], 1).reshape(count, 2 * partners, -1)
+    both = np.ascontiguousarray(both.swapaxes(1, 2))
     best = np.full((count, 2 * partners), -1, np.float32)
     for zoom in _ZOOMS:
         down, across = (
-            np.vstack([_basis(side, zoom, shift) for shift in _SHIFTS])
-            for side in pictures.shape[1:]
+            np.vstack([_basis(side, zoom, shift) for shift in _SHIFTS]) for side in (height, width)
         )
-        waves = (down @ pictures @ across.T).reshape(count, len(_SHIFTS), _WAVES, -1, _WAVES)
-        views = waves.swapaxes(2, 3).reshape(count, len(_SHIFTS) ** 2, -1) * _emphasis().ravel()
-        np.maximum(best, (_unit(views) @ both.swapaxes(1, 2)).max(1), out=best)
+        halfway = (pictures.reshape(-1, width) @ across.T).reshape(count, height, -1, _WAVES)
+        views = (down @ halfway.swapaxes(1, 2)).reshape(count, len(_SHIFTS) ** 2, -1)
+        views *= _emphasis().ravel()
+        cosines = views @ both
+        cosines /= np.sqrt(np.vecdot(views, views)).clip(1e-4)[..., np.newaxis]
+        np.maximum(best, cosines.max(1), out=best)
     return np.asarray(best.reshape(count, 2, partners).max(1))
 
 
@@ -127,8 +132,3 @@ def _basis(side: int, zoom: float, shift: float) -> Array:
 def _emphasis() -> Array:
     """Slow waves are strong in every photograph, so they count for less. Brightness is lost."""
     return np.asarray(np.hypot(*np.indices((_WAVES, _WAVES))) ** 0.8, np.float32)
-
-
-def _unit(vectors: Array) -> Array:
-    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
-    return np.asarray(vectors / lengths.clip(1e-4)[..., np.newaxis])

@@ -1,6 +1,8 @@
 """Small descriptions of every image, from its pixels alone or from a user's embeddings."""
 
+import math
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +18,16 @@ from mnist_store._transforms.views import Resize
 _SIDE, _CELLS = 32, 7
 _COMPONENTS_OF_PIXELS, _COMPONENTS_OF_EMBEDDINGS = 128, 256
 AT_ONCE, _SAMPLE = 1024, 8000
-IN_CACHE = 128
+IN_CACHE = 64
 """Rows at once where there are many temporaries. With more, each piece faults in new memory."""
+_MOST_KEPT_BYTES = 2**27
 
 
 class Thumbnails:
-    """The images of all splits end to end, as colour pictures of one small size."""
+    """The images of all splits end to end, as colour pictures of one small size.
+
+    An audit reads them many times, so the first are kept as bytes, up to a limit.
+    """
 
     def __init__(self, splits: Splits) -> None:
         self.tables = list(splits.values())
@@ -30,6 +36,10 @@ class Thumbnails:
         self.size = min((pictures.fitted(_SIDE) for pictures in self._pictures), key=np.prod)
         self.are_pictures = min(self.size) >= _CELLS
         self.is_grey = all(table.channel_axis is None for table in self.tables)
+        shape = (1 if self.is_grey else 3, *self.size)
+        capacity = max(1, min(len(self), _MOST_KEPT_BYTES // math.prod(shape)))
+        self._kept = np.empty((capacity, *shape), np.uint8)
+        self._is_kept = np.zeros(len(self), bool)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -41,12 +51,28 @@ class Thumbnails:
 
     def read(self, rows: Indices) -> Array:
         """Float32 of shape `(rows, channels, height, width)`, with one channel if all are grey."""
-        found = np.empty((len(rows), 1 if self.is_grey else 3, *self.size), np.float32)
-        for owner, places, table_rows in self.parts(rows):
+        return np.divide(self._bytes(rows), 255, dtype=np.float32)
+
+    def read_grey(self, rows: Indices) -> Array:
+        """Float32 of shape `(rows, height, width)`."""
+        return grey_of(self.read(rows))
+
+    def _bytes(self, rows: Indices) -> Array:
+        found: Array = self._kept.take(rows, 0, mode="clip")
+        missing = np.flatnonzero(~self._is_kept[rows])
+        if not len(missing):
+            return found
+        for owner, places, table_rows in self.parts(rows[missing]):
             planes = np.moveaxis(self._pictures[owner].read(table_rows, _SIDE, self.is_grey), 3, 1)
             is_fitting = planes.shape[2:] == self.size
-            found[places] = planes if is_fitting else Resize(self.size, 2)(planes)
-        return found / np.float32(255)
+            found[missing[places]] = planes if is_fitting else Resize(self.size, 2)(planes)
+        new = missing[rows[missing] < len(self._kept)]
+        self._kept[rows[new]], self._is_kept[rows[new]] = found[new], True
+        return found
+
+
+def grey_of(planes: Array) -> Array:
+    return np.asarray(planes[:, 0] if planes.shape[1] == 1 else planes.mean(1))
 
 
 class Sketches(NamedTuple):
@@ -59,8 +85,8 @@ class Sketches(NamedTuple):
 def sketched(images: Thumbnails, embeddings: list[Rows] | None, advance: Advance) -> Sketches:
     def described(rows: Indices) -> Array:
         if embeddings is None and images.are_pictures:
-            planes, grid = images.read(rows), np.kron(*map(_pooling, images.size))
-            return np.concatenate([_edges(part, grid) for part in in_pieces(planes, IN_CACHE)])
+            parts = in_pieces(images.read(rows), IN_CACHE)
+            return np.concatenate([_edges(part) for part in parts])
         columns = embeddings or [table.images for table in images.tables]
         if len({np.prod(column.shape[1:]) for column in columns}) > 1:
             raise ValueError("rows that are no pictures must be of one size in all splits.")
@@ -77,9 +103,11 @@ def sketched(images: Thumbnails, embeddings: list[Rows] | None, advance: Advance
     axes, scale = axes[:, : -most - 1 : -1], np.sqrt(2 * variances.sum()) or 1
     found = Sketches(np.empty((count, axes.shape[1]), np.float32), np.empty(count, np.float32))
     for rows in in_pieces(np.arange(count), AT_ONCE):
-        centred = (described(rows) - mean) / scale
+        centred = described(rows)
+        centred -= mean
+        centred /= scale
         found.components[rows] = kept = centred @ axes
-        found.residues[rows] = ((centred**2).sum(1) - (kept**2).sum(1)).clip(0)
+        found.residues[rows] = (np.vecdot(centred, centred) - np.vecdot(kept, kept)).clip(0)
         advance(len(rows))
     return found
 
@@ -92,23 +120,41 @@ def evened(components: Array) -> Array:
     return components
 
 
-def _edges(planes: Array, pooling: Array) -> Array:
+def _edges(planes: Array) -> Array:
     """How strong the edges of each direction are in each cell of a grid, and the cell's colour."""
-    framed = np.pad(planes.mean(1), ((0, 0), (1, 1), (1, 1)), "edge")
-    down = framed[:, 2:, 1:-1] - framed[:, :-2, 1:-1]
-    across = framed[:, 1:-1, 2:] - framed[:, 1:-1, :-2]
-    # A gradient is the sum of its parts along the nearest axis and the nearest diagonal.
-    straight = abs(across) - abs(down)
-    slanted = np.minimum(abs(across), abs(down)) * np.float32(2**0.5)
-    level, upright = straight.clip(0), (-straight).clip(0)
+    # With the rows' axis last, each operation runs along long stretches of memory.
+    planes = np.ascontiguousarray(np.moveaxis(planes, 0, -1))
+    grey = planes[0] if len(planes) == 1 else planes.mean(0)
+    down, across = _differences(grey), _differences(grey.swapaxes(0, 1)).swapaxes(0, 1)
     right, lower = across > 0, down > 0
-    strengths = [level * right, level * ~right, upright * lower, upright * ~lower]
-    strengths += [slanted * (x & y) for x in (right, ~right) for y in (lower, ~lower)]
-    edges = [np.sqrt(strength.reshape(len(planes), -1) @ pooling) for strength in strengths]
-    colours = (planes.reshape(-1, len(pooling)) @ pooling).reshape(len(planes), -1)
-    return np.hstack([*edges, colours * np.float32(0.5 / planes.shape[1] ** 0.5)])
+    across, down = abs(across), abs(down)
+    # A gradient is the sum of its parts along the nearest axis and the nearest diagonal.
+    lesser = np.minimum(across, down)
+    level, upright, slanted = across - lesser, down - lesser, lesser * np.float32(2**0.5)
+    directions = [(level, right), (level, ~right), (upright, lower), (upright, ~lower)]
+    directions += [(slanted, x & y) for x in (right, ~right) for y in (lower, ~lower)]
+    edges = [np.sqrt(_pooled(strength * is_taken)) for strength, is_taken in directions]
+    colours = [_pooled(plane) * np.float32(0.5 / len(planes) ** 0.5) for plane in planes]
+    return np.concatenate([*edges, *colours]).T
 
 
+def _differences(values: Array) -> Array:
+    """Between each value's two neighbours along the first axis. The edge is repeated."""
+    found = np.empty_like(values)
+    np.subtract(values[2:], values[:-2], out=found[1:-1])
+    found[0], found[-1] = values[1] - values[0], values[-1] - values[-2]
+    return found
+
+
+def _pooled(values: Array) -> Array:
+    """From `(height, width, rows)` to `(cells, rows)`, one axis at a time."""
+    height, width, count = values.shape
+    bands = _pooling(height).T @ values.reshape(height, -1)
+    cells = _pooling(width).T @ bands.reshape(_CELLS, width, count)
+    return np.asarray(cells.reshape(-1, count))
+
+
+@cache
 def _pooling(length: int) -> Array:
     cell = length / _CELLS
     distances = (np.arange(length)[:, np.newaxis] + 0.5) / cell - (np.arange(_CELLS) + 0.5)

@@ -131,11 +131,12 @@ def test_equal_embeddings_make_a_copy_only_if_pixels_and_labels_agree():
     assert audit(splits, features="e").near_leaks == [[("train", 0), ("test", 0)]]
 
 
-@pytest.mark.parametrize("by_trees", [False, True])
-def test_crops_are_similar_and_count_for_nothing_else(by_trees, monkeypatch):
-    if by_trees:
+@pytest.mark.parametrize("by_clusters", [False, True])
+def test_crops_are_similar_and_count_for_nothing_else(by_clusters, monkeypatch):
+    if by_clusters:
         monkeypatch.setattr("mnist_store._audit.neighbours._MOST_PAIRS", 0)
-        monkeypatch.setattr("mnist_store._audit.neighbours._LEAF_ACROSS", 300)
+        monkeypatch.setattr("mnist_store._audit.neighbours._CLUSTER_ROWS", 10)
+        monkeypatch.setattr("mnist_store._audit.neighbours._MOST_CLUSTER_ROWS", 20)
     noise = np.random.default_rng(0).integers(0, 256, (600, 6, 6), np.uint8)
     scenes = [Image.fromarray(n).resize((32, 32), Image.Resampling.BICUBIC) for n in noise]
     crops = [scenes[row].resize((32, 32), box=(3, 2, 31, 30)) for row in (7, 70, 300)]
