@@ -43,8 +43,12 @@ def reduced(rows: Rows, name: str, axis: Any, keepdims: bool, **options: Any) ->
     if 0 not in axes:
         result = np.empty((len(rows), *model.shape[1:]), model.dtype)
         first = 0
-        parts = _of_pieces(rows, lambda piece: function(piece, axes, keepdims=keepdims, **options))
-        for part in parts:
+
+        def of_each_row(piece: Array) -> Array:
+            blocks = _blocks(piece) if name in ("std", "var") else [piece]
+            return np.concatenate([function(b, axes, keepdims=keepdims, **options) for b in blocks])
+
+        for part in _of_pieces(rows, of_each_row):
             result[first : first + len(part)] = part
             first += len(part)
         return result
@@ -98,17 +102,33 @@ def _sum(piece: Array, axes: Axes, wide: np.dtype[Any]) -> Any:
     return np.add.reduce(piece, axes, wide)
 
 
+def _blocks(piece: Array) -> list[Array]:
+    step = max(16, _VALUES_IN_CACHE // piece[0].size)
+    return np.split(piece, range(step, len(piece), step))
+
+
 def _moments(piece: Array, axes: Axes) -> _Moments:
+    """NumPy is slow where its inner loop is short, as along three channels. This avoids that."""
+
+    def total(values: Array) -> Array:
+        for axis in sorted(axes):
+            if values.shape[axis] > 1:
+                values = values.sum(axis, keepdims=True)
+        return values
+
     def of_block(block: Array) -> _Moments:
         values = block.astype(np.float64)
-        mean = values.mean(axes, keepdims=True)
-        values -= mean
+        size = math.prod(block.shape[axis] for axis in axes)
+        mean = total(values) / size
+        if mean.size > 1 and values.ndim > 2:
+            values -= np.broadcast_to(mean, (*mean.shape[:-2], *values.shape[-2:])).copy()
+        else:
+            values -= mean
         values *= values
-        return _Moments(values.size // mean.size, mean, values.sum(axes, keepdims=True))
+        return _Moments(size, mean, total(values))
 
-    step = max(16, _VALUES_IN_CACHE // piece[0].size)
     with np.errstate(all="ignore"):
-        return reduce(_merged, map(of_block, np.split(piece, range(step, len(piece), step))))
+        return reduce(_merged, map(of_block, _blocks(piece)))
 
 
 def _merged(first: _Moments, second: _Moments) -> _Moments:

@@ -254,22 +254,37 @@ def _level_ruling(thin: Array) -> Array:
     # A line may go on beyond the page, or where it is hidden, so those samples sort last.
     samples = np.pad(thin[:, columns], ((2 * reach, 2 * reach), (0, 0)), constant_values=np.inf)
 
-    def along(rise: int) -> Array:
-        shifts = np.rint(rise * across[columns]).astype(int)
-        return np.sort(samples[rows + shifts, np.arange(_RULING_SAMPLES)], axis=1)
-
-    def weakest(lines: Array) -> Array:
-        return np.where(np.isfinite(lines[:, 5]), lines[:, 2], 0)
-
-    rise = max(range(-reach, reach + 1), key=lambda n: weakest(along(n))[reach:-reach].sum())
-    lines = along(rise)
+    rises = np.arange(-reach, reach + 1)
+    shifts = np.rint(rises[:, np.newaxis] * across[columns]).astype(int)
+    best = _weakest_of_lines(samples, shifts + 2 * reach, height).sum(axis=1).argmax()
+    rise = rises[best]
+    lines = np.sort(samples[rows + shifts[best], np.arange(_RULING_SAMPLES)], axis=1)
+    weakest = _weakest_of_lines(samples, shifts[[best]] + reach, len(rows))[0]
     middles = lines[np.arange(len(lines)), np.isfinite(lines).sum(axis=1) // 2]
     # Ink may lie along much of a line, so its weakest stretch bounds its strength.
-    strength = dilated(np.minimum(middles, 2 * weakest(lines))[:, np.newaxis], 1)[:, 0]
+    strength = dilated(np.minimum(middles, 2 * weakest)[:, np.newaxis], 1)[:, 0]
     noise = np.quantile(thin[:, columns], 0.15, method="lower")
     strength[strength < 2 * noise] = 0
     places = np.arange(height)[:, np.newaxis] + reach - np.rint(rise * across).astype(int)
     return np.asarray(strength[places])
+
+
+def _weakest_of_lines(samples: Array, starts: Array, count: int) -> Array:
+    """The third lowest sample along each line, or 0 if fewer than six are finite.
+
+    Each row of `starts` is a line's row in each column of `samples`. It stands for `count` parallel
+    lines, one below the other.
+    """
+    first, second, third = np.full((3, len(starts), count), np.inf, samples.dtype)
+    finite = np.zeros(first.shape, np.uint8)
+    windows = np.lib.stride_tricks.sliding_window_view(np.ascontiguousarray(samples.T), count, 1)
+    for column, rows in zip(windows, starts.T, strict=True):
+        values = column[rows]
+        finite += np.isfinite(values)
+        third = np.minimum(third, np.maximum(second, values))
+        second = np.minimum(second, np.maximum(first, values))
+        first = np.minimum(first, values)
+    return np.where(finite >= 6, third, 0)
 
 
 def _character(contrast: Array) -> Character | None:
