@@ -45,7 +45,7 @@ typedef struct {
     char **targets;
     Py_ssize_t count, step_count, given_channels, most_channels, channels; /* the last as written */
     Size size, largest;
-    int reads_planes, writes_planes, writes_floats, is_only_scaled, vector_bits;
+    int reads_planes, writes_planes, writes_floats, is_only_scaled, keeps_value_count, vector_bits;
     Step steps[MOST_STEPS];
     float means[TILE * MOST_CHANNELS], stds[TILE * MOST_CHANNELS];
 } Job;
@@ -204,8 +204,8 @@ INLINE void make_image(const Worker *worker, Py_ssize_t n)
     int has_planes = job->reads_planes || channels == 1;
     const ptrdiff_t nbytes = channels * size.height * size.width;
     const uint8_t *later = row_to_prefetch(job, n, nbytes);
-    const int only_converts = job->writes_floats && !job->step_count;
-    for (ptrdiff_t offset = 0; !only_converts && offset < nbytes && offset < 4096; offset += LINE)
+    const int fetches_while_writing = job->writes_floats && job->keeps_value_count;
+    for (ptrdiff_t offset = 0; !fetches_while_writing && offset < nbytes && offset < 4096; offset += LINE)
         PREFETCH(later + offset);
     if (job->step_count && !has_planes && channels > 1) {
         relay(image, worker->first, size.height * size.width, channels, has_planes = 1);
@@ -228,7 +228,7 @@ INLINE void make_image(const Worker *worker, Py_ssize_t n)
         image = out;
     }
     if (job->writes_floats)
-        write_floats(job, image, (float *)(void *)job->targets[n], area, only_converts ? later : image);
+        write_floats(job, image, (float *)(void *)job->targets[n], area, fetches_while_writing ? later : image);
     else
         memcpy(job->targets[n], image, (size_t)(area * channels));
 }
@@ -276,12 +276,12 @@ static void free_worker(Worker *worker)
     free(worker->squares), free(worker->xs), free(worker->ys), free(worker->places);
 }
 
-static int work(Shared *shared)
+static int work(Shared *shared, int thread)
 {
     const Job *job = shared->job;
     Worker worker;
     const int has_memory = allocate_worker(&worker, job);
-    for (Span span; has_memory && (span = claim(shared), span.first < span.stop);)
+    for (Span span; has_memory && (span = claim(shared, thread), span.first < span.stop);)
         if (job->vector_bits == 512)
             with_avx512(&worker, span);
         else if (job->vector_bits == 256)

@@ -216,6 +216,7 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
         refuse("the rows are not int64, or there are too many steps");
     if (!PyErr_Occurred() && job.count && matches_rows(&job, sources) && find_rows(&job, sources, rows.buf)) {
         const Size size = read_steps(&job, steps);
+        job.keeps_value_count = size.height * size.width * job.channels == sources->row_bytes;
         if (!PyErr_Occurred() && read_scaling(&job, &mean, &std) &&
             find_targets(&job, size, batches, buffers) && !make_batches(&job, threads))
             PyErr_NoMemory();
@@ -316,6 +317,25 @@ static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+/* uniform(out, positions, key): the twin of `uniform`. Each position fills one column. */
+
+static PyObject *uniform(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_buffer out, positions;
+    unsigned long long key;
+    if (!PyArg_ParseTuple(arguments, "w*y*K", &out, &positions, &key))
+        return NULL;
+    const size_t columns = (size_t)positions.len / 8, rows = columns ? (size_t)out.len / 8 / columns : 0;
+    const int fits = is_aligned(&out, 8) && is_aligned(&positions, 8) && rows * columns * 8 == (size_t)out.len;
+    const uint64_t *position = positions.buf;
+    double *number = out.buf;
+    for (size_t row = 0; fits && row < rows; row++)
+        for (size_t n = 0; n < columns; n++)
+            *number++ = (double)(int64_t)(hashed(position[n] * rows + row, key) >> 11) / (1LL << 53);
+    PyBuffer_Release(&out), PyBuffer_Release(&positions);
+    return fits ? Py_NewRef(Py_None) : refuse("the result does not divide among the positions");
+}
+
 /* parse(lines, separator, out): whether the lines are nothing but separated numbers up to 255.
  * If so, they are in `out`, where each line has an equal share. The twin is `np.loadtxt`. */
 
@@ -368,6 +388,7 @@ static PyMethodDef functions[] = {
     {"is_unchanged", is_unchanged, METH_O, "Whether objects still hold what they held."},
     {"shuffle", shuffle, METH_VARARGS, "Turn positions into rows, in place."},
     {"rank", rank, METH_VARARGS, "Put the numbers from 0 in the order of their hashes."},
+    {"uniform", uniform, METH_VARARGS, "Draw numbers from 0 to below 1 by position."},
     {"parse", parse, METH_VARARGS, "Read lines of numbers up to 255."},
     {"stamps", stamps, METH_VARARGS, "The inode, size and times of many files."},
     {"vector_bits", vector_bits, METH_NOARGS, "The widest vectors that are used on this CPU."},

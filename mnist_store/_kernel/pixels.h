@@ -20,6 +20,7 @@ enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
 enum { NEAREST, BILINEAR, PILLOW_BILINEAR, PILLOW_BICUBIC, MASKED };
 
 #define MOST_SIDE (1 << 14)
+#define LANES 16       /* 32-bit numbers in the widest vector */
 #define PLACE_BITS 14  /* of a pixel, in a coordinate */
 #define WEIGHT_BITS 11 /* of a pixel, in a bilinear weight */
 
@@ -184,22 +185,30 @@ INLINE int32_t term(int64_t slope, ptrdiff_t place, int64_t offset)
     return (int32_t)clamp((exact + (1 << 17)) >> (32 - PLACE_BITS), -(1 << 29), 1 << 29);
 }
 
-/* One coordinate of every pixel, on a picture with a border of one pixel. */
+INLINE void add_clamped(const int32_t *__restrict in, int32_t amount, int32_t low, int32_t high,
+                        int32_t *__restrict out)
+{
+    for (int n = 0; n < LANES; n++)
+        out[n] = clamp32(in[n] + amount, low, high);
+}
+
+/* One coordinate of every pixel, on a picture with a border of one pixel. Rows are short, so each is
+ * written in whole vectors, and the next covers what that spills. Both arrays have room for it. */
 INLINE void coordinates(int32_t *__restrict out, int32_t *__restrict along, Size size,
                         ptrdiff_t length, const int64_t *draw, const int64_t *shifts)
 {
     const int32_t most = (int32_t)(length + 1) << PLACE_BITS;
-    for (ptrdiff_t x = 0; x < size.width; x++)
-        along[x] = term(draw[0], x, 0) + (1 << PLACE_BITS);
+    const int32_t low = shifts ? INT32_MIN : 0, high = shifts ? INT32_MAX : most;
+    for (int32_t first = 0; first < size.width; first += LANES)
+        for (int32_t n = 0; n < LANES; n++)
+            along[first + n] = term(draw[0], first + n, 0) + (1 << PLACE_BITS);
     for (ptrdiff_t y = 0; y < size.height; y++) {
-        int32_t start = term(draw[1], y, draw[2]);
-        for (ptrdiff_t x = 0; x < size.width; x++)
-            out[y * size.width + x] = start + along[x];
+        const int32_t start = term(draw[1], y, draw[2]);
+        for (ptrdiff_t first = 0; first < size.width; first += LANES)
+            add_clamped(along + first, start, low, high, out + y * size.width + first);
     }
     for (ptrdiff_t i = 0; shifts && i < size.height * size.width; i++)
-        out[i] += (int32_t)clamp(shifts[i], -(1 << 28), 1 << 28);
-    for (ptrdiff_t i = 0; i < size.height * size.width; i++)
-        out[i] = clamp32(out[i], 0, most);
+        out[i] = clamp32(out[i] + (int32_t)clamp(shifts[i], -(1 << 28), 1 << 28), 0, most);
 }
 
 /* The picture with a border of `fill`, in rows of `width + 3`. */
@@ -306,6 +315,16 @@ INLINE void fade(const int32_t *__restrict xs, const int32_t *__restrict ys, uin
 
 /* ERASE. Draws: top, left, height and width. `noise`, if any, has a value for every pixel. */
 
+/* For runs so short that a call to memset would cost more than the work. */
+INLINE void fill_run(uint8_t *out, uint8_t fill, ptrdiff_t count)
+{
+    if (count < 8 || count > 16) {
+        memset(out, fill, (size_t)count);
+        return;
+    }
+    memset(out, fill, 8), memset(out + count - 8, fill, 8);
+}
+
 INLINE void erase(uint8_t *plane, Size size, const int64_t *draw, uint8_t fill,
                   const int64_t *noise)
 {
@@ -314,7 +333,7 @@ INLINE void erase(uint8_t *plane, Size size, const int64_t *draw, uint8_t fill,
     ptrdiff_t bottom = top + (ptrdiff_t)clamp(draw[2], 0, size.height - top);
     ptrdiff_t width = (ptrdiff_t)clamp(draw[3], 0, size.width - left);
     for (ptrdiff_t i = top * size.width + left; top < bottom; top++, i += size.width) {
-        memset(plane + i, fill, (size_t)width);
+        fill_run(plane + i, fill, width);
         for (ptrdiff_t x = 0; noise && x < width; x++)
             plane[i + x] = (uint8_t)noise[i + x];
     }

@@ -21,7 +21,7 @@ from mnist_store._transforms.steps import Augment, Function, Mixer, Step
 
 # Draws cost less for many images at once, but some steps draw for every pixel.
 _DRAWS_AT_ONCE = 2**18
-_IMAGES_AT_ONCE = 2**14
+_IMAGES_AT_ONCE = 2**13
 
 
 class Recipe:

@@ -25,17 +25,24 @@ class Recycler:
         self._lent = OrderedDict[int, tuple[weakref.ref[Array], memoryview]]()
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        count = math.prod(shape)
-        nbytes = count * dtype.itemsize
+        return self.arrays(1, shape, dtype)[0]
+
+    def arrays(self, count: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[Array]:
+        """Blocks keep their order from call to call, so a core can write where it wrote before."""
+        size = math.prod(shape)
+        nbytes = size * dtype.itemsize
         if not _LEAST_BYTES <= nbytes <= _MOST_BYTES:
-            return np.empty(shape, dtype)
-        block = self._returned_block(nbytes) or self._new_block(nbytes)
+            return [np.empty(shape, dtype) for _ in range(count)]
+        blocks = [self._returned_block(nbytes) or self._new_block(nbytes) for _ in range(count)]
+        return [self._lend(block, dtype, size).reshape(shape) for block in sorted(blocks, key=id)]
+
+    def _lend(self, block: memoryview, dtype: np.dtype[Any], size: int) -> Array:
         # NumPy makes every later view refer to this one, as the memory is not its own.
-        whole = np.frombuffer(block, dtype, count)
+        whole = np.frombuffer(block, dtype, size)
         # The callback must not be Python code, in which a Ctrl-C would be raised and then ignored.
         watch = weakref.ref(whole, self._returned.append)
         self._lent[id(watch)] = watch, block
-        return whole.reshape(shape)
+        return whole
 
     def _returned_block(self, nbytes: int) -> memoryview | None:
         """One that does not fit is freed. A far larger one would be wasted on a kept batch."""

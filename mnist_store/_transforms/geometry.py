@@ -22,8 +22,9 @@ def affine(
 ) -> list[Array]:
     """The inverse of: shear along y and then x, turn, scale, and shift, all about the centre."""
     turn, shear_x, shear_y = (np.radians(np.fmod(angle, 360)) for angle in (degrees, *shears))
-    a, c = (function(turn - shear_y) / np.cos(shear_y) for function in (np.cos, np.sin))
-    b, d = -a * np.tan(shear_x) - np.sin(turn), -c * np.tan(shear_x) + np.cos(turn)
+    cos, sin, slant_x, slant_y = np.cos(turn), np.sin(turn), np.tan(shear_x), np.tan(shear_y)
+    a, c = cos + sin * slant_y, sin - cos * slant_y
+    b, d = -a * slant_x - sin, -c * slant_x + cos
     centre_x, centre_y = (at - 0.5 for at in centre or (size[1] / 2, size[0] / 2))
     draws = []
     with np.errstate(all="ignore"):

@@ -36,6 +36,10 @@ def hashed(values: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
 
 def uniform(positions: Indices, count: int, key: int) -> Array:
     """`count` rows of numbers from 0 to below 1. Each column depends only on its position."""
+    if _kernel.native is not None:
+        numbers = np.empty((count, len(positions)))
+        _kernel.native.uniform(numbers, np.ascontiguousarray(positions, np.int64), key)
+        return numbers
     starts = positions.astype(np.uint64) * np.uint64(count)
     counters = np.arange(count, dtype=np.uint64)[:, np.newaxis] + starts
     bits = hashed(counters, key)

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _NOTHING = b""
 # Starting a thread pays from this much of a result on. Much more would not stay in the CPU's cache.
 _LEAST_BYTES_A_THREAD = 2**22
 _LEAST_THREADED_BYTES = _LEAST_BYTES_A_THREAD // 8
-_GROUP_BYTES_A_THREAD = 4 * 2**20
+_GROUP_BYTES_A_THREAD = 6 * 2**20
 _LONE_GROUP_BYTES = 2**21
 _PLAIN_VALUES = 2**18
 
@@ -155,10 +155,9 @@ class Pipeline:
         threads: int,
     ) -> list[Array]:
         """Threads end before any batch is handed out, so none competes with a model."""
-        made = [
-            _memory.array((stop - start, *self.row_shape), self.dtype)
-            for start, stop in pairwise(edges)
-        ]
+        made: list[Array] = []
+        for size, alike in groupby([stop - start for start, stop in pairwise(edges)]):
+            made += _memory.arrays(len(list(alike)), (size, *self.row_shape), self.dtype)
         steps = tuple([primitive.cut(first, len(indices)).compiled() for primitive in primitives])
         threads = min(
             threads, 1 + len(indices) * self.row_bytes * (1 + len(steps)) // _LEAST_BYTES_A_THREAD

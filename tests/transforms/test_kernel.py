@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mnist_store import Dataset, _kernel, augment, concat
 from mnist_store._api.lookup import PlainIndexed, lookups
 from mnist_store._transforms import resample
-from mnist_store._transforms.permutation import Permutation
+from mnist_store._transforms.permutation import Permutation, uniform
 from mnist_store._transforms.primitives import Kind, Primitive
 from tests.support.files import assert_same
 
@@ -214,6 +214,14 @@ def test_the_shuffle_is_the_twins(length):
     )
 
 
+@needs_kernel
+@pytest.mark.parametrize("count", [0, 1, 7])
+@pytest.mark.parametrize("positions", [[], [0], [5, 2**62, 3, 5]])
+def test_uniform_numbers_are_the_twins(positions, count):
+    backwards, key = np.array(positions, np.int64)[::-1], 2**64 - 3
+    assert_same(uniform(backwards, count, key), by_numpy(lambda: uniform(backwards, count, key)))
+
+
 NUMBERS = st.integers(0, 255).map(str)
 CELLS = NUMBERS | NUMBERS | st.sampled_from(["256", "007", "", " 1", "-1", "1.0", "é", "9" * 30])
 
@@ -259,7 +267,7 @@ def test_threads_follow_the_setting_and_the_clock(monkeypatch, steps, spread_cos
     for setting, most in (("", 3), ("2", 2), ("1", 1)):
         monkeypatch.setenv("MNIST_STORE_THREADS", setting)
         loader = dataset.batches(256, augment=steps)
-        for _ in range(11):
+        for _ in range(21):
             threads = set()
             assert len(list(loader)) == 32
             assert max(threads) <= most

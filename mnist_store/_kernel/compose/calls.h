@@ -109,7 +109,7 @@ static int draw_and_transform(Batch *batch, Image *images, PyObject *generator, 
         const Py_ssize_t area = area_of(batch->largest);
         Shared shared = {.work = transform_claimed, .job = batch, .count = batch->count, .share = 1 + (1 << 14) / area};
         const int is_small = batch->count * area < LEAST_UNLOCKED_AREA;
-        if (!(is_small ? transform_claimed(&shared) : work_on_threads(&shared, threads)))
+        if (!(is_small ? work_alone(&shared) : work_on_threads(&shared, threads)))
             PyErr_NoMemory();
     }
     free(drawing.operations), Py_XDECREF(drawing.noises);

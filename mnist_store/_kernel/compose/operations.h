@@ -244,13 +244,13 @@ AVX512 static void transform_with_avx512(const Batch *batch, Span span, Scratch 
     transform_images(batch, span, scratch);
 }
 
-static int transform_claimed(Shared *shared)
+static int transform_claimed(Shared *shared, int thread)
 {
     const Batch *batch = shared->job;
     Scratch scratch;
     if (!allocate_scratch(&scratch, batch->largest))
         return 0;
-    for (Span span = claim(shared); span.first < span.stop; span = claim(shared))
+    for (Span span = claim(shared, thread); span.first < span.stop; span = claim(shared, thread))
         if (batch->vector_bits == 512)
             transform_with_avx512(batch, span, &scratch);
         else if (batch->vector_bits == 256)

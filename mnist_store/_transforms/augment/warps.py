@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._rows.base import Array
 from mnist_store._transforms import arguments, geometry
 from mnist_store._transforms.arguments import Numbers
 from mnist_store._transforms.primitives import Primitive
@@ -47,21 +48,25 @@ class RandomAffine(Step):
         shifts = [
             np.rint(between(draw, -most[n], most[n])) for n, draw in enumerate((across, down))
         ]
-        shear: Any = 0 if self.shear is None else self.shear
-        along_x, along_y = (shear[:2], shear[2:]) if np.size(shear) == 4 else (shear, 0)
-        shears = [
-            between(slant_x, *arguments.around("shear", along_x)),
-            between(slant_y, *arguments.around("shear", along_y)),
-        ]
         draws = geometry.affine(
             given.size,
             between(turn, *arguments.around("degrees", self.degrees)),
             shifts,
             between(zoom, *arguments.interval("scale", self.scale or (1, 1), math.ulp(0))),
-            shears,
+            self._shears(slant_x, slant_y),
             self.center,
         )
         return given.warp(draws, self.interpolation, self.fill)
+
+    def _shears(self, slant_x: Array, slant_y: Array) -> tuple[Any, Any]:
+        if self.shear is None:
+            return 0, 0
+        shear: Any = self.shear
+        along_x, along_y = (shear[:2], shear[2:]) if np.size(shear) == 4 else (shear, 0)
+        return (
+            between(slant_x, *arguments.around("shear", along_x)),
+            between(slant_y, *arguments.around("shear", along_y)),
+        )
 
 
 @dataclass(frozen=True)
