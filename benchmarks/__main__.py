@@ -19,6 +19,7 @@ GROUPS = {
     "everyday": "everyday:results",
     "recipes": "recipes:results",
     "pipelines": "pipelines:results",
+    "bandwidth": "bandwidth:results",
     "cleaning": "cleaning:results",
     "drawings": "drawings:results",
     "zarr": "archives:results",

@@ -92,7 +92,7 @@ def rows(result: Result) -> Iterator[str]:
 def chart(results: list[Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    raced = [result for result in results if result.unit != "%"]
+    raced = [result for result in results if result.unit not in ("%", "GB/s")]
     figure = Figure((10, 0.2 * len(raced) + 1), layout="constrained")
     axes = figure.subplots()
     for place, result in enumerate(raced):
