@@ -1,13 +1,11 @@
-"""Working out a text table's layout from its first lines."""
+"""Says which columns of a text table are its pixels, its labels and its fields."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -18,14 +16,10 @@ from mnist_store._base.limits import MAX_FIELDS
 from mnist_store._formats import columns
 from mnist_store._formats.columns import WIDE, Columns
 from mnist_store._formats.contents import OpenOptions
-from mnist_store._formats.csv.lines import Line, cells, is_number, spaced
+from mnist_store._formats.csv.lines import counts_up, is_number, is_packed, spaced
 from mnist_store._formats.csv.shapes import likely_shapes
-from mnist_store._formats.pictures.decoder import SUFFIXES
 from mnist_store._table.table import IMAGES, LABELS
 
-# In this order, because a comma may be a decimal mark and a space may be padding.
-_SEPARATORS = "\t;|,"
-_COLUMN_WORD = re.compile(r"(?i)^(id|image|img|file)([_ ]?[a-z]+)?$")
 _WIDEST_SIDE_TABLE = 48
 LABEL_FIRST = advice("If the first column is the label", labels=0)
 LABEL_LAST = advice("If the last column is the label", labels=-1)
@@ -69,34 +63,6 @@ class Layout:
     def others(self) -> list[int]:
         """The columns that are not pixels, in the file's order."""
         return sorted(set(range(self.width)) - set(self.columns.pixels))
-
-
-def detect(lines: list[Line], options: OpenOptions, where: str) -> Layout:
-    """`lines` are the first that are not blank."""
-    separator = _separator(lines)
-    rows = [cells(line.text, separator) for line in lines]
-    widths = Counter(map(len, rows[len(rows) // 2 :]))
-    width = max(widths, key=lambda size: (widths[size], size), default=0)
-    first = _first_data_row(rows, width, options)
-    is_numbered = first < len(rows) and not (options.is_side_table and width < WIDE)
-    if is_numbered and _numbers_the_columns(rows[first:], lines[first].number, where):
-        first += 1
-    above = rows[first - 2] if first > 1 else []
-    is_header_above = columns.are_pixels(above[2:-2]) or _names_columns(above)
-    if is_header_above and len(above) >= max(width, 3):
-        first -= 1  # a second row under the header, such as units, is named as a fault
-    data = rows[first:]
-    if not data:
-        raise FormatError(
-            f"{where} has no rows of numbers near its top. Save it with one image a row, and one "
-            "pixel a cell."
-        )
-    width = Counter(map(len, data)).most_common(1)[0][0]
-    header = rows[first - 1] if first else []
-    if not (len(header) == width or (len(header) > 1 and sum(map(bool, header)) * 2 > width)):
-        header = []  # what stood above was a title
-    layout = assign(separator, lines[first].number, header, data, options, where)
-    return replace(layout, may_be_headed=not header and data[0] == [*map(str, range(width))])
 
 
 def assign(
@@ -147,7 +113,7 @@ def _assign(
     texts = {n for n, column in enumerate(sample) if sum(map(is_number, column)) * 2 < len(data)}
     texts -= {n for n in texts if columns.are_pixels([names[n]])}
     found = columns.by_name(names, options, where, texts)
-    packed = [n for n in sorted(texts) if _is_packed(sample[n][0])]
+    packed = [n for n in sorted(texts) if is_packed(sample[n][0])]
     guessed = False
     if packed:
         found = _with_packed(found, packed, names, options, where)
@@ -166,88 +132,12 @@ def _assign(
             LABEL_FIRST,
             NO_LABEL,
         )
-    if not header and 0 not in (*found.pixels, *found.labels) and _counts_up(sample[0]):
+    if not header and 0 not in (*found.pixels, *found.labels) and counts_up(sample[0]):
         names[0] = ""  # as pandas calls its index
     shape = columns.image_shape([names[n] for n in found.pixels], len(found.pixels))
     return Layout(
         where, separator, first_line, names, found, shape, guessed, texts=frozenset(texts)
     )
-
-
-def _separator(lines: list[Line]) -> str | None:
-    """The separator that most lines use. Titles come first, so the later half decides."""
-    texts = [re.sub(r'"[^"]*"', "", line.text.strip(" \n")) for line in lines[len(lines) // 2 :]]
-    if not texts:
-        return ","
-    for separator in _SEPARATORS:
-        if sum(separator in text.strip("\t") for text in texts) * 2 >= len(texts):
-            return separator
-    has_spaces = sum(len(text.split()) > 1 for text in texts) * 2 > len(texts)
-    return None if has_spaces else ","
-
-
-def _first_data_row(rows: list[list[str]], width: int, options: OpenOptions) -> int:
-    """The first row that is mostly numbers, or in a narrow table, that does not name columns."""
-    for place, row in enumerate(rows):
-        if width < WIDE and row == ["", *map(str, range(width - 1))]:  # pandas's, with its index
-            return place + 1
-        filled = [cell for cell in row if cell]
-        if sum(map(is_number, filled)) * 2 > len(filled) or any(map(_is_packed, filled[:WIDE])):
-            return place
-        if width < WIDE and len(filled) * 2 > width and len(row) >= width:
-            is_title = place + 1 < len(rows) and _names_columns(rows[place + 1])
-            if is_title:
-                continue
-            if any(map(_is_value, filled)):
-                return place
-            is_header = width > 1 or _names_columns(row) or options.labels in row
-            return place + 1 if is_header else place
-    return len(rows)
-
-
-def _names_columns(row: list[str]) -> bool:
-    is_known = any(
-        columns.is_label(cell) or columns.is_identifier(cell) or _COLUMN_WORD.search(cell)
-        for cell in row
-        if len(cell) > 1
-    )
-    return is_known and not any(map(_is_value, row))
-
-
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or cell.lower().endswith(SUFFIXES)
-
-
-def _is_packed(cell: str) -> bool:
-    numbers = spaced(cell[:2048]).split()[:WIDE]
-    return len(numbers) == WIDE and all(map(is_number, numbers))
-
-
-def _counts_up(values: Sequence[str]) -> bool:
-    return all(v.isdecimal() and len(v) < 19 for v in values) and all(
-        int(b) == int(a) + 1 for a, b in pairwise(values)
-    )
-
-
-def _numbers_the_columns(rows: list[list[str]], line: int, where: str) -> bool:
-    """Whether the first row is 0,1,2,..., which pandas writes for columns without names."""
-    numbers = [cell for cell in rows[0] if is_number(cell)]
-    is_unlike_the_next = len(numbers) > WIDE and len(rows) > 1 and not _counts_up(rows[1][1:-1])
-    is_no_image = len(numbers) > 256 or is_unlike_the_next
-    if is_no_image and any(_counts_up(run) for run in (numbers[1:], numbers[:-1])):
-        return True  # the label's column may be numbered on its own
-    if len(numbers) < 4 or numbers[0] not in ("0", "1") or not _counts_up(numbers):
-        return False
-    if len(numbers) < len(rows[0]):
-        return True
-    if len(rows) == 1 or _counts_up(rows[1][1:]):
-        return False
-    if len(numbers) < 16:
-        raise FormatError(
-            f"{where}: line {line} counts up like column numbers, but could be an image. "
-            "Add a header line that names the columns, such as label,pixel0,pixel1,..."
-        )
-    return True
 
 
 def _with_packed(
@@ -335,7 +225,7 @@ def _by_position(
             LABEL_FIRST,
             NO_LABEL,
         )
-    if extra == 1 or (extra == 2 and _counts_up(firsts)):
+    if extra == 1 or (extra == 2 and counts_up(firsts)):
         return Columns(places[extra:], [places[extra - 1]], [])
     raise _unclear_error(places, sample, texts, options, where)
 
@@ -362,7 +252,7 @@ def _around_label(label: int, places: list[int], size: int, sample: _Sample) -> 
     """The `size` pixels, where the caller has named the label's column."""
     extra = len(places) - size
     is_after = label >= places[0] + max(1, extra)
-    has_row_counter = is_after and extra == 2 and _counts_up(sample[places[0]])
+    has_row_counter = is_after and extra == 2 and counts_up(sample[places[0]])
     start = 1 if has_row_counter else 0
     pixels = places[start : start + size] if is_after else places[extra:]
     beside = sorted(set(places[start:]) - set(pixels))

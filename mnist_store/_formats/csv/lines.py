@@ -3,13 +3,15 @@
 import importlib.util
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from types import ModuleType
 from typing import NamedTuple
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.limits import MAX_LINE_CHARS
+from mnist_store._formats.columns import WIDE
 from mnist_store._storage.entry import Entry
 
 _BLANK = re.compile(r'[\s;|,"]*+')
@@ -127,3 +129,14 @@ def spaced(cell: str) -> str:
 
 
 _TO_SPACES = str.maketrans("[](),\n", "      ")
+
+
+def is_packed(cell: str) -> bool:
+    numbers = spaced(cell[:2048]).split()[:WIDE]
+    return len(numbers) == WIDE and all(map(is_number, numbers))
+
+
+def counts_up(values: Sequence[str]) -> bool:
+    return all(v.isdecimal() and len(v) < 19 for v in values) and all(
+        int(b) == int(a) + 1 for a, b in pairwise(values)
+    )

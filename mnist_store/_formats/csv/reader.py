@@ -13,8 +13,8 @@ from mnist_store._base.errors import FormatError
 from mnist_store._formats import columns, names
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import Contents, OpenOptions
-from mnist_store._formats.csv import layout as layouts
 from mnist_store._formats.csv import lines, parser
+from mnist_store._formats.csv.header import detect
 from mnist_store._formats.csv.layout import LABEL_FIRST, LABEL_LAST, NO_LABEL, Layout
 from mnist_store._formats.csv.lines import Line
 from mnist_store._formats.csv.values import ValueColumn, unescaped
@@ -90,7 +90,7 @@ def _unpack(entry: Entry, spool: Spool, options: OpenOptions) -> None:
     with lines.read(entry) as found:
         blocks = lines.blocks(found)
         top = next(blocks, [])
-        layout = layouts.detect(top[:SAMPLE_LINES], options, str(entry))
+        layout = detect(top[:SAMPLE_LINES], options, str(entry))
         top = [line for line in top if line.number >= layout.first_line]
         spool_blocks(chain([top], blocks), layout, spool)
 
