@@ -21,16 +21,7 @@ def detect(lines: list[Line], options: OpenOptions, where: str) -> Layout:
     """`lines` are the first that are not blank."""
     separator = _separator(lines)
     rows = [cells(line.text, separator) for line in lines]
-    widths = Counter(map(len, rows[len(rows) // 2 :]))
-    width = max(widths, key=lambda size: (widths[size], size), default=0)
-    first = _first_data_row(rows, width, options)
-    is_numbered = first < len(rows) and not (options.is_side_table and width < WIDE)
-    if is_numbered and _numbers_the_columns(rows[first:], lines[first].number, where):
-        first += 1
-    above = rows[first - 2] if first > 1 else []
-    is_header_above = columns.are_pixels(above[2:-2]) or _names_columns(above)
-    if is_header_above and len(above) >= max(width, 3):
-        first -= 1  # a second row under the header, such as units, is named as a fault
+    first = _start_of_data(rows, lines, options, where)
     data = rows[first:]
     if not data:
         raise FormatError(
@@ -38,11 +29,33 @@ def detect(lines: list[Line], options: OpenOptions, where: str) -> Layout:
             "pixel a cell."
         )
     width = Counter(map(len, data)).most_common(1)[0][0]
-    header = rows[first - 1] if first else []
-    if not (len(header) == width or (len(header) > 1 and sum(map(bool, header)) * 2 > width)):
-        header = []  # what stood above was a title
+    header = rows[first - 1] if first and not _is_title(rows[first - 1], width) else []
     layout = assign(separator, lines[first].number, header, data, options, where)
-    return replace(layout, may_be_headed=not header and data[0] == [*map(str, range(width))])
+    column_numbers = [str(number) for number in range(width)]
+    return replace(layout, may_be_headed=not header and data[0] == column_numbers)
+
+
+def _start_of_data(
+    rows: list[list[str]], lines: list[Line], options: OpenOptions, where: str
+) -> int:
+    """The number of rows that are titles or the header."""
+    widths = Counter(map(len, rows[len(rows) // 2 :]))
+    width = max(widths, key=lambda size: (widths[size], size), default=0)
+    first = _first_data_row(rows, width, options)
+    may_be_numbered = first < len(rows) and not (options.is_side_table and width < WIDE)
+    if may_be_numbered and _numbers_the_columns(rows[first:], lines[first].number, where):
+        first += 1
+    above = rows[first - 2] if first > 1 else []
+    is_header_above = columns.are_pixels(above[2:-2]) or _names_columns(above)
+    if is_header_above and len(above) >= max(width, 3):
+        first -= 1  # a second row under the header, such as units, is named as a fault
+    return first
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    """Unlike a header, which names all or most of the columns."""
+    names_most = len(row) > 1 and sum(map(bool, row)) * 2 > width
+    return len(row) != width and not names_most
 
 
 def _separator(lines: list[Line]) -> str | None:

@@ -17,6 +17,7 @@ from mnist_store._storage.entry import Entry
 _BLANK = re.compile(r'[\s;|,"]*+')
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _OPEN_QUOTE = re.compile(r'(?:[^"]*+"[^"]*+")*+(?:[^"]*[,;|\t ])?"[^"]*+')
+_TO_SPACES = str.maketrans("[](),\n", "      ")
 _BLOCK_CHARS = 2**21
 _MOST_BLANK_LINES = 2**21
 _MOST_CELL_LINES = 1000
@@ -128,15 +129,14 @@ def spaced(cell: str) -> str:
     return cell.translate(_TO_SPACES)
 
 
-_TO_SPACES = str.maketrans("[](),\n", "      ")
-
-
 def is_packed(cell: str) -> bool:
+    """Whether the cell holds a whole image."""
     numbers = spaced(cell[:2048]).split()[:WIDE]
     return len(numbers) == WIDE and all(map(is_number, numbers))
 
 
 def counts_up(values: Sequence[str]) -> bool:
-    return all(v.isdecimal() and len(v) < 19 for v in values) and all(
-        int(b) == int(a) + 1 for a, b in pairwise(values)
-    )
+    """Whether each is a whole number, and one more than the last."""
+    if not all(value.isdecimal() and len(value) < 19 for value in values):
+        return False
+    return all(int(second) == int(first) + 1 for first, second in pairwise(values))
