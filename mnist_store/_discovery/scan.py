@@ -2,8 +2,7 @@
 
 import os
 from collections import deque
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.limits import MAX_DATA_FILES, MAX_FOLDER_DEPTH
@@ -11,10 +10,20 @@ from mnist_store._base.text import listed
 from mnist_store._discovery import twins
 from mnist_store._discovery.belonging import without_counts
 from mnist_store._discovery.failures import without_frames
+from mnist_store._discovery.file_types import (
+    _ANNOTATIONS,
+    _NEVER_EXAMINED,
+    _OFTEN_DATA,
+    _UNFINISHED,
+    _is_picture_without_suffix,
+    _meant_format,
+    as_format,
+    may_be_data,
+)
+from mnist_store._discovery.listing import Directory, Listing, Unread
 from mnist_store._discovery.twins import Matters
-from mnist_store._disk.destination import is_document
 from mnist_store._formats import names, registry, sidecar
-from mnist_store._formats.base import File, Format, Kind
+from mnist_store._formats.base import File, Kind
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.names import Name
 from mnist_store._formats.pictures.decoder import SUFFIXES
@@ -23,49 +32,6 @@ from mnist_store._formats.spec import Spec
 from mnist_store._formats.unsupported import EmptyFileError, UnknownFileError
 from mnist_store._storage.containers import is_tar
 from mnist_store._storage.entry import Entry
-
-_NEVER_DATA = (
-    *(".md", ".rst", ".pdf", ".html", ".yaml", ".yml", ".toml", ".log", ".py", ".pyc", ".ipynb"),
-    *(".sh", ".md5", ".sha256", ".tmp", ".bak", ".m", ".r", ".svg", ".ckpt", ".keras", ".onnx"),
-    *(".safetensors", ".whl", ".docx", ".pptx", ".lock", "~"),
-)
-_OFTEN_DATA = (".zip", ".gz", ".bin", ".dat", ".raw")
-_NEVER_SEARCHED = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db")
-_NEVER_EXAMINED = (".json", ".cls", ".xml")
-_ANNOTATIONS = (*_NEVER_EXAMINED, ".txt")
-_COMPRESSED = (".gz", ".xz", ".bz2")
-# TIFF's start is not among them, as cameras' raw files have it too.
-_PICTURE_STARTS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
-_UNFINISHED = (".part", ".crdownload", ".download")
-
-
-class Unread(NamedTuple):
-    """Something in the source that no format reads."""
-
-    where: str
-    address: str
-    name: Name
-    error: Exception | None
-    """`None` for text that matters only if it may hold the labels."""
-    may_be_data: bool = True
-    """Whether anything speaks for that. Otherwise only lying among pictures would."""
-
-
-@dataclass
-class Listing:
-    root: Entry
-    """What the files' addresses are relative to."""
-    files: list[File] = field(default_factory=list)
-    pictures: dict[str, PictureFolder] = field(default_factory=dict)
-    """By address, each folder that holds any."""
-    unread: list[Unread] = field(default_factory=list)
-    twins: list[tuple[str, str]] = field(default_factory=list)
-    """Each spare copy, and what is read in its place."""
-    members: dict[str, Entry] = field(default_factory=dict)
-    """By address, the files in zips and tars that are no pictures, as no path leads to those."""
-    faults: list[str] = field(default_factory=list)
-    is_guessed: bool = False
-    """Whether the folder cannot be listed, so that only the usual names were tried."""
 
 
 def listing_of(
@@ -87,83 +53,11 @@ def gathered(listing: Listing, options: OpenOptions) -> Listing:
     files = listing.files
     if options.format is not None:
         wanted = registry.named(options.format)
-        files = [_as(wanted, f) if f.format.name in wanted.also_reads else f for f in files]
+        files = [as_format(wanted, f) if f.format.name in wanted.also_reads else f for f in files]
     for format in registry.ALL:
         files = format.gather(files, str(listing.root), options)
     shorter = zip(files, without_counts([file.name for file in files]), strict=True)
     return replace(listing, files=[f if f.name == n else replace(f, name=n) for f, n in shorter])
-
-
-def identified(entry: Entry, address: str, name: Name, options: OpenOptions) -> File | None:
-    """A file that the caller has named, or `None` for a folder, zip or tar to be searched."""
-    # At a URL each question is a wait, so the name says which to ask first.
-    may_be_tree = entry.name.endswith(".zarr") or not names.is_file_name(entry.name)
-    if entry.is_remote and may_be_tree and (tree := registry.as_tree(entry, False, address, name)):
-        return tree
-    if entry.is_remote and not entry.is_file():
-        return None
-    entry.check_exists()
-    if not entry.is_file():
-        return registry.as_tree(entry, False, address, name)
-    wanted = None if options.format is None else registry.named(options.format)
-    head, packed = entry.head()
-    try:
-        format = registry.by_head(entry, head, packed)
-    except FormatError as error:
-        if wanted and isinstance(error, UnknownFileError):
-            format = wanted
-        elif (format := registry.by_name(entry.name)) is None or format in registry.FORMATS:
-            raise  # only what describes other files is known by its name alone
-    if format is None:
-        return registry.as_tree(entry, True, address, name)
-    if wanted and wanted.suffixes and format is registry.GUESS:
-        format = wanted
-    return _as(format, File(entry, address, name, format, head, packed))
-
-
-def _as(format: Format, file: File) -> File:
-    return replace(file, format=format, kind=format.glance(file))
-
-
-def _inside_folder(outer: Name, folder: str) -> Name:
-    """What a folder adds to the names of the files in it."""
-    name = names.parse(folder)
-    if name.role or name.has_rarer_split:
-        return name._replace(part=None).inside(outer)
-    place = (*outer.place, "-".join(name.words)) if name.words else outer.place
-    return outer._replace(split=name.split or outer.split, place=place)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.endswith(".versions") or name in _NEVER_SEARCHED
-
-
-def _may_be_data(path: str) -> bool:
-    """A folder's path ends in `/`."""
-    if is_document(path.rpartition("/")[2]):
-        return False
-    return not (path.lower().endswith(_NEVER_DATA) or any(map(_is_hidden, path.split("/"))))
-
-
-class _Directory(NamedTuple):
-    """A folder, a zip or a tar that waits to be searched."""
-
-    entry: Entry
-    is_folder: bool
-    parts: tuple[str, ...] = ()
-    name: Name = Name()
-
-    @property
-    def address(self) -> str:
-        return "/".join(self.parts)
-
-    def enter(self, entry: Entry, folder: str, is_folder: bool = True) -> "_Directory":
-        return _Directory(
-            entry, is_folder, (*self.parts, folder), _inside_folder(self.name, folder)
-        )
-
-    def address_and_name(self, file_name: str) -> tuple[str, Name]:
-        return "/".join((*self.parts, file_name)), names.parse(file_name).inside(self.name)
 
 
 class _Scanner:
@@ -177,8 +71,8 @@ class _Scanner:
         self._usual = names.usual_files(beside) if self.listing.is_guessed else []
         self._depth, self._is_thorough, self._matters = depth, options.picks_a_dataset, matters
         self._wanted = _wanted_addresses(options)
-        self._waiting = deque([_Directory(root, is_folder)])
-        self._tars: list[_Directory] = []
+        self._waiting = deque([Directory(root, is_folder)])
+        self._tars: list[Directory] = []
         self._unlistable: dict[str, Exception] = {}
         """By the folder above: why a server would not list a folder."""
         self._shallowest = depth + 1
@@ -238,11 +132,11 @@ class _Scanner:
                 ):
                     self._unlistable[str(directory.entry).rpartition("/")[0]] = error
 
-    def _is_below_a_dataset(self, directory: _Directory) -> bool:
+    def _is_below_a_dataset(self, directory: Directory) -> bool:
         is_thorough = self._is_thorough or self._wanted
         return not is_thorough and len(directory.name.place) > self._shallowest
 
-    def _visit_folder(self, directory: _Directory) -> None:
+    def _visit_folder(self, directory: Directory) -> None:
         is_below = self._is_below_a_dataset(directory)
         is_over_budget = is_below and self._seen_below > MAX_DATA_FILES
         pictures, children = ([], []) if is_over_budget else self._contents_of(directory.entry)
@@ -253,7 +147,7 @@ class _Scanner:
         if pictures:
             self._picture_folder(directory, str(directory.entry)).names += pictures
         for name, entry, is_folder in children:
-            if not _may_be_data(f"{name}/" if is_folder else name):
+            if not may_be_data(f"{name}/" if is_folder else name):
                 continue
             if not is_folder:
                 self._examine(entry, name, directory)
@@ -277,12 +171,12 @@ class _Scanner:
                 pictures.append(name)
         return pictures, sorted(others)
 
-    def _picture_folder(self, directory: _Directory, location: str) -> PictureFolder:
+    def _picture_folder(self, directory: Directory, location: str) -> PictureFolder:
         if directory.address not in self.listing.pictures:
             self.listing.pictures[directory.address] = PictureFolder(directory.address, location)
         return self.listing.pictures[directory.address]
 
-    def _visit_container(self, container: _Directory) -> None:
+    def _visit_container(self, container: Directory) -> None:
         entry, address = container.entry, container.address
         name = names.parse(entry.name)._replace(place=container.name.place[:-1])
         if address and (tree := registry.as_tree(entry, True, address, name)):
@@ -290,13 +184,13 @@ class _Scanner:
             return
         for member in sorted(entry.members()):
             *folders, file_name = member.replace("\\", "/").split("/")
-            if _may_be_data("/".join((*folders, file_name))):
+            if may_be_data("/".join((*folders, file_name))):
                 directory = container
                 for folder in folders:
                     directory = directory.enter(entry, folder)
                 self._examine(entry.inside(member), file_name, directory)
 
-    def _examine(self, entry: Entry, file_name: str, directory: _Directory) -> None:
+    def _examine(self, entry: Entry, file_name: str, directory: Directory) -> None:
         lower = file_name.lower()
         if lower.endswith(SUFFIXES):
             self._add_picture(entry, file_name, directory)
@@ -306,7 +200,7 @@ class _Scanner:
         if entry.member:
             self.listing.members[file.address] = entry
         if format:
-            self.listing.files.append(_as(format, file))
+            self.listing.files.append(as_format(format, file))
         elif lower.endswith(_NEVER_EXAMINED):
             self._note_unread(file, None)
         elif not lower.endswith(_UNFINISHED):
@@ -318,7 +212,7 @@ class _Scanner:
         elif file.name.role and not os.path.exists(entry.location.rpartition(".")[0]):
             self._note_unread(file, FormatError(f"{entry} is a download that has not finished."))
 
-    def _add_picture(self, entry: Entry, file_name: str, directory: _Directory) -> None:
+    def _add_picture(self, entry: Entry, file_name: str, directory: Directory) -> None:
         if self._matters:
             return
         folder = self._picture_folder(directory, os.path.dirname(str(entry)))
@@ -329,7 +223,7 @@ class _Scanner:
     def _note_unread(self, file: File, error: Exception | None, may_be_data: bool = True) -> None:
         self.listing.unread.append(Unread(str(file), file.address, file.name, error, may_be_data))
 
-    def _count(self, entry: Entry, directory: _Directory) -> None:
+    def _count(self, entry: Entry, directory: Directory) -> None:
         if not self._is_below_a_dataset(directory):
             self._examined += 1
         if self._examined > MAX_DATA_FILES:
@@ -338,7 +232,7 @@ class _Scanner:
                 "Open the dataset's own folder."
             )
 
-    def _identify(self, file: File, directory: _Directory) -> None:
+    def _identify(self, file: File, directory: Directory) -> None:
         file.entry.check_exists()
         head, packed = file.entry.head()
         path = file.entry.location
@@ -346,10 +240,10 @@ class _Scanner:
         if _is_picture_without_suffix(file_name, head):
             self._add_picture(file.entry, file_name, directory)
         elif format := registry.by_head(file.entry, head, packed):
-            self._add(_as(format, replace(file, head=head, packed=packed)))
+            self._add(as_format(format, replace(file, head=head, packed=packed)))
         elif self._matters:
             return
-        elif file.entry.is_remote or not (copy := twins.unpacked_copy(path, head, _may_be_data)):
+        elif file.entry.is_remote or not (copy := twins.unpacked_copy(path, head, may_be_data)):
             inner = directory.enter(file.entry, file.entry.name, is_folder=False)
             (self._tars if is_tar(head) else self._waiting).append(inner)
         elif copy.faults:
@@ -383,23 +277,5 @@ class _Scanner:
             self._shallowest = min(self._shallowest, len(file.name.place))
 
 
-def _is_picture_without_suffix(file_name: str, head: bytes) -> bool:
-    """As `subject01.happy` is. `7.png.orig` is a spare copy, and `7.gz` must be unpacked."""
-    lower = file_name.lower()
-    is_copy = any(f"{suffix}." in lower for suffix in SUFFIXES) or lower.endswith(_COMPRESSED)
-    return head.startswith(_PICTURE_STARTS) and not is_copy
-
-
 def _wanted_addresses(options: OpenOptions) -> list[str]:
     return list(options.spec.addresses()) if options.spec else []
-
-
-def _meant_format(file_name: str, name: Name) -> Format | None:
-    """What a file's name says that it is, whatever its bytes are."""
-    if file_name.endswith(".idx") and not name.role:  # RecordIO and git use that suffix
-        return None
-    for format in reversed(registry.FORMATS):
-        if any(suffix in file_name for suffix in format.suffixes):
-            return format
-    bare = file_name.removesuffix(".gz").removesuffix(".xz").removesuffix(".bz2")
-    return registry.CLASSIC if name.role and name.split and "." not in bare else None

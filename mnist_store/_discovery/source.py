@@ -11,8 +11,9 @@ from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._discovery import scan
 from mnist_store._discovery.addresses import array_in, given
+from mnist_store._discovery.file_types import identified
+from mnist_store._discovery.listing import Listing
 from mnist_store._discovery.picture_sets import pictures_at
-from mnist_store._discovery.scan import Listing
 from mnist_store._disk import atomic
 from mnist_store._disk.paths import PathLike, absolute, is_url
 from mnist_store._formats import names, registry
@@ -55,7 +56,7 @@ def located(source: PathLike, options: OpenOptions, is_alone: bool = False) -> S
     """Unless a file `is_alone`, its neighbours are listed too."""
     entry = entry_at(source, options.storage_options)
     name = unquote(entry.name) if entry.is_remote else entry.name
-    if (file := scan.identified(entry, name, names.parse(name), options)) is None:
+    if (file := identified(entry, name, names.parse(name), options)) is None:
         return Source(entry, scan.listing_of(entry, options))
     is_whole = not file.head or (entry.is_remote and file.kind in (Kind.TABLE, Kind.BUNDLE))
     if is_alone or is_whole or (folder := entry.parent()) is None:
@@ -131,7 +132,7 @@ def _unlisted(source: Source, address: str, options: OpenOptions) -> list[File]:
             if entry.is_file():
                 is_inside = str(entry).startswith((f"{root}/", f"{root}{os.sep}"))
                 own = _relative(entry, root) if is_inside else str(entry)
-                file = scan.identified(entry, own, names.parse(entry.name), options)
+                file = identified(entry, own, names.parse(entry.name), options)
                 return [replace(file, aliases=(name,))] if file else []
     if names.is_file_name(address.partition(":")[0]):
         raise DatasetNotFoundError(

@@ -5,8 +5,8 @@ from typing import Any
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed, nearest
-from mnist_store._discovery import scan
 from mnist_store._discovery.arrays import FoundArray, Reader
+from mnist_store._discovery.file_types import identified
 from mnist_store._discovery.picture_sets import addresses_of, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._formats import class_lists, columns, names, registry
@@ -154,7 +154,7 @@ class SpecFiles:
         if entry is None:
             return None
         options = self.reader.options._replace(format=None)
-        file = scan.identified(entry, address, names.parse(entry.name), options)
+        file = identified(entry, address, names.parse(entry.name), options)
         if file is not None and file.kind is Kind.NOTHING:
             raise FormatError(f"{file} holds no data, yet {self._spec.where} names it.")
         if file is not None:
