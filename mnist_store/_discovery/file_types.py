@@ -1,15 +1,22 @@
 """Says what one file of a source is, by its name and its first bytes."""
 
+import os
 from dataclasses import replace
 
-from mnist_store._base.errors import FormatError
+from mnist_store._base.errors import FormatError, MnistStoreError
+from mnist_store._base.text import listed
+from mnist_store._discovery import twins
+from mnist_store._discovery.failures import without_frames
+from mnist_store._discovery.listing import Directory, Listing, Unread
+from mnist_store._discovery.search_budget import SearchBudget
 from mnist_store._disk.destination import is_document
 from mnist_store._formats import names, registry
-from mnist_store._formats.base import File, Format
+from mnist_store._formats.base import File, Format, Kind
 from mnist_store._formats.contents import OpenOptions
 from mnist_store._formats.names import Name
 from mnist_store._formats.pictures.decoder import SUFFIXES
-from mnist_store._formats.unsupported import UnknownFileError
+from mnist_store._formats.unsupported import EmptyFileError, UnknownFileError
+from mnist_store._storage.containers import is_tar
 from mnist_store._storage.entry import Entry
 
 _NEVER_DATA = (
@@ -67,6 +74,110 @@ def may_be_data(path: str) -> bool:
 
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name.endswith(".versions") or name in _NEVER_SEARCHED
+
+
+class FileExaminer:
+    """Enters the files that a scan meets in its listing: as data, as pictures, or as unread."""
+
+    def __init__(self, listing: Listing, budget: SearchBudget, only_data_files: bool) -> None:
+        """With `only_data_files`, pictures, zips and tars are left out."""
+        self._listing, self._budget, self._only_data_files = listing, budget, only_data_files
+
+    def add(self, file: File) -> None:
+        self._listing.files.append(file)
+        self._budget.note_found(file)
+
+    def examine(self, entry: Entry, file_name: str, directory: Directory) -> Directory | None:
+        """Returns the file if it is a zip or a tar that is still to be searched."""
+        lower = file_name.lower()
+        if lower.endswith(SUFFIXES):
+            self._add_picture(entry, file_name, directory)
+            return None
+        format = registry.by_name(file_name)
+        address, name = directory.address_and_name(file_name)
+        file = File(entry, address, name, format or registry.CLASSIC)
+        if entry.member:
+            self._listing.members[address] = entry
+        if format:
+            self._listing.files.append(as_format(format, file))
+        elif lower.endswith(_NEVER_EXAMINED):
+            self._note_unread(file, None)
+        elif lower.endswith(_UNFINISHED):
+            self._note_unfinished(file)
+        else:
+            self._budget.count_file(entry, directory)
+            try:
+                return self._examine_head(file, file_name, directory)
+            except (MnistStoreError, PermissionError) as error:
+                self._note_unreadable(file, without_frames(error))
+        return None
+
+    def _examine_head(self, file: File, file_name: str, directory: Directory) -> Directory | None:
+        entry = file.entry
+        entry.check_exists()
+        head, packed = entry.head()
+        if _is_picture_without_suffix(file_name, head):
+            self._add_picture(entry, file_name, directory)
+            return None
+        if format := registry.by_head(entry, head, packed):
+            self.add(as_format(format, replace(file, head=head, packed=packed)))
+            return None
+        if self._only_data_files:
+            return None
+        if not entry.is_remote and (copy := twins.unpacked_copy(entry.location, head, may_be_data)):
+            self._note_unpacked(file, copy)
+            return None
+        container = directory.enter(entry, entry.name, is_folder=False)
+        return container._replace(is_tar=is_tar(head))
+
+    def _add_picture(self, entry: Entry, file_name: str, directory: Directory) -> None:
+        if self._only_data_files:
+            return
+        folder = self._listing.picture_folder(directory.address, os.path.dirname(str(entry)))
+        folder.names.append(file_name)
+        if entry.is_remote or entry.member:
+            folder.entries[file_name] = entry
+
+    def _note_unpacked(self, file: File, copy: twins.Unpacked) -> None:
+        """A zip or a tar that also lies unpacked beside itself is not searched."""
+        path = file.entry.location
+        if not copy.faults:
+            self._listing.twins.append((path, copy.folder))
+            return
+        fault = (
+            f"{path} is only partly unpacked in {copy.folder}, where {listed(copy.faults, 6)} "
+            "is missing or differs. Unpack it again, open it by its path, or move it away."
+        )
+        self._listing.faults.append(fault)
+        self._listing.pass_over(file.entry, file.address, FormatError(fault))
+
+    def _note_unfinished(self, file: File) -> None:
+        finished_path = file.entry.location.rpartition(".")[0]
+        if file.name.role and not os.path.exists(finished_path):
+            self._note_unread(file, FormatError(f"{file} is a download that has not finished."))
+
+    def _note_unreadable(self, file: File, error: Exception) -> None:
+        name, lower = file.name, file.entry.name.lower()
+        meant = _meant_format(lower, name)
+        is_text = isinstance(error, UnknownFileError) and b"\0" not in file.entry.head()[0]
+        is_known = not isinstance(error, UnknownFileError | EmptyFileError)
+        own_name = names.parse(file.entry.name)
+        sounds_like_data = own_name.role or (own_name.split and not is_text)
+        if meant and name.is_telling:
+            self.add(replace(file, format=meant, problem=error, kind=Kind.TABLE))
+        elif lower.endswith(_ANNOTATIONS) and not is_known:
+            self._note_unread(file, None)
+        elif meant or is_known or sounds_like_data or lower.endswith(_OFTEN_DATA):
+            self._note_unread(file, error)
+        elif not is_text:
+            self._note_unread(file, error, is_likely_data=False)
+
+    def _note_unread(
+        self, file: File, error: Exception | None, is_likely_data: bool = True
+    ) -> None:
+        self._listing.unread.append(
+            Unread(str(file), file.address, file.name, error, is_likely_data)
+        )
 
 
 def _is_picture_without_suffix(file_name: str, head: bytes) -> bool:

@@ -38,6 +38,16 @@ class Listing:
     is_guessed: bool = False
     """Whether the folder cannot be listed, so that only the usual names were tried."""
 
+    def picture_folder(self, address: str, location: str) -> PictureFolder:
+        """The one at this address, which is added if it is new."""
+        if address not in self.pictures:
+            self.pictures[address] = PictureFolder(address, location)
+        return self.pictures[address]
+
+    def pass_over(self, entry: Entry, address: str, error: Exception) -> None:
+        """Notes a folder, a zip or a tar that is not searched."""
+        self.unread.append(Unread(str(entry), address, Name(), error))
+
 
 class Directory(NamedTuple):
     """A folder, a zip or a tar that waits to be searched."""
@@ -46,6 +56,11 @@ class Directory(NamedTuple):
     is_folder: bool
     parts: tuple[str, ...] = ()
     name: Name = Name()
+    is_tar: bool = False
+
+    @property
+    def is_root(self) -> bool:
+        return not self.parts
 
     @property
     def address(self) -> str:

@@ -16,8 +16,6 @@ from mnist_store._storage import containers
 from mnist_store._storage.entry import Entry
 
 _PIECE_BYTES = 2**20
-Matters = Callable[[str], bool]
-"""Whether a file of this name is worth a look."""
 
 
 class Unpacked(NamedTuple):
@@ -73,7 +71,7 @@ def _are_equal(first: Entry, second: Entry) -> bool:
     return bool(cache.remembered(f"whether {first} equals {second}", versions, compare))
 
 
-def unpacked_copy(path: str, head: bytes, matters: Matters) -> Unpacked | None:
+def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unpacked | None:
     """Any of its first few files that `matters` shows where it was unpacked."""
     folder, name = os.path.split(path)
     roots = (folder, os.path.join(folder, name.partition(".")[0]))
@@ -106,7 +104,9 @@ def unpacked_copy(path: str, head: bytes, matters: Matters) -> Unpacked | None:
     return Unpacked(os.path.commonpath([os.path.dirname(f.path) for f in files.values()]), found)
 
 
-def _files(path: str, is_tar: bool, matters: Matters) -> Iterator[tuple[str, IO[bytes]]]:
+def _files(
+    path: str, is_tar: bool, matters: Callable[[str], bool]
+) -> Iterator[tuple[str, IO[bytes]]]:
     if is_tar:
         with containers.tar_files(path) as files:
             for name, _, stream in files:
