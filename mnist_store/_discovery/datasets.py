@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mnist_store._discovery.belonging import are_related, grouped, narrowed, owners
+from mnist_store._discovery.candidates import grouped, narrowed
+from mnist_store._discovery.ownership import are_related, owners
 from mnist_store._formats import names, registry
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.names import squashed

@@ -11,7 +11,7 @@ import numpy as np
 
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery.arrays import FoundArray, can_be_pictures
-from mnist_store._discovery.belonging import grouped
+from mnist_store._discovery.candidates import grouped
 from mnist_store._discovery.picture_sets import enclosing
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind

@@ -12,7 +12,7 @@ import numpy as np
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
 from mnist_store._discovery.arrays import FoundArray
-from mnist_store._discovery.belonging import grouped
+from mnist_store._discovery.candidates import grouped
 from mnist_store._formats.contents import ROW_NUMBER
 from mnist_store._rows.base import Indices, Rows
 

@@ -19,7 +19,7 @@ from mnist_store._discovery.arrays import (
     stacked,
     stated_classes,
 )
-from mnist_store._discovery.belonging import grouped
+from mnist_store._discovery.candidates import grouped
 from mnist_store._discovery.load_pictures import PictureSplits
 from mnist_store._discovery.pair import check_pair, count_error
 from mnist_store._discovery.picture_sets import is_within

@@ -14,7 +14,7 @@ from mnist_store._discovery.cards import with_cards
 from mnist_store._discovery.checks import siblings, unlabelled
 from mnist_store._discovery.checks.unused import UnusedCheck
 from mnist_store._discovery.layouts import saved
-from mnist_store._discovery.layouts.reading import Guess, Reading
+from mnist_store._discovery.layouts.guess import Guess, Reading
 from mnist_store._discovery.layouts.readings import named_reading, readings_of
 from mnist_store._discovery.load import Loaded, load
 from mnist_store._discovery.report import (

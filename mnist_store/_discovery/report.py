@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mnist_store._base.advice import Notice, notice
 from mnist_store._base.errors import DatasetNotFoundError, warn
 from mnist_store._discovery.arrays import FoundArray
-from mnist_store._discovery.belonging import grouped
+from mnist_store._discovery.candidates import grouped
 from mnist_store._formats.base import File
 from mnist_store._formats.spec import Spec, SplitSpec
 from mnist_store._rows.base import Rows, origins

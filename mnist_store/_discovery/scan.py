@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._base.limits import MAX_FOLDER_DEPTH
-from mnist_store._discovery.belonging import without_counts
 from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.file_types import (
     FileExaminer,
@@ -15,6 +14,7 @@ from mnist_store._discovery.file_types import (
     may_be_data,
 )
 from mnist_store._discovery.listing import Directory, Listing
+from mnist_store._discovery.ownership import without_counts
 from mnist_store._discovery.search_budget import SearchBudget
 from mnist_store._formats import names, registry, sidecar
 from mnist_store._formats.contents import OpenOptions
@@ -22,19 +22,19 @@ from mnist_store._formats.pictures.decoder import SUFFIXES
 from mnist_store._formats.spec import Spec
 from mnist_store._storage.entry import Entry
 
-Matters = Callable[[str], bool]
-"""Whether a file of this name is worth a look."""
+NameFilter = Callable[[str], bool]
+"""Whether a file of this name is to be examined."""
 
 
 def listing_of(
     root: Entry,
     options: OpenOptions,
     depth: int = MAX_FOLDER_DEPTH,
-    matters: Matters | None = None,
+    name_filter: NameFilter | None = None,
     beside: str = "",
 ) -> Listing:
-    """With `matters`, only the files whose names it accepts are looked at, and no zips or tars."""
-    scanner = _Scanner(root, options, depth, matters, beside)
+    """With a `name_filter`, only the files that it accepts are examined, and no zips or tars."""
+    scanner = _Scanner(root, options, depth, name_filter, beside)
     scanner.run()
     for folder in scanner.listing.pictures.values():
         folder.names.sort()
@@ -64,16 +64,21 @@ class _Scanner:
     """Searches folders and zips breadth first, and then those tars that are needed."""
 
     def __init__(
-        self, root: Entry, options: OpenOptions, depth: int, matters: Matters | None, beside: str
+        self,
+        root: Entry,
+        options: OpenOptions,
+        depth: int,
+        name_filter: NameFilter | None,
+        beside: str,
     ) -> None:
         is_folder = bool(beside) or not root.is_file()
         self.listing = Listing(root, is_guessed=is_folder and not root.can_be_listed)
-        self._options, self._depth, self._matters = options, depth, matters
+        self._options, self._depth, self._name_filter = options, depth, name_filter
         self._usual_names = names.usual_files(beside) if self.listing.is_guessed else []
         self._spec_addresses = list(options.spec.addresses()) if options.spec else []
         is_thorough = options.picks_a_dataset or bool(self._spec_addresses)
         self._budget = SearchBudget(depth, is_thorough)
-        self._examiner = FileExaminer(self.listing, self._budget, only_data_files=bool(matters))
+        self._examiner = FileExaminer(self.listing, self._budget, only_data_files=bool(name_filter))
         self._waiting = deque([Directory(root, is_folder)])
         self._tars: list[Directory] = []
         self._unlistable: dict[str, Exception] = {}
@@ -140,8 +145,8 @@ class _Scanner:
 
     def _contents_of(self, folder: Entry) -> tuple[list[str], list[tuple[str, Entry, bool]]]:
         """The names of the pictures on disk, which may be millions, and all other children."""
-        if folder.is_remote or self._matters:
-            return [], folder.children(self._matters or bool, self._usual_names)
+        if folder.is_remote or self._name_filter:
+            return [], folder.children(self._name_filter or bool, self._usual_names)
         pictures, others = [], []
         for name, is_folder in folder.names().items():
             if is_folder or name[0] == "." or not name.lower().endswith(SUFFIXES):

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 from mnist_store import _cache as cache
 from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import MnistStoreError
-from mnist_store._discovery.belonging import grouped
+from mnist_store._discovery.candidates import grouped
 from mnist_store._discovery.failures import without_frames
 from mnist_store._formats.base import File
 from mnist_store._storage import containers
@@ -71,14 +71,14 @@ def _are_equal(first: Entry, second: Entry) -> bool:
     return bool(cache.remembered(f"whether {first} equals {second}", versions, compare))
 
 
-def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unpacked | None:
-    """Any of its first few files that `matters` shows where it was unpacked."""
+def unpacked_copy(path: str, head: bytes, is_wanted: Callable[[str], bool]) -> Unpacked | None:
+    """Any of its first few files that `is_wanted` shows where it was unpacked."""
     folder, name = os.path.split(path)
     roots = (folder, os.path.join(folder, name.partition(".")[0]))
     is_tar, version = containers.is_tar(head), Entry(path).version()
 
     def start() -> list[str]:
-        return [name for name, _ in islice(_files(path, is_tar, matters), 1 if is_tar else 100)]
+        return [name for name, _ in islice(_files(path, is_tar, is_wanted), 1 if is_tar else 100)]
 
     first = cache.remembered(f"the start of {path}", version, start)
     places = [(root, os.path.join(root, member)) for root in roots for member in first]
@@ -87,7 +87,7 @@ def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unp
         return None
 
     def digests() -> dict[str, str]:
-        return {name: _digest(stream) for name, stream in _files(path, is_tar, matters)}
+        return {name: _digest(stream) for name, stream in _files(path, is_tar, is_wanted)}
 
     wanted: dict[str, str] = cache.remembered(f"the digests of {path}", version, digests)
     files = {member: Entry(os.path.join(root, member)) for member in wanted}
@@ -105,16 +105,16 @@ def unpacked_copy(path: str, head: bytes, matters: Callable[[str], bool]) -> Unp
 
 
 def _files(
-    path: str, is_tar: bool, matters: Callable[[str], bool]
+    path: str, is_tar: bool, is_wanted: Callable[[str], bool]
 ) -> Iterator[tuple[str, IO[bytes]]]:
     if is_tar:
         with containers.tar_files(path) as files:
             for name, _, stream in files:
                 containers.check_inside(name, path)
-                if stream is not None and matters(name):
+                if stream is not None and is_wanted(name):
                     yield name, stream
         return
-    for name in filter(matters, Entry(path).members()):
+    for name in filter(is_wanted, Entry(path).members()):
         with Entry(path, name).stored() as stream:
             yield name, stream
 

@@ -92,7 +92,7 @@ class Transaction:
         path = self._new_file(key, self._model / METADATA, self._model)
         path.write_bytes(records.encoded(content))
 
-    def flush_too(self, paths: list[str]) -> None:
+    def flush_at_commit(self, paths: list[str]) -> None:
         """A disk takes many flushes at once in hardly more time than one."""
         self._others += paths
 

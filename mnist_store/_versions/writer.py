@@ -81,7 +81,7 @@ class Writer:
         self._prepare()
         with self._changing() as change:
             self._record(next_root, change)
-            change.flush_too(atomic.unflushed(self.new))
+            change.flush_at_commit(atomic.unflushed(self.new))
         if self.archive.exists():
             access.inherit(self.new, self.archive)
         for key, mode in (modes or {}).items():

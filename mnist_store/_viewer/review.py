@@ -42,10 +42,10 @@ class Review:
         self._steps: list[Change] = []
         self.being_saved: frozenset[Mark] = frozenset()
 
-    def turn_to(self, marker: Marker) -> None:
+    def switch_to(self, marker: Marker) -> None:
         self._marker = marker
 
-    def _sorted_out(self) -> tuple[list[Mark], dict[Mark, str]]:
+    def _fitting_and_set_aside(self) -> tuple[list[Mark], dict[Mark, str]]:
         """Those that fit, and the others with their objections."""
         fitting: dict[tuple[str, int], Mark] = {}
         objections = {}
@@ -66,7 +66,7 @@ class Review:
         self._replace({(decision.split, decision.row) for decision in decisions}, made)
 
     def _replace(self, places: set[tuple[str, int]], marks: list[Mark]) -> None:
-        fitting, _ = self._sorted_out()
+        fitting, _ = self._fitting_and_set_aside()
         old = frozenset(mark for mark in fitting if (mark.split, mark.row) in places)
         new = frozenset(marks)
         self._step(Change(old - new, new - self._store.read()))
@@ -87,10 +87,10 @@ class Review:
             self._steps.pop()
 
     def clear(self) -> None:
-        self._step(Change(removed=frozenset(self._sorted_out()[0])))
+        self._step(Change(removed=frozenset(self._fitting_and_set_aside()[0])))
 
     def discard_set_aside(self) -> None:
-        self._step(Change(removed=frozenset(self._sorted_out()[1])))
+        self._step(Change(removed=frozenset(self._fitting_and_set_aside()[1])))
 
     def load(self, content: bytes) -> str:
         """They replace the marks of their rows. Returns what to tell the user."""
@@ -107,22 +107,22 @@ class Review:
         return marks_csv.written(self._store.read())
 
     def to_save(self) -> frozenset[Mark]:
-        return frozenset(mark for mark in self._sorted_out()[0] if mark.action != "keep")
+        return frozenset(mark for mark in self._fitting_and_set_aside()[0] if mark.action != "keep")
 
     def finish_saving(self, marker: Marker) -> None:
         """The saved marks go, and the others follow their rows into the new version."""
         renumbering = Renumbering(self.being_saved)
-        old = frozenset(self._sorted_out()[0])
+        old = frozenset(self._fitting_and_set_aside()[0])
         new = frozenset(
             marker.moved(mark, renumbering.row(mark.split, mark.row))
             for mark in old - self.being_saved
         )
         self._store.change(Change(old - new, new))
         self._steps.clear()
-        self.turn_to(marker)
+        self.switch_to(marker)
 
     def state(self) -> dict[str, Any]:
-        fitting, objections = self._sorted_out()
+        fitting, objections = self._fitting_and_set_aside()
         return {
             "marks": [
                 [mark.split, mark.row, mark.action, printable(self._marker.title(mark))]

@@ -99,7 +99,7 @@ class Session:
     def refresh(self) -> None:
         with self.lock:
             self._check_is_not_saving()
-            self._turn_to(Opening(self.served))
+            self._switch_to(Opening(self.served))
             self._last_save = None
 
     def save(self, opening: str) -> str:
@@ -118,7 +118,7 @@ class Session:
             with self.lock:
                 self.review.finish_saving(new.marker)
                 self._last_save = self.opening, Renumbering(marks)
-                self._turn_to(new)
+                self._switch_to(new)
         finally:
             self.review.being_saved = frozenset()
         return f"Saved as version {new.version}: {summary(marks).lower()}."
@@ -127,10 +127,10 @@ class Session:
         if self.review.being_saved:
             raise ValueError("A save is under way. Wait for it to end.")
 
-    def _turn_to(self, opening: Opening) -> None:
+    def _switch_to(self, opening: Opening) -> None:
         self.opening.stop()
         self.opening = opening
-        self.review.turn_to(opening.marker)
+        self.review.switch_to(opening.marker)
 
     def stop(self) -> None:
         self.opening.stop()

@@ -3,7 +3,7 @@
 from mnist_store._base.advice import ChoiceError, Notice, notice
 from mnist_store._discovery import layouts
 from mnist_store._discovery.failures import as_reason
-from mnist_store._discovery.layouts.reading import Reading
+from mnist_store._discovery.layouts.guess import Reading
 from mnist_store._formats.base import File
 
 NOT_IN_SPEC = notice("It is not in the spec. Add it there, or list it under 'ignored'.")

@@ -10,7 +10,7 @@ from mnist_store._base.text import listed
 from mnist_store._discovery import excuses, twins
 from mnist_store._discovery.arrays import FoundArray, Reader, by_position, is_cheap_to_read
 from mnist_store._discovery.layouts import columns
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._discovery.load import Loaded
 from mnist_store._discovery.source import Source, neighbours
 from mnist_store._formats import spec as specs

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mnist_store._base.advice import advice, notice
 from mnist_store._discovery import excuses
 from mnist_store._discovery.failures import as_reason
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._discovery.listing import Listing, Unread
 from mnist_store._discovery.load_pictures import PictureSplits
 from mnist_store._discovery.report import (

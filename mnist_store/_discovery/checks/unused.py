@@ -12,7 +12,7 @@ from mnist_store._discovery.arrays import FoundArray, Reader, can_be_pictures, i
 from mnist_store._discovery.checks import unread, unused_pictures
 from mnist_store._discovery.checks.reasons import NOT_IN_SPEC, why_not_chosen
 from mnist_store._discovery.failures import as_reason
-from mnist_store._discovery.layouts.reading import Guess, Reading
+from mnist_store._discovery.layouts.guess import Guess, Reading
 from mnist_store._discovery.load import Loaded
 from mnist_store._discovery.picture_sets import is_within
 from mnist_store._discovery.report import (

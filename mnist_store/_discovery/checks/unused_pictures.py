@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mnist_store._base.advice import Notice, advice, notice
 from mnist_store._discovery import excuses
 from mnist_store._discovery.checks.reasons import NOT_IN_SPEC, why_not_chosen
-from mnist_store._discovery.layouts.reading import Guess, Reading
+from mnist_store._discovery.layouts.guess import Guess, Reading
 from mnist_store._discovery.load_pictures import PictureSplits
 from mnist_store._discovery.picture_sets import enclosing
 from mnist_store._discovery.report import (

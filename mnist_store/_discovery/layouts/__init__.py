@@ -10,9 +10,9 @@ from typing import NamedTuple
 from mnist_store._base.advice import Advice, ChoiceError, advice
 from mnist_store._base.errors import DatasetNotFoundError, MnistStoreError
 from mnist_store._base.text import listed
-from mnist_store._discovery.belonging import least, narrowed
+from mnist_store._discovery.candidates import least, narrowed
 from mnist_store._discovery.excuses import FEW_PICTURES
-from mnist_store._discovery.layouts.reading import Reading
+from mnist_store._discovery.layouts.guess import Reading
 from mnist_store._discovery.source import Source
 from mnist_store._formats import names, registry
 from mnist_store._formats.contents import OpenOptions

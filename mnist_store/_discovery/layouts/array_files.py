@@ -21,13 +21,14 @@ from mnist_store._discovery.arrays import (
     replaces_usual_labels,
     stated_classes,
 )
-from mnist_store._discovery.belonging import grouped, narrowed, owners
+from mnist_store._discovery.candidates import grouped, narrowed
 from mnist_store._discovery.datasets import FileGroup
 from mnist_store._discovery.failures import without_frames
 from mnist_store._discovery.layouts import columns, given, ids, parts
+from mnist_store._discovery.layouts.guess import Guess, NoImagesError
 from mnist_store._discovery.layouts.images import ImageArray, find_images
 from mnist_store._discovery.layouts.labels import ArraySplit, pick_labels
-from mnist_store._discovery.layouts.reading import Guess, NoImagesError
+from mnist_store._discovery.ownership import owners
 from mnist_store._discovery.pair import check_pair, count_error
 from mnist_store._discovery.report import LabelsOnlyError
 from mnist_store._formats import names

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.text import listed
-from mnist_store._discovery.belonging import grouped
+from mnist_store._discovery.candidates import grouped
 from mnist_store._discovery.picture_sets import PictureSet
 from mnist_store._disk.paths import is_plain_name
 from mnist_store._formats import names

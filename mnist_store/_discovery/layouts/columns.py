@@ -8,8 +8,8 @@ from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.text import counted
 from mnist_store._discovery import join
 from mnist_store._discovery.arrays import Column, FoundArray, stacked
-from mnist_store._discovery.belonging import grouped, least, narrowed
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.candidates import grouped, least, narrowed
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._formats import names
 from mnist_store._formats.contents import CLASSES, FIELD, ROW_NUMBER, SPLIT
 from mnist_store._formats.spec import Parts, RowFilter

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from mnist_store._base.advice import Advice, ChoiceError, advice
 from mnist_store._base.text import listed
-from mnist_store._discovery.layouts.folder_tree import look_at
+from mnist_store._discovery.layouts.folder_tree import appearance_of
 from mnist_store._discovery.picture_sets import PictureSet, Run, pictures_at
 from mnist_store._formats.spec import Spec
 
@@ -44,12 +44,12 @@ def _unlike_endings(run: Run) -> list[str]:
     return [
         ending
         for ending, names in companions.items()
-        if len(names) >= fewest and _look_apart(run, originals[ending], names)
+        if len(names) >= fewest and _appear_different(run, originals[ending], names)
     ]
 
 
-def _look_apart(run: Run, originals: list[str], companions: list[str]) -> bool:
-    first, second = look_at(run.folder, originals), look_at(run.folder, companions)
+def _appear_different(run: Run, originals: list[str], companions: list[str]) -> bool:
+    first, second = appearance_of(run.folder, originals), appearance_of(run.folder, companions)
     if first is None or second is None:
         return False
     return first.size != second.size or first.has_few_values != second.has_few_values

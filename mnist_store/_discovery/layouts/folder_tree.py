@@ -1,4 +1,4 @@
-"""A source's folders of pictures as a tree, and a look at a few pictures of each."""
+"""A source's folders of pictures as a tree, and the appearance of a few pictures of each."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,7 +16,7 @@ _MOST_MASK_VALUES = 8
 _SAMPLES = 3
 
 
-class Look(NamedTuple):
+class Appearance(NamedTuple):
     """What a folder's first pictures are like."""
 
     size: tuple[int, ...]
@@ -58,13 +58,13 @@ class Node:
                 del self.children[name]
 
     @cached_property
-    def look(self) -> Look | None:
+    def appearance(self) -> Appearance | None:
         """`None` if none of the first pictures can be read."""
         folder = next(node.folder for node in self.walk() if node.folder)
-        return look_at(folder, folder.names)
+        return appearance_of(folder, folder.names)
 
 
-def look_at(folder: PictureFolder, names: list[str]) -> Look | None:
+def appearance_of(folder: PictureFolder, names: list[str]) -> Appearance | None:
     found = []
     for name in names[:_SAMPLES]:
         with suppress(Exception), folder.entry(name).unpacked() as stream:
@@ -72,7 +72,7 @@ def look_at(folder: PictureFolder, names: list[str]) -> Look | None:
     if not found:
         return None
     has_few_values = all(len(np.unique(pixels)) <= _MOST_MASK_VALUES for pixels in found)
-    return Look(found[0].shape[:2], found[0].ndim == 3, has_few_values)
+    return Appearance(found[0].shape[:2], found[0].ndim == 3, has_few_values)
 
 
 def tree_of(folders: Mapping[str, PictureFolder]) -> Node:

@@ -6,7 +6,7 @@ from mnist_store._base.advice import ChoiceError
 from mnist_store._base.text import nearest
 from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import FoundArray
-from mnist_store._discovery.belonging import narrowed
+from mnist_store._discovery.candidates import narrowed
 from mnist_store._discovery.layouts.columns import are_captions
 from mnist_store._formats import names
 from mnist_store._formats.base import File

@@ -7,7 +7,7 @@ from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
 from mnist_store._discovery import join
 from mnist_store._discovery.arrays import FoundArray
-from mnist_store._discovery.belonging import narrowed
+from mnist_store._discovery.candidates import narrowed
 from mnist_store._formats.contents import ROW_NUMBER
 from mnist_store._rows.base import Indices
 

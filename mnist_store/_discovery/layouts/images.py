@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._discovery.arrays import FoundArray, can_be_pictures
-from mnist_store._discovery.belonging import grouped, least, narrowed
+from mnist_store._discovery.candidates import grouped, least, narrowed
 from mnist_store._formats.names import RARER_SPLITS
 from mnist_store._table.table import IMAGES, LABELS
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from mnist_store._base.advice import advice, notice
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import Column, FoundArray
-from mnist_store._discovery.belonging import SIZE_WORDS, least, narrowed
+from mnist_store._discovery.candidates import least, narrowed
 from mnist_store._discovery.layouts import columns
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.guess import Guess
+from mnist_store._discovery.ownership import SIZE_WORDS
 from mnist_store._discovery.pair import count_error
 from mnist_store._formats import names
 from mnist_store._formats.spec import Join, RowFilter

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mnist_store._base.advice import ChoiceError, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
-from mnist_store._discovery.belonging import narrowed
+from mnist_store._discovery.candidates import narrowed
 from mnist_store._discovery.layouts.class_folders import only_holds_pictures
 from mnist_store._discovery.layouts.folder_tree import Node
 from mnist_store._discovery.picture_sets import PictureSet, Run, mask_of_each
@@ -55,7 +55,7 @@ def take_out_folders(
                     rivals = [node for node in siblings if node in (*suspects, *matching)]
                     raise _several_masks_error(source, images, rivals)
                 continue
-            if wanted or only_holds_pictures(images.name) or _look_apart(images, masks):
+            if wanted or only_holds_pictures(images.name) or _appear_different(images, masks):
                 pairs.append(MaskFolder(images.address, masks.address))
                 root.remove(masks)
             elif may_ask:
@@ -124,19 +124,19 @@ def _images_among(nodes: list[Node]) -> Node | None:
     return found[0] if len(found) == 1 else None
 
 
-def _look_apart(first: Node, second: Node) -> bool:
+def _appear_different(first: Node, second: Node) -> bool:
     """Whether their pictures have another mode, or another range of values."""
-    if first.look is None or second.look is None:
+    if first.appearance is None or second.appearance is None:
         return False
-    differ_in_mode = first.look.is_colour != second.look.is_colour
-    return differ_in_mode or first.look.has_few_values != second.look.has_few_values
+    differ_in_mode = first.appearance.is_colour != second.appearance.is_colour
+    return differ_in_mode or first.appearance.has_few_values != second.appearance.has_few_values
 
 
 def _check_are_not_masks(source: str, first: Node, second: Node) -> None:
     if first.count != second.count or any(names.parse(node.name).split for node in (first, second)):
         return
-    if first.count > 2 and _have_same_stems(first, second) and _look_apart(first, second):
-        if first.look is not None and first.look.has_few_values:
+    if first.count > 2 and _have_same_stems(first, second) and _appear_different(first, second):
+        if first.appearance is not None and first.appearance.has_few_values:
             raise _unclear_error(source, images=second, masks=first)
         raise _unclear_error(source, images=first, masks=second)
 

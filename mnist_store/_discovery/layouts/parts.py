@@ -9,8 +9,8 @@ from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed
 from mnist_store._discovery.arrays import FoundArray, in_sequence, unlike_parts_error
-from mnist_store._discovery.belonging import grouped
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.candidates import grouped
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._formats.base import File
 
 _MOST_PARTS = 10**6

@@ -13,8 +13,8 @@ from mnist_store._discovery.layouts import (
     picture_splits,
     picture_tables,
 )
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._discovery.layouts.picture_splits import Folders, is_of_pictures
-from mnist_store._discovery.layouts.reading import Guess
 from mnist_store._discovery.load_pictures import picture_sets_of
 from mnist_store._discovery.picture_sets import addresses_of
 from mnist_store._discovery.source import Source

@@ -5,11 +5,11 @@ import numpy as np
 from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import Column, FoundArray
-from mnist_store._discovery.belonging import narrowed
+from mnist_store._discovery.candidates import narrowed
 from mnist_store._discovery.layouts import class_folders, columns
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._discovery.layouts.picture_splits import MASK_FIELD, PictureSplit
 from mnist_store._discovery.layouts.picture_tables import JoinedTable
-from mnist_store._discovery.layouts.reading import Guess
 from mnist_store._discovery.picture_sets import PictureSet
 from mnist_store._discovery.source import Source
 from mnist_store._formats import spec as specs

@@ -10,8 +10,8 @@ from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import Column
 from mnist_store._discovery.layouts import columns, masks
 from mnist_store._discovery.layouts.folder_tree import Node, tree_of
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._discovery.layouts.picture_tables import JoinedTable
-from mnist_store._discovery.layouts.reading import Guess
 from mnist_store._discovery.layouts.split_folders import FolderSearch, SplitFolder
 from mnist_store._discovery.picture_sets import is_within, pictures_at
 from mnist_store._discovery.source import Source

@@ -9,10 +9,10 @@ from mnist_store._base.advice import ChoiceError, MissingLabelError, advice, not
 from mnist_store._base.errors import FormatError, MnistStoreError
 from mnist_store._discovery import addresses, join
 from mnist_store._discovery.arrays import Column, FoundArray
-from mnist_store._discovery.belonging import grouped, least, narrowed
+from mnist_store._discovery.candidates import grouped, least, narrowed
 from mnist_store._discovery.failures import as_reason, without_frames
 from mnist_store._discovery.layouts import given
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._formats import columns
 from mnist_store._formats import spec as specs
 from mnist_store._formats.base import File, Kind

@@ -10,7 +10,7 @@ from mnist_store._discovery import datasets
 from mnist_store._discovery.arrays import Reader
 from mnist_store._discovery.datasets import FileGroup
 from mnist_store._discovery.layouts import array_files, picture_files, saved
-from mnist_store._discovery.layouts.reading import Reading
+from mnist_store._discovery.layouts.guess import Reading
 from mnist_store._discovery.source import Source, named_files
 from mnist_store._formats import pictures
 from mnist_store._formats.base import File, Kind

@@ -7,7 +7,7 @@ from functools import partial
 from mnist_store._base.advice import ChoiceError
 from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import Reader, address_in
-from mnist_store._discovery.layouts.reading import Guess, Reading
+from mnist_store._discovery.layouts.guess import Guess, Reading
 from mnist_store._discovery.picture_sets import is_within, pictures_at
 from mnist_store._discovery.source import Source, named_files
 from mnist_store._formats import names, pictures, sidecar

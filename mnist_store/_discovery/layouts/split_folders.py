@@ -9,7 +9,7 @@ from mnist_store._base.advice import Advice, ChoiceError, advice, notice
 from mnist_store._base.text import listed
 from mnist_store._discovery import excuses
 from mnist_store._discovery.layouts.folder_tree import Node
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._formats import names
 from mnist_store._formats import spec as specs
 from mnist_store._formats.pictures.folders import PictureFolder
@@ -186,7 +186,7 @@ def _strays_among(parent: Node) -> list[Node]:
 
 def _differs(node: Node, siblings: list[Node]) -> bool:
     """Whether its pictures have another size than those of its siblings, which agree."""
-    sizes = Counter(sibling.look and sibling.look.size for sibling in siblings[:8])
+    sizes = Counter(sibling.appearance and sibling.appearance.size for sibling in siblings[:8])
     if len(sizes) > 1:
         return excuses.are_plots(_folders_of(node))
-    return node.look is not None and node.look.size not in sizes
+    return node.appearance is not None and node.appearance.size not in sizes

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable
 from itertools import filterfalse
 from typing import TypeVar
 
+from mnist_store._discovery.candidates import grouped, least
 from mnist_store._formats.names import Name
 
 T = TypeVar("T")
-K = TypeVar("K")
 
 SIZE_WORDS = ("small", "large", "full", "mini", "subset")
 _COUNT = re.compile("|".join([r"\d+(x\d+)*", *SIZE_WORDS]), re.IGNORECASE)
@@ -30,28 +30,6 @@ def owners(name: Name, images: Iterable[T], name_of: Callable[[T], Name]) -> lis
     shorter = [one for one in everyone if name_of(one).stem <= name.stem]
     longer = [one for one in everyone if name_of(one).stem > name.stem]
     return least(shorter or longer, lambda one: len(name_of(one).stem ^ name.stem)) or everyone
-
-
-def least(items: Iterable[T], measure: Callable[[T], int]) -> list[T]:
-    """All that share the lowest measure."""
-    groups = grouped(items, measure)
-    return groups[min(groups)] if groups else []
-
-
-def narrowed(items: Iterable[T], *conditions: Callable[[T], object]) -> list[T]:
-    """Each condition in turn keeps the items that meet it, unless none does."""
-    kept = list(items)
-    for condition in conditions:
-        kept = [item for item in kept if condition(item)] or kept
-    return kept
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """Groups and their items keep their order."""
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def without_counts(names: list[Name]) -> list[Name]:

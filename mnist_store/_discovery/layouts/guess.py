@@ -1,4 +1,4 @@
-"""One way to read some of a source's files as a dataset, and the spec that it gives."""
+"""A guessed spec, and the reading that gives it: one way to take some files as a dataset."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
