@@ -224,16 +224,7 @@ def _parse_array(
 ) -> tuple[Sharding, list[ShardInfo]]:
     sharding = Sharding(column=role, shape=tuple(shape), **fields)
     shard_infos = [ShardInfo(*info) for info in shards]
-    sizes = [*sharding.shape[1:], sharding.chunk_rows, sharding.chunks_per_shard]
-    if (
-        not all(type(size) is int and size > 0 for size in sizes)
-        or type(sharding.shape[0] if sharding.shape else None) is not int
-        or not (type(role) is str and role)
-        or (sharding.is_text and (role in (IMAGES, LABELS) or len(shape) > 1))
-        or sharding.dtype not in DTYPES
-        or sharding.codec not in codecs.NAMES
-        or sharding.chunks_per_shard > MOST_CHUNKS_PER_SHARD
-    ):
+    if not _can_occur(sharding):
         raise ValueError(f"{sharding} cannot occur")
     check_shape(where, sharding.shape, sharding.stored_dtype.itemsize)
     check_chunk_size(where, sharding.chunk_bytes.start)
@@ -251,3 +242,19 @@ def check_chunk_size(where: str, nbytes: int) -> None:
             f"{where} declares chunks of {byte_size(nbytes)}, and the limit is "
             f"{byte_size(MAX_CHUNK_BYTES)}. If that is real, rewrite it with smaller chunks."
         )
+
+
+def _can_occur(sharding: Sharding) -> bool:
+    """Its values come from JSON, and so may be of any type."""
+    shape, column = sharding.shape, sharding.column
+    if not shape or type(shape[0]) is not int:
+        return False
+    sizes = [*shape[1:], sharding.chunk_rows, sharding.chunks_per_shard]
+    if not all(type(size) is int and size > 0 for size in sizes):
+        return False
+    if type(column) is not str or not column:
+        return False
+    if sharding.is_text and (column in (IMAGES, LABELS) or len(shape) > 1):
+        return False
+    is_known = sharding.dtype in DTYPES and sharding.codec in codecs.NAMES
+    return is_known and sharding.chunks_per_shard <= MOST_CHUNKS_PER_SHARD

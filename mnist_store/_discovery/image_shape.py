@@ -26,8 +26,10 @@ def arranged(
     table: Table, layout: Layout, shape: Shape | None, order: str | None, where: str
 ) -> Table:
     """What `shape` and `order` leave unsaid is as the format has it, and else by rows."""
-    shape = shape or layout.shape or (_picture_shape(table, where) if order else None)
-    if shape is None:
+    shape = shape or layout.shape
+    if not shape and order:
+        shape = _picture_shape(table, where)
+    if not shape:
         return table
     _check_size(table.image_shape, shape, where)
     if order not in (None, *_possible_orders(shape)):

@@ -170,16 +170,23 @@ def _plan(
     if not label_columns and labels:
         contents.titles[LABELS] = header[labels[0]]
     if described:
-        contents.roles |= dict.fromkeys(fields, FIELD)
-        contents.titles |= {key: described.fields.get(key, key) for key in fields}
-        split = next(iter(described.splits.values()))
-        contents.splits = dict.fromkeys([*contents.roles, PATH], split)
-        contents.attributes, contents.is_as_written = described.attributes, True
-        if side := described.channels.get(split):
-            contents.channels[IMAGES] = side
-        if classes := described.classes_of(split):
-            contents.classes[IMAGES] = classes
+        _apply_description(described, list(fields), contents)
     return pixels, label_columns, keys
+
+
+def _apply_description(
+    described: sidecar.Description, fields: list[str], contents: Contents
+) -> None:
+    """What one of our own exports says of itself overrules what its columns are called."""
+    contents.roles |= dict.fromkeys(fields, FIELD)
+    contents.titles |= {key: described.fields.get(key, key) for key in fields}
+    split = next(iter(described.splits.values()))
+    contents.splits = dict.fromkeys([*contents.roles, PATH], split)
+    contents.attributes, contents.is_as_written = described.attributes, True
+    if side := described.channels.get(split):
+        contents.channels[IMAGES] = side
+    if classes := described.classes_of(split):
+        contents.classes[IMAGES] = classes
 
 
 def _image_column(

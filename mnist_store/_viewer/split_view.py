@@ -252,6 +252,10 @@ def _number(text: str, name: str) -> float:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, str):
-        return value[:_LONGEST_TEXT] + " ..." * (len(value) > _LONGEST_TEXT)
-    values = np.ravel(value)
-    return ", ".join(map(str, values[:_MOST_VALUES])) + " ..." * (len(values) > _MOST_VALUES)
+        text = value[:_LONGEST_TEXT]
+        is_cut = len(value) > _LONGEST_TEXT
+    else:
+        values = np.ravel(value)
+        text = ", ".join(map(str, values[:_MOST_VALUES]))
+        is_cut = len(values) > _MOST_VALUES
+    return f"{text} ..." if is_cut else text

@@ -6,7 +6,7 @@ from mnist_store._base.advice import ChoiceError
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import nearest
 from mnist_store._discovery import addresses
-from mnist_store._discovery.arrays import Reader
+from mnist_store._discovery.arrays import FoundArray, Reader
 from mnist_store._discovery.layouts import (
     companions,
     picture_labels,
@@ -33,42 +33,39 @@ def are_asked_for(source: Source, options: OpenOptions) -> bool:
 
 
 def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -> Guess:
+    """`files` are the tables that may describe the pictures."""
     options = reader.options
     spec = Spec(
         size=options.size, fit=options.fit, channels=options.channels, skip_bad=options.skip_bad
     )
     result = Guess(spec, reader)
-    stored = (file.found for file in source.listing.files if file.address == sidecar.NAME)
-    description = next((one for one in stored if isinstance(one, Description)), None)
-    found = picture_splits.find_by_folder(source, folders, description, result)
+    description = _our_description(source)
+    split_folders = picture_splits.find_by_folder(source, folders, description, result)
     sets = picture_sets_of(spec, source, list(spec.splits))
-    column_labels = _only_columns(options.labels, folders)
-    key = _only_columns(options.images, folders)
-    if not files:
-        _check_no_column_is_named(source, key, column_labels)
-    arrays = picture_tables.read_tables(files, result, column_labels, key)
+
+    arrays = _read_tables(source, folders, files, result)
     paths = {name: sets[name].paths() for name in sets} if arrays else {}
-    pool = next((split.name for split in found if not split.is_named), None)
-    tables, faults = picture_tables.join_tables(arrays, paths, pool, result)
+    unnamed = next((folder.name for folder in split_folders if not folder.is_named), None)
+    tables, faults = picture_tables.join_tables(arrays, paths, unnamed, result)
     if options.images is None and options.labels is None and not tables:
         companions.check_none(sets, source.path, spec)
-    counts = {len(found) for found in paths.values()}
-    has_table = bool(tables) or any(len(array.rows) in counts for array in arrays)
+
+    picture_counts = {len(found) for found in paths.values()}
+    has_table = bool(tables) or any(len(array.rows) in picture_counts for array in arrays)
     by_folder = picture_labels.class_addresses(
         sets, options, has_table, is_our_export=description is not None
     )
-    splits = [
-        split
-        for name in sets
-        for split in picture_splits.divide_by_tables(name, name == pool, tables, result)
-    ]
+    splits: list[picture_splits.PictureSplit] = []
+    for name in sets:
+        splits += picture_splits.divide_by_tables(name, name == unnamed, tables, result)
     spec.splits = {}
     for split in splits:
-        if spec.splits.setdefault(split.name, split.spec) is not split.spec:
+        if split.name in spec.splits:
             raise FormatError(
                 f"in {source.path}, a table and a folder both make the {split.name!r} split. "
                 "Open one of the folders by its path."
             )
+        spec.splits[split.name] = split.spec
         picture_labels.label(split, sets[split.folder], by_folder.get(split.folder), source, result)
     picture_labels.drop_needless_joins(tables, result)
     picture_labels.check_failures(faults, result)
@@ -76,12 +73,32 @@ def guess(source: Source, folders: Folders, files: list[File], reader: Reader) -
     return result
 
 
-def _check_no_column_is_named(source: Source, *options: Any) -> None:
+def _our_description(source: Source) -> Description | None:
+    """What one of our own exports says of itself."""
+    for file in source.listing.files:
+        if file.address == sidecar.NAME and isinstance(file.found, Description):
+            return file.found
+    return None
+
+
+def _read_tables(
+    source: Source, folders: Folders, files: list[File], guess: Guess
+) -> list[FoundArray]:
+    options = guess.reader.options
+    key_column = _only_columns(options.images, folders)
+    label_column = _only_columns(options.labels, folders)
+    if not files:
+        _check_no_column_is_named(source, key_column)
+        _check_no_column_is_named(source, label_column)
+    return picture_tables.read_tables(files, guess, label_column, key_column)
+
+
+def _check_no_column_is_named(source: Source, option: Any) -> None:
     """Without a table, an address that names no pictures is mistyped."""
-    for option in options:
-        for _, address in addresses.given(option):
-            hint = nearest(str(address), addresses_of(source.listing.pictures))
-            raise ChoiceError(f"{source.path} has no pictures at {address!r}. {hint}".strip())
+    given = [address for _, address in addresses.given(option)]
+    if given:
+        hint = nearest(str(given[0]), addresses_of(source.listing.pictures))
+        raise ChoiceError(f"{source.path} has no pictures at {given[0]!r}. {hint}".strip())
 
 
 def _only_columns(option: Any, folders: Folders) -> Any:

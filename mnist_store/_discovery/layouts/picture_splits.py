@@ -49,7 +49,7 @@ def find_by_folder(
 ) -> list[SplitFolder]:
     """Enters each split's pictures and masks in the spec."""
     options, root = guess.reader.options, tree_of(folders)
-    wanted = {
+    given_masks = {
         split: str(address)
         for split, address in addresses.given(options.labels)
         if is_of_pictures(str(address), folders) and not specs.is_of_pictures(str(address))
@@ -58,9 +58,9 @@ def find_by_folder(
     pairs = []
     if not are_classes:
         may_ask = options.labels is None and options.images is None
-        pairs = masks.take_out_folders(root, source.path, wanted.get(None), may_ask)
+        pairs = masks.take_out_folders(root, source.path, given_masks.get(None), may_ask)
     for node in list(root.walk()):
-        if node.address in wanted.values():
+        if node.address in given_masks.values():
             root.remove(node)
     search = FolderSearch(source.path, guess, description.splits if description else ())
     splits = _given_splits(root, folders, search, options) or search.run(root)
@@ -71,13 +71,17 @@ def find_by_folder(
             address = inside[0].images
         own = guess.spec.splits[split.name] = SplitSpec((address,), shape=options.shape)
         paired = next(filter(None, (pair.masks_of(address) for pair in pairs)), None)
-        given = wanted.get(split.name) or (None if pairs else wanted.get(None))
-        found = given or paired or (None if are_classes else _by_affix(address, folders))
+        given = given_masks.get(split.name)
+        if not given and not pairs:
+            given = given_masks.get(None)
+        found = given or paired
+        if not found and not are_classes:
+            found = masks.glob_by_affix(pictures_at(folders, (address,)))
         if found and (given or pictures_at(folders, (found,))):
             own.fields[MASK_FIELD] = (found,)
-        elif None in wanted:
+        elif None in given_masks:
             masks.check_none_are_unmatched(
-                pictures_at(folders, (address,)), wanted[None], source.path
+                pictures_at(folders, (address,)), given_masks[None], source.path
             )
         own.order = options.order
     _pass_over_unused_masks(pairs, guess)
@@ -90,10 +94,6 @@ def _pass_over_unused_masks(pairs: list[masks.MaskFolder], guess: Guess) -> None
         if not any(is_within(address, [pair.masks]) for address in used):
             guess.spec.ignored.append(pair.masks)
             guess.reasons[pair.masks] = notice(f"They are the masks of {pair.images!r}.")
-
-
-def _by_affix(address: str, folders: Folders) -> str | None:
-    return masks.glob_by_affix(pictures_at(folders, (address,)))
 
 
 def _given_splits(
@@ -113,7 +113,7 @@ def _given_splits(
 
 
 def divide_by_tables(
-    folder: str, is_pool: bool, tables: list[JoinedTable], guess: Guess
+    folder: str, is_unnamed: bool, tables: list[JoinedTable], guess: Guess
 ) -> Iterator[PictureSplit]:
     """Pictures whose folder names no split take it from a column, or from their tables' names."""
     spec = guess.spec.splits[folder]
@@ -134,14 +134,14 @@ def divide_by_tables(
 
     whole = split_of(folder, tables)
     named = {table.split for table in tables if table.split}
-    if is_pool and (by_column := columns.splits_in_column(whole.columns)):
+    if is_unnamed and (by_column := columns.splits_in_column(whole.columns)):
         column, filters = by_column
         guess.set_aside(column.array)
         for name, only in filters.items():
             split = split_of(name, tables, columns.rows_with(column, only.values or ()))
             split.spec.only = only
             yield split
-    elif is_pool and named - {"train"}:
+    elif is_unnamed and named - {"train"}:
         for name in sorted(named | {"train"}):
             # Without a list of its own, "train" has the pictures that no other list names.
             has_list = name in named

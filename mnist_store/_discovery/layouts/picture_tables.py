@@ -73,17 +73,17 @@ def read_tables(files: list[File], guess: Guess, labels: object, key: object) ->
 
 
 def join_tables(
-    arrays: list[FoundArray], paths: Mapping[str, list[str]], pool: str | None, guess: Guess
+    arrays: list[FoundArray], paths: Mapping[str, list[str]], unnamed: str | None, guess: Guess
 ) -> tuple[list[JoinedTable], list[Exception]]:
     """Those that name pictures, and the faults of those with labels that could not be joined.
 
-    `pool` is the split whose folder does not say which it is.
+    `unnamed` is the split whose folder does not say which it is.
     """
     indexes: dict[tuple[str, ...], join.FileNames] = {}
     joined, faults = [], []
     vectors = (array for array in arrays if array.name.role != CLASSES)
     for table in grouped(vectors, _table_of).values():
-        splits = _splits_for(table, list(paths), pool)
+        splits = _splits_for(table, list(paths), unnamed)
         if splits not in indexes:
             indexes[splits] = join.FileNames({split: paths[split] for split in splits})
         try:
@@ -106,7 +106,7 @@ def _table_of(array: FoundArray) -> object:
     return posixpath.dirname(array.file.address), array.name.split, len(array.rows)
 
 
-def _splits_for(table: list[FoundArray], splits: list[str], pool: str | None) -> tuple[str, ...]:
+def _splits_for(table: list[FoundArray], splits: list[str], unnamed: str | None) -> tuple[str, ...]:
     if asked := [array.given_split for array in table if array.given_split in splits]:
         return tuple(filter(None, asked))
     named = table[0].file.name.split
@@ -114,7 +114,7 @@ def _splits_for(table: list[FoundArray], splits: list[str], pool: str | None) ->
         return tuple(splits)
     if named in splits:
         return (named,)
-    return (pool,) if pool else ()
+    return (unnamed,) if unnamed else ()
 
 
 def _joined(table: list[FoundArray], pictures: join.FileNames, guess: Guess) -> JoinedTable | None:

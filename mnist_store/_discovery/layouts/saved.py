@@ -111,7 +111,8 @@ def _labels_at(wanted: str, split: SplitSpec, source: Source, reader: Reader) ->
         return split.fields[wanted]
     if specs.is_of_pictures(wanted) or pictures_at(source.listing.pictures, (wanted,)):
         return (wanted,)
-    for file in named_files(source, wanted, reader.options):
+    if files := named_files(source, wanted, reader.options):
+        file = files[0]
         reader.named.append(file)
         array = addresses.array_in(file, wanted) or ""
         is_present = not array and split.labels and is_within(split.labels[0], [file.address])
