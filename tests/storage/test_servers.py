@@ -4,11 +4,10 @@ import io
 import itertools
 import os
 import pickle
-import threading
 import zlib
 from email.utils import formatdate
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import fsspec
 import numpy as np
@@ -22,6 +21,7 @@ from mnist_store._storage.lease import leased
 from mnist_store._storage.remote import Remote
 from tests.support import processes
 from tests.support.files import CLASSIC_NAMES, assert_holds, assert_same, put
+from tests.support.http import StockServer, serving
 from tests.support.s3 import BUCKET
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -47,14 +47,9 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def site(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path), False) as site:
-        site.request_queue_size = 256
-        site.server_bind(), site.server_activate()
-        site.url, site.answer = f"http://127.0.0.1:{site.server_port}", lambda request: None
-        site.handle_error = lambda *arguments: None  # we hang up on what we did not ask for
-        threading.Thread(target=site.serve_forever, args=(0.01,)).start()
+    with serving(tmp_path, StockServer, handler=Handler) as site:
+        site.answer = lambda request: None
         yield site
-        site.shutdown()
 
 
 def withholding(word, status=403, hides_absence=False):

@@ -3,9 +3,7 @@
 import gzip
 import os
 import pickle
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -15,6 +13,7 @@ from mnist_store import Dataset, DataWarning, MnistStoreError
 from mnist_store._storage.remote import Remote
 from mnist_store._storage.remote_entry import RemoteEntry
 from tests.support.files import assert_holds, assert_same, digits, put, put_classic
+from tests.support.http import StockServer, serving
 from tests.support.s3 import BUCKET
 
 X, Y = digits(5000)
@@ -97,16 +96,11 @@ def test_a_folder_that_is_listed_opens_as_a_local_one(tmp_path, s3_options, to):
     train = Dataset.from_arrays(X[:99], Y[:99])
     local = mnist_store.convert({"train": train, "test": train}, tmp_path / "a b", to=to)
     s3fs.S3FileSystem(**s3_options).put(str(tmp_path / "a b"), f"{BUCKET}/{to}/", recursive=True)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=tmp_path)) as server:
-        server.handle_error = lambda *arguments: None  # we hang up on what we did not ask for
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            stores = [
-                mnist_store.open(f"http://127.0.0.1:{server.server_port}/a b"),
-                mnist_store.open(f"s3://{BUCKET}/{to}/a b", storage_options=s3_options),
-            ]
-            for store in stores:
-                assert list(store) == ["train", "test"]
-                assert_holds(store["test"], local["test"].images, local["test"].labels)
-        finally:
-            server.shutdown()
+    with serving(tmp_path, StockServer, handler=Quiet) as server:
+        stores = [
+            mnist_store.open(f"{server.url}/a b"),
+            mnist_store.open(f"s3://{BUCKET}/{to}/a b", storage_options=s3_options),
+        ]
+        for store in stores:
+            assert list(store) == ["train", "test"]
+            assert_holds(store["test"], local["test"].images, local["test"].labels)

@@ -3,10 +3,9 @@
 import gzip
 import hashlib
 import re
-from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tests.support.http import QuietHandler
+from tests.support.http import Handler, LoopbackServer
 
 CODES = {
     403: "AccessDenied",
@@ -19,20 +18,11 @@ OF_ANY_STORE = [*CODES, "cut"]
 OF_THE_WEB = [*OF_ANY_STORE, "no ranges", "gzip", "redirect", "other range", "weak tag", "new tag"]
 
 
-class _Handler(QuietHandler):
+class _Handler(Handler):
     def do_GET(self):
         fault = self.server.fault(self.path)
         status, body, headers = self._answer(fault)
-        self.send_response(status)
-        for header in {"Content-Length": len(body), **headers}.items():
-            self.send_header(*header)
-        self.end_headers()
-        if self.command == "GET":
-            self.server.sent += len(body)
-            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
-        self.close_connection = fault == "cut"
-
-    do_HEAD = do_GET
+        self.reply(status, body, headers, is_cut=fault == "cut")
 
     def _answer(self, fault):
         address = urlsplit(self.path)
@@ -46,7 +36,7 @@ class _Handler(QuietHandler):
             return status, f"<Error><Code>{CODES[status]}</Code></Error>".encode(), {}
         data = path.read_bytes()
         tag = f'"{id(self)}"' if fault == "new tag" else _tag(data)
-        headers = {"ETag": "W/" * (fault == "weak tag") + tag}
+        headers = {"ETag": f"W/{tag}" if fault == "weak tag" else tag}
         if fault == "gzip":
             data, headers = gzip.compress(data, 1), headers | {"Content-Encoding": "gzip"}
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
@@ -80,14 +70,9 @@ def _listing(bucket, query):
     return f"<ListBucketResult>{body}</ListBucketResult>".encode()
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
-    block_on_close = False
-
+class Server(LoopbackServer):
     def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
-        self.fault, self.sent = lambda path: None, 0
+        super().__init__(folder, _Handler)
         self.s3_options = {
             "key": "key",
             "secret": "secret",
