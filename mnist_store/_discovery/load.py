@@ -10,7 +10,7 @@ import numpy as np
 from mnist_store._base.advice import Notice, advice, notice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
-from mnist_store._discovery import image_shape, join
+from mnist_store._discovery import class_names, image_shape, join
 from mnist_store._discovery.arrays import (
     Column,
     FoundArray,
@@ -53,9 +53,10 @@ def load(spec: Spec, source: Source, files: SpecFiles, is_guessed: bool) -> Load
     for split in splits:
         split.choose_rows()
     kept = loaded.pictures.decode({split.name: split.kept for split in splits})
+    listed_classes = _listed_classes(spec, splits, loaded)
     for split in splits:
         split.kept = kept[split.name]
-        loaded.tables[split.name] = split.table()
+        loaded.tables[split.name] = split.table(listed_classes.get(split.name))
     loaded.notices += loaded.pictures.notices
     loaded.tables = _with_one_kind_of_label(loaded.tables)
     return loaded
@@ -203,7 +204,18 @@ class _Split:
             calls = advice("To keep all", labels=False), advice("If that is right", skip_bad=True)
             self._loaded.notices.append(notice(text, *calls))
 
-    def table(self) -> Table:
+    @property
+    def label_array(self) -> FoundArray | None:
+        """`None` if it has no labels, or if they come from pictures."""
+        return self._columns[LABELS].array if LABELS in self._columns else None
+
+    def distinct_labels(self) -> set[Any]:
+        """Of an array with one label a row. Without -1, which stands for no label."""
+        labels = self.label_array
+        return distinct(labels.rows) - {-1} if labels and labels.is_vector else set()
+
+    def table(self, listed_classes: dict[int, str] | None) -> Table:
+        """`listed_classes` are those of the list that its spec gives the address of."""
         kept = self.kept
         columns = {name: c if kept is None else c.at(kept) for name, c in self._columns.items()}
         self._loaded.columns[self.name] = columns
@@ -214,7 +226,7 @@ class _Split:
                 raise self._error(f"fields.{name}", problem)
             rows[name] = column.rows()
         images = columns[IMAGES].array if IMAGES in columns else None
-        labels = columns[LABELS].array if LABELS in columns else None
+        labels = self.label_array
         if images is None:
             where, layout, channels = self._loaded.pictures.source, Layout(), None
         else:
@@ -228,7 +240,8 @@ class _Split:
         table = Table({IMAGES: rows[IMAGES]}, channels=self._spec.channel_axis or channels)
         try:
             table = table.with_columns({name: rows[name] for name in self._spec.fields})
-            table = with_labels(table, rows.get(LABELS), self._classes(images, labels, rows))
+            classes = self._classes(listed_classes, images, rows)
+            table = with_labels(table, rows.get(LABELS), classes)
         except FormatError:
             raise
         except ValueError as error:
@@ -242,18 +255,34 @@ class _Split:
         )
 
     def _classes(
-        self, images: FoundArray | None, labels: FoundArray | None, rows: dict[str, Rows]
+        self, from_list: dict[int, str] | None, images: FoundArray | None, rows: dict[str, Rows]
     ) -> dict[int, str] | None:
         if self._pictures and (numbered := self._pictures.classes(self.name)):
             return numbered
         given = self._spec.classes
         if isinstance(given, str):
-            return self._loaded.files.class_list(given, self._key("classes"))
+            return from_list
         if given is not None:
             return given
-        stated = stated_classes(images, labels)
+        stated = stated_classes(images, self.label_array)
         is_text = LABELS in rows and rows[LABELS].is_text
         return None if is_text and distinct(rows[LABELS]) - {*(stated or {}).values()} else stated
+
+
+def _listed_classes(spec: Spec, splits: list[_Split], loaded: Loaded) -> dict[str, dict[int, str]]:
+    """By split, the names in the list that it gives the address of. Each list is numbered once."""
+    by_address: dict[str, list[_Split]] = {}
+    for split in splits:
+        address = spec.splits[split.name].classes
+        if isinstance(address, str) and not loaded.pictures.classes(split.name):
+            by_address.setdefault(address, []).append(split)
+    found: dict[str, dict[int, str]] = {}
+    for address, sharing in by_address.items():
+        used = {label for split in sharing for label in split.distinct_labels()}
+        key = f"splits.{sharing[0].name}.classes"
+        classes = class_names.read(loaded.files, address, key, used, loaded.is_guessed)
+        found |= {split.name: classes for split in sharing}
+    return found
 
 
 def _are_gaps(values: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from mnist_store._base.advice import ChoiceError, Notice, advice
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import counted, listed
-from mnist_store._discovery import join, picture_sets
+from mnist_store._discovery import class_names, join, picture_sets
 from mnist_store._discovery.arrays import FoundArray
 from mnist_store._discovery.picture_sets import PictureSet, Run, pictures_at
 from mnist_store._discovery.source import Source
@@ -159,15 +159,14 @@ class PictureSplits:
     def _number_classes(self) -> tuple[dict[str, int], dict[int, str]]:
         """The label of each folder or part of a name, alike in all splits, and the class names."""
         titles: set[str] = set()
-        given, key = None, ""
+        with_classes = []
         for name, found in self.sets.items():
             if address := self._label_address(name):
                 titles |= found.distinct_titles(address)
-                if given is None:
-                    given = self._given_classes(name)
-                    if given:
-                        key = self._key_of_classes(name)
+                if self._spec.splits[name].classes is not None:
+                    with_classes.append(name)
         numbers, classes = number_classes(sorted(titles))
+        given = self._given_classes(with_classes[0], titles) if with_classes else None
         if given is None:
             return numbers, classes
         by_name = {name: label for label, name in given.items()}
@@ -177,16 +176,17 @@ class PictureSplits:
         if titles <= by_name.keys():
             return {title: by_name[title] for title in titles}, given
         unknown = listed(sorted(titles - by_name.keys()))
+        key = self._key_of_classes(with_classes[0])
         raise self._spec.error(key, f"the pictures also have the classes {unknown}. Add them.")
 
     def _key_of_classes(self, split: str) -> str:
         return "classes" if "classes" in self._spec.as_json() else f"splits.{split}.classes"
 
-    def _given_classes(self, split: str) -> dict[int, str] | None:
+    def _given_classes(self, split: str, titles: set[str]) -> dict[int, str] | None:
         classes = self._spec.splits[split].classes
         if not isinstance(classes, str):
             return classes
-        return self._files.class_list(classes, f"splits.{split}.classes")
+        return class_names.read(self._files, classes, f"splits.{split}.classes", titles)
 
     @cached_property
     def _numbers_of_paths(self) -> dict[str, Array]:

@@ -87,11 +87,11 @@ class SpecFiles:
         hint = nearest(address, known) or f"It has {listed(known)}."
         raise self._spec.error(key, f"{address!r} names no single array of {file}. {hint}")
 
-    def class_list(self, address: str, key: str) -> dict[int, str]:
+    def class_list(self, address: str, key: str) -> FoundArray:
         array = self.array(address, key)
         if not array.is_vector:
             raise self._spec.error(key, f"{array.where} is not a list with one name a class.")
-        return array.as_class_list()
+        return array
 
     def table(self, file: File) -> list[FoundArray]:
         """All arrays of a file. One that was read in order to guess the spec is not read again."""

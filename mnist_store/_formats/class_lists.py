@@ -8,7 +8,13 @@ from mnist_store._formats.contents import CLASSES, Contents, OpenOptions
 from mnist_store._rows.base import TEXT
 from mnist_store._rows.memory import ArrayRows
 
-_ENDINGS = ("mapping.txt", "batches.meta.txt", "label_names.txt", "class_names.txt", "classes.txt")
+_FIXED_FORMS = ("mapping.txt", "batches.meta.txt", "fine_label_names.txt", "coarse_label_names.txt")
+_ENDINGS = (*_FIXED_FORMS, "label_names.txt", "class_names.txt", "classes.txt")
+
+
+def has_fixed_form(file_name: str) -> bool:
+    """Whether it is one of EMNIST's or CIFAR's files, which have no header."""
+    return file_name.lower().endswith(_FIXED_FORMS)
 
 
 def _claim(file: File, options: OpenOptions) -> Contents:
