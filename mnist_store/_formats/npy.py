@@ -25,6 +25,7 @@ from mnist_store._rows.mapped import MappedRows
 from mnist_store._rows.ranged import RangedRows
 from mnist_store._storage.containers import ZIP_MAGIC
 from mnist_store._storage.entry import Entry
+from mnist_store._storage.nested import seekable_zip
 from mnist_store._table.table import IMAGES, LABELS, Splits
 
 _LETTERS = {IMAGES: "x", LABELS: "y"}
@@ -84,13 +85,14 @@ def _deferred(entry: Entry, header: _Header) -> Deferred:
 def _is_npz(head: bytes, entry: Entry) -> bool:
     """A zip of `.npy` files is searched as their folder would be, so only its suffix differs."""
     is_zip = head.startswith(ZIP_MAGIC) and not entry.name.lower().endswith(".zip")
-    return is_zip and any(member.endswith(".npy") for member in entry.members())
+    return is_zip and any(member.endswith(".npy") for member in seekable_zip(entry).members())
 
 
 def _claim_npz(file: File, options: OpenOptions) -> Contents:
     contents = Contents()
-    for member in file.entry.members():
-        entry, key = file.entry.inside(member), member.removesuffix(".npy")
+    archive = seekable_zip(file.entry)
+    for member in archive.members():
+        entry, key = archive.inside(member), member.removesuffix(".npy")
         if member == sidecar.NAME:
             _apply(sidecar.as_description(sidecar.read(entry)), contents)
         elif member.endswith(".npy"):

@@ -29,6 +29,7 @@ from mnist_store._formats.unpickler import Blob, Named, PickledArray, Unpickler
 from mnist_store._storage import containers, streams
 from mnist_store._storage.containers import ZIP_MAGIC
 from mnist_store._storage.entry import HEAD_BYTES, Entry
+from mnist_store._storage.nested import seekable_zip
 
 _OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _TYPES = {
@@ -210,8 +211,12 @@ def _records(inner: Entry) -> Iterator[Callable[[str], BinaryIO]]:
 
 
 def _pickle_in(entry: Entry, head: bytes) -> Entry | None:
-    members = entry.members() if head.startswith(ZIP_MAGIC) else ()
-    return next((entry.inside(name) for name in members if _PICKLE.fullmatch(name)), None)
+    if not head.startswith(ZIP_MAGIC):
+        return None
+    archive = seekable_zip(entry)
+    return next(
+        (archive.inside(name) for name in archive.members() if _PICKLE.fullmatch(name)), None
+    )
 
 
 def _recognises(head: bytes, entry: Entry) -> bool:
@@ -223,7 +228,7 @@ def _recognises(head: bytes, entry: Entry) -> bool:
 def _glance(file: File) -> Kind:
     head = file.head
     if inner := _pickle_in(file.entry, head):
-        if any(info.CRC for info in file.entry.zip_index()):
+        if any(info.CRC for info in inner.zip_index()):
             head, _ = inner.head()  # which of a remote file fetches only that much
         else:
             with _records(inner) as open_record, open_record("data.pkl") as stream:
@@ -245,7 +250,7 @@ def _outline(entry: Entry, inner: Entry | None) -> Any:
             with entry.unpacked() as stream:
                 unpickler = _OutlineUnpickler(stream, name, spool)
                 return [unpickler.load() for _ in range(4)][-1]
-        if any(info.CRC for info in entry.zip_index()):
+        if any(info.CRC for info in inner.zip_index()):
             with inner.unpacked() as stream:
                 return _OutlineUnpickler(stream, name, spool).load()
         with _records(inner) as open_record, open_record("data.pkl") as stream:

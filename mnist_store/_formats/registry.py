@@ -57,6 +57,7 @@ CLASSIC, GUESS = idx.FORMAT, csv.FORMAT
 # A CIFAR record can start like anything, PyTorch's old files are pickles, and MATLAB 7.3 is HDF5.
 _BY_CERTAINTY = [*dict.fromkeys((cifar.FORMAT, pt.FORMAT, matlab.FORMAT, *ALL))]
 _BY_CERTAINTY.remove(GUESS)
+_ZIP_FORMATS = (pt.FORMAT, npy.ZIPPED)
 
 
 def named(name: str) -> Format:
@@ -83,7 +84,7 @@ def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
     """`None` for a zip or a tar of other files. If none can read it, the error says why."""
     is_container = is_tar(head) or head.startswith(ZIP_MAGIC)
     if (packed and head.startswith(ZIP_MAGIC)) or (entry.member and is_container):
-        raise FormatError(f"{entry} is an archive nested inside another. Unpack the outer one.")
+        return _nested_format(entry, head)
     for format in _BY_CERTAINTY:
         if format.recognises(head, entry):
             return format
@@ -99,3 +100,11 @@ def by_head(entry: Entry, head: bytes, packed: bool) -> Format | None:
         *csv.reader.advice_for(head),
         *cifar.advice_for(entry, packed),
     )
+
+
+def _nested_format(entry: Entry, head: bytes) -> Format:
+    """A zip or a tar inside another is not searched, but it may be one file of data."""
+    for format in _ZIP_FORMATS:
+        if format.recognises(head, entry):
+            return format
+    raise FormatError(f"{entry} is an archive nested inside another. Unpack the outer one.")

@@ -3,10 +3,12 @@
 Each is written by the library that its users would write it with.
 """
 
+import gzip
 import json
 import pickle
 import re
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -146,6 +148,42 @@ def test_it_opens_quietly_pickles_verifies_and_converts(source, tmp_path):
     assert_is_the_dataset(pickle.loads(pickle.dumps(dict(store))))
     assert mnist_store.verify(source).ok
     assert_is_the_dataset(mnist_store.convert(source, tmp_path / "copy.zarr"))
+
+
+@pytest.mark.parametrize("source", ["npz", "pt"], indirect=True)
+@pytest.mark.parametrize("packing", ["zip", "gztar", "gzip"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_format_that_is_a_zip_opens_inside_another(source, tmp_path, web, packing, is_remote):
+    if packing == "gzip":
+        (file,) = source.iterdir()
+        packed = tmp_path / f"{file.name}.gz"
+        packed.write_bytes(gzip.compress(file.read_bytes()))
+    else:
+        packed = Path(shutil.make_archive(str(tmp_path / "packed"), packing, source))
+    address = f"{web.url}/{packed.name}" if is_remote else packed
+    store = mnist_store.open(address)
+    assert_is_the_dataset(store)
+    assert_is_the_dataset(pickle.loads(pickle.dumps(dict(store))))
+    assert_is_the_dataset(mnist_store.open(address, spec=store.spec))
+    assert mnist_store.verify(address).ok
+
+
+def test_npz_files_in_one_zip_stay_apart_and_follow_its_changes(tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    for train, test in (SPLITS.values(), reversed(SPLITS.values())):
+        np.savez(folder / "train.npz", x=X[train], y=Y[train])
+        np.savez(folder / "test.npz", x=X[test], y=Y[test])
+        store = mnist_store.open(shutil.make_archive(str(folder), "zip", folder))
+        assert_same(store["train"].images, X[train])
+        assert_same(store["test"].images, X[test])
+
+
+def test_a_cut_npz_in_a_zip_is_called_by_its_own_name(tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    np.savez(file := folder / "train.npz", x=X, y=Y)
+    file.write_bytes(file.read_bytes()[:9999])
+    with pytest.raises(MnistStoreError, match=r"set\.zip/train\.npz is a truncated or damaged"):
+        mnist_store.open(shutil.make_archive(str(folder), "zip", folder))
 
 
 def test_options_do_their_job(source):
