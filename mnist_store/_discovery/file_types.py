@@ -1,6 +1,8 @@
 """Says what one file of a source is, by its name and its first bytes."""
 
+import codecs
 import os
+import re
 from dataclasses import replace
 
 from mnist_store._base.errors import FormatError, MnistStoreError
@@ -32,6 +34,11 @@ _COMPRESSED = (".gz", ".xz", ".bz2")
 # TIFF's start is not among them, as cameras' raw files have it too.
 _PICTURE_STARTS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 _UNFINISHED = (".part", ".crdownload", ".download")
+# Smaller binary files of no known format are mostly other programs' indexes and settings.
+_LARGE_BYTES = 2**16
+_CONTROL_BYTE = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+# Programs for Linux, macOS and Windows, and TensorBoard's logs.
+_NO_DATA_START = re.compile(rb"\x7fELF|\xcf\xfa\xed\xfe|MZ\x90\0|.{12,40}brain\.Event:", re.DOTALL)
 
 
 def identified(entry: Entry, address: str, name: Name, options: OpenOptions) -> File | None:
@@ -152,19 +159,24 @@ class FileExaminer:
         self._listing.pass_over(file.entry, file.address, FormatError(fault))
 
     def _note_unfinished(self, file: File) -> None:
-        finished_path = file.entry.location.rpartition(".")[0]
-        if file.name.role and not os.path.exists(finished_path):
+        if os.path.exists(file.entry.location.rpartition(".")[0]):
+            return  # another download has finished
+        if file.name.role or _is_large(file.entry):
             self._note_unread(file, FormatError(f"{file} is a download that has not finished."))
 
     def _note_unreadable(self, file: File, error: Exception) -> None:
         name, lower = file.name, file.entry.name.lower()
         meant = _meant_format(lower, name)
-        is_text = isinstance(error, UnknownFileError) and b"\0" not in file.entry.head()[0]
-        is_known = not isinstance(error, UnknownFileError | EmptyFileError)
+        is_unknown = isinstance(error, UnknownFileError)
+        head = file.entry.head()[0] if is_unknown else b""
+        is_text = is_unknown and b"\0" not in head
+        is_known = not (is_unknown or isinstance(error, EmptyFileError))
         own_name = names.parse(file.entry.name)
         sounds_like_data = own_name.role or (own_name.split and not is_text)
         if meant and name.is_telling:
             self.add(replace(file, format=meant, problem=error, kind=Kind.TABLE))
+        elif _may_be_raw_data(head) and _is_large(file.entry):
+            self._note_unread(file, error)
         elif lower.endswith(_ANNOTATIONS) and not is_known:
             self._note_unread(file, None)
         elif meant or is_known or sounds_like_data or lower.endswith(_OFTEN_DATA):
@@ -178,6 +190,25 @@ class FileExaminer:
         self._listing.unread.append(
             Unread(str(file), file.address, file.name, error, is_likely_data)
         )
+
+
+def _is_large(entry: Entry) -> bool:
+    """If its size cannot be had, it may be."""
+    try:
+        return entry.size() >= _LARGE_BYTES
+    except (MnistStoreError, OSError):
+        return True
+
+
+def _may_be_raw_data(head: bytes) -> bool:
+    """Unlike text, a program or a log. Pixels on white paper have no NUL, but are not UTF-8."""
+    if _NO_DATA_START.match(head):
+        return False
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)  # it may end inside a character
+    except UnicodeDecodeError:
+        return True
+    return _CONTROL_BYTE.search(head) is not None
 
 
 def _is_picture_without_suffix(file_name: str, head: bytes) -> bool:

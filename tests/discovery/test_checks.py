@@ -1,5 +1,8 @@
 """The three checks: nothing is unused in silence, siblings are alike, and no labels is a claim."""
 
+import shutil
+import struct
+
 import numpy as np
 import pytest
 
@@ -15,6 +18,36 @@ def test_no_word_hides_a_split_or_excuses_an_array(tmp_path):
     np.save(put(tmp_path / "logs/readme", b"").with_name("model_weights"), X[:7])
     with pytest.warns(DataWarning, match="model_weights.npy"):
         assert_holds(mnist_store.open(tmp_path)["test"], X[:9], Y[:9])
+
+
+RAW = np.tile(X, (2, 1, 1)).tobytes()
+ON_WHITE = np.tile(~(X // 2), (2, 1, 1)).tobytes()  # without any NUL
+
+
+@pytest.mark.parametrize("name", ["blob", "more.xyz", "sub/blob", "blob.txt", "blob.zip.part"])
+@pytest.mark.parametrize("content", [RAW, ON_WHITE], ids=["on black", "on white"])
+def test_a_large_binary_file_is_named_whatever_it_is_called(folder, name, content):
+    path = put(folder / name, content)
+    with pytest.warns(DataWarning, match=f"Passed over .*{path.name}"):
+        store = mnist_store.open(folder)
+    assert store.ignored == [str(path)]
+    assert mnist_store.open(folder, spec=store.spec).ignored == [str(path)]  # now without a warning
+
+
+def test_a_large_binary_file_is_named_in_a_zip(folder, tmp_path_factory):
+    put(folder / "blob", RAW)
+    packed = shutil.make_archive(str(tmp_path_factory.mktemp("zip") / "set"), "zip", folder)
+    with pytest.warns(DataWarning, match="set.zip/blob"):
+        mnist_store.open(packed)
+
+
+def test_small_binary_files_texts_programs_and_logs_are_not_named(folder):
+    put(folder / "index", RAW[:5000])
+    put(folder / "nohup.out", "\x1b[1mstill going…\x1b[0m\n".encode() * 5000)
+    put(folder / "viewer", b"\x7fELF" + RAW)
+    first_event = b"\x09" + struct.pack("<d", 1.7e9) + b"\x1a\x0dbrain.Event:2"
+    put(folder / "events.out.tfevents.1", struct.pack("<QI", 24, 0) + first_event + RAW)
+    assert mnist_store.open(folder).ignored == []
 
 
 def test_a_folder_of_pictures_is_named_and_a_lone_one_is_not(folder):
