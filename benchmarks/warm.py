@@ -107,6 +107,7 @@ def _lookup(data: Data, images: np.ndarray, labels: np.ndarray) -> Result:
         contestants,
         lambda pairs: same(([np.asarray(image)], [int(label)]) for image, label in pairs),
         finish=exhaust,
+        calls=10,  # or whoever follows a slow peer refills the CPU's caches for the next
     )
     return Result(
         "Lookup", "µs", scaled(seconds, 1e6 / len(rows)), {"np.asarray(memmap)": (1.4, 2)}
