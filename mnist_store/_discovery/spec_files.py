@@ -5,8 +5,8 @@ from typing import Any
 
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed, nearest
-from mnist_store._discovery import scan
 from mnist_store._discovery.arrays import FoundArray, Reader
+from mnist_store._discovery.file_types import identified
 from mnist_store._discovery.picture_sets import addresses_of, pictures_at
 from mnist_store._discovery.source import Source
 from mnist_store._formats import class_lists, columns, names, registry
@@ -87,11 +87,11 @@ class SpecFiles:
         hint = nearest(address, known) or f"It has {listed(known)}."
         raise self._spec.error(key, f"{address!r} names no single array of {file}. {hint}")
 
-    def class_list(self, address: str, key: str) -> dict[int, str]:
+    def class_list(self, address: str, key: str) -> FoundArray:
         array = self.array(address, key)
         if not array.is_vector:
             raise self._spec.error(key, f"{array.where} is not a list with one name a class.")
-        return array.as_class_list()
+        return array
 
     def table(self, file: File) -> list[FoundArray]:
         """All arrays of a file. One that was read in order to guess the spec is not read again."""
@@ -154,7 +154,7 @@ class SpecFiles:
         if entry is None:
             return None
         options = self.reader.options._replace(format=None)
-        file = scan.identified(entry, address, names.parse(entry.name), options)
+        file = identified(entry, address, names.parse(entry.name), options)
         if file is not None and file.kind is Kind.NOTHING:
             raise FormatError(f"{file} holds no data, yet {self._spec.where} names it.")
         if file is not None:

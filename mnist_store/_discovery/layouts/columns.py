@@ -8,8 +8,8 @@ from mnist_store._base.advice import ChoiceError, advice, notice
 from mnist_store._base.text import counted
 from mnist_store._discovery import join
 from mnist_store._discovery.arrays import Column, FoundArray, stacked
-from mnist_store._discovery.belonging import grouped, least, narrowed
-from mnist_store._discovery.layouts.reading import Guess
+from mnist_store._discovery.candidates import grouped, least, narrowed
+from mnist_store._discovery.layouts.guess import Guess
 from mnist_store._formats import names
 from mnist_store._formats.contents import CLASSES, FIELD, ROW_NUMBER, SPLIT
 from mnist_store._formats.spec import Parts, RowFilter
@@ -149,7 +149,11 @@ def as_fields(
 
 def is_class_list(array: FoundArray) -> bool:
     """Whether it is named as a list of classes is. `labels.txt` may be that, or the labels."""
-    is_named = names.parse(array.title).is_class_list or array.file.entry.name.endswith(".txt")
+    file_name = array.file.entry.name
+    is_sole_column = len(array.contents.arrays) == 1 and names.parse(file_name).is_class_list
+    is_named = (
+        names.parse(array.title).is_class_list or file_name.endswith(".txt") or is_sole_column
+    )
     return array.name.role == CLASSES or (is_named and array.rows.is_text)
 
 

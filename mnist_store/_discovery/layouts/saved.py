@@ -7,7 +7,7 @@ from functools import partial
 from mnist_store._base.advice import ChoiceError
 from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import Reader, address_in
-from mnist_store._discovery.layouts.reading import Guess, Reading
+from mnist_store._discovery.layouts.guess import Guess, Reading
 from mnist_store._discovery.picture_sets import is_within, pictures_at
 from mnist_store._discovery.source import Source, named_files
 from mnist_store._formats import names, pictures, sidecar
@@ -111,7 +111,8 @@ def _labels_at(wanted: str, split: SplitSpec, source: Source, reader: Reader) ->
         return split.fields[wanted]
     if specs.is_of_pictures(wanted) or pictures_at(source.listing.pictures, (wanted,)):
         return (wanted,)
-    for file in named_files(source, wanted, reader.options):
+    if files := named_files(source, wanted, reader.options):
+        file = files[0]
         reader.named.append(file)
         array = addresses.array_in(file, wanted) or ""
         is_present = not array and split.labels and is_within(split.labels[0], [file.address])
