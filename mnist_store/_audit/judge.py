@@ -8,9 +8,10 @@ import numpy as np
 from mnist_store._audit.sketches import AT_ONCE
 from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Array, Indices, Rows
+from mnist_store._rows.joined import groups
 from mnist_store._table.indexing import in_pieces
 
-_SHARPNESS, _AT_ONCE, _STRIP = 1.3, 4096, 256
+_SHARPNESS, _AT_ONCE, _STRIP = 1.3, 2048, 256
 _LEAST_JITTER = 1e-9
 _PROJECTIONS, _SAFETY_FACTOR = 48, 4
 """An estimate from so many projections is too low by that factor for one row in 10**7 or fewer."""
@@ -68,42 +69,39 @@ def note_left_out(
     usual = np.append(among_centres.mean(0), np.float32(0))  # taking it off keeps the sums accurate
     buffer = np.ones((min(_AT_ONCE, len(rows)), count + 1), np.float32)  # the last one is the bias
 
-    def expanded(places: Indices) -> tuple[Array, Array]:
+    def expanded(places: Indices) -> Array:
         features = buffer[: len(places)]
         _kernel(components[rows[places]], centres, features[:, :count])
         features -= usual
         advance(len(places))
-        one_hot = labels[places, np.newaxis] == np.arange(opinions.class_count)
-        return features, one_hot.astype(np.float32)
+        return features
 
     pieces = list(in_pieces(np.arange(len(rows)), _AT_ONCE))
     products = np.zeros((count + 1, count + 1))
-    targets = np.zeros((count + 1, opinions.class_count))
-    for features, one_hot in map(expanded, pieces):
+    targets = np.zeros((opinions.class_count, count + 1))
+    for places in pieces:
+        features = expanded(places)
         products += features.T @ features
-        targets += features.T @ one_hot
+        for label, own in groups(labels[places]):
+            targets[label] += features[own].sum(0)
     products[:count, :count] += settings.ridge * among_centres
     root = np.linalg.inv(_cholesky(products)).T  # times its transpose, the inverse of `products`
-    weights, root = (root @ (root.T @ targets)).astype(np.float32), root.astype(np.float32)
+    weights, root = (root @ (root.T @ targets.T)).astype(np.float32), root.astype(np.float32)
     directions = np.random.default_rng(0).standard_normal((count + 1, _PROJECTIONS), np.float32)
     projection = root @ directions / np.float32(_PROJECTIONS**0.5)
     for places in pieces:
-        features, one_hot = expanded(places)
-        fitted = features @ weights
-        leverage = _leverages(features, _leads(fitted, labels[places]), root, projection)
-        leverage = leverage.clip(0, 0.99)[:, np.newaxis]
-        opinions.note(places, (fitted - leverage * one_hot) / (1 - leverage))
-
-
-def _leads(scores: Array, labels: Indices) -> Array:
-    """By how much each row's label beats its best rival."""
-    each, rivals = np.arange(len(scores)), scores.copy()
-    rivals[each, labels] = -np.inf
-    return np.asarray(scores[each, labels] - rivals.max(1))
+        features, given = expanded(places), (np.arange(len(places)), labels[places])
+        scores = features @ weights
+        of_labels, scores[given] = scores[given], -np.inf
+        leads = of_labels - scores.max(1)
+        leverages = _leverages(features, leads, root, projection).clip(0, 0.99)
+        scores[given] = of_labels - leverages
+        scores /= 1 - leverages[:, np.newaxis]
+        opinions.note(places, scores)
 
 
 def _leverages(features: Array, leads: Array, root: Array, projection: Array) -> Array:
-    """Leaving a row out takes its leverage off its label's lead.
+    """Leaving a row out takes its leverage off its label's lead over the best rival.
 
     A random projection estimates it at a small part of the cost. That is enough for a row whose
     label stays well ahead, and the others get the exact value.

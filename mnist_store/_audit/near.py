@@ -19,7 +19,8 @@ from mnist_store._table.indexing import in_pieces
 
 sliding_window_view: Any = np.lib.stride_tricks.sliding_window_view  # its types take one axis only
 
-_TREES, _FASTEST_WAVE, _REACH = 4, 5, 2
+_TREES, _LEAF_ROWS = 4, 600
+_FASTEST_WAVE, _REACH = 5, 2
 _LEAST_LIKENESS, _MOST_UNEXPLAINED = 0.97, 0.003
 _MOST_UNEXPLAINED_IF_NOISE, _MOST_SMOOTH_SHARE, _MOST_SMOOTH_PEAK = 0.02, 0.09, 0.1
 _LEAST_SPREAD = 0.1
@@ -48,7 +49,8 @@ def pairs(images: Thumbnails, rows: Indices, advance: Advance) -> Indices:
     likely, tints = [], _tints(images, rows)
     for window in _WINDOWS:
         waves = _waves(images, rows, window, advance)
-        nearest, _ = neighbours.nearest(np.hstack([np.sqrt(abs(waves)), tints]), _TREES, advance)
+        vectors = np.hstack([np.sqrt(abs(waves)), tints])
+        nearest, _ = neighbours.nearest(vectors, _TREES, _LEAF_ROWS, advance)
         likely.append(_likely(images, _unique_pairs(nearest), waves, waves))
     return _confirmed(images, rows, likely, advance)
 
@@ -59,7 +61,7 @@ def pairs_by_embeddings(
     """Rows whose embeddings are all but equal, and whose pixels agree, perhaps when mirrored."""
     if len(rows) < 2 or min(images.size) < 4 * _REACH:
         return np.empty((0, 2), np.int64)
-    nearest, distances = neighbours.nearest(components[rows], _TREES, advance)
+    nearest, distances = neighbours.nearest(components[rows], _TREES, _LEAF_ROWS, advance)
     close = _unique_pairs(nearest, distances < _MOST_EMBEDDING_DISTANCE)
     involved, places = np.unique(close, return_inverse=True)
     rows, close = rows[involved], places.reshape(-1, 2)

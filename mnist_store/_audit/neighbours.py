@@ -15,7 +15,6 @@ from mnist_store._rows.base import Array, Indices
 from mnist_store._rows.joined import groups
 from mnist_store._table.indexing import in_pieces
 
-_LEAF = 1200
 _MOST_PAIRS = 10**8
 """Up to so many, every query is compared with every row."""
 _CLUSTER_ROWS, _MOST_CLUSTER_ROWS = 400, 800
@@ -24,14 +23,16 @@ _BUCKETS, _PRODUCTS_AT_ONCE, _QUERIES_AT_ONCE = 64, 2**21, 2**16
 _ROWS_IN_CACHE = 1024
 
 
-def nearest(vectors: Array, trees: int, advance: Advance) -> tuple[Indices, Array]:
+def nearest(vectors: Array, trees: int, leaf_rows: int, advance: Advance) -> tuple[Indices, Array]:
     """For each tree and row: the nearest other row of its leaf, and their squared distance."""
-    trees = trees if len(vectors) > _LEAF else 1
+    trees = trees if len(vectors) > leaf_rows else 1
     found = np.zeros((trees, len(vectors)), np.int64)
     distances = np.zeros(found.shape, np.float32)
-    buffer = np.empty(_LEAF**2, vectors.dtype)
+    buffer = np.empty(leaf_rows**2, vectors.dtype)
     for tree in range(trees):
-        for rows in _leaves(vectors, np.arange(len(vectors)), _LEAF, np.random.default_rng(tree)):
+        for rows in _leaves(
+            vectors, np.arange(len(vectors)), leaf_rows, np.random.default_rng(tree)
+        ):
             leaf = vectors[rows]
             closeness = buffer[: len(rows) ** 2].reshape(len(rows), len(rows))
             np.matmul(leaf, leaf.T, out=closeness)  # NumPy works out only one half of this

@@ -9,6 +9,7 @@ from mnist_store._base.progress import Advance
 from mnist_store._rows.base import Indices
 
 _LEAST_ROWS, _LEAST_STRANGENESS = 20, 2.0
+_TREES, _LEAF_ROWS = 3, 1200
 
 
 def outliers(sketches: Sketches, rows: Indices, advance: Advance) -> Ranked:
@@ -17,7 +18,7 @@ def outliers(sketches: Sketches, rows: Indices, advance: Advance) -> Ranked:
         return Ranked()
     is_all = len(rows) == len(sketches.components)
     found, distances = neighbours.nearest(
-        sketches.components if is_all else sketches.components[rows], 3, advance
+        sketches.components if is_all else sketches.components[rows], _TREES, _LEAF_ROWS, advance
     )
     scores = np.sqrt(distances.min(0) + 2 * sketches.residues[rows])
     scores /= np.median(scores) or 1

@@ -63,10 +63,8 @@ def _evidence(
 ) -> tuple[Indices, Array]:
     """Each query's partners, and two measures of each such pair by each kind of likeness."""
     slow = unit(spectra[:, :_SLOW_WAVES, :_SLOW_WAVES].reshape(len(spectra), -1))
-    places = [
-        most_alike(own[queries], own[others], _PARTNERS, advance) for own in (*sketches, slow)
-    ]
-    partners = others[np.hstack(places)]
+    found = [most_alike(own[queries], own[others], _PARTNERS, advance) for own in (*sketches, slow)]
+    partners = others[np.hstack(found)]
     partners.sort(1)
     is_repeat = np.diff(partners, axis=1, prepend=-1) == 0
     evidence = np.empty((*partners.shape, 2 + 2 * len(sketches)), np.float32)
@@ -100,21 +98,17 @@ def _spectra(images: Thumbnails, advance: Advance) -> Array:
 def _aligned_likeness(pictures: Array, spectra: Array) -> Array:
     """Each picture's best correlation with each of its spectra: zoomed, shifted or mirrored."""
     count, partners = spectra.shape[:2]
-    height, width = pictures.shape[1:]
     mirrored = spectra * np.resize(np.array([1, -1], np.float32), _WAVES)
     both = np.concatenate([spectra, mirrored], 1).reshape(count, 2 * partners, -1)
-    both = np.ascontiguousarray(both.swapaxes(1, 2))
     best = np.full((count, 2 * partners), -1, np.float32)
     for zoom in _ZOOMS:
         down, across = (
-            np.vstack([_basis(side, zoom, shift) for shift in _SHIFTS]) for side in (height, width)
+            np.vstack([_basis(side, zoom, shift) for shift in _SHIFTS])
+            for side in pictures.shape[1:]
         )
-        halfway = (pictures.reshape(-1, width) @ across.T).reshape(count, height, -1, _WAVES)
-        views = (down @ halfway.swapaxes(1, 2)).reshape(count, len(_SHIFTS) ** 2, -1)
-        views *= _emphasis().ravel()
-        cosines = views @ both
-        cosines /= np.sqrt(np.vecdot(views, views)).clip(1e-4)[..., np.newaxis]
-        np.maximum(best, cosines.max(1), out=best)
+        waves = (down @ pictures @ across.T).reshape(count, len(_SHIFTS), _WAVES, -1, _WAVES)
+        views = waves.swapaxes(2, 3).reshape(count, len(_SHIFTS) ** 2, -1) * _emphasis().ravel()
+        np.maximum(best, (unit(views) @ both.swapaxes(1, 2)).max(1), out=best)
     return np.asarray(best.reshape(count, 2, partners).max(1))
 
 
