@@ -4,7 +4,7 @@ import glob
 import posixpath
 import re
 from collections.abc import Collection, Mapping
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from itertools import groupby
 from os.path import commonprefix
 from typing import NamedTuple
@@ -131,7 +131,11 @@ def _matching(folder: PictureFolder, pattern: list[str]) -> list[str]:
         rests = [after for rest in rests for after in _after(rest, piece)]
         if [] in rests:
             return folder.names
-    return [name for name in folder.names if any([] in _after(rest, name) for rest in rests)]
+    # A file's name must use up a pattern, in which only `**` may come before the last piece.
+    lasts = [rest[-1] for rest in rests if set(rest[:-1]) <= {"**"}]
+    if not lasts:
+        return []
+    return list(filter(re.compile("|".join(map(translate, lasts))).match, folder.names))
 
 
 def _after(pattern: list[str], name: str) -> list[list[str]]:

@@ -32,9 +32,10 @@ class SpecFiles:
         for name, split in spec.splits.items():
             if isinstance(split.classes, str):
                 self._take_as_class_list(split.classes)
-            for key, address in self._array_addresses(split):
+            has_pictures = any(map(self.are_pictures, split.images))
+            for key, address in self._array_addresses(split, has_pictures):
                 file, array = self.locate(address, f"splits.{name}.{key}")
-                if key == IMAGES and any(map(self.are_pictures, split.images)):
+                if key == IMAGES and has_pictures:
                     problem = f"{address!r} is an array, and cannot follow files of pictures."
                     raise spec.error(f"splits.{name}.{key}", f"{problem} Give it its own split.")
                 self._note(file, array, key, split)
@@ -105,8 +106,7 @@ class SpecFiles:
             return self.reader.read(file, **options)
         return self.reader.arrays[file]
 
-    def _array_addresses(self, split: SplitSpec) -> Iterator[tuple[str, str]]:
-        has_pictures = any(map(self.are_pictures, split.images))
+    def _array_addresses(self, split: SplitSpec, has_pictures: bool) -> Iterator[tuple[str, str]]:
         for key, address in split.addresses():
             is_from_paths = key != IMAGES and specs.is_of_pictures(address)
             if not (has_pictures and (is_from_paths or self.are_pictures(address))):

@@ -40,6 +40,42 @@ def test_masks_are_the_labels_and_keep_their_palettes_indices(tmp_path, image, m
     assert_same(smaller.labels, MASKS[:12, 1::2, 1::2])
 
 
+@pytest.mark.parametrize("masks", [MASKS[:12], np.stack([MASKS[:12], 9 * MASKS[:12], X[:12]], -1)])
+@pytest.mark.parametrize("channels", [None, 1, 3])
+def test_masks_without_a_palette_keep_their_values(tmp_path, masks, channels):
+    pictures(tmp_path, [f"images/{n}.png" for n in range(12)])
+    (tmp_path / "masks").mkdir()
+    for n, mask in enumerate(masks):
+        Image.fromarray(mask).save(tmp_path / f"masks/{n}.png")
+    store = mnist_store.open(tmp_path, images="images", labels="masks", channels=channels)
+    assert_same(store["train"].labels, masks)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*.png", "1.png"),
+        ("**/2.*", "a/2.png a/b/2.png"),
+        ("a/*.png", "a/2.png"),
+        ("*/b/[!2].png", "a/b/3.png"),
+        ("a/**", "a/2.png a/b/2.png a/b/3.png"),
+        ("**/b/**/3.png", "a/b/3.png"),
+        ("*.png/**", ""),
+        ("**/*.pn", ""),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Passed over")
+def test_a_glob_names_the_pictures_that_it_matches_whole(tmp_path, pattern, expected):
+    pictures(tmp_path, ["1.png", "a/2.png", "a/b/2.png", "a/b/3.png"])
+    spec = {"splits": {"train": {"images": pattern, "labels": None, "fields": {"path": "path"}}}}
+    if not expected:
+        with pytest.raises(FormatError, match="has nothing at"):
+            mnist_store.open(tmp_path, spec=spec)
+        return
+    paths = mnist_store.open(tmp_path, spec=spec)["train"].fields["path"][:]
+    assert sorted(paths) == expected.split()
+
+
 def test_folders_that_only_look_like_masks_are_asked_about(tmp_path):
     pictures(tmp_path, [f"first/{n}.png" for n in range(4)])
     put_masks(tmp_path, [f"second/{n}.png" for n in range(4)])

@@ -173,8 +173,7 @@ class Decoder:
         results: dict[int, Decoded | str] = {}
 
         def decode(places: range) -> None:
-            is_plain = not (self._size or self._are_masks)
-            plain = plain_png.decode_all([group[n].data for n in places]) if is_plain else None
+            plain = None if self._size else plain_png.decode_all([group[n].data for n in places])
             if plain is not None and (plain.ndim == 3 or self._channels != 1):
                 results.update(zip(places, map(Decoded, plain), strict=True))
             else:
