@@ -5,7 +5,10 @@ from collections.abc import Iterable
 
 def printable(text: object) -> str:
     """Spell out control characters, so that a name cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    letters = str(text)
+    if letters.isprintable():
+        return letters
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in letters)
 
 
 def counted(count: int, noun: str) -> str:

@@ -54,6 +54,9 @@ class MarkStore:
     def __init__(self, source: str) -> None:
         self._source, self._path = source, folder() / "marks.sqlite3"
         self._marks: frozenset[Mark] = frozenset()
+        self._last_texts: list[str] = []
+        self._last_marks: frozenset[Mark] = frozenset()
+        self._by_text: dict[str, Mark] = {}
         self.problem: str | None = None
 
     def read(self) -> frozenset[Mark]:
@@ -62,8 +65,16 @@ class MarkStore:
         elif self.problem is None:
             with self._noting_failure(), self._transaction() as database:
                 found = database.execute("SELECT mark FROM marks WHERE source = ?", [self._source])
-                self._marks = frozenset(Mark(*json.loads(text)) for (text,) in found)
+                self._marks = self._parsed([text for (text,) in found])
         return self._marks
+
+    def _parsed(self, texts: list[str]) -> frozenset[Mark]:
+        """Every key press and poll reads all marks, so only new ones are parsed."""
+        if texts != self._last_texts:
+            known = self._by_text
+            self._by_text = {text: known.get(text) or Mark(*json.loads(text)) for text in texts}
+            self._last_texts, self._last_marks = texts, frozenset(self._by_text.values())
+        return self._last_marks
 
     def change(self, change: Change) -> None:
         self._marks = (self._marks - change.removed) | change.added

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from mnist_store._base.text import counted, printable
@@ -41,15 +42,23 @@ class Review:
         self._store, self._marker = store, marker
         self._steps: list[Change] = []
         self.being_saved: frozenset[Mark] = frozenset()
+        self._sorted_marks: frozenset[Mark] | None = None
+        self._sorting: tuple[list[Mark], dict[Mark, str]] = [], {}
 
     def switch_to(self, marker: Marker) -> None:
-        self._marker = marker
+        self._marker, self._sorted_marks = marker, None
 
     def _fitting_and_set_aside(self) -> tuple[list[Mark], dict[Mark, str]]:
         """Those that fit, and the others with their objections."""
+        marks = self._store.read()
+        if marks is not self._sorted_marks:  # the store gives one object until something changes
+            self._sorted_marks, self._sorting = marks, self._sort(marks)
+        return self._sorting
+
+    def _sort(self, marks: frozenset[Mark]) -> tuple[list[Mark], dict[Mark, str]]:
         fitting: dict[tuple[str, int], Mark] = {}
         objections = {}
-        for mark in sorted(self._store.read(), key=lambda mark: (mark.version, mark.action)):
+        for mark in sorted(marks, key=attrgetter("version", "action")):
             if objection := self._marker.objection(mark):
                 objections[mark] = objection
             elif fitting.setdefault((mark.split, mark.row), mark) is not mark:

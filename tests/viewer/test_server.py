@@ -123,6 +123,15 @@ def test_marks_are_private_and_belong_to_one_source(viewer, serve, marks_folder)
     assert (other["marks"], other["setAside"]) == ([], None)
 
 
+def test_two_pages_on_one_source_see_each_others_changes(viewer, serve):
+    other = serve(PLAIN.select(slice(None)))
+    for writer, reader, action in (viewer, other, "drop"), (other, viewer, "keep"):
+        mark(writer, 0, action)
+        assert ask(reader, "state")["marks"] == [["train", 0, action, ""]]
+    mark(other, 0, None)
+    assert ask(viewer, "state")["marks"] == []
+
+
 def test_marks_that_the_disk_refuses_stay_in_memory_with_a_warning(serve, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr(mark_store, "folder", lambda: tmp_path / "file" / "marks")
