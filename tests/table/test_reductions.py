@@ -29,6 +29,13 @@ def test_a_reduction_is_numpys(name, dtype):
             np.testing.assert_allclose(found, due, rtol=1e-5, atol=1e-5, strict=True)
 
 
+@pytest.mark.parametrize("axis", [(0, 1, 2), (2, 0), (0, 2, 3), (0, 3), (1, 2, 3)])
+def test_the_spread_of_colour_pictures_is_numpys(axis, monkeypatch):
+    monkeypatch.setattr("mnist_store._table.reductions._VALUES_IN_CACHE", 1)
+    values = np.random.default_rng(0).integers(0, 256, (700, 5, 4, 3), np.uint8)
+    np.testing.assert_allclose(lazy(values).std(axis), values.std(axis), strict=True)
+
+
 def test_sums_do_not_overflow_and_no_piece_is_large(monkeypatch):
     sizes, gather = [], Rows.gather
     monkeypatch.setattr(Rows, "gather", lambda rows, at: sizes.append(len(at)) or gather(rows, at))
