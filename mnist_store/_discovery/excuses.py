@@ -97,10 +97,10 @@ def names_pictures(table: Sequence[FoundArray]) -> bool:
 
 
 def is_no_data(file: File) -> bool:
-    """By its first bytes: a pickled model, or a narrow table with no labels and no pictures."""
+    """By its first bytes: a pickled model, or a narrow table of no labels, classes or pictures."""
     if file.kind is Kind.NOTES:
         has_pictures = any(suffix.encode() in file.head.lower() for suffix in SUFFIXES)
-        return not (has_pictures or file.name.role == LABELS)
+        return not (has_pictures or file.name.role == LABELS or file.name.is_class_list)
     return file.format.name == "pickle" and _PICKLED_MODEL.search(file.head[:256]) is not None
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mnist_store
-from mnist_store import FormatError
+from mnist_store import DataWarning, FormatError
 from tests.support.layouts import X, pictures, table
 
 ANIMALS = ["emu", "cat", "dog"]
@@ -90,3 +90,23 @@ def test_a_specs_list_for_class_folders_may_have_a_header(tmp_path, folders):
     train = mnist_store.open(tmp_path, spec=spec)["train"]
     assert train.classes == {0: "emu", 1: "cat", 2: "dog"}
     assert train.labels.tolist() == [0, 1, 2]
+
+
+def test_a_table_of_classes_names_them_by_its_ids(tmp_path):
+    lines = ["id,name", "2,dog", "0,emu", "1,cat"]
+    train = mnist_store.open(written(tmp_path, "classes.csv", lines))["train"]
+    assert train.classes == {0: "emu", 1: "cat", 2: "dog"}
+
+
+@pytest.mark.parametrize(
+    ("file", "has_folders"), [("names.txt", False), ("names.txt", True), ("classes.txt", True)]
+)
+def test_a_list_that_is_not_taken_is_named_and_its_remedy_works(tmp_path, file, has_folders):
+    written(tmp_path, file, ANIMALS)
+    if has_folders:
+        (tmp_path / "data.npz").unlink()
+        pictures(tmp_path, [f"{label}/1.png" for label in range(3)])
+    with pytest.warns(DataWarning, match=f"{file}.* under 'classes' in a spec"):
+        spec = mnist_store.open(tmp_path).spec
+    train = mnist_store.open(tmp_path, spec=spec | {"classes": file, "ignored": []})["train"]
+    assert train.classes == {0: "emu", 1: "cat", 2: "dog"}

@@ -150,10 +150,9 @@ def as_fields(
 def is_class_list(array: FoundArray) -> bool:
     """Whether it is named as a list of classes is. `labels.txt` may be that, or the labels."""
     file_name = array.file.entry.name
-    is_sole_column = len(array.contents.arrays) == 1 and names.parse(file_name).is_class_list
-    is_named = (
-        names.parse(array.title).is_class_list or file_name.endswith(".txt") or is_sole_column
-    )
+    texts = [rows for rows in array.contents.arrays.values() if rows.is_text]
+    is_sole_text = len(texts) == 1 and names.parse(file_name).is_class_list
+    is_named = names.parse(array.title).is_class_list or file_name.endswith(".txt") or is_sole_text
     return array.name.role == CLASSES or (is_named and array.rows.is_text)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from mnist_store._base.advice import ChoiceError, Notice
+from mnist_store._base.advice import ChoiceError, Notice, notice
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery import excuses
 from mnist_store._discovery.arrays import FoundArray, Reader, is_cheap_to_read
@@ -14,9 +14,16 @@ from mnist_store._formats.base import File, Format
 from mnist_store._formats.names import Name
 from mnist_store._formats.spec import Spec
 
+OFFERED_CLASS_LIST = notice("If it names the classes, give it under 'classes' in a spec.")
+
 
 class NoImagesError(ChoiceError):
     """The files are whole, and none of their arrays can be images."""
+
+
+def are_unnamed(classes: dict[int, str] | str | None) -> bool:
+    """Whether a split's `classes` give no names, or only numbers, as folders `0` to `9` do."""
+    return not isinstance(classes, str) and all(map(str.isdecimal, (classes or {}).values()))
 
 
 @dataclass
@@ -37,6 +44,13 @@ class Guess:
     @property
     def has_labels(self) -> bool:
         return any(split.labels for split in self.spec.splits.values())
+
+    @property
+    def lacks_class_names(self) -> bool:
+        """Whether it has guessed labels, and no names for them but their numbers."""
+        labelled = [split for split in self.spec.splits.values() if split.labels]
+        unnamed = [split for split in labelled if are_unnamed(split.classes)]
+        return self.is_guessed and bool(labelled) and unnamed == labelled
 
     @property
     def is_model(self) -> bool:
@@ -91,6 +105,13 @@ class Reading:
     def may_have_image_arrays(self) -> bool:
         """As `is_of_arrays`, unless reading the files has shown that they hold no images."""
         return self.is_of_arrays and not isinstance(self.refusal, LabelsOnlyError | NoImagesError)
+
+    @property
+    def lacks_class_names(self) -> bool:
+        """Whether it has guessed labels, and no names for them but their numbers."""
+        labelled = [split for split in self.spec.splits.values() if split.labels]
+        unnamed = [split for split in labelled if are_unnamed(split.classes)]
+        return self.is_guessed and bool(labelled) and unnamed == labelled
 
     @property
     def is_model(self) -> bool:

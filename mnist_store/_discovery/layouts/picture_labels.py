@@ -7,7 +7,7 @@ from mnist_store._discovery import addresses
 from mnist_store._discovery.arrays import Column, FoundArray
 from mnist_store._discovery.candidates import narrowed
 from mnist_store._discovery.layouts import class_folders, columns
-from mnist_store._discovery.layouts.guess import Guess
+from mnist_store._discovery.layouts.guess import OFFERED_CLASS_LIST, Guess, are_unnamed
 from mnist_store._discovery.layouts.picture_splits import MASK_FIELD, PictureSplit
 from mnist_store._discovery.layouts.picture_tables import JoinedTable
 from mnist_store._discovery.picture_sets import PictureSet
@@ -187,5 +187,14 @@ def name_classes(
         is_text = labels is not None and labels.rows.is_text
         if from_folders and not (labels and is_text and distinct(labels.rows) - titles):
             split.spec.classes = from_folders
+            if names_list and are_unnamed(from_folders):
+                _offer(names_list, set(from_folders.values()), guess)
         elif names_list:
             split.spec.classes = names_list.address
+
+
+def _offer(names_list: FoundArray, numbers: set[str], guess: Guess) -> None:
+    """A list of names may be in any order, so it is not taken for numbered folders unasked."""
+    if not numbers <= set(names_list.as_class_list().values()):
+        guess.redundant.pop(names_list.address, None)
+        guess.explain(names_list, OFFERED_CLASS_LIST)
