@@ -27,7 +27,7 @@ from mnist_store._loader.batch import Batch, FieldBatch, IndexedBatch, IndexedFi
 from mnist_store._table.lazy import LazyArray
 from mnist_store._table.statistics import Stats
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Audit",
