@@ -84,6 +84,16 @@ def test_a_tables_labels_win_over_folders_that_sort_the_pictures_otherwise(tmp_p
     assert dataset.fields["folder"].tolist() == ["writer0"] * 3 + ["writer1"] * 3
 
 
+@pytest.mark.parametrize("listed", [range(5), [0, 1, 2, 3, 4, 8, 9]])
+def test_a_table_of_ids_that_lacks_a_picture_is_named(tmp_path, listed):
+    pictures(tmp_path, [f"images/scan{n}.png" for n in range(6)])
+    ids, diagnoses = [f"scan{n}" for n in listed], ["pq"[n % 2] for n in listed]
+    table(tmp_path / "metadata.csv", image_id=ids, dx=diagnoses, age=[30 + n for n in listed])
+    with pytest.warns(DataWarning) as said:
+        mnist_store.open(tmp_path)
+    assert any("dx" in str(w.message) and "no row for 1 image" in str(w.message) for w in said)
+
+
 def test_a_row_that_fits_two_splits_is_asked_about(tmp_path):
     pictures(tmp_path, [f"{split}/{n}.png" for split in ("train", "test") for n in range(3)])
     table(tmp_path / "labels.csv", file=["0.png", "1.png", "2.png"], label=Y[:3])

@@ -151,7 +151,8 @@ class UnusedCheck:
         is_explained = not self._guess.reasons.keys().isdisjoint(
             (array.address, array.file.address)
         )
-        if excuses.is_no_data(array.file) and not excuses.names_pictures(table):
+        names_pictures = array.file in self._guess.joined or excuses.names_pictures(table)
+        if excuses.is_no_data(array.file) and not names_pictures:
             return len(array.rows) not in self._counts or not is_explained or excuses.is_log(table)
         return excuses.is_excused(array, table, self._counts, self._shapes)
 

@@ -89,6 +89,7 @@ def join_tables(
         try:
             if found := _joined(table, indexes[splits], guess):
                 joined.append(found)
+                guess.joined.add(found.key.file)
         except FormatError as error:
             if any(array.is_given for array in table):
                 raise

@@ -31,6 +31,8 @@ class Guess:
     """By address: why a file, folder or array is not in the spec."""
     redundant: dict[str, str | None] = field(default_factory=dict)
     """By address, arrays that say nothing new, each with the address of any that it repeats."""
+    joined: set[File] = field(default_factory=set)
+    """The tables in which a column was found to name pictures."""
     has_picture_rows: bool = True
     has_named_images: bool = True
 
