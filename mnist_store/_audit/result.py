@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mnist_store._audit.description import Description, describe
-from mnist_store._audit.findings import Findings, Place
+from mnist_store._audit.findings import WEAK_AGREEMENT, Findings, Place
 from mnist_store._audit.labels import NO_CLASS, label_ids
 from mnist_store._rows.base import Array
 from mnist_store._table.table import Splits
@@ -169,8 +169,11 @@ class Audit:
         return dict(zip(found.splits, np.split(is_kept, found.starts[1:-1]), strict=True))
 
     def __repr__(self) -> str:
-        counts = self._findings.counts().items()
-        return f"<Audit: {', '.join(f'{kind} {count:,}' for kind, count in counts)}>"
+        text = ", ".join(f"{kind} {count:,}" for kind, count in self._findings.counts().items())
+        agreement = self._findings.agreement
+        if agreement is not None and agreement < WEAK_AGREEMENT:
+            text += f"; a weak judge, which agrees with {agreement:.1%} of the labels"
+        return f"<Audit: {text}>"
 
     def _repr_html_(self) -> str:
         from mnist_store._render.notebook import Figure, Section, report_as_html

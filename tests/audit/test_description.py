@@ -33,7 +33,8 @@ def test_a_weak_judge_doubts_few_labels_and_says_that_it_is_weak(tmp_path):
     dataset = Dataset.from_arrays(images, labels, fields=fields)
     found = audit(dataset, features="weak")
     assert 0.25 < found.agreement < 0.55 and len(found.doubtful) < 10
-    assert "weak judge" not in audit(dataset, features="good")._repr_html_()
+    good = audit(dataset, features="good")
+    assert "weak judge" in str(found) and "weak judge" not in str(good) + good._repr_html_()
     mnist_store.convert(dataset, tmp_path / "a")
     text = command("audit", tmp_path / "a", "--features", "weak").stdout
     assert f"agrees with {found.agreement:.1%}" in text
