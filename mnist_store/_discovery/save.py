@@ -23,8 +23,8 @@ def save_spec(spec: Spec, source: PathLike) -> Path:
     folder = Path(found.listing.root.location)
     if not folder.is_dir() or (found.file is not None and not found.file.head):
         raise ValueError(
-            f"a spec is not saved into {found.path}. Save that of the folder around it. Or: "
-            f"{_KEEP_IT_YOURSELF}"
+            f"a spec is not saved into {found.path}. {_KEEP_IT_YOURSELF} Or save the spec of "
+            "the folder around it."
         )
     path = folder / sidecar.NAME
     if found.file is not None and path.exists():
