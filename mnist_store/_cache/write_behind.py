@@ -52,7 +52,8 @@ def fetch_then_write(
             _failures[source] = reason
 
     try:
-        threading.Thread(target=lock_and_write, name=_THREAD).start()
+        # It would inherit `daemon` from a thread that reads ahead, and be killed at exit.
+        threading.Thread(target=lock_and_write, name=_THREAD, daemon=False).start()
         is_locked.wait()
         has_fetched = not has_folder(identity) and fetch()
     finally:

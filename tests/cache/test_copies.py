@@ -182,6 +182,29 @@ def test_a_write_behind_that_fails_after_the_last_read_warns_at_exit(archive, we
     assert processes.run(code, f"{web.url}/digits.zarr").count("the cause") == 1
 
 
+def test_a_program_that_ends_with_its_first_epoch_finishes_the_copy(archive, web, train):
+    url = f"{web.url}/digits.zarr"
+    code = """
+        import threading, time
+        from mnist_store._cache import blocks
+
+        def write_late(*arguments):
+            threading.main_thread().join()
+            time.sleep(0.2)
+            write_at(*arguments)
+
+        write_at, blocks._write_at = blocks._write_at, write_late
+        loader = mnist_store.open(sys.argv[1])["train"].batches(64, shuffle=True)
+        reader = threading.Thread(target=list, args=[loader], daemon=True)  # as ours read ahead
+        reader.start()
+        reader.join()
+    """
+    processes.run(code, url)
+    web.log.clear()
+    assert_shuffles(url, train[0])
+    assert [served.path for served in web.log if "images/c/" in served.path] == []
+
+
 def test_another_process_fetches_no_rows_that_an_epoch_fetched(archive, web, train):
     url = f"{web.url}/digits.zarr"
     list(mnist_store.open(url)["train"].batches(64))
