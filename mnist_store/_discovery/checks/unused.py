@@ -172,7 +172,8 @@ class UnusedCheck:
             yield line._replace(where=f"{file}:{key}", address=f"{file.address}:{key}")
 
     def _is_excused(self, array: FoundArray, table: list[FoundArray]) -> bool:
-        if not excuses.is_no_data(array.file) or excuses.names_pictures(table):
+        names_pictures = array.file in self._guess.joined or excuses.names_pictures(table)
+        if not excuses.is_no_data(array.file) or names_pictures:
             return excuses.is_excused(array, table, self._counts, self._shapes)
         reasons = self._guess.reasons
         was_turned_down = array.address in reasons or array.file.address in reasons
