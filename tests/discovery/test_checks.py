@@ -178,3 +178,15 @@ def test_files_that_cannot_be_read_are_named_unless_hidden_or_documents(folder):
     assert sorted(ignored) == [str(folder / name) for name in named]
     said = " ".join(str(warning.message) for warning in warned)
     assert all(path in said for path in ignored)
+
+
+def test_a_table_with_a_row_for_each_image_is_named_unless_it_holds_results(tmp_path):
+    np.save(tmp_path / "train_images.npy", X)
+    np.save(tmp_path / "train_labels.npy", np.arange(len(X)) % 3)
+    ages = np.arange(len(X)) % 50 + 20
+    table(tmp_path / "predictions.csv", first=ages % 3, second=ages % 2)
+    table(tmp_path / "offices.csv", floor=ages[:7], desks=ages[:7])
+    assert mnist_store.open(tmp_path).ignored == []
+    table(tmp_path / "writers.csv", writer=ages % 7, age=ages)
+    with pytest.warns(DataWarning, match="writers.csv"):
+        assert mnist_store.open(tmp_path)["train"].labels[:4].tolist() == [0, 1, 2, 0]

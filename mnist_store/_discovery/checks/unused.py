@@ -177,8 +177,13 @@ class UnusedCheck:
             return excuses.is_excused(array, table, self._counts, self._shapes)
         reasons = self._guess.reasons
         was_turned_down = array.address in reasons or array.file.address in reasons
-        may_be_field = was_turned_down and len(array.rows) in self._counts
-        return not may_be_field or excuses.is_log(table)
+        if was_turned_down:
+            return len(array.rows) not in self._counts or excuses.is_log(table)
+        return array.file.name.is_result or not self._may_hold_fields(table)
+
+    def _may_hold_fields(self, table: list[FoundArray]) -> bool:
+        has_row_each = any(len(array.rows) in self._counts for array in table)
+        return has_row_each and not (excuses.is_log(table) or excuses.is_blank_sheet(table))
 
     def _why_unused(self, array: FoundArray) -> Notice:
         guess = self._guess
@@ -215,15 +220,18 @@ class UnusedCheck:
         return file_line(file, IGNORED, notice("It belongs to no images here."))
 
     def _holds_no_data(self, file: File) -> bool:
-        if excuses.is_no_data(file):
+        seems_no_data = excuses.is_no_data(file)
+        if seems_no_data and (file.kind is not Kind.NOTES or file.name.is_result):
             return True
         self._files_read += 1
         if file.kind is Kind.TABLE or self._files_read > _MOST_FILES_READ:
-            return False
+            return seems_no_data
         with suppress(MnistStoreError, ImportError):
             if is_cheap_to_read([file]):
                 reader = Reader(self._guess.reader.options._replace(shape=None))
                 table = reader.read(file, is_side_table=not file.kind.may_be_images)
+                if seems_no_data:
+                    return not self._may_hold_fields(table)
                 excused = (excuses.is_excused(a, table, self._counts, self._shapes) for a in table)
                 return all(excused) and not reader.contents[file].unread
-        return False
+        return seems_no_data
