@@ -10,7 +10,7 @@ import json
 import numpy as np
 
 import mnist_store
-from mnist_store import Dataset, compat
+from mnist_store import Dataset, augment, compat
 from tests.support.public import members
 
 _MADE_BY_USERS = ("IdxWriter", "Report", "TorchDataset", "TorchLoader")
@@ -87,8 +87,32 @@ def behaviours():
     return found
 
 
+def augmentations():
+    """A digest of a seeded epoch under each kind of step."""
+    pixels, labels = mnist_store.fetch("sample")["train"][:60]
+    colour = Dataset.from_arrays(np.stack([pixels, pixels // 2, ~pixels], -1), labels)
+    recipes = {
+        "crop, flip and cutout": [
+            augment.RandomCrop(28, 4),
+            augment.RandomHorizontalFlip(),
+            augment.Cutout(9),
+        ],
+        "affine": augment.RandomAffine(15, (0.1, 0.1), (0.9, 1.1), interpolation="bilinear"),
+        "shear": augment.RandomAffine(30, shear=(-10, 10, -20, 20)),
+        "elastic": augment.ElasticTransform(34, 4),
+        "resized crop": augment.RandomResizedCrop(20),
+        "jitter": augment.ColorJitter(0.4, 0.4, 0.4, 0.1),
+        "policy": augment.RandAugment(),
+    }
+    return {
+        name: _digest(colour.batches(16, shuffle=True, seed=2, augment=recipe))
+        for name, recipe in recipes.items()
+    }
+
+
 if __name__ == "__main__":
     from mnist_store import torch
 
     modules = {module.__name__: signatures(module) for module in (mnist_store, compat, torch)}
-    print(json.dumps({"signatures": modules, "behaviours": behaviours()}, separators=(",", ":")))
+    record = {"signatures": modules, "behaviours": behaviours(), "augmentations": augmentations()}
+    print(json.dumps(record, separators=(",", ":")))
