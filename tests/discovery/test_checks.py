@@ -117,6 +117,16 @@ def test_a_tables_labels_win_over_folders_that_sort_the_pictures_otherwise(tmp_p
     assert dataset.fields["folder"].tolist() == ["writer0"] * 3 + ["writer1"] * 3
 
 
+@pytest.mark.parametrize("listed", [range(5), [0, 1, 2, 3, 4, 8, 9]])
+def test_a_table_of_ids_that_lacks_a_picture_is_named(tmp_path, listed):
+    pictures(tmp_path, [f"images/scan{n}.png" for n in range(6)])
+    ids, diagnoses = [f"scan{n}" for n in listed], ["pq"[n % 2] for n in listed]
+    table(tmp_path / "metadata.csv", image_id=ids, dx=diagnoses, age=[30 + n for n in listed])
+    with pytest.warns(DataWarning) as said:
+        mnist_store.open(tmp_path)
+    assert any("dx" in str(w.message) and "no row for 1 image" in str(w.message) for w in said)
+
+
 def test_a_row_that_fits_two_splits_is_asked_about(tmp_path):
     pictures(tmp_path, [f"{split}/{n}.png" for split in ("train", "test") for n in range(3)])
     table(tmp_path / "labels.csv", file=["0.png", "1.png", "2.png"], label=Y[:3])
@@ -168,3 +178,15 @@ def test_files_that_cannot_be_read_are_named_unless_hidden_or_documents(folder):
     assert sorted(ignored) == [str(folder / name) for name in named]
     said = " ".join(str(warning.message) for warning in warned)
     assert all(path in said for path in ignored)
+
+
+def test_a_table_with_a_row_for_each_image_is_named_unless_it_holds_results(tmp_path):
+    np.save(tmp_path / "train_images.npy", X)
+    np.save(tmp_path / "train_labels.npy", np.arange(len(X)) % 3)
+    ages = np.arange(len(X)) % 50 + 20
+    table(tmp_path / "predictions.csv", first=ages % 3, second=ages % 2)
+    table(tmp_path / "offices.csv", floor=ages[:7], desks=ages[:7])
+    assert mnist_store.open(tmp_path).ignored == []
+    table(tmp_path / "writers.csv", writer=ages % 7, age=ages)
+    with pytest.warns(DataWarning, match="writers.csv"):
+        assert mnist_store.open(tmp_path)["train"].labels[:4].tolist() == [0, 1, 2, 0]
