@@ -109,13 +109,6 @@ class Reading:
         return self.is_of_arrays and not isinstance(self.refusal, LabelsOnlyError | NoImagesError)
 
     @property
-    def lacks_class_names(self) -> bool:
-        """Whether it has guessed labels, and no names for them but their numbers."""
-        labelled = [split for split in self.spec.splits.values() if split.labels]
-        unnamed = [split for split in labelled if are_unnamed(split.classes)]
-        return self.is_guessed and bool(labelled) and unnamed == labelled
-
-    @property
     def is_model(self) -> bool:
         return self.guess is not None and self.guess.is_model
 
