@@ -248,11 +248,20 @@ class _Split:
             raise FormatError(f"{where}: {error}") from None
         with self._naming("shape" if self._spec.shape else "order"):
             table = image_shape.arranged(table, layout, self._spec.shape, self._spec.order, where)
-        whole = self._whole_spec
         is_decoded = images is None or images.key in images.contents.whites
-        return image_shape.resized(
-            table, whole.size, whole.fit, whole.channels, is_decoded=is_decoded
-        )
+        return self._resized(table, is_decoded)
+
+    def _resized(self, table: Table, is_decoded: bool) -> Table:
+        whole = self._whole_spec
+        try:
+            return image_shape.resized(
+                table, whole.size, whole.fit, whole.channels, is_decoded=is_decoded
+            )
+        except ValueError as error:
+            if self._loaded.is_guessed:
+                raise
+            given = [key for key in ("size", "channels") if getattr(whole, key) is not None]
+            raise whole.error(" or ".join(given), str(error)) from None
 
     def _classes(
         self, from_list: dict[int, str] | None, images: FoundArray | None, rows: dict[str, Rows]

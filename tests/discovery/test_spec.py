@@ -193,3 +193,11 @@ def test_a_mistyped_folder_of_pictures_is_the_one_that_is_named(tmp_path):
     for options in ({"spec": spec}, {"images": {"train": "train", "test": "tesst"}}):
         with pytest.raises(FormatError, match=r"at 'tesst'\. The nearest is 'test'"):
             mnist_store.open(tmp_path, **options)
+
+
+@pytest.mark.parametrize(("key", "value"), [("channels", 3), ("size", [4, 4])])
+def test_a_size_or_channels_that_cannot_apply_are_named_as_keys(tmp_path, key, value):
+    np.save(tmp_path / "x.npy", np.zeros((5, 7), np.uint8))
+    spec = {"splits": {"train": {"images": "x.npy"}}, key: value}
+    with pytest.raises(FormatError, match=f"at {key}: "):
+        mnist_store.open(tmp_path, spec=spec)

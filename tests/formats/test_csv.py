@@ -382,3 +382,11 @@ def test_a_nul_byte_in_a_cell_of_text_is_read_as_advised(tmp_path):
         mnist_store.open(path)
     notes = mnist_store.open(path, format="csv")["train"].fields["note"]
     assert notes[:].tolist() == ["a\0b", "c"]
+
+
+@pytest.mark.parametrize("blank", ["\t", "\v", "\xa0"])
+def test_a_last_cell_of_any_white_space_is_empty(tmp_path, blank):
+    frame = table().assign(note=["fine"] * 79 + [blank])
+    dataset = opened(tmp_path, frame.to_csv(index=False, lineterminator="\n"))
+    assert_holds(dataset, IMAGES, LABELS)
+    assert dataset.fields["note"][78:].tolist() == ["fine", ""]

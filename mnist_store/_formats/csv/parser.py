@@ -113,7 +113,8 @@ def _padded(line: Line, layout: Layout) -> list[str]:
     found = cells(line.text, layout.separator)
     missing = layout.width - len(found)
     if missing > 0 and layout.separator and len(found) > max(layout.columns.pixels, default=-1):
-        ending = line.text[len(line.text.rstrip(f'{layout.separator}" \n')) :]
+        blanks = "".join(filter(str.isspace, set(line.text)))
+        ending = line.text[len(line.text.rstrip(f'{layout.separator}"{blanks}')) :]
         return found + [""] * min(missing, ending.count(layout.separator))
     return found
 
