@@ -97,17 +97,19 @@ class Judge:
                 if options is None and self.follow(said, call):
                     return True
                 continue
-            self.check_spec(store)
+            self.check_spec(store, said)
             if self.is_right(store):
                 return True
         return False
 
-    def check_spec(self, store):
+    def check_spec(self, store, first_said):
+        """It goes on warning of lost rows and squashed pictures, until a key allows them."""
         for spec in (store.spec, json.loads(json.dumps(store.spec))):
             again, said = self.open(spec=spec)
             assert again is not None, "its own spec is refused"
             assert fingerprints(again) == fingerprints(store), "its own spec gives other values"
-            assert not said, "its own spec brings a warning"
+            is_lasting = said.startswith(("Left out", "Resizing")) and said in first_said
+            assert not said or is_lasting, "its own spec brings a warning"
             del self.transcript[-2:]
 
     def check_clutter(self, store, said):
@@ -125,7 +127,7 @@ class Judge:
         if store is None:
             assert self.follow(said), "no call of the refusal gives the values"
             return "refused"
-        self.check_spec(store)
+        self.check_spec(store, said)
         if self.is_right(store):
             self.check_clutter(store, said)
             return "warned" if said else "quiet"

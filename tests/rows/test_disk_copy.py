@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import glob
 import shutil
 import time
 import warnings
@@ -209,7 +210,8 @@ def test_a_kill_while_the_copy_is_made_does_no_harm(path, cache, request):
         shutil.rmtree(cache, ignore_errors=True)
         with start(EPOCH, path) as process:
             process.stdout.readline()
-            while process.poll() is None and not list(cache.glob("*/*/[0-9a-f]*")):
+            # Unlike `Path.glob`, this is not upset by a folder that goes away.
+            while process.poll() is None and not glob.glob("*/*/[0-9a-f]*", root_dir=cache):
                 time.sleep(0.001)
             time.sleep(turn * 0.002)
             process.kill()

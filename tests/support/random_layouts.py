@@ -327,6 +327,7 @@ class Author:
         names = [*self.picture_names[:3], *(f"{number}.png" for number in range(900, 904))]
         name = self.pick(("labels_old.csv", "backup/list.csv", "to_check.csv"))
         labels = [self.random.randrange(5, 10) for _ in names]
+        labels[-2:] = 5, 6  # with one label for all, it would be a blank answer sheet
         put(self.home / name, _csv({"file_name": names, "label": labels}))
         return Clutter(Path(name).name)
 

@@ -91,9 +91,12 @@ def compare(seed, workers, counts):
         for batch, due in zip(found, expected, strict=True):
             assert (type(batch), type(batch[0])) == (type(due), type(due[0])), (seed, transform)
             allowed = GREY_LEVEL[due[0].dtype]
-            torch.testing.assert_close(batch[0], due[0], rtol=0, atol=allowed, msg=f"{seed}")
+            # torchvision's hue is NaN for some floats that a bicubic filter has pushed below 0.
+            torch.testing.assert_close(
+                batch[0], due[0], rtol=0, atol=allowed, equal_nan=True, msg=f"{seed}"
+            )
             torch.testing.assert_close(batch[1:], due[1:], rtol=0, atol=0)
-            is_equal &= torch.equal(batch[0], due[0])
+            is_equal &= torch.allclose(batch[0], due[0], rtol=0, atol=0, equal_nan=True)
     said = notes(Runner([own_transform]))
     counts.update(pipelines=1, equal=is_equal, steps=len(said), in_c=said.count("in C"))
     assert is_equal or recipe.may_round, (seed, transform)

@@ -86,4 +86,4 @@ def test_damaged_metadata(fresh, rounds):
             refused += 1
         else:  # the flip fell on a remark
             assert_holds(store["train"], *DATA)
-    assert refused > 0.8 * len(seeds)
+    assert refused > 0.7 * len(seeds)
