@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mnist_store._base.limits import MAX_PICTURE_PIXELS
+
 
 def integer(name: str, value: Any, least: int | None = None) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -21,7 +23,13 @@ def height_and_width(name: str, value: Any) -> tuple[int, int]:
     if np.shape(value) not in ((), (2,)):
         raise TypeError(f"{name} is (height, width), not {value!r}.")
     height, width = value if np.ndim(value) else (value, value)
-    return integer("height", height, 1), integer("width", width, 1)
+    height, width = integer("height", height, 1), integer("width", width, 1)
+    if height * width > MAX_PICTURE_PIXELS:
+        raise ValueError(
+            f"{name} is {height}x{width}, and a picture may have {MAX_PICTURE_PIXELS:,} pixels. "
+            "Choose a smaller one."
+        )
+    return height, width
 
 
 def square_side(count: int, channels: int = 1) -> int:

@@ -4,7 +4,7 @@ Only content excuses a file. A name such as `train` or `labels` can rule an excu
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,7 +12,6 @@ import numpy as np
 from mnist_store._base.errors import MnistStoreError
 from mnist_store._discovery.arrays import FoundArray, can_be_pictures
 from mnist_store._discovery.candidates import grouped
-from mnist_store._discovery.picture_sets import enclosing
 from mnist_store._formats import names
 from mnist_store._formats.base import File, Kind
 from mnist_store._formats.pictures.decoder import SUFFIXES
@@ -108,20 +107,14 @@ def are_figures(folders: Sequence[PictureFolder]) -> bool:
     return sum(len(folder.names) for folder in folders) <= FEW_PICTURES or are_plots(folders)
 
 
-def figures_among(unused: Sequence[PictureFolder], used: Collection[str]) -> set[str]:
+def figures_among(unused: Sequence[PictureFolder], outermost: Mapping[str, str]) -> set[str]:
     """The addresses of the folders that hold only plots, or one or two pictures.
 
-    Those are counted over all of an unused folder, as a small split has only a few in each class.
+    Those are counted over the `outermost` unused folder, as a small split has few in each class.
     """
-    above_used = {outer for address in used for outer in enclosing(address)}
-
-    def outermost_unused(folder: PictureFolder) -> str:
-        around = [outer for outer in enclosing(folder.address) if outer not in above_used]
-        return around[-1] if around else folder.address
-
     figures = {folder.address for folder in unused if are_plots([folder])}
     others = (folder for folder in unused if folder.address not in figures)
-    for folders in grouped(others, outermost_unused).values():
+    for folders in grouped(others, lambda folder: outermost[folder.address]).values():
         if sum(len(folder.names) for folder in folders) <= FEW_PICTURES:
             figures.update(folder.address for folder in folders)
     return figures

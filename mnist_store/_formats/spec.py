@@ -6,8 +6,10 @@ It is plain data. `docs/opening.md` describes its JSON, which is format 2 of `mn
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from mnist_store._base.checks import height_and_width
 from mnist_store._base.errors import FormatError
 from mnist_store._base.text import listed, nearest
 from mnist_store._formats.contents import ORDERS, ChannelSide
@@ -343,7 +345,8 @@ def _parse_size(keys: dict[str, _Node]) -> tuple[tuple[int, int] | None, Fit | N
         return None, None
     if len(sizes := size.sizes()) != 2:
         raise size.due("[height, width]")
-    return (sizes[0], sizes[1]), None if fit is None else fit.one_of(FITS)
+    checked = size.checked(partial(height_and_width, "the size"), sizes)
+    return checked, None if fit is None else fit.one_of(FITS)
 
 
 def _parse_split(keys: dict[str, _Node]) -> SplitSpec:

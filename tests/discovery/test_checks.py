@@ -190,3 +190,11 @@ def test_a_table_with_a_row_for_each_image_is_named_unless_it_holds_results(tmp_
     table(tmp_path / "writers.csv", writer=ages % 7, age=ages)
     with pytest.warns(DataWarning, match="writers.csv"):
         assert mnist_store.open(tmp_path)["train"].labels[:4].tolist() == [0, 1, 2, 0]
+
+
+def test_the_call_for_unused_class_folders_opens_them_together(tmp_path):
+    pictures(tmp_path, [f"digits/{label}/{n}.png" for label in range(2) for n in range(3)])
+    pictures(tmp_path, [f"usps/train/{label}/{n}.png" for label in range(2) for n in range(4)])
+    with pytest.warns(DataWarning, match=r"pass images='digits' \(--images digits\)\.$"):
+        mnist_store.open(tmp_path)
+    assert mnist_store.open(tmp_path, images="digits")["train"].labels.tolist() == [0] * 3 + [1] * 3

@@ -201,3 +201,12 @@ def test_a_size_or_channels_that_cannot_apply_are_named_as_keys(tmp_path, key, v
     spec = {"splits": {"train": {"images": "x.npy"}}, key: value}
     with pytest.raises(FormatError, match=f"at {key}: "):
         mnist_store.open(tmp_path, spec=spec)
+
+
+@pytest.mark.parametrize("size", [[2**70, 3], [10_000, 10_000]])
+def test_a_size_past_the_limit_is_refused(tmp_path, size):
+    pictures(tmp_path, ["a/1.png", "b/1.png"])
+    with pytest.raises(FormatError, match=r"at size: .* may have 67,108,864 pixels"):
+        mnist_store.open(tmp_path, spec={"splits": {"train": {"images": "."}}, "size": size})
+    with pytest.raises(ValueError, match="may have 67,108,864 pixels"):
+        mnist_store.open(tmp_path, size=size)

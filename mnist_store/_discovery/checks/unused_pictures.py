@@ -33,11 +33,12 @@ def lines(
     used = {run.folder.address for found in loaded.sets.values() for run in found.runs}
     used |= {path.rpartition("/")[0] for path in kept}
     unused = [folder for folder in folders if folder.address not in used]
-    figures = excuses.figures_among(unused, used)
+    outermost = _outermost_unused(unused, used)
+    figures = excuses.figures_among(unused, outermost)
     already_named = set(loaded.left_out)
     for folder in folders:
         if folder.address not in used:
-            reason = _why_unused(folder, loaded, guess, readings)
+            reason = _why_unused(folder, outermost[folder.address], loaded, guess, readings)
             yield _folder_line(folder, reason, _is_excused(folder, figures, guess))
             continue
         for path in folder.paths():
@@ -58,6 +59,16 @@ def _wholly_used_folders(loaded: PictureSplits) -> set[str]:
     return {run.folder.address for run in runs if len(run.names) == len(run.folder.names)}
 
 
+def _outermost_unused(unused: list[PictureFolder], used: set[str]) -> dict[str, str]:
+    """For each folder's address, the highest folder around it that holds no used picture."""
+    above_used = {outer for address in used for outer in enclosing(address)}
+    found = {}
+    for folder in unused:
+        around = [outer for outer in enclosing(folder.address) if outer not in above_used]
+        found[folder.address] = around[-1] if around else folder.address
+    return found
+
+
 def _is_excused(folder: PictureFolder, figures: set[str], guess: Guess) -> bool:
     """Beside class folders, even one picture may be a row that lacks its label."""
     is_beside_classes = guess.is_guessed and folder.address in guess.spec.ignored
@@ -67,7 +78,11 @@ def _is_excused(folder: PictureFolder, figures: set[str], guess: Guess) -> bool:
 
 
 def _why_unused(
-    folder: PictureFolder, loaded: PictureSplits, guess: Guess, readings: list[Reading]
+    folder: PictureFolder,
+    outermost: str,
+    loaded: PictureSplits,
+    guess: Guess,
+    readings: list[Reading],
 ) -> Notice:
     for address in enclosing(folder.address):
         if address in guess.reasons:
@@ -77,7 +92,7 @@ def _why_unused(
     of_pictures = [reading for reading in readings if reading.picture_count]
     if of_pictures and not loaded.paths:
         return why_not_chosen(of_pictures[0], readings)
-    call = advice("To open those", images=folder.address or ".")
+    call = advice("To open those", images=outermost or ".")
     return notice("They lie in no split's folder.", call)
 
 
