@@ -107,15 +107,23 @@ class _Split:
 
     def _join(self, file: str) -> Column:
         sides = self._spec.joins[file]
-        key = self._array((sides.key,), "join")
+        key = self._ids((sides.key,))
         self._check_join_applies(file, key)
         table = self._loaded.files.table(key.file)
         if self._pictures:
             return Column(key, self._pictures.join(self.name, file, key, table))
-        ids = self._array(sides.to, "join")
+        ids = self._ids(sides.to)
         if len(ids.rows) != self._count:
             raise self._error("join", f"{ids.where} does not have one id for each image.")
         return Column(key, join.by_value(ids, key, table))
+
+    def _ids(self, parts: Parts) -> FoundArray:
+        ids = self._array(parts, "join")
+        if not ids.is_vector:
+            raise self._error(
+                "join", f"{ids.where} has several values a row. Name a column of ids."
+            )
+        return ids
 
     def _check_join_applies(self, file: str, key: FoundArray) -> None:
         """Under a mistyped name, the table that was meant would be matched by position."""

@@ -210,3 +210,16 @@ def test_a_size_past_the_limit_is_refused(tmp_path, size):
         mnist_store.open(tmp_path, spec={"splits": {"train": {"images": "."}}, "size": size})
     with pytest.raises(ValueError, match="may have 67,108,864 pixels"):
         mnist_store.open(tmp_path, size=size)
+
+
+def test_a_join_needs_one_id_a_row(tmp_path):
+    pictures(tmp_path, ["p/1.png", "p/2.png"])
+    table(tmp_path / "t.csv", file=["1.png", "2.png"], label=[0, 1])
+    np.save(tmp_path / "x.npy", np.zeros((2, 4), np.uint8))
+    split = {
+        "images": "p",
+        "labels": "t.csv:label",
+        "join": {"t.csv": {"key": "x.npy", "to": "path"}},
+    }
+    with pytest.raises(FormatError, match=r"join: .*x\.npy has several values a row"):
+        mnist_store.open(tmp_path, spec={"splits": {"train": split}})

@@ -123,6 +123,12 @@ def test_v2_resizes_bytes_in_c_on_every_cpu():
     assert notes(Runner([transform])) == ["in C", "in C"]
 
 
+def test_a_resize_to_the_same_size_by_a_filter_that_c_lacks_gives_no_warning():
+    bicubic, image = THEIRS[0].InterpolationMode.BICUBIC, torch.rand(1, 9, 9)
+    transform = OURS[1].Compose([OURS[1].Resize(9, bicubic, antialias=False)])
+    assert torch.equal(transform(image), image)
+
+
 @pytest.mark.parametrize("seed", range(10_000, 10_012))
 def test_random_pipelines_with_workers(seed):
     compare(seed, 2, Counter())

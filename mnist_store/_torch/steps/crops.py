@@ -95,9 +95,9 @@ def _window(step: Any, form: Form, sides: Sides, crop: tuple[int, int] | None = 
 
 def resize(step: Any, form: Form) -> Node:
     made = form.resized(*_resized_size(step, form))
-    if made == form:
-        return sequence(form)
-    return _resampled(step, form, made, [0, 0, 0, 0, 0, 0, form.height, form.width, False])
+    # Made even for the same size, since the comparison at first use takes other sizes.
+    resampled = _resampled(step, form, made, [0, 0, 0, 0, 0, 0, form.height, form.width, False])
+    return sequence(form) if made == form else resampled
 
 
 def _resized_size(step: Any, form: Form) -> tuple[int, int]:
