@@ -14,12 +14,12 @@ DOCS = Path(__file__).parent.parent / "docs"
 GROUPS = {
     "scripts": "scripts:results",  # first, before the peers' imports can change PyTorch
     "warm": "warm:results",
+    "bandwidth": "bandwidth:results",
     "opening": "opening:results",
     "data-loader": "warm:data_loader",
     "everyday": "everyday:results",
     "recipes": "recipes:results",
     "pipelines": "pipelines:results",
-    "bandwidth": "bandwidth:results",
     "cleaning": "cleaning:results",
     "drawings": "drawings:results",
     "zarr": "archives:results",

@@ -53,6 +53,7 @@ typedef struct {
 /* One thread's scratch memory. */
 typedef struct {
     const Job *job;
+    char *memory;
     uint8_t *first, *second, *framed, *pairs;
     uint32_t *squares;
     int32_t *xs, *ys, *places;
@@ -254,26 +255,35 @@ static int widest_vectors(void) { return 128; }
 AVX2 static void with_avx2(const Worker *worker, Span span) { make_images(worker, span); }
 AVX512 static void with_avx512(const Worker *worker, Span span) { make_images(worker, span); }
 
+static size_t in_whole_lines(size_t nbytes) { return (nbytes + LINE - 1) / LINE * LINE; }
+
+static void *take_memory(char **next, size_t nbytes)
+{
+    char *taken = *next;
+    *next += nbytes;
+    return taken;
+}
+
+/* Each array starts on a line of the cache, or every widest vector would touch two. */
 static int allocate_worker(Worker *worker, const Job *job)
 {
     const Size most = job->largest;
     const int needs_planes = job->step_count || job->channels > 1;
-    const size_t planes = needs_planes ? (size_t)(most.height * most.width) * job->most_channels : 1;
+    size_t planes = needs_planes ? (size_t)(most.height * most.width) * job->most_channels : 1;
     size_t framed = 1;
     for (Py_ssize_t n = 0; n < job->step_count; n++)
         if (job->steps[n].kind != WINDOW)
             framed = (size_t)(most.height + 4) * (size_t)(most.width + 3) * job->most_channels;
-    *worker = (Worker){job, malloc(planes), malloc(planes), malloc(framed), malloc(2 * framed),
-                       malloc(4 * framed), malloc(4 * framed), malloc(4 * framed),
-                       malloc(4 * framed)};
-    return worker->first && worker->second && worker->framed && worker->pairs && worker->squares &&
-           worker->xs && worker->ys && worker->places;
-}
-
-static void free_worker(Worker *worker)
-{
-    free(worker->first), free(worker->second), free(worker->framed), free(worker->pairs);
-    free(worker->squares), free(worker->xs), free(worker->ys), free(worker->places);
+    planes = in_whole_lines(planes), framed = in_whole_lines(framed);
+    *worker = (Worker){.job = job, .memory = malloc(LINE + 2 * planes + (1 + 2 + 4 * 4) * framed)};
+    if (!worker->memory)
+        return 0;
+    char *next = worker->memory + (LINE - (uintptr_t)worker->memory % LINE);
+    worker->first = take_memory(&next, planes), worker->second = take_memory(&next, planes);
+    worker->framed = take_memory(&next, framed), worker->pairs = take_memory(&next, 2 * framed);
+    worker->squares = take_memory(&next, 4 * framed), worker->places = take_memory(&next, 4 * framed);
+    worker->xs = take_memory(&next, 4 * framed), worker->ys = take_memory(&next, 4 * framed);
+    return 1;
 }
 
 static int work(Shared *shared, int thread)
@@ -288,7 +298,7 @@ static int work(Shared *shared, int thread)
             with_avx2(&worker, span);
         else
             make_images(&worker, span);
-    free_worker(&worker);
+    free(worker.memory);
     return has_memory;
 }
 

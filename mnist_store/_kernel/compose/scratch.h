@@ -17,13 +17,6 @@ typedef struct {
     char *memory;
 } Scratch;
 
-static void *take_memory(char **next, size_t nbytes)
-{
-    char *taken = *next;
-    *next += nbytes;
-    return taken;
-}
-
 /* Pages that no operation touches cost nothing. */
 static int allocate_scratch(Scratch *scratch, Size largest)
 {
