@@ -12,6 +12,15 @@ needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links o
 needs_change_time = pytest.mark.skipif(os.name == "nt", reason="stat has no change time here")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
+# Gloo's threads abort the process if they free a tensor while the interpreter shuts down.
+_LEAVE_GROUP = """
+import os, torch.distributed
+torch.distributed.barrier()
+torch.distributed.destroy_process_group()
+sys.stdout.flush()
+os._exit(0)
+"""
+
 
 def start(code, *arguments, **options):
     """Start Python on `code`, which finds `mnist_store`, `np` and `sys` imported."""
@@ -19,6 +28,11 @@ def start(code, *arguments, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, "-c", program, *map(str, arguments)]
     return subprocess.Popen(command, text=True, **pipes | options)
+
+
+def start_rank(code, *arguments):
+    """As `start`, for code that joins a `torch.distributed` group."""
+    return start(textwrap.dedent(code) + _LEAVE_GROUP, *arguments)
 
 
 def finish(process):

@@ -124,10 +124,9 @@ def test_two_ddp_processes_finish_on_a_length_that_does_not_divide(tmp_path, arc
             optimizer.step()
             seen += rows.tolist()
         print(json.dumps([seen, model.module.bias.tolist()]))
-        torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
     """
-    ranks = [processes.start(code, archive, (tmp_path / "meet").as_uri(), rank) for rank in (0, 1)]
+    meeting = (tmp_path / "meet").as_uri()
+    ranks = [processes.start_rank(code, archive, meeting, rank) for rank in (0, 1)]
     (rows_0, bias_0), (rows_1, bias_1) = (json.loads(processes.finish(rank)) for rank in ranks)
     assert sorted(rows_0 + rows_1) == list(range(257))
     assert bias_0 == bias_1

@@ -33,14 +33,12 @@ IN_A_GROUP = """
     seen = {name: [n for _, y in own for n in y.tolist()] for name, own in loaders.items()}
     seen["steps"] = len(loaders["drawn"])
     print(json.dumps(seen))
-    distributed.barrier()
-    distributed.destroy_process_group()
 """
 
 
 @processes.needs_linux
 def test_ranks_of_a_group_share_the_rows_unless_told_otherwise(tmp_path):
-    children = [processes.start(IN_A_GROUP, tmp_path / "meeting", rank) for rank in (0, 1)]
+    children = [processes.start_rank(IN_A_GROUP, tmp_path / "meeting", rank) for rank in (0, 1)]
     first, second = (json.loads(processes.finish(child)) for child in children)
     for name in ("drawn", "differing", "sized"):
         assert sorted(first[name] + second[name]) == list(range(100)), name
@@ -95,14 +93,12 @@ OUT_OF_STEP = """
         "a whole pass": after(0, None, fresh()),
         "breaks": [train(broken_off, 3), train(broken_off, 3)],
     }))
-    distributed.barrier()
-    distributed.destroy_process_group()
 """
 
 
 @processes.needs_linux
 def test_ranks_stay_in_one_epoch_or_are_stopped(tmp_path):
-    children = [processes.start(OUT_OF_STEP, tmp_path / "meeting", rank) for rank in (0, 1)]
+    children = [processes.start_rank(OUT_OF_STEP, tmp_path / "meeting", rank) for rank in (0, 1)]
     first, second = (json.loads(processes.finish(child)) for child in children)
     for name in ("peek", "peek by the second", "peek at a plain loader", "brought together"):
         assert sorted(first[name] + second[name]) == list(range(100)), name
